@@ -1,0 +1,43 @@
+"""The folder that holds an installation's private database and generated secrets."""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def from_env(cls) -> "Home":
+        path = os.environ.get("PREFIXLEDGER_HOME") or "~/.local/share/prefixledger"
+        return cls(Path(path).expanduser().absolute())
+
+    def file(self, name: str) -> Path:
+        """A file that only its owner can read, made empty if it is missing."""
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path = self.path / name
+        path.touch(mode=0o600)
+        return path
+
+    @contextmanager
+    def lock(self, name: str, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
+        """The system drops the lock when its holder dies, so a kill leaves nothing stale."""
+        with self.file(name).open() as file:
+            fcntl.flock(file, mode)
+            yield
+
+    def secret(self, name: str) -> str:
+        """A random value, made on first use."""
+        with self.lock(name):
+            path = self.file(name)
+            if not path.read_text():
+                with path.open("w") as file:
+                    print(secrets.token_urlsafe(48), file=file, flush=True)
+                    os.fsync(file)
+            return path.read_text().strip()

@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import dj_database_url
+import hypothesis
+import pytest
+from django.db import connection
+
+from config.cluster import Cluster
+from config.home import Home
+
+pytest_plugins = [
+    f"tests.support.{path.stem}" for path in Path(__file__).parent.glob("support/[!_]*.py")
+]
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=["too_slow"]
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(tmp_path_factory):
+    """A throwaway cluster, started by the first test that needs a database."""
+    home = Home(tmp_path_factory.mktemp("database"))
+    with Cluster(home, options="-c fsync=off").running() as url:
+        address = dj_database_url.parse(url)
+        for key in ("NAME", "USER", "PASSWORD", "HOST", "PORT"):
+            connection.settings_dict[key] = address[key]
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Recorded provider traffic, which is not part of this repository."""
+    folder = os.environ.get("PREFIXLEDGER_TEST_DATA")
+    if not folder:
+        pytest.skip("Set PREFIXLEDGER_TEST_DATA to a folder of recorded provider traffic.")
+    return Path(folder)
