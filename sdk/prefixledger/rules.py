@@ -1,0 +1,175 @@
+"""How each model's cache behaves, from the dated table in rules.toml and a team's own."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+OWN_RULES = "PREFIXLEDGER_CACHE_RULES"
+
+# How long an entry has gone unread, in the only steps that matter to a cache.
+WARM, WARM_IF_LONG, COLD = 0, 1, 2
+
+Part = Literal["tools", "system", "messages"]
+Count = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
+Positive = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
+Factor = Annotated[float, msgspec.Meta(ge=0, le=100)]
+
+
+class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """One model's cache. `read` and the writes are multiples of the input price."""
+
+    model: str = ""
+    engine: Literal["breakpoint", "step"]
+    minimum: Count = 0
+    step: Positive = 1
+    short_seconds: Positive = 300
+    long_seconds: Positive | None = None
+    marker: Literal["", "cache_control", "breakpoint"] = ""
+    max_markers: Count = 0
+    marks_tools: bool = False
+    automatic: bool = False
+    lookback: Positive = 10**9
+    merges_tool_runs: bool = False
+    read: Factor = 0.1
+    write: Factor = 1.0
+    write_long: Factor = 1.0
+    scale: Annotated[float, msgspec.Meta(gt=0, le=100)] = 1.0
+    voiding: dict[Part, tuple[str, ...]] = {}
+    assumed: bool = False
+
+    def __hash__(self) -> int:
+        return hash(self.model)
+
+    @property
+    def needs_marker(self) -> bool:
+        return self.engine == "breakpoint"
+
+    def lifetime(self, cache: str = "short") -> int:
+        """Seconds that an entry outlives its last use."""
+        return (cache == "long" and self.long_seconds) or self.short_seconds
+
+    def ttl(self, cache: str = "short") -> str | None:
+        """The lifetime as markers spell it, or None where the model offers no choice."""
+        return spell(self.lifetime(cache)) if self.long_seconds else None
+
+    def warmth(self, idle: float | None) -> int:
+        """Which lifetimes would bridge `idle` seconds without a call; None means never used."""
+        if idle is None or idle > self.lifetime("long"):
+            return COLD
+        return WARM if idle <= self.short_seconds else WARM_IF_LONG
+
+    def voids(self, setting: str) -> Part | None:
+        """The first part that is lost when a setting, such as `reasoning.effort`, changes."""
+        return next((part for part, names in self.voiding.items() if setting in names), None)
+
+    def keeps(self, tokens: float) -> float:
+        """How much of a matching opening of this length the cache can serve."""
+        kept = tokens - tokens % self.step if self.step > 1 else tokens
+        return kept if kept >= self.minimum else 0
+
+    @property
+    def assumption(self) -> str | None:
+        if not self.assumed:
+            return None
+        subject = f"The cache of {self.model} is not known" if self.model else "No model is named"
+        grain = "at markers" if self.needs_marker else f"by itself in {self.step}-token steps"
+        minimum = f"a minimum of {self.minimum:,} tokens" if self.minimum else "no minimum"
+        return (
+            f"{subject}: assumed to cache {grain}, with {minimum} "
+            f"and a lifetime of {spell(self.short_seconds)}."
+        )
+
+
+class Row(msgspec.Struct, frozen=True):
+    """The part of a table row that says which models it is for."""
+
+    models: tuple[str, ...]
+    platform: Literal["", "bedrock", "vertex"] = ""
+
+
+def spell(seconds: int) -> str:
+    return f"{seconds // 3600}h" if seconds % 3600 == 0 else f"{seconds / 60:g}m"
+
+
+def rule_for(model: str | None, api: str = "") -> Rule:
+    """The rule for a model, by any of its ids. `api` decides what is assumed of an unknown one."""
+    return _resolve(model or "", api, os.environ.get(OWN_RULES, ""))
+
+
+@lru_cache(maxsize=4096)
+def _resolve(model: str, api: str, own_rules: str) -> Rule:
+    platform = _platform(model.lower(), api)
+    row, rule = _match((model.lower(), _plain_name(model)), platform, own_rules)
+    if rule.assumed and row.models == ("*",) and api in ("anthropic", "bedrock-converse"):
+        _, rule = _match(("claude",), platform, own_rules)
+    merges = rule.merges_tool_runs and not platform
+    return msgspec.structs.replace(rule, model=model, merges_tool_runs=merges)
+
+
+def _match(names: tuple[str, ...], platform: str, own_rules: str) -> tuple[Row, Rule]:
+    return next(
+        (row, rule)
+        for row, rule in _table(own_rules)
+        if row.platform in ("", platform)
+        and any(fnmatchcase(name, pattern.lower()) for name in names for pattern in row.models)
+    )
+
+
+def _platform(model: str, api: str) -> str:
+    if api == "bedrock-converse" or re.search(r"bedrock|\b(anthropic|amazon|openai)\.", model):
+        return "bedrock"
+    return "vertex" if re.search(r"vertex|publishers/|@", model) else ""
+
+
+def _plain_name(model: str) -> str:
+    """`us.anthropic.claude-3-5-haiku-20241022-v1:0` becomes `claude-haiku-3-5`."""
+    name = model.strip().lower().rpartition("/")[2].removeprefix("ft:")
+    name = re.sub(r"^([a-z-]+\.)+(?=[a-z])|[@:\[].*", "", name).replace(".", "-")
+    name = re.sub(r"(-(\d{8}|\d{4}-\d\d-\d\d|v\d|latest))+$", "", name)
+    return re.sub(r"^claude-(\d(?:-\d)?)-([a-z]+)", r"claude-\2-\1", name)
+
+
+@cache
+def _table(own_rules: str) -> list[tuple[Row, Rule]]:
+    families: dict[str, Any] = {}
+    shipped = _read(Path(__file__).with_suffix(".toml"), families)
+    return _read(Path(own_rules), families) + shipped if own_rules else shipped
+
+
+def _read(path: Path, families: dict[str, Any]) -> list[tuple[Row, Rule]]:
+    place = str(path)
+    try:
+        table = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=Table)
+        for name, family in table.families.items():
+            place = f"{path}, family {name}"
+            families[name] = _inherit(family, families)
+        rows = []
+        for number, row in enumerate(table.rules, 1):
+            place = f"{path}, rule {number}"
+            keys = {key: row[key] for key in row if key not in Row.__struct_fields__}
+            rule = msgspec.convert(_inherit(keys, families), Rule)
+            rows.append((msgspec.convert(row, Row), rule))
+    except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+        from prefixledger.errors import BadInput
+
+        raise BadInput(f"{place}: {error}", field=OWN_RULES) from error
+    return rows
+
+
+class Table(msgspec.Struct, forbid_unknown_fields=True):
+    as_of: Any = None
+    families: dict[str, dict[str, Any]] = {}
+    rules: list[dict[str, Any]] = []
+
+
+def _inherit(keys: dict[str, Any], families: dict[str, Any]) -> dict[str, Any]:
+    own = dict(keys)
+    like = str(own.pop("like", ""))
+    if like and like not in families:
+        raise ValueError(f"`like` must be one of {', '.join(families)}")
+    return families.get(like, {}) | own
