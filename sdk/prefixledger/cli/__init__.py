@@ -1,0 +1,47 @@
+"""The `prefixledger` command. Each subcommand is the `command` of the module named after it."""
+
+import keyword
+import pkgutil
+from importlib import import_module
+from typing import Any
+
+import click
+
+from prefixledger.cli.output import echo
+from prefixledger.errors import BadInput, Refused
+
+COMMANDS = (
+    *("lint", "diff", "audit", "cost"),
+    *("push", "pull", "propose", "approve", "release", "rollback", "import"),
+    *("ingest", "report"),
+)
+
+
+class _Commands(click.Group):
+    """Imports only the command that runs, so that each starts quickly."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        present = {module.name.rstrip("_") for module in pkgutil.iter_modules(__path__)}
+        return [name for name in COMMANDS if name in present]
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in self.list_commands(ctx):
+            return None
+        return import_module(f"{__name__}.{name}{'_' * keyword.iskeyword(name)}").command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # Click ends quietly when a reader such as `head` has had enough.
+        except (BadInput, OSError, Refused) as error:
+            echo(f"Error: {error}", err=True)
+            ctx.exit(1 if isinstance(error, Refused) else 2)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+def main() -> None:
+    """Version, check and release prompt prefixes, and see what they cost.
+
+    Exit status: 0 done, 1 lint errors or a refusal, 2 bad input.
+    """

@@ -1,0 +1,3 @@
+from prefixledger.cli import main
+
+main(prog_name="prefixledger")

@@ -1,0 +1,33 @@
+"""Printing. Prompts and logs are other people's text, so they never get to steer a terminal."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+# Control characters but tab and line feed, the marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def safe(text: str) -> str:
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def echo(text: str = "", *, err: bool = False, nl: bool = True, **style: Any) -> None:
+    """Print `text` as text. `style` is as for `click.style`."""
+    click.echo(click.style(safe(text), **style) if style else safe(text), err=err, nl=nl)
+
+
+def echo_json(value: Any) -> None:
+    """Print JSON. Decimals become strings."""
+    click.echo(json.dumps(value, indent=2, default=str))
+
+
+def echo_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Print aligned columns: the first to the left, the rest to the right."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    for row in (header, *rows):
+        cells = [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]
+        echo("  ".join(cells), bold=row is header)

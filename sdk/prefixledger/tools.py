@@ -1,0 +1,95 @@
+"""Tool definitions: from any provider's shape, or MCP's, to one flat shape."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from prefixledger.errors import BadInput
+from prefixledger.values import convert
+
+Json = dict[str, Any]
+
+MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint", "cachePoint")
+SCHEMA = "input_schema"
+_SCHEMA_KEYS = {
+    SCHEMA,
+    "inputSchema",
+    "parameters",
+    "parametersJsonSchema",
+    "parameters_json_schema",
+}
+
+# The keys of a function tool that each API accepts, besides its name, description and schema.
+OPTIONS = {
+    "anthropic": {
+        "strict",
+        "defer_loading",
+        "allowed_callers",
+        "input_examples",
+        "eager_input_streaming",
+    },
+    "openai-chat": {"strict"},
+    "openai-responses": {"strict", "defer_loading", "allowed_callers", "output_schema"},
+    "gemini": {"behavior", "response", "responseJsonSchema"},
+    "bedrock-converse": {"strict"},
+}
+COMMON = {"name", "description", SCHEMA}
+_SENT = COMMON.union(*OPTIONS.values())
+
+
+class Tool(Struct, frozen=True):
+    """What a provider receives of one tool, with its keys in the order given."""
+
+    name: str
+    fields: Json
+    builtin: bool = False  # One of a provider's own, such as web search. It is sent untouched.
+    schema_key: str = SCHEMA  # The author's spelling.
+    openapi: bool = False  # The schema is in Gemini's dialect.
+
+
+class _Function(Struct):
+    name: str
+    description: str | None = None
+    input_schema: Json | None = None
+
+
+def read_tools(entry: Any, field: str) -> list[Tool]:
+    """The tools in one entry of a list. Gemini's entries hold several, and a marker holds none."""
+    entry = {k: v for k, v in convert(entry, dict, field).items() if k not in MARKER_KEYS}
+    for key in ("functionDeclarations", "function_declarations"):
+        if key in entry:
+            return [
+                _function(item, f"{field}.{key}[{index}]", gemini=True)
+                for index, item in enumerate(convert(entry[key], list, f"{field}.{key}"))
+            ]
+    for key in ("function", "toolSpec"):
+        if key in entry:
+            return [_function(entry[key], f"{field}.{key}")]
+    if _is_builtin(entry):
+        name = entry.get("name") or entry.get("type") or next(iter(entry))
+        return [Tool(str(name), entry, builtin=True)]
+    return [_function(entry, field)] if entry else []
+
+
+def _is_builtin(entry: Mapping[str, Any]) -> bool:
+    if not _SCHEMA_KEYS.isdisjoint(entry):
+        return False
+    if "type" in entry:
+        return entry["type"] != "function"
+    return len(entry) == 1 and isinstance(*entry.values(), dict) and "name" not in entry
+
+
+def _function(given: Any, field: str, gemini: bool = False) -> Tool:
+    fields, schema_key = {}, SCHEMA
+    for key, value in convert(given, dict, field).items():
+        if key in _SCHEMA_KEYS:
+            schema_key = key
+            schema = convert(value, dict, f"{field}.{key}") if value is not None else None
+            fields[SCHEMA] = schema["json"] if schema and schema.keys() == {"json"} else schema
+        elif key in _SENT:
+            fields[key] = value
+    name = convert(fields, _Function, field).name
+    if not name:
+        raise BadInput("must not be empty", f"{field}.name")
+    return Tool(name, fields, schema_key=schema_key, openapi=gemini and schema_key == "parameters")

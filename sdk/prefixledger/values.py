@@ -1,0 +1,104 @@
+"""JSON values: checking them, writing them, and naming places in them."""
+
+import json
+import math
+import re
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import msgspec
+
+from prefixledger.errors import BadInput
+
+T = TypeVar("T")
+
+MAX_DEPTH = 64
+MAX_VALUES = 500_000
+MAX_BYTES = 8 * 2**20
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*":?|[][{},]')
+
+
+def compact(value: Any) -> str:
+    """JSON with no spaces and no reordering."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def join_path(steps: Iterable[str | int]) -> str:
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+    return path.removeprefix(".")
+
+
+def steps_to(text: str, offset: int) -> list[str | int]:
+    """The keys and indexes that lead to the character at `offset` of compact JSON."""
+    steps: list[Any] = []
+    for match in _JSON_TOKEN.finditer(text):
+        token = match[0]
+        if match.start() > offset or (match.start() == offset and token in "[]{}"):
+            break
+        if token in "[{":
+            steps.append(0 if token == "[" else None)
+        elif token in "]}":
+            steps.pop()
+        elif token == "," and isinstance(steps[-1], int):
+            steps[-1] += 1
+        elif token == ",":
+            steps[-1], offset = None, max(offset, match.end())  # A comma belongs to the next key.
+        elif token.endswith(":"):
+            steps[-1] = json.loads(token[:-1])
+    return [step for step in steps if step is not None]
+
+
+def convert(value: Any, kind: type[T], field: str = "") -> T:
+    """`value` as `kind`, or BadInput that names the place within `field`."""
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        message, _, path = str(error).partition(" - at `$")
+        field += path.removesuffix("`")
+        if named := re.fullmatch(r"Object .*(unknown|required) field `(.*)`", message, re.DOTALL):
+            message = "is required" if named[1] == "required" else "is not a known key"
+            field += f".{named[2]}"
+        raise BadInput(message[0].lower() + message[1:], field.removeprefix(".")) from None
+
+
+def check_json(root: Any) -> None:
+    """Refuse what JSON cannot hold, and what is past the limits.
+
+    Sizes are summed on the way, because YAML aliases let a tiny file stand for a huge value.
+    """
+    values = characters = 0
+
+    def visit(value: Any, steps: tuple[str | int, ...]) -> None:
+        nonlocal values, characters
+        values += 1
+        characters += len(value) if isinstance(value, str) else 0
+        if values > MAX_VALUES or characters > MAX_BYTES:
+            raise BadInput(f"is over the limit of {MAX_BYTES >> 20} MB or {MAX_VALUES:,} values")
+        if len(steps) > MAX_DEPTH:
+            raise BadInput(f"is nested over {MAX_DEPTH} levels deep", join_path(steps[:4]))
+        if isinstance(value, dict):
+            for key, item in value.items():
+                if not isinstance(key, str) or _fault(key):
+                    raise BadInput(f"the key {key!a} is not valid text", join_path(steps))
+                characters += len(key)
+                visit(item, (*steps, key))
+        elif isinstance(value, list):
+            for index, item in enumerate(value):
+                visit(item, (*steps, index))
+        elif fault := _fault(value):
+            raise BadInput(fault, join_path(steps))
+
+    visit(root, ())
+
+
+def _fault(value: Any) -> str | None:
+    if isinstance(value, str):
+        broken = not value.isascii() and _SURROGATE.search(value)
+        return f"holds half of a surrogate pair, {broken[0]!a}" if broken else None
+    if isinstance(value, float):
+        return None if math.isfinite(value) else "must be a finite number"
+    if isinstance(value, int):
+        return None if value.bit_length() <= 1024 else "is too large a number"
+    return None if value is None else f"JSON cannot hold a {type(value).__name__}"
