@@ -71,6 +71,7 @@ WHITENOISE_USE_FINDERS = True  # Serves the apps' own files, so there is no coll
 
 DATABASES = {"default": dj_database_url.config(default="postgresql://")}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+AUTH_USER_MODEL = "registry.User"
 
 
 REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema"}

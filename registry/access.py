@@ -1,0 +1,182 @@
+"""Who may do what. Every route asks here, and whatever is not granted is refused."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TypeVar
+
+from django.db.models import Q, QuerySet
+
+from registry.errors import Forbidden, NotFound
+from registry.models import Change, Fragment, Grant, Owned, Prefix, Team, Token, User
+
+Subject = TypeVar("Subject", bound=Owned)
+
+
+class Action(StrEnum):
+    FETCH = "fetch"
+    VIEW = "view"  # Any version, diff, figure or report.
+    REPORT = "report usage for"
+    EDIT = "edit"  # Save, propose, release and roll back.
+    MANAGE = "manage"  # Grants, policy and the owning team.
+
+
+_EDITORS = Q(role__in=[Grant.Role.EDITOR, Grant.Role.OWNER])
+_GRANTS_FOR = {
+    Action.FETCH: Q(),
+    Action.VIEW: Q(),
+    Action.REPORT: _EDITORS,
+    Action.EDIT: _EDITORS,
+    Action.MANAGE: Q(role=Grant.Role.OWNER, section=""),
+}
+_AGENT_ACTIONS = {Action.FETCH, Action.REPORT}
+
+
+@dataclass(frozen=True)
+class Actor:
+    """An account, narrowed by the token that it came with. `SYSTEM` is the server itself."""
+
+    user: User | None
+    token: Token | None = None
+
+    @property
+    def name(self) -> str:
+        # No account can have this name.
+        return self.user.username if self.user else "(system)"
+
+    @property
+    def role(self) -> str:
+        return self.user.role if self.user else User.Role.ADMIN
+
+    @property
+    def is_agent(self) -> bool:
+        return self.role == User.Role.AGENT
+
+    @property
+    def is_admin(self) -> bool:
+        """An admin's token with a scope is not one: it could issue itself a wider token."""
+        return self.role == User.Role.ADMIN and not self.is_scoped
+
+    @property
+    def is_scoped(self) -> bool:
+        return not (self.covers_prefix(Token.EVERY) and self.covers_environment(Token.EVERY))
+
+    @property
+    def default_environment(self) -> str:
+        if self.token and not self.covers_environment("production"):
+            return self.token.environments[0]
+        return "production"
+
+    def covers_prefix(self, name: str) -> bool:
+        return not self.token or not {name, Token.EVERY}.isdisjoint(self.token.prefixes)
+
+    def covers_environment(self, name: str) -> bool:
+        return not self.token or not {name, Token.EVERY}.isdisjoint(self.token.environments)
+
+    @property
+    def account(self) -> User:
+        if not self.user:
+            raise Forbidden("This must carry the name of an account.")
+        return self.user
+
+
+SYSTEM = Actor(None)
+
+
+def _granted(model: type[Subject], actor: Actor, action: Action) -> QuerySet[Subject]:
+    rows = model._default_manager.all()
+    if actor.user and not actor.user.is_active:
+        return rows.none()
+    if actor.is_agent:
+        return rows if actor.token and model is Prefix and action in _AGENT_ACTIONS else rows.none()
+    if actor.role == User.Role.ADMIN:
+        return rows
+    teams = Team.objects.filter(members=actor.account)
+    grants = Grant.objects.filter(_GRANTS_FOR[action], Q(user=actor.user) | Q(team__in=teams))
+    return rows.filter(Q(owner__in=teams) | Q(pk__in=grants.values(model.__name__.lower())))
+
+
+def prefixes(actor: Actor, action: Action = Action.VIEW) -> QuerySet[Prefix]:
+    rows = _granted(Prefix, actor, action)
+    if actor.token and not actor.covers_prefix(Token.EVERY):
+        rows = rows.filter(name__in=actor.token.prefixes)
+    # Policy and grants reach every environment.
+    if action == Action.MANAGE and not actor.covers_environment(Token.EVERY):
+        return rows.none()
+    return rows
+
+
+def fragments(actor: Actor, action: Action = Action.VIEW) -> QuerySet[Fragment]:
+    rows = _granted(Fragment, actor, action)
+    return rows.none() if actor.is_scoped and action != Action.VIEW else rows
+
+
+def changes(actor: Actor) -> QuerySet[Change]:
+    """A fragment's owners see a change that removes it, since they must approve that."""
+    removals = Change.objects.filter(removed_fragments__in=fragments(actor, Action.MANAGE))
+    return Change.objects.filter(Q(environment__prefix__in=prefixes(actor)) | Q(pk__in=removals))
+
+
+def allows(actor: Actor, action: Action, subject: Owned) -> bool:
+    rows = prefixes(actor, action) if isinstance(subject, Prefix) else fragments(actor, action)
+    return rows.filter(pk=subject.pk).exists()
+
+
+def holders(action: Action, subject: Owned) -> QuerySet[User]:
+    """The people who may do this by a grant or through the owning team. Admins may as well."""
+    grants = Grant.objects.filter(_GRANTS_FOR[action], **{subject.kind: subject})
+    teams = Team.objects.filter(Q(pk=subject.owner_id) | Q(grants__in=grants))
+    return people().filter(Q(grants__in=grants) | Q(teams__in=teams)).distinct()
+
+
+def people() -> QuerySet[User]:
+    return User.objects.filter(is_active=True).exclude(role=User.Role.AGENT)
+
+
+def why_not(actor: Actor, action: Action, subject: Owned, environment: str = "") -> str:
+    """Why this is refused and who can do it, or "" if it is allowed."""
+    if environment and not actor.covers_environment(environment):
+        return f"This token's scope does not include the environment {environment!r}."
+    if allows(actor, action, subject):
+        return ""
+    if actor.is_agent:
+        return "An agent's token can only fetch and report usage within its scope."
+    names = [user.username for user in holders(action, subject)[:10]]
+    return f"You cannot {action} {subject}. Ask {' or '.join([*names, 'an admin'])}."
+
+
+def require(actor: Actor, action: Action, subject: Owned, environment: str = "") -> None:
+    if reason := why_not(actor, action, subject, environment):
+        seeing = Action.FETCH if isinstance(subject, Prefix) else Action.VIEW
+        if not allows(actor, seeing, subject):
+            raise _unseen(subject.kind, subject.name)
+        raise Forbidden(reason)
+
+
+def require_admin(actor: Actor, doing: str) -> None:
+    if not actor.is_admin:
+        raise Forbidden(f"Only an admin can {doing}, and not with a token that has a scope.")
+
+
+def require_person(actor: Actor) -> None:
+    if actor.is_agent:
+        raise Forbidden("An agent's token can only fetch and report usage within its scope.")
+
+
+def get_prefix(actor: Actor, name: str, action: Action = Action.VIEW) -> Prefix:
+    return _get(Prefix, actor, name, action)
+
+
+def get_fragment(actor: Actor, name: str, action: Action = Action.VIEW) -> Fragment:
+    return _get(Fragment, actor, name, action)
+
+
+def _get(model: type[Subject], actor: Actor, name: str, action: Action) -> Subject:
+    subject = model._default_manager.filter(name=name).first() if name.isprintable() else None
+    if not subject:
+        raise _unseen(model.__name__.lower(), name)
+    require(actor, action, subject)
+    return subject
+
+
+def _unseen(kind: str, name: str) -> NotFound:
+    return NotFound(f"There is no {kind} named {name!r}, or you have no access to it.")

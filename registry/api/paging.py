@@ -1,0 +1,41 @@
+"""Lists as `{results, next}`."""
+
+from typing import Any
+
+from rest_framework import pagination
+from rest_framework.exceptions import NotFound
+from rest_framework.response import Response
+
+
+class _ResultsAndNext(pagination.BasePagination):
+    get_next_link: Any
+
+    def get_paginated_response(self, data: Any) -> Response:
+        return Response({"results": data, "next": self.get_next_link()})
+
+    def get_paginated_response_schema(self, schema: Any) -> dict[str, Any]:
+        link = {"type": "string", "format": "uri", "nullable": True}
+        properties = {"results": schema, "next": link}
+        return {"type": "object", "required": list(properties), "properties": properties}
+
+
+class Pages(_ResultsAndNext, pagination.CursorPagination):
+    """Newest first, by a cursor, so that a new row never shifts a page."""
+
+    ordering = "-id"
+    page_size = 100
+    page_size_query_param = "limit"
+    max_page_size = 1000
+
+    def decode_cursor(self, request: Any) -> Any:
+        cursor = super().decode_cursor(request)
+        if cursor and not (cursor.position or "0").isdecimal():
+            raise NotFound(self.invalid_cursor_message)
+        return cursor
+
+
+class RowPages(_ResultsAndNext, pagination.LimitOffsetPagination):
+    """For rows that are computed, in the order given."""
+
+    default_limit = 1000
+    max_limit = 10_000

@@ -1,0 +1,67 @@
+"""Every error under /api/v1 as `application/problem+json` (RFC 9457)."""
+
+import logging
+import re
+from http import HTTPStatus
+from typing import Any
+
+from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
+from django.db import InterfaceError, OperationalError
+from django.http import Http404, HttpRequest, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework import exceptions
+
+from prefixledger.errors import BadInput
+from registry.errors import Refusal
+
+logger = logging.getLogger(__name__)
+
+
+def problem(status: int, detail: str, **extra: Any) -> JsonResponse:
+    body = {"title": HTTPStatus(status).phrase, "status": status, "detail": detail, **extra}
+    headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
+    return JsonResponse(
+        body, status=status, content_type="application/problem+json", headers=headers
+    )
+
+
+def answer(error: Exception) -> JsonResponse:
+    match error:
+        case exceptions.ValidationError():
+            return answer(_first_fault(error.detail))
+        case BadInput():
+            return problem(400, str(error), code="bad_input", field=error.field or None)
+        case Refusal():
+            code = re.sub(r"\B([A-Z])", r"_\1", type(error).__name__).lower()
+            return problem(error.status, str(error), code=code, **error.extra)
+        case exceptions.APIException():
+            return problem(error.status_code, str(error.detail), code=error.default_code)
+        case Http404():
+            return problem(404, "There is nothing at this address.", code="not_found")
+        case RequestDataTooBig():
+            return problem(413, "The request's body is too large.", code="too_large")
+        case SuspiciousOperation():
+            return problem(400, str(error), code="bad_input")
+        case OperationalError() | InterfaceError():
+            logger.warning("The database did not answer: %s", error)
+            return problem(503, "The database did not answer. Try again.", code="unavailable")
+    logger.error("A request failed", exc_info=error)
+    return problem(500, "The server failed. Its log says why.", code="server_error")
+
+
+@csrf_exempt
+def no_such_address(request: HttpRequest) -> JsonResponse:
+    hint = " Addresses have no trailing slash." if request.path.endswith("/") else ""
+    return problem(404, f"There is nothing at this address.{hint}", code="not_found")
+
+
+def _first_fault(detail: Any, field: str = "") -> BadInput:
+    if isinstance(detail, list):
+        return _first_fault(next(filter(None, detail)), field)
+    if isinstance(detail, dict):
+        key, inner = next(iter(detail.items()))
+        step = (
+            "" if key == "non_field_errors" else f"[{key}]" if isinstance(key, int) else f".{key}"
+        )
+        return _first_fault(inner, (field + step).lstrip("."))
+    return BadInput(str(detail), field)

@@ -1,0 +1,58 @@
+"""The append-only record of every write."""
+
+from datetime import datetime
+from typing import Any
+
+from django.db import connection
+from django.db.models import Q, QuerySet
+
+from registry import access
+from registry.access import Actor
+from registry.models import AuditEntry, Owned
+
+CHANNEL = "prefixledger"
+
+
+def record(
+    actor: Actor, action: str, summary: str, subject: Owned | None = None, /, **data: Any
+) -> AuditEntry:
+    """Call inside the write's transaction. `summary` continues a sentence that the actor starts.
+
+    On commit, every web process hears of it and forgets the fetches that it remembered.
+    """
+    entry = AuditEntry.objects.create(
+        actor=actor.name,
+        token=actor.token.hint if actor.token else "",
+        action=action,
+        summary=summary,
+        data=data,
+        **({subject.kind: subject} if subject else {}),
+    )
+    with connection.cursor() as cursor:
+        cursor.execute(f"NOTIFY {CHANNEL}")
+    return entry
+
+
+def entries(
+    actor: Actor,
+    *,
+    prefix: str = "",
+    by: str = "",
+    action: str = "",
+    start: datetime | None = None,
+    end: datetime | None = None,
+) -> QuerySet[AuditEntry]:
+    """What `actor` may read, newest first. `action` may be a first part, such as `change`."""
+    rows = AuditEntry.objects.select_related("prefix", "fragment")
+    if not actor.is_admin:
+        rows = rows.filter(
+            Q(prefix__in=access.prefixes(actor)) | Q(fragment__in=access.fragments(actor))
+        )
+    filters = {
+        "prefix__name": prefix,
+        "actor": by,
+        "action__startswith": action,
+        "created_at__gte": start,
+        "created_at__lt": end,
+    }
+    return rows.filter(**{lookup: value for lookup, value in filters.items() if value})

@@ -1,0 +1,35 @@
+"""The gate's checks. They need figures, so settings.GATE_CHECKS lists them by dotted path.
+
+Each is `check(change: Change, live: Version | None) -> Assessment`, and the change may be unsaved.
+"""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from django.conf import settings
+from django.utils.module_loading import import_string
+
+from registry.models import Change
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    message: str
+    blocks: bool = False
+    severity: str = "note"
+    location: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Assessment:
+    checks: list[Check] = field(default_factory=list)
+    forecast: dict[str, Any] | None = None
+
+
+def assess(change: Change) -> None:
+    """Set the change's `checks` and `forecast`, measured against what is live. Saves nothing."""
+    live = change.environment.live_version
+    results = [import_string(path)(change, live) for path in settings.GATE_CHECKS]
+    change.checks = [asdict(check) for result in results for check in result.checks]
+    change.forecast = next((result.forecast for result in results if result.forecast), None)

@@ -1,0 +1,23 @@
+"""The time that records are stamped with, which the demo sets to write a history."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import datetime
+
+from django.utils import timezone
+
+_fixed: ContextVar[datetime | None] = ContextVar("fixed_time", default=None)
+
+
+def now() -> datetime:
+    return _fixed.get() or timezone.now()
+
+
+@contextmanager
+def at(time: datetime) -> Iterator[None]:
+    before = _fixed.set(time)
+    try:
+        yield
+    finally:
+        _fixed.reset(before)

@@ -1,0 +1,33 @@
+"""Due work is rows in our own tables, so a broker message is only a wake-up call."""
+
+import logging
+from typing import Any
+
+from celery import Task
+from django.db import InterfaceError, OperationalError, transaction
+
+logger = logging.getLogger(__name__)
+
+
+class Job(Task):
+    """The base of every task: `@shared_task(base=Job)`. It must be safe to run twice."""
+
+    acks_late = True
+    ignore_result = True
+    autoretry_for = (InterfaceError, OperationalError)
+    retry_backoff = True
+    max_retries = 3
+
+
+def wake(task: Task, *args: Any) -> None:
+    """Queue `task` once the current transaction commits. If that fails, the next sweep runs it."""
+
+    def publish() -> None:
+        try:
+            with task.app.connection_for_write() as connection:
+                connection.ensure_connection(max_retries=0)
+                task.apply_async(args, connection=connection, retry=False)
+        except Exception as error:
+            logger.warning("Could not wake %s: %s", task.name, type(error).__name__)
+
+    transaction.on_commit(publish)

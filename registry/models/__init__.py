@@ -1,0 +1,27 @@
+from registry.models.accounts import Team, Token, User
+from registry.models.audit import AuditEntry
+from registry.models.changes import Change, Review, Rollout
+from registry.models.notifications import Delivery, Destination
+from registry.models.ownership import Fragment, Grant, Owned, Prefix
+from registry.models.releases import Environment, Release
+from registry.models.versions import FragmentVersion, Version
+
+__all__ = [
+    "AuditEntry",
+    "Change",
+    "Delivery",
+    "Destination",
+    "Environment",
+    "Fragment",
+    "FragmentVersion",
+    "Grant",
+    "Owned",
+    "Prefix",
+    "Release",
+    "Review",
+    "Rollout",
+    "Team",
+    "Token",
+    "User",
+    "Version",
+]

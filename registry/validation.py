@@ -1,0 +1,50 @@
+"""Writes check their own input, so the API, the admin and commands refuse the same things."""
+
+import re
+from typing import Any, TypeVar
+
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, models, transaction
+
+from prefixledger.errors import BadInput
+from registry.errors import Conflict
+
+Row = TypeVar("Row", bound=models.Model)
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def check_text(text: Any, field: str) -> None:
+    if isinstance(text, str) and _UNSTORABLE.search(text):
+        raise BadInput("holds a NUL or a lone surrogate, which cannot be stored", field)
+
+
+def check(row: models.Model) -> None:
+    """Hold a row's plain values to the limits that its fields declare."""
+    for field in row._meta.concrete_fields:
+        if field.is_relation or field.primary_key:
+            continue
+        value = getattr(row, field.name)
+        check_text(value, field.name)
+        if isinstance(value, str) and not field.blank and value.isspace():
+            raise BadInput("This field cannot be blank.", field.name)
+        try:
+            if value not in field.empty_values or not field.blank:
+                field.clean(value, row)
+        except ValidationError as error:
+            raise BadInput(error.messages[0], field.name) from None
+
+
+def save(row: Row) -> Row:
+    check(row)
+    row.save()
+    return row
+
+
+def save_named(row: Row) -> Row:
+    """The unique index decides whether the name is free, since looking first would race."""
+    try:
+        with transaction.atomic():
+            return save(row)
+    except IntegrityError:
+        raise Conflict(f"The {row._meta.verbose_name} name {str(row)!r} is taken.") from None

@@ -1,0 +1,74 @@
+"""The fixed cast of every test, and the prefix `support` that they work on."""
+
+from functools import cached_property
+
+import pytest
+from rest_framework.test import APIClient
+
+from registry import tokens
+from registry.access import SYSTEM, Actor
+from registry.models import Environment, Grant, Prefix, Team, User
+
+
+class Api(APIClient):
+    """Speaks JSON under /api/v1: `api.post("/prefixes", {"name": "x"})`."""
+
+    default_format = "json"
+
+    def generic(self, method, path, *args, **kwargs):
+        path = path if path.startswith(("/api/", "http")) else f"/api/v1{path}"
+        return super().generic(method, path, *args, **kwargs)
+
+
+class Person:
+    def __init__(self, name, role="member", **scope):
+        self.user = User.objects.create(username=name, role=role, email=f"{name}@example.com")
+        self.scope = scope
+
+    @cached_property
+    def _issued(self):
+        return tokens.issue(actor=SYSTEM, user=self.user, **self.scope)
+
+    @property
+    def token(self):
+        return self._issued[0]
+
+    @property
+    def secret(self):
+        return self._issued[1]
+
+    @property
+    def actor(self):
+        return Actor(self.user, self.token if self.scope else None)
+
+    @property
+    def api(self):
+        return Api(headers={"Authorization": f"Bearer {self.secret}"})
+
+
+class Cast:
+    """`owner` is in the owning team, `editor` and `viewer` hold grants, `outsider` holds none."""
+
+    def __init__(self):
+        self.admin = Person("admin", "admin")
+        self.owner = Person("owner")
+        self.editor = Person("editor")
+        self.viewer = Person("viewer")
+        self.outsider = Person("outsider")
+        self.agent = Person("agent", "agent", prefixes=["support"])
+        self.team = Team.objects.create(name="platform")
+        self.team.members.add(self.owner.user)
+        self.prefix = self.add_prefix("support")
+
+    def add_prefix(self, name):
+        prefix = Prefix.objects.create(name=name, owner=self.team)
+        Environment.objects.create(prefix=prefix, name="staging", protected=False)
+        Environment.objects.create(prefix=prefix, name="production")
+        Grant.objects.create(prefix=prefix, user=self.editor.user, role="editor")
+        Grant.objects.create(prefix=prefix, user=self.viewer.user, role="viewer")
+        return prefix
+
+
+@pytest.fixture
+def cast(db):
+    return Cast()
