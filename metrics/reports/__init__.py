@@ -1,0 +1,1 @@
+"""The weekly report: what moved the hit rate and the bill, and why."""

@@ -1,0 +1,169 @@
+"""Split the change in hit rate and in cost between two weeks into parts that add up.
+
+For each prefix on each model, cost and hit rate are sums of products of the factors below. Each
+factor gets its Shapley value, and then releases take the parts that they answer for.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from metrics.reports.lineage import Claim, claims
+from metrics.reports.shapley import Term, slopes
+from metrics.reports.traffic import Served, Tally, Traffic
+
+KINDS = {
+    "calls": "volume",
+    "prefix_share": "traffic_mix",
+    "model_share": "model_mix",
+    "reusable": "length",
+    "other": "length",
+    # What no release claims of this one is a standing fault, met by different traffic.
+    "sound": "traffic_pattern",
+    "warm": "traffic_pattern",
+    "lucky": "unexplained",
+    "output": "output",
+    "read_price": "price",
+    "missed_price": "price",
+    "other_price": "price",
+    "output_price": "price",
+}
+"""The kind of mover that each factor is reported as."""
+
+_SHARE = ("prefix_share", "model_share")
+_READ = ("reusable", "sound", "warm", "lucky")
+_COST: list[Term] = [
+    (1, ("calls", *_SHARE, *_READ, "read_price")),
+    (-1, ("calls", *_SHARE, *_READ, "missed_price")),
+    (1, ("calls", *_SHARE, "reusable", "missed_price")),
+    (1, ("calls", *_SHARE, "other", "other_price")),
+    (1, ("calls", *_SHARE, "output", "output_price")),
+]
+_ROUNDING = 1e-12
+_MICRODOLLAR = Decimal("0.000001")
+
+
+@dataclass
+class Effect:
+    hit_rate: float = 0.0
+    cost: float = 0.0
+
+
+@dataclass
+class Mover:
+    kind: str
+    prefix: str | None
+    served: Served | None
+    reasons: dict[str, Effect] = field(default_factory=lambda: defaultdict(Effect))
+    """Its parts: by what a release did, or `drift` within what is unexplained."""
+
+    @property
+    def hit_rate(self) -> float:
+        return sum(effect.hit_rate for effect in self.reasons.values())
+
+    @property
+    def cost(self) -> float:
+        return sum(effect.cost for effect in self.reasons.values())
+
+
+def split(prefixes: Sequence[Traffic]) -> list[Mover]:
+    """The movers, largest effect on the hit rate first; none unless both weeks had input."""
+    totals = [_total(prefixes, week) for week in (0, 1)]
+    if not all(total.calls and total.reusable + total.other for total in totals):
+        return []
+    hit_rate_terms = _hit_rate_terms(totals)
+    movers: dict[tuple[str, str | None, Served | None], Mover] = {}
+    for traffic in prefixes:
+        for kind, served, reason, effect in _parts(traffic, totals, hit_rate_terms):
+            key = (kind, None if kind == "volume" else traffic.prefix, served)
+            if key not in movers:
+                movers[key] = Mover(*key)
+            part = movers[key].reasons[reason]
+            part.hit_rate += effect.hit_rate
+            part.cost += effect.cost
+    moved = [m for m in movers.values() if abs(m.hit_rate) > _ROUNDING or abs(m.cost) > 1e-9]
+    return sorted(moved, key=lambda mover: (-round(abs(mover.hit_rate), 12), -abs(mover.cost)))
+
+
+def in_dollars(amounts: Sequence[float], total: Decimal) -> list[Decimal]:
+    """Round `amounts` so that they add up to `total` exactly: the largest takes up the rounding."""
+    rounded = [Decimal(amount).quantize(_MICRODOLLAR) + 0 for amount in amounts]
+    if rounded:
+        largest = max(range(len(amounts)), key=lambda index: abs(amounts[index]))
+        rounded[largest] += total - sum(rounded)
+    return rounded
+
+
+def _total(prefixes: Sequence[Traffic], week: int) -> Tally:
+    cells = (cell for traffic in prefixes for cell in traffic.cells.values())
+    return Tally.total(tally for cell in cells for tally in cell[week].values())
+
+
+def _hit_rate_terms(totals: Sequence[Tally]) -> list[Term]:
+    """Reads less the mean hit rate's share of input, over mean input per call.
+
+    Unlike the hit rate this is a sum of products, and yet it changes by exactly as much.
+    """
+    rate = sum(total.read / (total.reusable + total.other) for total in totals) / 2
+    size = sum((total.reusable + total.other) / total.calls for total in totals) / 2
+    return [
+        (1 / size, (*_SHARE, *_READ)),
+        (-rate / size, (*_SHARE, "reusable")),
+        (-rate / size, (*_SHARE, "other")),
+    ]
+
+
+def _parts(
+    traffic: Traffic, totals: Sequence[Tally], hit_rate_terms: list[Term]
+) -> Iterator[tuple[str, Served | None, str, Effect]]:
+    prefix_calls = [_total([traffic], week).calls for week in (0, 1)]
+    for model, claimed in claims(traffic).items():
+        weeks = [Tally.total(week.values()) for week in traffic.cells[model]]
+        before, after = _known(*map(_ratios, weeks, prefix_calls, totals))
+        hit_rate, cost = slopes(hit_rate_terms, before, after), slopes(_COST, before, after)
+        left = {factor: after[factor] - before[factor] for factor in before}
+        drift = Claim(Served(), "drift", "lucky", -left.pop("drift"))
+        for served, reason, factor, change in (*claimed, drift):
+            left[factor] -= change
+            effect = Effect(hit_rate[factor] * change, cost[factor] * change)
+            if change and reason == "drift":
+                yield "unexplained", None, reason, effect
+            elif change:
+                yield "release", served, reason, effect
+        for factor, change in left.items():
+            yield KINDS[factor], None, "", Effect(hit_rate[factor] * change, cost[factor] * change)
+
+
+def _ratios(cell: Tally, prefix_calls: int, everything: Tally) -> dict[str, tuple[float, float]]:
+    """Each factor's numerator and denominator."""
+    sound = cell.reusable - cell.faulted
+    warm = sound - cell.cold
+    return {
+        "calls": (everything.calls, 1),
+        "prefix_share": (prefix_calls, everything.calls),
+        "model_share": (cell.calls, prefix_calls),
+        "reusable": (cell.reusable, cell.calls),
+        "other": (cell.other, cell.calls),
+        "sound": (sound, cell.reusable),
+        "warm": (warm, sound),
+        "lucky": (cell.read, warm),
+        "drift": (cell.drift, warm),
+        "output": (cell.output, cell.calls),
+        "read_price": (cell.read_usd, cell.read),
+        "missed_price": (cell.missed_usd, cell.missed),
+        "other_price": (cell.other_usd, cell.other),
+        "output_price": (cell.output_usd, cell.output),
+    }
+
+
+def _known(
+    before: dict[str, tuple[float, float]], after: dict[str, tuple[float, float]]
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Both weeks' factors. One that is 0/0 takes the other week's value, and so moves nothing."""
+    old, new = (
+        {factor: top / bottom for factor, (top, bottom) in week.items() if bottom}
+        for week in (before, after)
+    )
+    neither = dict.fromkeys(before, 0.0)
+    return neither | new | old, neither | old | new

@@ -1,0 +1,81 @@
+"""What the weekly split works on: sums of traffic, and the releases that served it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from metrics.reports.traits import Traits
+
+
+class Tally(NamedTuple):
+    """A week's calls, their tokens, and the dollars paid for each kind of token."""
+
+    calls: int = 0
+    read: int = 0
+    other: int = 0
+    """Input that was not reusable."""
+    output: int = 0
+    # Missed tokens, by cause.
+    too_short: int = 0
+    not_marked: int = 0
+    variable: int = 0
+    release: int = 0
+    model_switch: int = 0
+    expired: int = 0
+    drift: int = 0
+    unexplained: int = 0
+    read_usd: float = 0.0
+    missed_usd: float = 0.0
+    other_usd: float = 0.0
+    output_usd: float = 0.0
+
+    @classmethod
+    def total(cls, tallies: Iterable["Tally"]) -> "Tally":
+        return cls(*map(sum, zip(*tallies, strict=True)))
+
+    @property
+    def faulted(self) -> int:
+        """Tokens missed because of what was released."""
+        return self.too_short + self.not_marked + self.variable + self.release
+
+    @property
+    def cold(self) -> int:
+        """Tokens missed because of when, and to which model, calls came."""
+        return self.expired + self.model_switch
+
+    @property
+    def missed(self) -> int:
+        return self.faulted + self.cold + self.drift + self.unexplained
+
+    @property
+    def reusable(self) -> int:
+        return self.read + self.missed
+
+
+@dataclass(frozen=True, eq=False)
+class Served:
+    """A release, or a version that was called without one, in its line of descent."""
+
+    release: int | None = None
+    version: int | None = None
+    environment: str = ""
+    parent: "Served | None" = field(default=None, repr=False)
+    """What it carries on from: the release it replaced, or the one that a rollback went back to."""
+    traits: Traits = field(default_factory=Traits)
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    """The calibrated tokens of its prefix, by model."""
+
+
+Week = Mapping[Served, Tally]
+Cell = tuple[Week, Week]
+"""One prefix on one model, in the earlier week and in the later."""
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Two weeks of one prefix."""
+
+    prefix: str | None
+    lineage: list[Served]
+    """Everything that `cells` mentions, and its ancestors, parents first."""
+    cells: Mapping[str, Cell]
