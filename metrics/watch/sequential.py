@@ -1,0 +1,142 @@
+"""Whether a release reuses less than its baseline, by a test that may be read at any moment.
+
+The test bets against "nothing changed". While that holds, the stake cannot be expected to grow, so
+the chance that it ever reaches ODDS is at most 1 / ODDS, however often one looks.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from math import log, log1p, sqrt
+from statistics import fmean
+
+ODDS = 100
+TOLERANCE = 0.03
+"""A fall in reuse rate this small is no change."""
+TUNED_FALL = 0.17
+"""The fall past the tolerance that the bets are sized to catch soonest."""
+LEAST_BASELINE = 20
+"""The units that a model's baseline needs before anything is compared with it."""
+SAME_WITHIN = 0.10
+Z = 2.576  # 99%, two-sided.
+
+
+class Outcome(StrEnum):
+    BETTER = "better"
+    SAME = "same"
+    WORSE = "worse"
+    TOO_LITTLE_DATA = "too_little_data"
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    """A conversation, or a call that has none. Calls of one conversation hit and miss together."""
+
+    model: str
+    reuse: float
+    calls: int = 1
+    input_cost: float = 1.0
+
+
+@dataclass(frozen=True)
+class Comparison:
+    outcome: Outcome
+    units: int = 0
+    baseline_units: int = 0
+    reuse_rate: float | None = None
+    baseline_reuse_rate: float | None = None
+    low: float | None = None
+    high: float | None = None
+    """With `low`, the 99% interval of the change in reuse rate."""
+    cost_ratio: float | None = None
+    """Input cost per call, as a multiple of the baseline's."""
+
+
+@dataclass(frozen=True)
+class _Sample:
+    size: int
+    mean: float
+    error: float
+    cost_per_call: float
+
+    @classmethod
+    def of(cls, units: Sequence[Unit]) -> "_Sample":
+        rates = [unit.reuse for unit in units]
+        # One imagined hit and one miss keep a short run of equal rates from looking certain.
+        padded = [*rates, 0.0, 1.0]
+        centre = fmean(padded)
+        error = sqrt(fmean((rate - centre) ** 2 for rate in padded) / len(padded))
+        cost = sum(unit.input_cost for unit in units) / sum(unit.calls for unit in units)
+        return cls(len(units), fmean(rates), error, cost)
+
+    @property
+    def margin(self) -> float:
+        """The tolerance, widened for a baseline too small to be known that well."""
+        return max(TOLERANCE, 1.8 * self.error)
+
+
+def compare(baseline: Iterable[Unit], watched: Iterable[Unit]) -> Comparison:
+    """Judge `watched`, in order of time, on the models for which there is a baseline."""
+    bases = {
+        model: sample
+        for model, sample in _by_model(baseline).items()
+        if sample.size >= LEAST_BASELINE
+    }
+    units = [unit for unit in watched if unit.model in bases]
+    if not units:
+        return Comparison(Outcome.TOO_LITTLE_DATA)
+    pairs = [(bases[model], sample) for model, sample in _by_model(units).items()]
+    rate = fmean(unit.reuse for unit in units)
+    expected = fmean(bases[unit.model].mean for unit in units)
+    error = sqrt(
+        sum((new.size / len(units)) ** 2 * (old.error**2 + new.error**2) for old, new in pairs)
+    )
+    low, high = max(-1, rate - expected - Z * error), min(1, rate - expected + Z * error)
+    usual_cost = sum(bases[unit.model].cost_per_call * unit.calls for unit in units)
+    cost_ratio = sum(unit.input_cost for unit in units) / usual_cost if usual_cost else 1.0
+    outcome = _outcome(units, bases, (low, high), cost_ratio)
+    baseline_units = sum(old.size for old, _ in pairs)
+    return Comparison(outcome, len(units), baseline_units, rate, expected, low, high, cost_ratio)
+
+
+def _outcome(
+    units: Sequence[Unit],
+    bases: dict[str, _Sample],
+    interval: tuple[float, float],
+    cost_ratio: float,
+) -> Outcome:
+    low, high = interval
+    floors = {model: base.mean - base.margin for model, base in bases.items()}
+    miss_floors = {model: 1 - base.mean - base.margin for model, base in bases.items()}
+    # A bad start that later calls have made up for is no longer a fall.
+    fell = high < 0 and falls_short((unit.reuse, floors[unit.model]) for unit in units)
+    rose = low > 0 and falls_short((1 - unit.reuse, miss_floors[unit.model]) for unit in units)
+    if fell and cost_ratio > 1:
+        return Outcome.WORSE
+    if rose and cost_ratio < 1:
+        return Outcome.BETTER
+    if fell or rose or low > -SAME_WITHIN:
+        return Outcome.SAME
+    return Outcome.TOO_LITTLE_DATA
+
+
+def falls_short(observations: Iterable[tuple[float, float]]) -> bool:
+    """Whether values from 0 to 1, each paired with its floor, lie below their floors on average."""
+    stake = 0.0
+    for value, floor in observations:
+        if floor <= 0:
+            continue
+        # Under a low floor the tuned bet would risk more than the whole stake.
+        bet = min(TUNED_FALL / floor, 0.5) / (1 - floor)
+        stake += log1p(bet * (floor - value))
+        if stake >= log(ODDS):
+            return True
+    return False
+
+
+def _by_model(units: Iterable[Unit]) -> dict[str, _Sample]:
+    groups = defaultdict(list)
+    for unit in units:
+        groups[unit.model].append(unit)
+    return {model: _Sample.of(group) for model, group in groups.items()}
