@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from prefixledger.errors import BadInput
+
 OWN_RULES = "PREFIXLEDGER_CACHE_RULES"
 
 # How long an entry has gone unread, in the only steps that matter to a cache.
@@ -155,8 +157,6 @@ def _read(path: Path, families: dict[str, Any]) -> list[tuple[Row, Rule]]:
             rule = msgspec.convert(_inherit(keys, families), Rule)
             rows.append((msgspec.convert(row, Row), rule))
     except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
-        from prefixledger.errors import BadInput
-
         raise BadInput(f"{place}: {error}", field=OWN_RULES) from error
     return rows
 
