@@ -1,0 +1,151 @@
+"""Turns records into events that are safe to store."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from prefixledger.errors import BadInput
+from prefixledger.usage.event import MAX_COUNT, MAX_LABEL, Event, Parsed
+from prefixledger.usage.records import read_record
+from prefixledger.usage.shapes import Counts, count
+from prefixledger.usage.times import unix_time
+from prefixledger.usage.wire import Metadata, Record, Usage
+
+NO_METADATA = Metadata()
+LONGEST_ID = MAX_LABEL - 10  # Leaves room for the suffix of an extra pass.
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+TARIFF_WORDS = ("batch", "flex", "priority", "fast", "ultrafast")
+MAIN_PASSES = ("message", "fallback_message")
+
+
+class NoTime(BadInput):
+    """A record has no time of its own, and none was given for it."""
+
+
+def parse(sources: Iterable[tuple[int, str | dict[str, Any]]], *, received: float) -> Parsed:
+    """Read the numbered records of a live feed, where one without a time takes `received`."""
+    events, rejected = [], []
+    for line, source in sources:
+        try:
+            if record := read_record(source):
+                for event in events_of(record, received):
+                    events.append((line, event))
+        except BadInput as error:
+            rejected.append((line, str(error)))
+    return Parsed(events, rejected)
+
+
+def usage_of(record: Record) -> Usage:
+    usage = record.usage or record.usageMetadata or record.usage_metadata
+    if usage is None:
+        raise BadInput("usage: missing; send the response's usage or usageMetadata object")
+    return usage
+
+
+def events_of(r: Record, default_time: float | None) -> list[Event]:
+    """The call's event, then one for each pass that was billed beside it."""
+    usage = usage_of(r)
+    uncached, read, written, output, written_long, reported = count(usage)
+    side = r.response_metadata or r.ResponseMetadata or NO_METADATA
+    model = (
+        r.model or r.modelVersion or r.model_version or r.modelId or side.model_name or side.model
+    )
+    if not model:
+        raise BadInput("model: missing")
+    stated = r.time or r.timestamp or r.created or r.created_at or r.createTime or r.create_time
+    time = (stated and unix_time(stated)) or default_time
+    if time is None:
+        raise NoTime("time: missing")
+    call_id = side.id or r.id or r.responseId or r.response_id or side.RequestId
+    conversation = r.conversation.id if isinstance(r.conversation, Metadata) else r.conversation
+    version = r.version or (r.metadata and r.metadata.prefixledger_version)
+    # By position, because keywords would take as long again as all the rest of this function.
+    event = Event(
+        model, time, uncached, read, written, output, written_long, reported,
+        str(call_id) if call_id else None, _seller(r, usage, side), _tariff(r, usage, side), False,
+        f"{version or ''}", r.prefix or "", r.environment or "", f"{conversation or ''}",
+        f"{r.task or ''}", f"{r.caller or ''}", f"{r.key or ''}", r.cache_scope or "",
+        r.variant or "", _miss_reason(r), r.release, r.success, r.tail_tokens or 0, bool(r.drift),
+    )  # fmt: skip
+    if usage.iterations:
+        return [storable(each) for each in _passes(storable(event), usage.iterations)]
+    if r.stop_reason == "refusal" and not output:
+        event.tariff = "unbilled"
+    return [storable(event)]
+
+
+def storable(e: Event) -> Event:
+    """Give the event the guarantees that `Event` describes, or refuse it."""
+    if e.uncached + e.read + e.written > MAX_COUNT or e.output > MAX_COUNT:
+        raise BadInput(f"usage: more than {MAX_COUNT} tokens in one call")
+    if "@" in e.version:
+        e.prefix, _, e.version = e.version.rpartition("@")
+    if e.id and len(e.id) > LONGEST_ID and not e.extra:
+        e.id = sha256(e.id.encode(errors="replace")).hexdigest()
+    labels = (
+        f"{e.model}{e.id}{e.provider}{e.version}{e.prefix}{e.environment}{e.conversation}"
+        f"{e.task}{e.caller}{e.key}{e.cache_scope}{e.variant}{e.miss_reason}"
+    )
+    if "\0" in labels or not labels.isascii() or len(labels) > MAX_LABEL:
+        _check_labels(e)
+    return e
+
+
+def _check_labels(event: Event) -> None:
+    for name, label in asdict(event).items():
+        if isinstance(label, str) and (len(label) > MAX_LABEL or UNSTORABLE.search(label)):
+            raise BadInput(f"{name}: expected UTF-8 text of at most {MAX_LABEL} characters, no NUL")
+
+
+def _seller(record: Record, usage: Usage, side: Metadata) -> str:
+    """OpenRouter puts its own supplier in `provider`, and Groq names none."""
+    if usage.from_openrouter is not None:
+        return "openrouter"
+    return record.provider or side.model_provider or ("groq" if usage.from_groq else "")
+
+
+def _tariff(r: Record, u: Usage, side: Metadata) -> str:
+    tier = u.service_tier or r.service_tier or u.serviceTier or u.trafficType or u.traffic_type
+    tier = tier or side.service_tier or (r.serviceTier and r.serviceTier.type)
+    return tariff("batch" if r.batch else tier, u.speed, u.inference_geo)
+
+
+@lru_cache(maxsize=256)
+def tariff(tier: object, speed: object = None, geography: object = None) -> str:
+    """The words among a provider's settings that change the price."""
+    words = {str(setting).lower().removeprefix("on_demand_") for setting in (tier, speed)}
+    return " ".join([w for w in TARIFF_WORDS if w in words] + ["us"] * (geography == "us"))
+
+
+def _miss_reason(record: Record) -> str:
+    if record.diagnostics and record.diagnostics.cache_miss_reason:
+        return record.diagnostics.cache_miss_reason.type or ""
+    return (record.prompt_cache_diagnostics and record.prompt_cache_diagnostics.reason) or ""
+
+
+def _passes(call: Event, iterations: list[Usage]) -> list[Event]:
+    """Anthropic's top-level counts leave some passes out, so `iterations` replaces them."""
+    messages = [each for each in iterations if each.type in MAIN_PASSES]
+    served = [each for each in messages if each.model == messages[-1].model]
+    events = [_with_counts(call, served) if served else call]
+    for number, each in enumerate(iterations, start=1):
+        if each.type not in MAIN_PASSES or each.model != messages[-1].model:
+            extra = replace(
+                _with_counts(call, [each]),
+                model=each.model or call.model,
+                id=call.id and f"{call.id}#{number}",
+                extra=True,
+            )
+            if each.type in MAIN_PASSES and not extra.output:
+                extra.tariff = "unbilled"  # A model that declined before a fallback answered.
+            events.append(extra)
+    return events
+
+
+def _with_counts(event: Event, passes: list[Usage]) -> Event:
+    *sums, reported = map(sum, zip(*map(count, passes), strict=True))
+    return replace(event, **dict(zip(Counts._fields, [*sums, reported > 0], strict=True)))

@@ -1,0 +1,82 @@
+"""Takes a response body out of what it came in: a stream, a batch result or a log record."""
+
+import re
+from typing import Any
+
+from prefixledger.errors import BadInput
+from prefixledger.usage import litellm
+from prefixledger.usage.streams import USAGE_KEYS, Body, fold
+
+WRAPPERS = ("response", "result", "body", "message", "modelOutput", "interaction", "data", "kwargs")
+BATCH_MARKS = ("custom_id", "recordId", "processed_time")
+ROLE_SESSION = re.compile(r"(:assumed-role/[^/]+)/.*")
+
+
+def unwrap(record: Body) -> Body | None:
+    """One flat body, or None for a record that stands for no call to a provider."""
+    if litellm.is_payload(record):
+        return litellm.body_of(record)
+    if isinstance(record.get("input"), dict) and "modelId" in record:
+        return record | _invocation(record)
+    if "events" in record:
+        return _streamed(record)
+    if not _has_usage(record):
+        for key in WRAPPERS:
+            if isinstance(inner := record.get(key), dict) and _has_usage(body := unwrap(inner)):
+                return _labelled(body or {}, record, own=("id", "model"))
+    return record
+
+
+def _has_usage(body: Body | None) -> bool:
+    return body is not None and any(body.get(key) is not None for key in USAGE_KEYS)
+
+
+def _labelled(body: Body, wrapper: Body, *, own: tuple[str, ...]) -> Body:
+    """What the caller put on the wrapper wins, except for the fields that the body knows best."""
+    labels = {key: value for key, value in wrapper.items() if value is not None}
+    if any(mark in wrapper for mark in BATCH_MARKS):
+        labels["batch"] = True  # OpenAI's body says "default": only the wrapper shows a batch.
+    return body | labels | {key: body[key] for key in own if body.get(key)}
+
+
+def _streamed(record: Body) -> Body:
+    events = record["events"]
+    if _has_usage(record):
+        return record
+    if not isinstance(events, list) or not all(isinstance(event, dict) for event in events):
+        raise BadInput("events: expected a list of a stream's events, each an object")
+    body: Body = {}
+    for event in events:
+        fold(body, event)
+    return _labelled(body, record, own=("model",))
+
+
+def _invocation(log: Body) -> Body:
+    """A record of Bedrock's invocation log."""
+    sent, received = log["input"], _object(log.get("output"))
+    answer = received.get("outputBodyJson")
+    logged = _streamed({"events": answer}) if isinstance(answer, list) else _object(answer)
+    usage = {
+        "inputTokens": sent.get("inputTokenCount"),
+        "cacheReadInputTokens": sent.get("cacheReadInputTokenCount"),
+        "cacheWriteInputTokens": sent.get("cacheWriteInputTokenCount"),
+        "outputTokens": received.get("outputTokenCount"),
+    }
+    role = ROLE_SESSION.sub(r"\1", str(_object(log.get("identity")).get("arn") or ""))
+    return {
+        "id": logged.get("id") or log.get("requestId"),
+        # The record's own cache counts can be null, and never split writes by lifetime.
+        "usage": logged["usage"] if _tells_cache(_object(logged.get("usage"))) else usage,
+        "provider": "bedrock",
+        "caller": log.get("caller") or role,
+        "cache_scope": log.get("region"),
+        "metadata": log.get("requestMetadata"),
+    }
+
+
+def _tells_cache(usage: Body) -> bool:
+    return any("cache" in key or "details" in key for key in usage)
+
+
+def _object(value: Any) -> Body:
+    return value if isinstance(value, dict) else {}

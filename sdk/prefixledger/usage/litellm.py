@@ -1,0 +1,74 @@
+"""LiteLLM's standard logging payload, as its generic API callback and its log files hold it."""
+
+import re
+from base64 import b64decode
+from contextlib import suppress
+from typing import Any
+
+from prefixledger.usage.streams import Body
+
+LABELS = ("version", "prefix", "environment", "conversation", "task", "caller", "cache_scope")
+LABEL_CARRIERS = ("requester_metadata", "spend_logs_metadata")
+WRAPPED_ID = re.compile(r"litellm:.*;response_id:(.+)")
+
+
+def is_payload(record: Body) -> bool:
+    return "call_type" in record and "startTime" in record
+
+
+def body_of(payload: Body) -> Body | None:
+    """None for a failed call, and for an answer from LiteLLM's own response cache."""
+    if payload.get("cache_hit") or payload.get("status") == "failure":
+        return None
+    metadata, response = (_dig(payload, key) or {} for key in ("metadata", "response"))
+    return {
+        "id": _provider_id(_dig(response, "id") or payload.get("id")),
+        "time": payload["startTime"],
+        "model": _real_model(payload),
+        "provider": payload.get("custom_llm_provider"),
+        "usage": _dig(metadata, "usage_object") or _dig(response, "usage") or _totals(payload),
+        "service_tier": _dig(response, "service_tier"),
+        "key": _dig(metadata, "user_api_key_alias"),
+        "caller": _dig(metadata, "user_api_key_team_alias"),
+    } | _labels(payload)
+
+
+def _real_model(payload: Body) -> Any:
+    """`model_group` is the alias, and the proxy puts that in the response too."""
+    model = _dig(payload, "metadata", "base_model") or payload.get("model")
+    return str(model).removeprefix(f"{payload.get('custom_llm_provider')}/") if model else None
+
+
+def _provider_id(response_id: Any) -> Any:
+    """LiteLLM wraps a Responses id in one of its own; other routes know the provider's."""
+    with suppress(ValueError):
+        decoded = b64decode(str(response_id).removeprefix("resp_")).decode()
+        if wrapped := WRAPPED_ID.fullmatch(decoded):
+            return wrapped[1]
+    return response_id
+
+
+def _totals(payload: Body) -> Body:
+    return {key: payload.get(key) for key in ("prompt_tokens", "completion_tokens")}
+
+
+def _labels(payload: Body) -> Body:
+    """`prefixledger_version` and the like, from metadata or from tags of the form name:value."""
+    tags = payload.get("request_tags")
+    carriers = [
+        *(_dig(payload, "metadata", carrier) for carrier in LABEL_CARRIERS),
+        dict(str(tag).partition(":")[::2] for tag in tags) if isinstance(tags, list) else {},
+        payload.get("metadata"),
+    ]
+    return {
+        label: value
+        for carrier in reversed(carriers)
+        for label in LABELS
+        if (value := _dig(carrier, f"prefixledger_{label}"))
+    }
+
+
+def _dig(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

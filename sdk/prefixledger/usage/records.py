@@ -1,0 +1,52 @@
+"""Reads one call, as JSON text or as an object, into a `Record` that holds no prompt text."""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+
+from prefixledger.errors import BadInput
+from prefixledger.usage.envelopes import unwrap
+from prefixledger.usage.wire import Record
+
+_decode = msgspec.json.Decoder(Record).decode
+COMPLAINT = re.compile(r"(.*) - at `\$\.(.*)`")
+
+
+def read_record(source: str | dict[str, Any]) -> Record | None:
+    """None means that `source` stands for no call. No error quotes it: it may hold a prompt."""
+    if isinstance(source, str):
+        try:
+            record = _decode(source)
+        except (ValueError, RecursionError):
+            pass  # The slower reader below is more lenient, and says better what is wrong.
+        else:
+            if record.usage or record.usageMetadata or record.usage_metadata:
+                return record
+    try:
+        return _convert(_load(source) if isinstance(source, str) else source)
+    except RecursionError:
+        raise BadInput("nested too deeply") from None
+
+
+def _load(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise BadInput(f"not valid JSON at column {error.colno}: {error.msg}") from None
+    except ValueError:
+        raise BadInput("a number has too many digits") from None
+    if not isinstance(value, dict):
+        raise BadInput("expected a JSON object with a model and its usage")
+    return value
+
+
+def _convert(value: dict[str, Any]) -> Record | None:
+    body = unwrap(value)
+    try:
+        return None if body is None else msgspec.convert(body, Record, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(COMPLAINT.sub(r"\2: \1", str(error)).replace("`", "")) from None
+    except UnicodeError:
+        raise BadInput("a name or a count is not valid Unicode; save it as UTF-8") from None

@@ -1,0 +1,53 @@
+"""Reduces what an SDK returns to counts, so that no text leaves the caller's process."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from prefixledger.usage.calls import usage_of
+from prefixledger.usage.records import read_record
+from prefixledger.usage.shapes import Counts, count
+from prefixledger.usage.streams import Body, fold
+from prefixledger.usage.wire import Record
+
+
+class Stream:
+    """Collects the usage of a streamed call from its events, as they pass."""
+
+    def __init__(self) -> None:
+        self._body: Body = {}
+
+    def add(self, event: object) -> None:
+        fold(self._body, _plain(event))
+
+    def counts_only(self) -> Body:
+        return counts_only(self._body)
+
+
+def counts_only(response: object) -> Body:
+    """A record for `POST /usage`, from a response, a LangChain message or a stream's events."""
+    record = _record(response)
+    count(usage_of(record))
+    return msgspec.to_builtins(record)
+
+
+def counts_of(response: object) -> Counts:
+    """The top-level counts of whatever `counts_only` takes."""
+    return Counts(*count(usage_of(_record(response))))
+
+
+def _record(response: object) -> Record:
+    if isinstance(response, Iterable) and not _is_body(response):
+        return read_record({"events": [_plain(event) for event in response]}) or Record()
+    return read_record(_plain(response)) or Record()
+
+
+def _is_body(value: object) -> bool:
+    return isinstance(value, Mapping) or hasattr(value, "model_dump")
+
+
+def _plain(value: Any) -> Body:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", exclude_none=True, warnings=False, fallback=str)
+    return dict(value) if isinstance(value, Mapping) else {}

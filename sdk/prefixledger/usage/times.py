@@ -1,0 +1,55 @@
+"""Times, as providers, loggers and spreadsheets write them."""
+
+import re
+from datetime import UTC, datetime
+
+from prefixledger.errors import BadInput
+
+EARLIEST = datetime(2015, 1, 1, tzinfo=UTC).timestamp()
+LATEST = datetime(2100, 1, 1, tzinfo=UTC).timestamp()
+EXAMPLE = "write it like 2026-12-21T09:30:00Z"
+NUMBER = re.compile(r"[0-9]{1,19}(\.[0-9]{1,9})?")
+DAY_OR_MONTH_FIRST = re.compile(r"\b(0?[1-9]|1[0-2])[-/.](0?[1-9]|1[0-2])[-/.]\d{2,4}\b")
+
+
+def unix_time(value: str | float) -> float | None:
+    """Unix seconds, or None for zero. A time without a zone is in UTC."""
+    seconds = _from_text(value) if isinstance(value, str) else value
+    if EARLIEST <= seconds < LATEST:
+        return seconds
+    if seconds == 0:
+        return None
+    for per_second in (1e3, 1e6, 1e9):
+        if EARLIEST <= seconds / per_second < LATEST:
+            return seconds / per_second
+    raise BadInput(f"time: not between the years 2015 and 2099; {EXAMPLE}")
+
+
+def _from_text(text: str) -> float:
+    if text[4:5] != "-" and NUMBER.fullmatch(text):
+        return float(text)
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        moment = _from_other_spelling(text)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _from_other_spelling(text: str) -> datetime:
+    from dateutil import parser  # Slow to import, and seldom needed.
+
+    if (date := DAY_OR_MONTH_FIRST.search(text)) and int(date[1]) != int(date[2]):
+        raise BadInput(f"time: {date[0]} could be day first or month first; {EXAMPLE}")
+    try:
+        moment = parser.parse(text[:100], default=datetime(1, 1, 1, tzinfo=UTC), tzinfos=_zone)
+        moment.timestamp()
+    except (ValueError, ArithmeticError):
+        raise BadInput(f"time: not a date and time in a known zone; {EXAMPLE}") from None
+    return moment
+
+
+def _zone(name: str | None, offset: int | None) -> int:
+    """Names such as CST belong to several zones, so only an offset or UTC is believed."""
+    if name and offset is None:
+        raise ValueError(name)
+    return offset or 0
