@@ -47,6 +47,10 @@ class Tool(Struct, frozen=True):
     schema_key: str = SCHEMA  # The author's spelling.
     openapi: bool = False  # The schema is in Gemini's dialect.
 
+    @property
+    def deferred(self) -> bool:
+        return self.fields.get("defer_loading") is True
+
 
 class _Function(Struct):
     name: str
@@ -54,14 +58,15 @@ class _Function(Struct):
     input_schema: Json | None = None
 
 
-def read_tools(entry: Any, field: str) -> list[Tool]:
+def read_tools(entry: Any, field: str, gemini: bool = False) -> list[Tool]:
     """The tools in one entry of a list. Gemini's entries hold several, and a marker holds none."""
     entry = {k: v for k, v in convert(entry, dict, field).items() if k not in MARKER_KEYS}
     for key in ("functionDeclarations", "function_declarations"):
         if key in entry:
             return [
-                _function(item, f"{field}.{key}[{index}]", gemini=True)
+                tool
                 for index, item in enumerate(convert(entry[key], list, f"{field}.{key}"))
+                for tool in read_tools(item, f"{field}.{key}[{index}]", gemini=True)
             ]
     for key in ("function", "toolSpec"):
         if key in entry:
@@ -69,7 +74,7 @@ def read_tools(entry: Any, field: str) -> list[Tool]:
     if _is_builtin(entry):
         name = entry.get("name") or entry.get("type") or next(iter(entry))
         return [Tool(str(name), entry, builtin=True)]
-    return [_function(entry, field)] if entry else []
+    return [_function(entry, field, gemini)] if entry else []
 
 
 def _is_builtin(entry: Mapping[str, Any]) -> bool:
@@ -77,7 +82,8 @@ def _is_builtin(entry: Mapping[str, Any]) -> bool:
         return False
     if "type" in entry:
         return entry["type"] != "function"
-    return len(entry) == 1 and isinstance(*entry.values(), dict) and "name" not in entry
+    # Gemini's are spelled {"googleSearch": {}}. An open slot passes through in the same way.
+    return len(entry) == 1 and entry.keys().isdisjoint(COMMON)
 
 
 def _function(given: Any, field: str, gemini: bool = False) -> Tool:

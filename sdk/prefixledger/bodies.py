@@ -1,0 +1,174 @@
+"""Reading the request body of any supported API."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from prefixledger.blocks import Block, tool_block
+from prefixledger.errors import BadInput
+from prefixledger.tools import MARKER_KEYS, Json, read_tools
+from prefixledger.values import compact, convert
+
+SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
+MESSAGE_KEYS = ("messages", "input", "contents")
+_CONTENT_KEYS = {"model", "modelId", "tools", *SYSTEM_KEYS, *MESSAGE_KEYS}
+_SYSTEM_ROLES = ("system", "developer")
+
+_KINDS = {
+    name: kind
+    for kind, names in {
+        "tool_use": "tool_use server_tool_use toolUse functionCall function_call function",
+        "tool_result": "tool_result toolResult functionResponse function_response "
+        "function_call_output",
+        "thinking": "thinking redacted_thinking reasoning reasoningContent",
+        "image": "image image_url input_image inlineData inline_data fileData document file "
+        "input_file input_audio video",
+    }.items()
+    for name in names.split()
+}
+
+# A block, or None for a marker that stands alone; and the lifetime of the marker that follows it.
+Marked = tuple[Block | None, str | None]
+
+
+def unwrap(body: Any) -> Json:
+    """The body itself, given the body or the arguments of an SDK's method."""
+    body = convert(body, dict, "" if isinstance(body, Mapping) else "request")
+    for key in ("config", "extra_body"):
+        if isinstance(body.get(key), dict):
+            body = {name: value for name, value in body.items() if name != key} | body[key]
+    return body
+
+
+def model_of(body: Json) -> str:
+    return convert(body.get("model") or body.get("modelId") or "", str, "model")
+
+
+def api_of(body: Json) -> str:
+    keys = body.keys()
+    if keys & {"contents", "systemInstruction", "system_instruction"}:
+        return "gemini"
+    if keys & {"input", "instructions"}:
+        return "openai-responses"
+    first = _first(body.get("messages"))
+    part = _first(body.get("system")) or _first(first.get("content"))
+    if keys & {"modelId", "inferenceConfig", "toolConfig"} or (part and "type" not in part):
+        return "bedrock-converse"
+    if first.get("role") in _SYSTEM_ROLES or "function" in _first(body.get("tools")):
+        return "openai-chat"
+    claude = keys & {"system", "tools", "anthropic_version"} or model_of(body).startswith("claude")
+    return "anthropic" if claude else "openai-chat"
+
+
+def settings_of(body: Json) -> Json:
+    settings = {k: v for k, v in body.items() if k not in _CONTENT_KEYS and v is not None}
+    if isinstance(config := settings.pop("toolConfig", None), dict) and config.keys() - {"tools"}:
+        settings["toolConfig"] = {key: config[key] for key in config if key != "tools"}
+    return settings
+
+
+def tool_entries(body: Json) -> list[Any]:
+    config = convert(body.get("toolConfig") or {}, dict, "toolConfig")
+    return convert(body.get("tools") or config.get("tools") or [], list, "tools")
+
+
+def lifetime_of(marker: Any) -> str | None:
+    if not isinstance(marker, dict):
+        return None
+    return "long" if marker.get("ttl") in ("1h", "12h") else "short"
+
+
+def read_tool_blocks(entries: list[Any]) -> Iterator[Marked]:
+    index = 0
+    for number, entry in enumerate(entries):
+        for tool in read_tools(entry, f"tools[{number}]"):
+            if not tool.deferred:
+                yield tool_block(index, tool), None
+            index += 1
+        yield None, _marker(entry)
+
+
+def read_text_blocks(body: Json) -> Iterator[Marked]:
+    """The system text, with any system messages that open the list; then the other messages."""
+    key = next((key for key in MESSAGE_KEYS if body.get(key) is not None), "messages")
+    messages = _as_list(body.get(key), key)
+    system = [part for name in SYSTEM_KEYS for part in _parts(body.get(name), name)]
+    opening = 0
+    while opening < len(messages) and _role(messages[opening]) in _SYSTEM_ROLES:
+        system += _parts(messages[opening], f"{key}[{opening}]")
+        opening += 1
+    index = 0
+    for part in system:
+        block, marker = _read_part(part, "system", index, "")
+        index += block is not None
+        yield block, marker
+    for index, message in enumerate(messages[opening:]):
+        role = _role(message)
+        for part in _parts(message, f"{key}[{index + opening}]"):
+            yield _read_part(part, "messages", index, role)
+
+
+def _first(items: Any) -> Json:
+    return items[0] if isinstance(items, list) and items and isinstance(items[0], dict) else {}
+
+
+def _role(message: Any) -> str:
+    if not isinstance(message, dict) or ("parts" in message and not message.get("role")):
+        return "user"
+    role = message.get("role")
+    if not isinstance(role, str):  # An item of the Responses API.
+        return "tool" if str(message.get("type")).endswith("_output") else "assistant"
+    return "assistant" if role == "model" else role
+
+
+def _as_list(value: Any, field: str) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    if isinstance(value, str | dict):
+        return [value]
+    if value is None:
+        return []
+    raise BadInput(f"expected text or a list, got {type(value).__name__}", field)
+
+
+def _parts(content: Any, field: str) -> list[Any]:
+    """The parts of a message, of a list of parts, or of plain text."""
+    if not (isinstance(content, dict) and ("role" in content or "parts" in content)):
+        return _as_list(content, field)
+    parts = _as_list(content.get("parts") or content.get("content"), f"{field}.content")
+    if calls := content.get("tool_calls"):
+        parts = parts + _as_list(calls, f"{field}.tool_calls")
+    return (
+        [*parts, {"cachePoint": content["cache_control"]}] if "cache_control" in content else parts
+    )
+
+
+def _marker(part: Json) -> str | None:
+    return next((lifetime_of(part[key]) for key in MARKER_KEYS if part.get(key)), None)
+
+
+def _read_part(given: Any, part: str, index: int, role: str) -> Marked:
+    if isinstance(given, str):
+        given = {"text": given}
+    elif not isinstance(given, dict):
+        raise BadInput(f"expected text or an object, got {compact(given)[:40]}", f"{part}[{index}]")
+    marker, text = _marker(given), given.get("text")
+    if isinstance(text, str):
+        kind = "tool_result" if role == "tool" else "text"
+        return Block(part, index, role, text, kind, role) if text else None, marker
+    fields = {k: v for k, v in given.items() if k not in MARKER_KEYS and v is not None}
+    if not fields:
+        return None, marker
+    kind = _KINDS.get(str(fields.get("type")) if "type" in fields else next(iter(fields)), "other")
+    if kind == "tool_result" and (result := _result_text(fields)):
+        return Block(part, index, role, result[0], kind, role), marker or result[1]
+    return Block(part, index, role, compact(fields), kind, role, is_json=True), marker
+
+
+def _result_text(fields: Json) -> tuple[str, str | None] | None:
+    """A tool result that is only text compares as that text, however the API wraps it."""
+    inner = fields.get("toolResult", fields)
+    content = inner.get("content", inner.get("output")) if isinstance(inner, dict) else None
+    if isinstance(content, str):
+        return content, None
+    only = _first(content) if isinstance(content, list) and len(content) == 1 else {}
+    return (only["text"], _marker(only)) if isinstance(only.get("text"), str) else None

@@ -1,0 +1,145 @@
+"""The first place where two prompts differ, and what kind of difference it is."""
+
+import json
+import re
+import unicodedata
+
+from msgspec import Struct, structs
+
+from prefixledger.blocks import PARTS, Block, Location
+from prefixledger.prompt import Prompt
+
+_ZERO_WIDTH = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe0f\ufeff]")
+_ESCAPED_SPACE = re.compile(r"\\[nrt]")
+
+
+class Divergence(Struct, frozen=True):
+    """The blocks ahead of `position` match, and so do `offset` characters of the one there."""
+
+    position: int
+    offset: int
+    kind: str
+    prompt: Prompt  # The side that holds the place: the new one, unless it lacks the block.
+    setting: Location | None = None
+
+    @property
+    def location(self) -> Location:
+        return self.setting or self.prompt.locate(self.position, self.offset)
+
+
+def diverge(before: Prompt, after: Prompt) -> Divergence | None:
+    """The first difference in content. Markers, settings and the tail play no part."""
+    position = 0
+    for old, new in zip(before.blocks, after.blocks, strict=False):
+        if old is not new and old.key != new.key:
+            return _between(before, after, position)
+        position += 1
+    if position < len(before.blocks):
+        return Divergence(position, 0, _whole(before.blocks[position], "removed"), before)
+    if position < len(after.blocks):
+        return Divergence(position, 0, _whole(after.blocks[position], "appended"), after)
+    return None
+
+
+def first_divergence(before: Prompt, after: Prompt) -> Divergence | None:
+    """As `diverge`, unless the model, or a setting that the cache sees, voids an earlier block."""
+    if before.model != after.model:
+        return Divergence(0, 0, "setting", after, Location("params", 0, "model", path="$.model"))
+    found = [diverge(before, after)]
+    if before.settings or after.settings:
+        found.insert(0, _voided(before, after))
+    return min(filter(None, found), key=lambda divergence: divergence.position, default=None)
+
+
+def common_length(a: str, b: str) -> int:
+    """The length of the common opening, by halving, since slices compare at memory speed."""
+    low, high = 0, min(len(a), len(b))
+    while low < high:
+        middle = (low + high + 1) // 2
+        if a[low:middle] == b[low:middle]:
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+def kind_of_change(old: Block, new: Block) -> str:
+    """Name the change to one block. A change that nobody can see gets a name of its own."""
+    a, b = old.text, new.text
+    if a == b:
+        return "role" if old.role != new.role else "variable"
+    if old.is_json and new.is_json:
+        if len(a) == len(b) and _sorted_json(a) == _sorted_json(b):
+            return "key_order"
+        a, b = _ESCAPED_SPACE.sub(" ", a), _ESCAPED_SPACE.sub(" ", b)
+    if unseen := _unseen(a, b):
+        return unseen
+    if new.part in ("tools", "params"):
+        return "tool" if new.part == "tools" else "setting"
+    return "appended" if b.startswith(a) else "text"
+
+
+def _unseen(a: str, b: str) -> str | None:
+    start = common_length(a, b)
+    if a[start : start + 2].isascii() and b[start : start + 2].isascii():
+        here = a[start : start + 1] + b[start : start + 1]
+        if not any(map(str.isspace, here)):
+            return None  # The usual case, settled without copying either text.
+    a, b = "".join(a.split()), "".join(b.split())
+    if a == b:
+        return "whitespace"
+    a, b = _ZERO_WIDTH.sub("", a), _ZERO_WIDTH.sub("", b)
+    if a == b:
+        return "invisible"
+    return (
+        "unicode_form"
+        if unicodedata.normalize("NFC", a) == unicodedata.normalize("NFC", b)
+        else None
+    )
+
+
+def _sorted_json(text: str) -> str:
+    return json.dumps(json.loads(text), sort_keys=True)
+
+
+def _whole(block: Block, kind: str) -> str:
+    return "tool" if block.part == "tools" else kind
+
+
+def _between(before: Prompt, after: Prompt, position: int) -> Divergence:
+    old, new = before.blocks[position], after.blocks[position]
+    if PARTS.index(old.part) < PARTS.index(new.part):
+        return Divergence(position, 0, _whole(old, "removed"), before)
+    if old.part != new.part:
+        return Divergence(position, 0, _whole(new, "added"), after)
+    if old.part == "tools" and old.name != new.name:
+        moved = old.name in _tool_names(after) and new.name in _tool_names(before)
+        return Divergence(position, 0, "tool_order" if moved else "tool", after)
+    if old.role != new.role:
+        return Divergence(position, 0, "role" if old.text == new.text else "text", after)
+    # Declaring a variable turns the same characters from text into a slot.
+    redeclared = {slot.start for slot in old.slots} ^ {slot.start for slot in new.slots}
+    same = common_length(old.text, new.text)
+    if old.text == new.text and not redeclared:
+        same = new.slots[0].start if new.slots else 0
+    return Divergence(position, min([same, *redeclared]), kind_of_change(old, new), after)
+
+
+def _tool_names(prompt: Prompt) -> set[str]:
+    return {block.name for block in prompt.blocks if block.part == "tools"}
+
+
+def _voided(before: Prompt, after: Prompt) -> Divergence | None:
+    old, new = before.voiding_settings(), after.voiding_settings()
+    changed = [
+        (name, part) for name, (part, _) in (old | new).items() if old.get(name) != new.get(name)
+    ]
+    if not changed:
+        return None
+    name, part = min(changed, key=lambda change: PARTS.index(change[1]))
+    kept = [block for block in after.blocks if PARTS.index(block.part) < PARTS.index(part)]
+    key = name.partition(".")[0]
+    index = list(after.settings if key in after.settings else before.settings).index(key)
+    location = Location("params", index, key, path=f"$.{name}")
+    token = sum(block.tokens for block in kept)
+    return Divergence(len(kept), 0, "setting", after, structs.replace(location, token=token))

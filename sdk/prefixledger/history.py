@@ -1,0 +1,55 @@
+"""The markers that let a growing conversation be read back."""
+
+from collections.abc import Callable
+from typing import Any
+
+from prefixledger.apis import Api
+from prefixledger.tools import Json
+
+
+def plain(value: Any) -> Any:
+    """One of an SDK's objects as the dict that the SDK would send for it."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
+    return value
+
+
+def mark_history(api: Api, history: list[Any], marker: Callable[[], Json], limit: int) -> None:
+    """Mark the end of the history and, if `limit` allows, where the previous call's ended.
+
+    The second marker finds the previous call's entry however many blocks the turn has added.
+    Marked messages are replaced by copies.
+    """
+    position = len(history) - 1
+    for _ in range(limit):
+        while position >= 0 and not _mark(api, history, position, marker()):
+            position -= 1
+        while position >= 0 and not _from_model(history[position]):
+            position -= 1
+        while position >= 0 and _from_model(history[position]):
+            position -= 1
+
+
+def _from_model(message: Any) -> bool:
+    message = message if isinstance(message, dict) else getattr(message, "__dict__", {})
+    if role := message.get("role"):
+        return role == "assistant"
+    return not str(message.get("type")).endswith("_output")
+
+
+def _mark(api: Api, history: list[Any], position: int, marker: Json) -> bool:
+    message = plain(history[position])
+    key = api.content_key(message) if isinstance(message, dict) else None
+    content = message.get(key) if key else None
+    if not content:
+        return False
+    parts = [api.text(content)] if isinstance(content, str) else list(content)
+    for index in reversed(range(len(parts))):
+        part = parts[index] = plain(parts[index])
+        if not marker.keys().isdisjoint(part):
+            return True  # The caller has marked it.
+        if part.get("type") not in api.unmarkable and part.get("text") != "":
+            api.mark(parts, index, marker)
+            history[position] = message | {key: parts}
+            return True
+    return False

@@ -1,0 +1,141 @@
+"""Documents from files and pasted text: a document, a list of tools, a request or plain text."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from prefixledger import bodies
+from prefixledger.document import KEYS, Document
+from prefixledger.errors import BadInput
+from prefixledger.parsing import parse_json, parse_yaml
+from prefixledger.prompt import Prompt
+from prefixledger.tools import MARKER_KEYS
+from prefixledger.values import MAX_BYTES, check_json
+
+_PARSERS = {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}
+_DOCUMENT_ONLY = {"cache", "syntax", "jinja", "params", "tail", "variables"}
+_REQUEST_ONLY = {*bodies.SYSTEM_KEYS, *bodies.MESSAGE_KEYS, "toolConfig", "config"} - {*KEYS}
+_MAX_FILE_BYTES = 4 * MAX_BYTES  # A file has indentation and comments that the stored text lacks.
+
+
+def load_file(path: str | Path) -> Document:
+    value = read(path)
+    with naming(path):
+        return to_document(value)
+
+
+def load_text(text: str | bytes, filename: str = "") -> Document:
+    """`filename` says what to expect, by its suffix. Without one, the text itself does."""
+    return to_document(parse(text, filename))
+
+
+def load_either(path: str | Path, model: str | None = None) -> Document | Prompt:
+    """As `load_file`, but a request body keeps its own markers and its whole conversation."""
+    value = read(path)
+    with naming(path):
+        if not is_request(value):
+            return to_document(value)
+        check_json(value)
+        return Prompt.from_request(value, model)
+
+
+def read(path: str | Path) -> Any:
+    """The value that a JSON or YAML file holds, or the text of any other."""
+    with naming(path):
+        try:
+            with Path(path).open("rb") as file:
+                return parse(file.read(_MAX_FILE_BYTES + 1), Path(path).name)
+        except OSError as error:
+            raise BadInput(error.strerror or str(error)) from None
+
+
+@contextmanager
+def naming(path: str | Path) -> Iterator[None]:
+    """Put the file's name on any BadInput."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(error.message, f"{path}: {error.field}".removesuffix(": ")) from None
+
+
+def parse(text: str | bytes, filename: str = "") -> Any:
+    if len(text) > _MAX_FILE_BYTES:
+        raise BadInput(f"is over the limit of {_MAX_FILE_BYTES >> 20} MB")
+    try:
+        text = text.decode("utf-8-sig") if isinstance(text, bytes) else text
+    except UnicodeDecodeError as error:
+        raise BadInput(f"byte {error.start} is not UTF-8; save the file as UTF-8") from None
+    suffix = Path(filename).suffix.lower()
+    if suffix in _PARSERS:
+        return _PARSERS[suffix](text)
+    if not suffix and text.partition(":")[0].strip(' \t\r\n{"') in {*KEYS, *_REQUEST_ONLY}:
+        return (parse_json if text.lstrip().startswith("{") else parse_yaml)(text)
+    for parser in (parse_json,) if suffix else (parse_json, parse_yaml):
+        with suppress(BadInput):
+            if _is_structured(value := parser(text)):
+                return value
+    return text
+
+
+def is_request(value: Any) -> bool:
+    """Whether a parsed value is a provider's request body, and so not a document."""
+    if not isinstance(value, dict) or value.keys() & _DOCUMENT_ONLY:
+        return False
+    system, messages = value.get("system"), value.get("messages")
+    listed = [item for items in (system, messages) if isinstance(items, list) for item in items]
+    return (
+        bool(value.keys() & _REQUEST_ONLY)
+        or isinstance(system, str)
+        or any(isinstance(i, dict) and i.keys() & {"content", "type", *MARKER_KEYS} for i in listed)
+    )
+
+
+def to_document(value: Any) -> Document:
+    if isinstance(value, str):
+        return Document.parse({"system": [{"name": "prompt", "text": value}]})
+    if isinstance(value, list):
+        return Document.parse({"tools": value})
+    if value is None:
+        raise BadInput("is empty")
+    if is_request(value):
+        check_json(value)
+        return Document.parse(_from_request(bodies.unwrap(value)))
+    if isinstance(value, dict) and value.keys() & {"result", "nextCursor", "ttlMs"}:
+        listing = value.get("result", value)  # The answer to MCP's tools/list.
+        if isinstance(listing, dict) and "tools" in listing:
+            return Document.parse({"tools": listing["tools"]})
+    return Document.parse(value)
+
+
+def _is_structured(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and all(isinstance(item, dict) for item in value)
+    return isinstance(value, dict) and bool(value.keys() & {*KEYS, *_REQUEST_ONLY, "result"})
+
+
+def _from_request(body: dict[str, Any]) -> dict[str, Any]:
+    """Messages become fixed messages up to the first that is more than text."""
+    prompt = Prompt.from_request(body)
+    system = [block for block in prompt.blocks if block.part == "system"]
+    messages = takewhile(
+        lambda block: block.kind == "text" and block.role in ("user", "assistant"),
+        (block for block in prompt.blocks if block.part == "messages"),
+    )
+    tools = (_without(entry, MARKER_KEYS) for entry in bodies.tool_entries(body))
+    data = {
+        "model": prompt.model,
+        "cache": "long" if "long" in (prompt.automatic, *prompt.markers.values()) else None,
+        "params": _without(
+            prompt.settings, ("cache_control", "prompt_cache_options", "stream", "stream_options")
+        ),
+        "tools": [entry for entry in tools if entry],
+        "system": [{"name": f"section-{b.index + 1}", "text": b.text} for b in system],
+        "messages": [{"role": block.role, "text": block.text} for block in messages],
+    }
+    return {key: value for key, value in data.items() if value}
+
+
+def _without(mapping: Any, keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if key not in keys}

@@ -1,0 +1,100 @@
+"""A request as a cache sees it, whether it comes from a document or from a request body."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any, Self
+
+from msgspec import Struct
+
+from prefixledger import bodies
+from prefixledger.blocks import Block, Location, blocks_of, in_prefix, tail_of
+from prefixledger.document import Document
+from prefixledger.markers import place_markers
+from prefixledger.rules import Rule, rule_for
+from prefixledger.values import compact
+
+__all__ = ["Block", "Location", "Prompt"]
+
+
+class Prompt(Struct, frozen=True):
+    model: str
+    blocks: tuple[Block, ...]  # In cache order: tools, system, messages. The tail is not here.
+    markers: Mapping[int, str] = {}  # From a position in `blocks` to "short" or "long".
+    api: str = ""
+    automatic: str | None = None  # The lifetime of Anthropic's top-level marker.
+    explicit: bool = False  # OpenAI's implicit marker is turned off.
+    settings: Mapping[str, Any] = {}
+    tail: Block | None = None
+
+    @classmethod
+    def of(cls, document: Document, model: str | None = None, api: str = "") -> Self:
+        model = model or document.model or ""
+        blocks = tuple(block for block in blocks_of(document) if in_prefix(document, block))
+        markers = place_markers(blocks, rule_for(model, api), document.cache)
+        return cls(model, blocks, markers, api, None, True, document.params, tail_of(document))
+
+    @classmethod
+    def from_request(cls, body: Any, model: str | None = None) -> Self:
+        body = bodies.unwrap(body)
+        tools = bodies.read_tool_blocks(bodies.tool_entries(body))
+        return cls.from_blocks(body, chain(tools, bodies.read_text_blocks(body)), model)
+
+    @classmethod
+    def from_blocks(
+        cls, body: dict[str, Any], marked: Iterable[bodies.Marked], model: str | None = None
+    ) -> Self:
+        """The prompt of a body whose blocks have been read."""
+        options = body.get("prompt_cache_options")
+        options = options if isinstance(options, dict) else {}
+        blocks: list[Block] = []
+        markers = {}
+        for block, lifetime in marked:
+            if block is not None:
+                blocks.append(block)
+            if lifetime and blocks:
+                markers[len(blocks) - 1] = "long" if options.get("ttl") == "12h" else lifetime
+        return cls(
+            model=model or bodies.model_of(body),
+            blocks=tuple(blocks),
+            markers=markers,
+            api=bodies.api_of(body),
+            automatic=bodies.lifetime_of(body.get("cache_control")),
+            explicit=options.get("mode") == "explicit",
+            settings=bodies.settings_of(body),
+        )
+
+    @property
+    def rule(self) -> Rule:
+        return rule_for(self.model, self.api)
+
+    @property
+    def tokens(self) -> int:
+        return sum(block.tokens for block in self.blocks)
+
+    def locate(self, position: int, offset: int = 0) -> Location:
+        ahead = sum(block.tokens for block in self.blocks[:position])
+        return self.blocks[position].locate(offset, ahead)
+
+    def first_variable(self) -> Location | None:
+        """Where two calls first differ: the first of the fastest variables ahead of the tail."""
+        slots = [(at, slot) for at, block in enumerate(self.blocks) for slot in block.slots]
+        if not slots:
+            return None
+        position, slot = max(slots, key=lambda found: found[1].rate)
+        return self.locate(position, slot.start)
+
+    def voiding_settings(self) -> dict[str, tuple[str, str]]:
+        """By dotted name, each setting that this cache sees: the part it voids, and its JSON."""
+        rule = self.rule
+        return {
+            name: (part, compact(value))
+            for name, value in _dotted(self.settings)
+            if (part := rule.voids(name))
+        }
+
+
+def _dotted(settings: Mapping[str, Any], depth: int = 3) -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        yield key, value
+        if depth > 1 and isinstance(value, dict):
+            yield from ((f"{key}.{name}", item) for name, item in _dotted(value, depth - 1))
