@@ -5,6 +5,6 @@ class Config(AppConfig):
     name = "config"
 
     def ready(self) -> None:
-        from config.celery import app
+        from config import celery, checks  # noqa: F401 (registers the checks)
 
-        app.set_default()
+        celery.app.set_default()

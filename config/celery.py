@@ -1,9 +1,19 @@
 import os
+import warnings
+from typing import Any
 
-from celery import Celery
+from celery import Celery, signals
+from celery.exceptions import SecurityWarning
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+# As root, the worker prints advice about an option that `up` does not have.
+warnings.filterwarnings("ignore", category=SecurityWarning)
 
 app = Celery("prefixledger")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
+
+
+@signals.setup_logging.connect
+def keep_djangos_logging(**_: Any) -> None:
+    """Celery replaces the logging set-up unless this signal has a receiver."""

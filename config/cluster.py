@@ -6,27 +6,39 @@ import pwd
 import shutil
 import socket
 import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from glob import glob
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+import click
 
 from config.home import Home
 
-# Debian and Homebrew keep the server's programs off the PATH.
-INSTALLED = ("/usr/lib/postgresql/*/bin", "/opt/homebrew/opt/postgresql*/bin")
-INSTALLED += ("/usr/local/opt/postgresql*/bin",)
+# Debian and Homebrew keep the server's programs off the PATH, in a folder for each version.
+INSTALLED = (
+    "usr/lib/postgresql/{}/bin",
+    "opt/homebrew/opt/postgresql@{}/bin",
+    "usr/local/opt/postgresql@{}/bin",
+)
+INITDB = (
+    "--username=prefixledger",
+    "--auth=scram-sha-256",
+    "--pwfile=/dev/stdin",
+    "--encoding=UTF8",
+    "--locale=C",
+    "--lc-ctype=en_US.UTF-8" if sys.platform == "darwin" else "--lc-ctype=C.UTF-8",
+)
+TUNING = "-c jit=off -c max_wal_size=4GB -c random_page_cost=1.1 -c work_mem=32MB"
 
 
-class ClusterError(Exception):
-    pass
-
-
-def program(name: str) -> Path:
-    folders = [folder for pattern in INSTALLED for folder in sorted(glob(pattern), reverse=True)]  # noqa: PTH207
-    initdb = shutil.which("initdb", path=os.pathsep.join(os.get_exec_path() + folders))
+def program(name: str, version: str = "*") -> Path:
+    folders = [folder for each in INSTALLED for folder in Path("/").glob(each.format(version))]
+    search = [*map(str, sorted(folders, reverse=True)), *os.get_exec_path()]
+    initdb = shutil.which("initdb", path=os.pathsep.join(search))
     if not initdb:
-        raise ClusterError(
+        raise click.ClickException(
             "PostgreSQL's programs are not installed. Install them (`apt-get install postgresql` "
             "or `brew install postgresql@17`), or set DATABASE_URL to use another server."
         )
@@ -34,9 +46,12 @@ def program(name: str) -> Path:
 
 
 def free_port(preferred: int = 0) -> int:
-    with suppress(OSError), socket.create_server(("127.0.0.1", preferred)) as probe:
+    try:
+        probe = socket.create_server(("127.0.0.1", preferred))
+    except OSError:
+        probe = socket.create_server(("127.0.0.1", 0))
+    with probe:
         return probe.getsockname()[1]
-    return free_port()
 
 
 class Cluster:
@@ -49,12 +64,12 @@ class Cluster:
         self.home = home
         self.data = home.path / "postgres"
         self.options = options
+        self.port = 0
 
     @property
     def url(self) -> str:
         password = self.home.secret("database-password")
-        port = self.home.file("database-port").read_text()
-        return f"postgresql://prefixledger:{password}@127.0.0.1:{port}/postgres"
+        return f"postgresql://prefixledger:{password}@127.0.0.1:{self.port}/postgres"
 
     @contextmanager
     def running(self) -> Iterator[str]:
@@ -64,45 +79,56 @@ class Cluster:
                 self.start()
                 yield self.url
         finally:
-            with (
-                suppress(BlockingIOError),
-                self.home.lock("database-users.lock", fcntl.LOCK_EX | fcntl.LOCK_NB),
-            ):
-                self._run(self.data, "pg_ctl", "stop", "--mode=fast", check=False)
+            alone = self.home.lock("database-users.lock", fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with suppress(BlockingIOError), alone:
+                self.stop()
 
     def start(self) -> None:
         with self.home.lock("database-start.lock"):
             if not self.data.exists():
                 self._create()
-            if self._run(self.data, "pg_ctl", "status", check=False):
-                return
             saved = self.home.file("database-port")
-            port = free_port(int(saved.read_text() or 0))
-            saved.write_text(str(port))
-            options = f"-h 127.0.0.1 -p {port} -k '' {self.options}"
-            self._run(self.data, "pg_ctl", "start", "--timeout=600", "-o", options)
+            if not self._is_running():
+                # Processes that already know the port need the same one after a crash.
+                port = self.port or free_port(int(saved.read_text() or 0))
+                saved.write_text(str(port))
+                options = f"-h 127.0.0.1 -p {port} -k '' {TUNING} {self.options}"
+                self._run(self.data, "pg_ctl", "start", "--timeout=600", "-o", options)
+            self.port = int(saved.read_text())
+
+    def stop(self) -> None:
+        if self.data.exists() and self._is_running():
+            self._run(self.data, "pg_ctl", "stop", "--mode=fast")
+
+    def _is_running(self) -> bool:
+        with _as_owner(self.data) as how:
+            status = subprocess.run([self._program("pg_ctl"), "status"], capture_output=True, **how)
+        return status.returncode == 0
 
     def _create(self) -> None:
         # Built aside and renamed, so that an interrupted first start leaves no half cluster.
-        draft = self.home.path / "postgres.new"
-        shutil.rmtree(draft, ignore_errors=True)
+        draft = self.home.path / f"postgres.{os.getpid()}"
+        for abandoned in self.home.path.glob("postgres.[0-9]*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
         draft.mkdir(mode=0o700)
         if os.geteuid() == 0:
             account = _unprivileged_account()
             os.chown(draft, account.pw_uid, account.pw_gid)
-        arguments = "--username=prefixledger --auth=scram-sha-256 --encoding=UTF8 --locale=C"
-        password = self.home.secret("database-password")
-        self._run(draft, "initdb", *arguments.split(), "--pwfile=/dev/stdin", stdin=password)
+        self._run(draft, "initdb", *INITDB, stdin=self.home.secret("database-password"))
         draft.rename(self.data)
 
-    def _run(self, data: Path, name: str, *args: str, stdin: str = "", check: bool = True) -> bool:
+    def _program(self, name: str) -> Path:
+        """The version that made the data, since no other can read it."""
+        made_by = self.data / "PG_VERSION"
+        return program(name, made_by.read_text().strip() if made_by.exists() else "*")
+
+    def _run(self, data: Path, name: str, *arguments: str, stdin: str = "") -> None:
         log = self.home.file("postgres.log")
-        with log.open("a") as output, _as_owner(data, stdin) as how:
-            done = subprocess.run([program(name), *args], stdout=output, stderr=output, **how)
-        if check and done.returncode:
+        with log.open("a") as out, _as_owner(data, stdin) as how:
+            done = subprocess.run([self._program(name), *arguments], stdout=out, stderr=out, **how)
+        if done.returncode:
             last_lines = "\n".join(log.read_text(errors="replace").splitlines()[-6:])
-            raise ClusterError(f"PostgreSQL's {name} failed. From {log}:\n{last_lines}")
-        return done.returncode == 0
+            raise click.ClickException(f"PostgreSQL's {name} failed. From {log}:\n{last_lines}")
 
 
 def _unprivileged_account() -> pwd.struct_passwd:
@@ -113,24 +139,23 @@ def _unprivileged_account() -> pwd.struct_passwd:
 
 
 @contextmanager
-def _as_owner(data: Path, stdin: str) -> Iterator[dict]:
+def _as_owner(data: Path, stdin: str = "") -> Iterator[dict[str, Any]]:
     """Arguments for `subprocess.run` that run a PostgreSQL program on this data folder.
 
     PostgreSQL refuses to run as root, and another account cannot pass through root's folders,
     so root hands it the data folder as an open descriptor.
     """
-    how = {"cwd": "/", "start_new_session": True, "env": {"PGDATA": str(data), "LC_ALL": "C"}}
-    folder = os.open(data, os.O_RDONLY)
     reader, writer = os.pipe()
     os.write(writer, stdin.encode())
     os.close(writer)
-    if os.geteuid() == 0:
-        owner = data.stat()
-        os.fchown(reader, owner.st_uid, owner.st_gid)
-        how |= {"user": owner.st_uid, "group": owner.st_gid, "extra_groups": []}
-        how |= {"pass_fds": [folder], "env": {"PGDATA": f"/proc/self/fd/{folder}/."}}
-    try:
-        yield how | {"stdin": reader}
-    finally:
-        os.close(folder)
-        os.close(reader)
+    how: dict[str, Any] = {"stdin": reader, "cwd": "/", "start_new_session": True}
+    with ExitStack() as descriptors:
+        descriptors.callback(os.close, reader)
+        if os.geteuid() == 0:
+            folder = os.open(data, os.O_RDONLY)
+            descriptors.callback(os.close, folder)
+            owner = data.stat()
+            os.fchown(reader, owner.st_uid, owner.st_gid)
+            how.update(user=owner.st_uid, group=owner.st_gid, extra_groups=[], pass_fds=[folder])
+            data = Path(f"/proc/self/fd/{folder}")
+        yield how | {"env": {"PGDATA": str(data), "LC_ALL": "C"}}

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import click
+
 
 @dataclass(frozen=True)
 class Home:
@@ -20,9 +22,15 @@ class Home:
 
     def file(self, name: str) -> Path:
         """A file that only its owner can read, made empty if it is missing."""
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         path = self.path / name
-        path.touch(mode=0o600)
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            os.close(os.open(path, os.O_CREAT | os.O_RDWR, mode=0o600))
+        except OSError as error:
+            raise click.ClickException(
+                f"Cannot write in {self.path}: {error.strerror}. Set PREFIXLEDGER_HOME to a "
+                "folder of your own."
+            ) from error
         return path
 
     @contextmanager

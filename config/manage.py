@@ -1,21 +1,113 @@
-"""`prefixledger-server`: Django's commands, with the private database running if it is needed."""
+"""`prefixledger-server`: the launcher's commands, and every Django command besides."""
 
 import os
-import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-from django.core.management import execute_from_command_line
+import click
 
-from config.cluster import Cluster, ClusterError
+from config import backups, launcher
+from config.cluster import Cluster
 from config.home import Home
 
+PASS_ARGUMENTS = {"ignore_unknown_options": True, "allow_extra_args": True, "help_option_names": []}
 
+
+@contextmanager
+def database() -> Iterator[Cluster | None]:
+    """Unless DATABASE_URL names a server, point it at the private cluster and keep that running."""
+    if os.environ.get("DATABASE_URL"):
+        yield None
+        return
+    cluster = Cluster(Home.from_env())
+    with cluster.running() as os.environ["DATABASE_URL"]:
+        yield cluster
+
+
+class Commands(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        return super().get_command(ctx, cmd_name) or django
+
+
+@click.command(context_settings=PASS_ARGUMENTS)
+def django() -> None:
+    # Imported late, so that the launcher and Granian's parent process stay small.
+    from django.core.management import execute_from_command_line
+
+    with database():
+        execute_from_command_line()
+
+
+@click.group(cls=Commands)
+@click.version_option(package_name="prefixledger-server")
 def main() -> None:
+    """Run and manage a Prefixledger server.
+
+    `token`, `createsuperuser`, `changepassword` and Django's other commands work too; `help` lists
+    them.
+    """
     os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
-    try:
-        with ExitStack() as stack:
-            if not os.environ.get("DATABASE_URL"):
-                os.environ["DATABASE_URL"] = stack.enter_context(Cluster(Home.from_env()).running())
-            execute_from_command_line()
-    except ClusterError as error:
-        sys.exit(str(error))
+
+
+host_option = click.option("--host", default="127.0.0.1", show_default=True)
+port_option = click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+
+
+@main.command()
+@host_option
+@port_option
+@click.option("--demo", is_flag=True, help="Fill an empty home with simulated history.")
+def up(host: str, port: int, demo: bool) -> None:
+    """Run the database, web server, worker and beat."""
+    with launcher.until_stopped():
+        port = launcher.claim(host, port)
+        with database() as cluster:
+            launcher.run(cluster, host=host, port=port, demo=demo)
+
+
+@main.command()
+@host_option
+@port_option
+def web(host: str, port: int) -> None:
+    """Run the web server alone. GRANIAN_* variables tune it."""
+    from granian.cli import cli
+
+    defaults = {
+        "blocking_threads": 16,
+        "blocking_threads_idle_timeout": 600,
+        "log_level": "warning",
+        "respawn_failed_workers": True,
+        "websockets": False,
+        "workers_kill_timeout": 5,
+    }
+    arguments = ["--interface=wsgi", f"--host={host}", f"--port={port}", "config.wsgi:application"]
+    with database():
+        cli(arguments, default_map=defaults)
+
+
+@main.command(context_settings=PASS_ARGUMENTS)
+@click.pass_context
+def celery(context: click.Context) -> None:
+    """Run `celery worker` or `celery beat` alone."""
+    from celery.bin.celery import celery as cli
+
+    os.environ["CELERY_SKIP_CHECKS"] = "1"  # They would load every view into every worker.
+    with database():
+        cli(["--app=config.celery", "--quiet", *context.args], auto_envvar_prefix="CELERY")
+
+
+@main.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def backup(file: Path) -> None:
+    """Save the database to FILE. The server may be running."""
+    with database():
+        backups.save(os.environ["DATABASE_URL"], file)
+
+
+@main.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def restore(file: Path) -> None:
+    """Load a backup into a new home or an empty database."""
+    with database():
+        backups.restore(os.environ["DATABASE_URL"], file)

@@ -1,9 +1,12 @@
 """Settings. Whatever differs between installations comes from the environment."""
 
 import os
+from importlib.metadata import version
+from typing import Any
 from urllib.parse import urlsplit
 
 import dj_database_url
+from django.core.exceptions import ImproperlyConfigured
 
 from config.home import Home
 
@@ -12,20 +15,33 @@ def env(name: str, default: str = "") -> str:
     return os.environ.get(f"PREFIXLEDGER_{name}") or default
 
 
+def number(name: str, default: int) -> int:
+    value = env(name, str(default))
+    if not value.isdecimal():
+        raise ImproperlyConfigured(f"PREFIXLEDGER_{name} must be a whole number, not {value!r}.")
+    return int(value)
+
+
+def every(seconds: float, task: str) -> dict[str, Any]:
+    # Ticks expire, so that those sent while no worker ran are not all worked off afterwards.
+    return {task: {"task": task, "schedule": seconds, "options": {"expires": max(seconds, 10)}}}
+
+
+# Prefixledger
+
 PUBLIC_URL = env("PUBLIC_URL", "http://127.0.0.1:8000").rstrip("/")
 REPORT_TIME_ZONE = env("REPORT_TIME_ZONE", "UTC")
-EVENT_RETENTION_DAYS = int(env("EVENT_RETENTION_DAYS", "0")) or None
+EVENT_RETENTION_DAYS = number("EVENT_RETENTION_DAYS", 0) or None
 GATE_CHECKS: list[str] = []
 
-SECRET_KEY = env("SECRET_KEY") or Home.from_env().secret("secret-key")
-ALLOWED_HOSTS = [urlsplit(PUBLIC_URL).hostname, "127.0.0.1", "localhost"]
+# Django
+
 ROOT_URLCONF = "config.urls"
 TIME_ZONE = "UTC"
 USE_I18N = False
-
 INSTALLED_APPS = [
     "config",
-    "metrics",
+    "metrics",  # Ours come first, because they replace the templates of those below.
     "registry",
     "django.contrib.admin",
     "django.contrib.auth",
@@ -35,14 +51,19 @@ INSTALLED_APPS = [
     "django.contrib.postgres",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "django.forms",
     "allauth",
     "allauth.account",
     "allauth.socialaccount",
     "allauth.socialaccount.providers.openid_connect",
+    "chartkick.django",
     "drf_spectacular",
+    "heroicons",
     "rest_framework",
 ]
 MIDDLEWARE = [
+    "config.middleware.Health",
+    "config.middleware.ContentSecurityPolicy",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -58,23 +79,147 @@ TEMPLATES = [
         "BACKEND": "django.template.backends.django.DjangoTemplates",
         "APP_DIRS": True,
         "OPTIONS": {
+            "builtins": [
+                "django.templatetags.static",
+                "heroicons.templatetags.heroicons",
+                "registry.templatetags.ui",
+            ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-            ]
+            ],
         },
     }
 ]
+FORM_RENDERER = "django.forms.renderers.TemplatesSetting"
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True  # Serves the apps' own files, so there is no collectstatic step.
+DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 2**20
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 70_000  # The editor posts three for each section.
 
-DATABASES = {"default": dj_database_url.config(default="postgresql://")}
+DATABASES = {
+    "default": dj_database_url.config(
+        default="postgresql://", conn_max_age=None, conn_health_checks=True
+    )
+}
+# A database that has gone silent must fail requests, not hold their threads for minutes.
+DATABASES["default"]["OPTIONS"] = {
+    "connect_timeout": 3,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 15_000,
+    **DATABASES["default"].get("OPTIONS", {}),
+}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-AUTH_USER_MODEL = "registry.User"
+# In the database, so that every web process counts the same failed sign-ins.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "cache",
+        "OPTIONS": {"MAX_ENTRIES": 100_000},
+    }
+}
 
+EMAIL_HOST = env("EMAIL_HOST")
+EMAIL_PORT = number("EMAIL_PORT", 587)
+EMAIL_HOST_USER = env("EMAIL_USER")
+EMAIL_HOST_PASSWORD = env("EMAIL_PASSWORD")
+EMAIL_USE_SSL = EMAIL_PORT == 465
+EMAIL_USE_TLS = not EMAIL_USE_SSL and env("EMAIL_TLS") != "off"
+EMAIL_TIMEOUT = 10
+DEFAULT_FROM_EMAIL = env("EMAIL_FROM", f"prefixledger@{urlsplit(PUBLIC_URL).hostname}")
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {
+        "json": {
+            "()": "pythonjsonlogger.json.JsonFormatter",
+            "fmt": ["levelname", "name", "process", "message"],
+            "rename_fields": {"levelname": "level", "name": "logger"},
+            "timestamp": "time",
+        }
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        **{app: {"level": env("LOG_LEVEL", "info").upper()} for app in INSTALLED_APPS[:3]},
+    },
+}
+
+# Security
+
+SECRET_KEY = env("SECRET_KEY") or Home.from_env().secret("secret-key")
+ALLOWED_HOSTS = [urlsplit(PUBLIC_URL).hostname or "", "127.0.0.1", "localhost", "[::1]"]
+ALLOWED_HOSTS += env("ALLOWED_HOSTS").replace(",", " ").split()
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+# Inline styles set the widths of bars. `form-action` would block the redirect to single sign-on.
+CONTENT_SECURITY_POLICY = (
+    "default-src 'self'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data:; object-src 'none'; base-uri 'none'; frame-ancestors 'none'"
+)
+if PUBLIC_URL.startswith("https://"):
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+    ALLAUTH_TRUSTED_PROXY_COUNT = number("PROXY_COUNT", 1)
+
+# Signing in
+
+AUTH_USER_MODEL = "registry.User"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "UserAttributeSimilarity")
+]
+LOGIN_REDIRECT_URL = "admin:index"
+ACCOUNT_ADAPTER = "registry.sign_in.AccountAdapter"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+SOCIALACCOUNT_ADAPTER = "registry.sign_in.OidcAdapter"
+OIDC_GROUPS_CLAIM = env("OIDC_GROUPS_CLAIM", "groups")
+if env("OIDC_URL"):
+    SOCIALACCOUNT_PROVIDERS = {
+        "openid_connect": {
+            "OAUTH_PKCE_ENABLED": True,
+            "APPS": [
+                {
+                    "provider_id": "sso",
+                    "name": "Single sign-on",
+                    "client_id": env("OIDC_CLIENT_ID"),
+                    "secret": env("OIDC_CLIENT_SECRET"),
+                    "settings": {"server_url": env("OIDC_URL")},
+                }
+            ],
+        }
+    }
+
+# REST
 
 REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema"}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Prefixledger",
+    "VERSION": version("prefixledger-server"),
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "COMPONENT_SPLIT_REQUEST": True,
+}
 
-CELERY_BROKER_URL = "memory://"
-CELERY_BEAT_SCHEDULE: dict[str, dict] = {}
+# Jobs. Due work lives in tables and a message only wakes a worker, so messages may be lost.
+
+if not os.environ.get("CELERY_BROKER_URL"):  # Celery reads that variable itself.
+    CELERY_BROKER_URL = "database"
+    CELERY_BROKER_TRANSPORT = "config.broker:Transport"
+CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.1, "max_retries": 0}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_TASK_PUBLISH_RETRY = False
+CELERY_WORKER_CONCURRENCY = number("WORKERS", 2)
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # No state file for a kill to corrupt.
+CELERY_BEAT_SCHEDULE = {
+    **every(15, "registry.tasks.deliver"),
+}

@@ -9,6 +9,7 @@ from django.db import connection
 from config.cluster import Cluster
 from config.home import Home
 
+pytest.register_assert_rewrite("tests.support")
 pytest_plugins = [
     f"tests.support.{path.stem}" for path in Path(__file__).parent.glob("support/[!_]*.py")
 ]

@@ -6,5 +6,5 @@ with mock.patch.dict(os.environ, PREFIXLEDGER_SECRET_KEY=secrets.token_urlsafe(4
     from config.settings import *  # noqa: F403
 
 CELERY_BROKER_URL = "memory://"
-CELERY_BROKER_TRANSPORT_OPTIONS = {}
+CELERY_BROKER_TRANSPORT = None
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

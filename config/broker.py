@@ -1,0 +1,33 @@
+from django.db import connection as database
+from kombu.transport import pgmq
+from pgmq import PGMQueue
+from psycopg_pool import ConnectionPool
+
+
+class Transport(pgmq.Transport):
+    """kombu's PostgreSQL transport, on the application's own database.
+
+    The stock one rebuilds the address without `sslmode` or quoting, so it gets a pool of ours.
+    """
+
+    def _create_pgmq_client(self) -> PGMQueue:
+        address = database.get_connection_params()
+        del address["context"], address["cursor_factory"]  # Django's would leave JSON undecoded.
+        pool = ConnectionPool(
+            kwargs=address,
+            min_size=1,
+            timeout=2,
+            reconnect_timeout=2,
+            check=ConnectionPool.check_connection,
+            open=True,
+        )
+        return PGMQueue(pool=pool, init_extension=False)
+
+    def close_connection(self, connection: object) -> None:
+        client = self._pgmq_client
+        pool = client and client.pool
+        try:
+            super().close_connection(connection)
+        finally:
+            if pool:
+                pool.close()

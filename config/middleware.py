@@ -1,0 +1,45 @@
+import logging
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, connection
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.deprecation import MiddlewareMixin
+
+logger = logging.getLogger(__name__)
+OUTAGES = (InterfaceError, OperationalError)
+
+
+def unavailable(error: Exception) -> HttpResponse:
+    logger.warning("The database did not answer", extra={"error": str(error).partition("\n")[0]})
+    problem = {
+        "title": "Service Unavailable",
+        "status": 503,
+        "detail": "The database is not answering. Try again in a few seconds.",
+    }
+    return JsonResponse(
+        problem, status=503, content_type="application/problem+json", headers={"Retry-After": "2"}
+    )
+
+
+class Health(MiddlewareMixin):
+    """Probes come ahead of the host check and the HTTPS redirect, since they call by address."""
+
+    def process_request(self, request: HttpRequest) -> HttpResponse | None:
+        if request.path not in ("/healthz", "/readyz"):
+            return None
+        if request.path == "/readyz":
+            try:
+                with connection.cursor() as cursor:
+                    cursor.execute("SELECT 1")
+            except OUTAGES as error:
+                return unavailable(error)
+        return JsonResponse({"status": "ok"})
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        return unavailable(error) if isinstance(error, OUTAGES) else None
+
+
+class ContentSecurityPolicy(MiddlewareMixin):
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        response.setdefault("Content-Security-Policy", settings.CONTENT_SECURITY_POLICY)
+        return response
