@@ -9,21 +9,13 @@ from itertools import chain
 from typing import TextIO
 
 from prefixledger.errors import BadInput
+from prefixledger.usage.unpacking import MB, TooLarge
 
-MAX_RECORD = 16 * 2**20
+MAX_RECORD = 16 * MB
 CHUNK = 2**18
 # A whole object on a line of its own, other than the last one of an array.
 OBJECT_LINE = re.compile(r"^\{.*\}[ \t]*$(?!\s*\])", re.MULTILINE)
 SEPARATORS = re.compile(r"[\s,\[\]]*")
-
-
-class TooLarge(BadInput):
-    """A stated limit of size was passed."""
-
-
-def text_of(stream: io.BufferedReader) -> TextIO:
-    """Bytes that are not text spoil only a record whose labels hold them."""
-    return io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)), "surrogateescape")
 
 
 def head_of(text: TextIO) -> str:
@@ -44,7 +36,7 @@ def split(head: str, rest: TextIO) -> Iterator[tuple[int, str]]:
 def lines(head: str, rest: TextIO) -> Iterator[str]:
     for line in chain(io.StringIO(head), iter(partial(rest.readline, MAX_RECORD), "")):
         if len(line) >= MAX_RECORD:
-            raise TooLarge(f"a line is longer than {MAX_RECORD // 2**20} MB")
+            raise TooLarge(f"a line is longer than {MAX_RECORD // MB} MB")
         yield line
 
 
@@ -65,7 +57,7 @@ def _values(buffer: str, rest: TextIO) -> Iterator[tuple[int, str]]:
             if not buffer:
                 return
             raise BadInput(
-                f"record {number} is not valid JSON under {MAX_RECORD // 2**20} MB: {error.msg}"
+                f"record {number} is not valid JSON under {MAX_RECORD // MB} MB: {error.msg}"
             ) from None
         yield number, buffer[start:end]
         number += 1

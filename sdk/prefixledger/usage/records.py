@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -12,6 +12,7 @@ from prefixledger.usage.wire import Record
 
 _decode = msgspec.json.Decoder(Record).decode
 COMPLAINT = re.compile(r"(.*) - at `\$\.(.*)`")
+T = TypeVar("T")
 
 
 def read_record(source: str | dict[str, Any]) -> Record | None:
@@ -25,7 +26,8 @@ def read_record(source: str | dict[str, Any]) -> Record | None:
             if record.usage or record.usageMetadata or record.usage_metadata:
                 return record
     try:
-        return _convert(_load(source) if isinstance(source, str) else source)
+        body = unwrap(_load(source) if isinstance(source, str) else source)
+        return None if body is None else convert(body, Record)
     except RecursionError:
         raise BadInput("nested too deeply") from None
 
@@ -42,10 +44,10 @@ def _load(text: str) -> dict[str, Any]:
     return value
 
 
-def _convert(value: dict[str, Any]) -> Record | None:
-    body = unwrap(value)
+def convert(value: dict[str, Any], shape: type[T]) -> T:
+    """Numbers may be text, as they are in CSV and in OTLP's JSON."""
     try:
-        return None if body is None else msgspec.convert(body, Record, strict=False)
+        return msgspec.convert(value, shape, strict=False)
     except msgspec.ValidationError as error:
         raise BadInput(COMPLAINT.sub(r"\2: \1", str(error)).replace("`", "")) from None
     except UnicodeError:

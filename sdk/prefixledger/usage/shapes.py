@@ -90,7 +90,7 @@ def _responses(u: Usage) -> RawCounts:
 
 
 def _openai(u: Usage, total: int, details: InputDetails, output: int) -> RawCounts:
-    read = _either(
+    read = either(
         details.cached_tokens,
         u.prompt_cache_hit_tokens,
         u.num_cached_tokens,
@@ -110,7 +110,7 @@ def _openai(u: Usage, total: int, details: InputDetails, output: int) -> RawCoun
 
 def _langchain(u: Usage) -> RawCounts:
     details = u.input_token_details or LangChainDetails()
-    read = _either(details.cache_read, details.priority_cache_read, details.flex_cache_read)
+    read = either(details.cache_read, details.priority_cache_read, details.flex_cache_read)
     split = details if details.short() or details.long() else None
     return inclusive(u.input_tokens or 0, read, details.cache_creation, u.output_tokens or 0, split)
 
@@ -139,12 +139,12 @@ def _bedrock(u: Usage) -> RawCounts:
 
 
 def _own(u: Usage) -> RawCounts:
-    read = _either(u.read_tokens, u.cache_read_tokens)
+    read = either(u.read_tokens, u.cache_read_tokens)
     written = u.cache_write_tokens or u.write_tokens
     return exclusive(u.uncached_tokens or 0, read, written, u.output_tokens or 0, u.cache_creation)
 
 
-def _either(*names: int | None) -> int | None:
+def either(*names: int | None) -> int | None:
     """One count under several names: gateways repeat it, or leave a zero under the others."""
     for value in names:
         if value:

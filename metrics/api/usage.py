@@ -1,0 +1,137 @@
+"""The three ways in for usage: events, OTLP traces and LiteLLM's callback."""
+
+import io
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from django.http import HttpResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from google.protobuf.json_format import MessageToJson
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from rest_framework import serializers
+from rest_framework.response import Response
+
+from metrics import inbox, otlp
+from metrics.models import Batch
+from prefixledger.errors import BadInput
+from prefixledger.usage import Parsed, jsontext, parse, unpacking
+from prefixledger.usage.spans import parse_spans
+from prefixledger.usage.unpacking import MB
+from registry import clock, errors
+from registry.api.base import ApiView, Request
+
+MAX_RECORDS = 100_000
+PROTOBUF = "application/x-protobuf"
+EVENTS = {
+    "application/x-ndjson": OpenApiTypes.STR,
+    "application/json": {"type": "array", "items": {"type": "object"}},
+}
+IDEMPOTENCY_KEY = OpenApiParameter(
+    "Idempotency-Key",
+    location=OpenApiParameter.HEADER,
+    description="Makes it safe to send events without ids again.",
+)
+
+T = TypeVar("T")
+
+
+class RefusedLine(serializers.Serializer):
+    line = serializers.IntegerField()
+    reason = serializers.CharField()
+
+
+class Receipt(serializers.Serializer):
+    batch = serializers.UUIDField()
+    accepted = serializers.IntegerField()
+    rejected = RefusedLine(many=True)
+
+
+class Receiver(ApiView):
+    open_to_agents = True
+    source: str
+    max_bytes = 32 * MB
+
+    def handle_exception(self, exc: Exception) -> HttpResponse:
+        too_large = isinstance(exc, unpacking.TooLarge)
+        return super().handle_exception(errors.TooLarge(str(exc)) if too_large else exc)
+
+    def content(self) -> io.BufferedReader:
+        request = self.request._request
+        if request.headers.get("Content-Encoding", "").lower() not in ("", "gzip", "identity"):
+            raise BadInput("only gzip is understood", "Content-Encoding")
+        if int(request.headers.get("Content-Length") or 0) > self.max_bytes:
+            raise errors.TooLarge(f"More than {self.max_bytes // MB} MB. Send it in parts.")
+        if request.content_type == "multipart/form-data":
+            raise BadInput("Send the events as the body, not a form: curl --data-binary @FILE.")
+        # Django reads nothing from a body without a length, which is how some exporters send it.
+        chunked = "Transfer-Encoding" in request.headers
+        return unpacking.unpacked(
+            request.META["wsgi.input"] if chunked else request, self.max_bytes
+        )
+
+    def accept(self, parsed: Parsed) -> Batch:
+        return inbox.accept(
+            actor=self.request.actor,
+            events=parsed.events,
+            rejected=parsed.rejected,
+            source=self.source,
+            idempotency_key=self.request.headers.get("Idempotency-Key"),
+        )
+
+
+class UsageView(Receiver):
+    """Report calls: each a provider's response, or any object with its `model` and `usage`."""
+
+    source = "events"
+
+    @extend_schema(request=EVENTS, parameters=[IDEMPOTENCY_KEY], responses={202: Receipt})
+    def post(self, request: Request) -> Response:
+        text = unpacking.text_of(self.content())
+        if not (head := jsontext.head_of(text)):
+            raise BadInput("The body is empty. Send events as JSON Lines or a JSON array.")
+        records = _bounded(jsontext.split(head, text))
+        batch = self.accept(parse(records, received=clock.now().timestamp()))
+        receipt = {"batch": batch.id, "accepted": batch.accepted, "rejected": batch.rejected}
+        return Response(receipt, status=202)
+
+
+class LiteLLMView(UsageView):
+    """Report calls as LiteLLM's generic API callback sends them."""
+
+    source = "litellm"
+    max_bytes = 256 * MB  # One flush holds up to 512 whole prompts.
+
+
+class TracesView(Receiver):
+    """Report calls as OTLP/HTTP spans in the GenAI or OpenInference conventions."""
+
+    source = "otlp"
+
+    @extend_schema(
+        request={PROTOBUF: OpenApiTypes.BINARY, "application/json": OpenApiTypes.OBJECT},
+        responses={(200, PROTOBUF): OpenApiTypes.BINARY, 200: OpenApiTypes.OBJECT},
+    )
+    def post(self, request: Request) -> HttpResponse:
+        binary = "protobuf" in request.content_type
+        spans = (otlp.protobuf_spans if binary else otlp.json_spans)(self.content().read())
+        numbered = _bounded(enumerate(spans, start=1))
+        batch = self.accept(parse_spans(numbered, received=clock.now().timestamp()))
+        answer = ExportTraceServiceResponse()
+        if batch.rejected:
+            answer.partial_success.rejected_spans = len(batch.rejected)
+            answer.partial_success.error_message = "span {line}: {reason}".format(
+                **batch.rejected[0]
+            )
+        return HttpResponse(
+            answer.SerializeToString() if binary else MessageToJson(answer),
+            content_type=PROTOBUF if binary else "application/json",
+            headers={"Prefixledger-Batch": str(batch.id)},
+        )
+
+
+def _bounded(records: Iterable[tuple[int, T]]) -> Iterator[tuple[int, T]]:
+    for record in records:
+        if record[0] > MAX_RECORDS:
+            raise errors.TooLarge(f"More than {MAX_RECORDS:,} records. Send them in parts.")
+        yield record
