@@ -96,7 +96,8 @@ class Cache:
             if spans[index].marker:
                 reach = max(reach, self.rule.lookback)
             entry = self._entries.get(openings[index])
-            if reach > 0 and entry and time - entry[0] <= entry[1]:
+            alive = entry and time - entry[0] <= entry[1]
+            if reach > 0 and alive and spans[index].rate < Rate.REQUEST:
                 return index
             reach -= spans[index].positions
         return None

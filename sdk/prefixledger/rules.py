@@ -13,12 +13,10 @@ from prefixledger.errors import BadInput
 
 OWN_RULES = "PREFIXLEDGER_CACHE_RULES"
 
-# How long an entry has gone unread, in the only steps that matter to a cache.
-WARM, WARM_IF_LONG, COLD = 0, 1, 2
-
 Part = Literal["tools", "system", "messages"]
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
 Positive = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
+Scale = Annotated[float, msgspec.Meta(ge=0.01, le=100)]
 Factor = Annotated[float, msgspec.Meta(ge=0, le=100)]
 
 
@@ -40,7 +38,9 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     read: Factor = 0.1
     write: Factor = 1.0
     write_long: Factor = 1.0
-    scale: Annotated[float, msgspec.Meta(gt=0, le=100)] = 1.0
+    scale: Scale = 1.0
+    tool_scale: Scale = 1.0
+    tool_overhead: Count = 0
     voiding: dict[Part, tuple[str, ...]] = {}
     assumed: bool = False
 
@@ -58,12 +58,6 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     def ttl(self, cache: str = "short") -> str | None:
         """The lifetime as markers spell it, or None where the model offers no choice."""
         return spell(self.lifetime(cache)) if self.long_seconds else None
-
-    def warmth(self, idle: float | None) -> int:
-        """Which lifetimes would bridge `idle` seconds without a call; None means never used."""
-        if idle is None or idle > self.lifetime("long"):
-            return COLD
-        return WARM if idle <= self.short_seconds else WARM_IF_LONG
 
     def voids(self, setting: str) -> Part | None:
         """The first part that is lost when a setting, such as `reasoning.effort`, changes."""

@@ -1,0 +1,102 @@
+import os
+import re
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from prefixledger import loading
+from prefixledger.cli.output import echo, echo_json
+from prefixledger.document import Document
+from prefixledger.errors import BadInput
+from prefixledger.fix import fix
+from prefixledger.lint import Finding, lint
+from prefixledger.lint.findings import SEVERITIES
+from prefixledger.lint.source import Source
+
+_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+
+
+class Placed(NamedTuple):
+    file: str
+    line: int
+    column: int
+    finding: Finding
+
+
+@click.command("lint")
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--model", help="Check for this model, whatever the files name.")
+@click.option("--fix", "fixing", is_flag=True, help="Move per-request lines to the tail.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option(
+    "--github/--no-github",
+    default=lambda: os.environ.get("GITHUB_ACTIONS") == "true",
+    help="Print annotations. In GitHub Actions this is the default.",
+)
+def command(
+    files: list[Path], model: str | None, fixing: bool, as_json: bool, github: bool
+) -> None:
+    """Find what breaks the cache, in documents and in request bodies."""
+    found: list[Placed] = []
+    unread = 0
+    for path in files:
+        try:
+            found += _check(path, model, fixing)
+        except BadInput as error:
+            echo(f"Error: {error}", err=True)
+            unread += 1
+    if as_json:
+        echo_json({"findings": [_as_json(placed) for placed in found]})
+    elif unread < len(files):
+        for placed in found:
+            (_annotate if github else _show)(placed)
+        echo(_summary(found))
+    failed = any(placed.finding.severity == "error" for placed in found)
+    raise SystemExit(2 if unread else int(failed))
+
+
+def _check(path: Path, model: str | None, fixing: bool) -> list[Placed]:
+    subject = loading.load_either(path, model)
+    findings = lint(subject, model)
+    if not findings:
+        return []
+    source = Source(path)
+    volatile = any(finding.rule == "volatile-variable" for finding in findings)
+    if fixing and volatile and isinstance(subject, Document) and (fixed := fix(subject)) != subject:
+        source.rewrite(subject, fixed)
+        echo(f"Fixed {path}: its per-request lines are now in the tail.", err=True)
+        return _check(path, model, fixing=False)
+    return [Placed(str(path), *source.locate(finding), finding) for finding in findings]
+
+
+def _as_json(placed: Placed) -> dict[str, object]:
+    place = {"file": placed.file, "file_line": placed.line, "file_column": placed.column}
+    return placed.finding.as_json() | place
+
+
+def _show(placed: Placed) -> None:
+    finding = placed.finding
+    echo(f"{placed.file}:{placed.line}:{placed.column}: ", nl=False, bold=True)
+    echo(f"{finding.severity} {finding.rule}", nl=False, fg=_COLOURS[finding.severity])
+    echo(f" ({finding.location})" if finding.block else "", dim=True)
+    echo(f"  {finding.reason}\n  {finding.remedy}")
+
+
+def _annotate(placed: Placed) -> None:
+    def escape(text: str, reserved: str = "") -> str:
+        return re.sub(f"[%\r\n{reserved}]", lambda match: f"%{ord(match[0]):02X}", text)
+
+    finding = placed.finding
+    level = finding.severity.replace("note", "notice")
+    place = f"file={escape(placed.file, ':,')},line={placed.line},col={placed.column}"
+    echo(f"::{level} {place},title={finding.rule}::{escape(finding.message)}")
+
+
+def _summary(found: list[Placed]) -> str:
+    counts = Counter(placed.finding.severity for placed in found)
+    parts = [
+        f"{counts[kind]} {kind}{'s' * (counts[kind] > 1)}" for kind in SEVERITIES if counts[kind]
+    ]
+    return f"{', '.join(parts) or 'No findings'}."

@@ -1,0 +1,80 @@
+"""A prompt laid out as the spans that its model's cache works with, in that model's tokens."""
+
+from collections.abc import Iterator, Sequence
+
+from prefixledger.blocks import PARTS, Block
+from prefixledger.caching import Span
+from prefixledger.prompt import Prompt
+from prefixledger.rules import Rule
+from prefixledger.slots import Rate
+
+
+def spans_of(prompt: Prompt, scale: float = 1) -> list[Span]:
+    """One span for each block; a step cache also gets a cut ahead of each faster variable.
+
+    `scale` corrects the estimates by what usage has shown.
+    """
+    rule, markers, settings = prompt.rule, markers_of(prompt), _settings_by_part(prompt)
+    spans: list[Span] = []
+    rate = Rate.DEPLOYMENT
+    for position, block in enumerate(prompt.blocks):
+        key, done = (block.key, settings[block.part]), 0.0
+        for slot in block.slots:
+            if slot.rate > rate and not rule.needs_marker:
+                ahead = tokens_in(rule, block, slot.start) * scale
+                spans.append(Span((key, slot.start), ahead - done, rate=rate))
+                done = ahead
+            rate = max(rate, slot.rate)
+        tokens = tokens_in(rule, block) * scale - done
+        positions = positions_of(rule, prompt.blocks, position)
+        spans.append(Span(key, tokens, markers.get(position), rate, positions))
+    return spans
+
+
+def tokens_in(rule: Rule, block: Block, offset: int | None = None) -> float:
+    """The model's own count of a block, or of its text ahead of `offset`, as an estimate."""
+    tokens = block.tokens if offset is None else block.tokens_before(offset)
+    if block.part != "tools":
+        return tokens * rule.scale
+    if block.kind != "slot":  # A slot's size is declared, and so needs no allowance for framing.
+        tokens *= rule.tool_scale
+    return tokens * rule.scale + (rule.tool_overhead if block.index == 0 and tokens else 0)
+
+
+def tokens_ahead(prompt: Prompt, position: int | None = None, offset: int = 0) -> float:
+    """The model's count up to a place in the prompt, or of all of it but the tail."""
+    rule = prompt.rule
+    whole = sum(tokens_in(rule, block) for block in prompt.blocks[:position])
+    return whole + (tokens_in(rule, prompt.blocks[position or 0], offset) if offset else 0)
+
+
+def tail_tokens(prompt: Prompt) -> float:
+    return tokens_in(prompt.rule, prompt.tail) if prompt.tail else 0
+
+
+def markers_of(prompt: Prompt) -> dict[int, str]:
+    """The markers that take effect, by position: those placed, and one that the provider adds."""
+    rule, markers = prompt.rule, dict(prompt.markers)
+    automatic = prompt.automatic or ("short" if rule.automatic and not prompt.explicit else None)
+    if automatic and prompt.blocks:
+        markers.setdefault(len(prompt.blocks) - 1, automatic)
+    return dict(sorted(markers.items())[-rule.max_markers :]) if rule.needs_marker else {}
+
+
+def positions_of(rule: Rule, blocks: Sequence[Block], position: int) -> int:
+    """How much of the look-back a block uses: a run of tool calls or results may count once."""
+    kind = blocks[position].kind
+    in_run = position and kind in ("tool_use", "tool_result") and blocks[position - 1].kind == kind
+    return 0 if in_run and rule.merges_tool_runs else 1
+
+
+def _settings_by_part(prompt: Prompt) -> dict[str, frozenset[object]]:
+    """Everything besides content that must match for each part to be read."""
+    settings = prompt.voiding_settings()
+
+    def seen_by(part: str) -> Iterator[object]:
+        for name, (first, value) in settings.items():
+            if PARTS.index(first) <= PARTS.index(part):
+                yield name, value
+
+    return {part: frozenset(seen_by(part)) for part in PARTS}

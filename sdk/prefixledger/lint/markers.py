@@ -1,0 +1,110 @@
+"""Rules about the markers of a request body. A document's are placed by rendering."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from prefixledger.layout import markers_of, positions_of, tokens_ahead
+from prefixledger.lint.findings import Fault, Severity
+from prefixledger.lint.size import opening_question
+from prefixledger.prompt import Prompt
+
+_CLOCK_OR_ID = re.compile(
+    r"(?<![\d:])[0-2]\d:[0-5]\d:[0-5]\d(?![\d:])|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
+)
+
+
+def check(prompt: Prompt) -> Iterator[Fault]:
+    if prompt.blocks and prompt.rule.needs_marker:
+        yield from _count(prompt)
+        yield from _lifetimes(prompt)
+        yield from _unmarkable(prompt)
+        yield from _fixed_part(prompt)
+        yield from _look_back(prompt)
+    yield from _literal_clocks(prompt)
+
+
+def _count(prompt: Prompt) -> Iterator[Fault]:
+    rule, positions = prompt.rule, sorted(prompt.markers)
+    if prompt.automatic or (rule.automatic and not prompt.explicit):
+        positions.append(len(prompt.blocks) - 1)
+    if len(positions) > rule.max_markers:
+        refused = rule.marker != "breakpoint"
+        outcome = "the request will be refused" if refused else "the earliest will not be written"
+        reason = f"{len(positions)} markers found and {rule.max_markers} allowed, so {outcome}."
+        remedy = "Keep one at the end of the fixed part and one at the end of the conversation."
+        severity: Severity = "error" if refused else "warning"
+        yield Fault("too-many-markers", severity, reason, remedy, positions[rule.max_markers])
+
+
+def _lifetimes(prompt: Prompt) -> Iterator[Fault]:
+    markers, last = sorted(prompt.markers.items()), len(prompt.blocks) - 1
+    if prompt.automatic:
+        markers.append((last, prompt.automatic))
+    for (earlier, first), (position, second) in pairwise(markers):
+        if (first, second) == ("short", "long"):
+            reason = "A long lifetime follows a short one, so the request will be refused."
+            remedy = "Put every long lifetime ahead of the short ones."
+        elif earlier == position and first != second:
+            reason = "This marker and the top-level one differ in lifetime, which is refused."
+            remedy = "Remove one of them."
+        else:
+            continue
+        yield Fault("lifetime-order", "error", reason, remedy, position)
+
+
+def _unmarkable(prompt: Prompt) -> Iterator[Fault]:
+    for position in prompt.markers:
+        if prompt.blocks[position].kind == "thinking" and prompt.api == "anthropic":
+            reason = "A thinking block cannot carry a marker, so the request will be refused."
+            yield Fault("unmarkable-block", "error", reason, "Mark the block behind it.", position)
+
+
+def _fixed_part(prompt: Prompt) -> Iterator[Fault]:
+    """Tools and system text that are long enough to share, but that no marker ends."""
+    markers = markers_of(prompt)
+    fixed = sum(block.part != "messages" for block in prompt.blocks)
+    size = round(tokens_ahead(prompt, fixed))
+    question = opening_question(prompt)
+    ahead = [at for at in markers if at < (fixed if question is None else question)]
+    if not prompt.rule.keeps(size) or ahead:
+        return
+    remedy = "Put a marker at the end of the fixed part."
+    if question in markers:
+        reason = (
+            "The only marker is on the user's message, which differs from call to call, so about "
+            f"{size:,} fixed tokens are written every time and never read."
+        )
+        yield Fault("write-only-marker", "error", reason, remedy, question)
+    else:
+        reason = f"No marker ends these {size:,} fixed tokens, so no new conversation reads them."
+        yield Fault("unmarked-prefix", "warning", reason, remedy, fixed - 1)
+
+
+def _look_back(prompt: Prompt) -> Iterator[Fault]:
+    """The previous call ended just ahead of the last reply, and a marker must reach back there."""
+    rule, blocks = prompt.rule, prompt.blocks
+    replies = [
+        at for at in range(1, len(blocks)) if blocks[at].role == "assistant" != blocks[at - 1].role
+    ]
+    if not replies:
+        return
+    nearest = min((at for at in markers_of(prompt) if at >= replies[-1] - 1), default=0)
+    gap = sum(positions_of(rule, blocks, at) for at in range(replies[-1], nearest + 1))
+    if gap >= rule.lookback:
+        reason = (
+            f"This marker is {gap} blocks past the end of the previous call, and {prompt.model} "
+            f"looks back {rule.lookback}, so the conversation is written again."
+        )
+        yield Fault("look-back", "warning", reason, "Add a marker between the two.", nearest)
+
+
+def _literal_clocks(prompt: Prompt) -> Iterator[Fault]:
+    for position, block in enumerate(prompt.blocks):
+        if block.part == "system" and (match := _CLOCK_OR_ID.search(block.text)):
+            reason = (
+                f"`{match[0]}` looks like {'an id' if match[1] else 'a time'}. If it changes "
+                "between calls, nothing behind it is read from the cache."
+            )
+            remedy = "Move it behind the last marker, to the end of the request."
+            yield Fault("volatile-value", "warning", reason, remedy, position, match.start())

@@ -1,0 +1,130 @@
+"""Rules about a document's slots: where they stand, and whether they are declared."""
+
+import re
+from collections.abc import Iterator
+
+from prefixledger.document import Document
+from prefixledger.layout import tokens_ahead
+from prefixledger.lint.findings import Fault
+from prefixledger.prompt import Prompt
+from prefixledger.slots import NAME, Rate, Slot
+
+# Less than this is the sentence around a variable, which has nowhere better to be.
+STRANDED_TOKENS = 100
+
+_SLOT_LIKE = re.compile(
+    rf"\{{\{{[ \t]*(?P<mustache>{NAME})[ \t]*\}}\}}"
+    rf"|(?<!\$)\$\{{(?P<dollar>{NAME})\}}"
+    rf"|(?<![\w{{$\\}}])\{{(?P<format>{NAME})\}}(?!\}})"
+    r"|\{%[-+]?\s*(?P<jinja>\w+)[^%\n]{0,200}%\}"
+)
+
+
+def check(document: Document, prompt: Prompt) -> Iterator[Fault]:
+    slots = [(at, slot) for at, block in enumerate(prompt.blocks) for slot in block.slots]
+    if document.cache != "none" or (prompt.model and not prompt.rule.needs_marker):
+        yield from _volatile(document, prompt, slots)
+        yield from _out_of_order(slots)
+        yield from _stranding(prompt, slots)
+    yield from undeclared(document, prompt)
+    for position, block in enumerate(prompt.blocks):
+        if block.part == "system" and not (section := document.system[block.index]).resolved:
+            reason = f"The text of {section.include} is in the registry, so it was not checked."
+            remedy = "The gate checks the whole prefix."
+            yield Fault("unresolved-fragment", "note", reason, remedy, position)
+
+
+def _volatile(document: Document, prompt: Prompt, slots: list[tuple[int, Slot]]) -> Iterator[Fault]:
+    for position, slot in slots:
+        if slot.rate < Rate.REQUEST:
+            continue
+        block, remedy = prompt.blocks[position], "Move its line to the tail, as `lint --fix` does."
+        if block.part == "tools":
+            remedy = "Send the same tools on every call, and say what changes in the tail."
+        elif block.part == "system" and (pin := document.system[block.index].include):
+            remedy = f"Take it out of the fragment {pin}, and put it in the tail."
+        reason = (
+            f"`{slot.name}` changes on every request, so nothing behind it, the conversation "
+            "included, is ever read from the cache."
+        )
+        if prompt.markers:
+            reason += " It is written again each time, which costs more than not caching."
+        yield Fault("volatile-variable", "error", reason, remedy, position, slot.start, slot.name)
+
+
+def _out_of_order(slots: list[tuple[int, Slot]]) -> Iterator[Fault]:
+    slowest: Slot | None = None
+    found = {}
+    for position, slot in reversed(slots):
+        if slowest and slowest.rate < slot.rate < Rate.REQUEST:
+            reason = (
+                f"`{slot.name}` (per {slot.rate.label}) comes ahead of `{slowest.name}` "
+                f"(per {slowest.rate.label}), which changes less often but is rewritten with it."
+            )
+            remedy = "Order variables from the slowest to the fastest."
+            place = position, slot.start, slot.name
+            found[slot.name] = Fault("variable-order", "warning", reason, remedy, *place)
+        if not slowest or slot.rate <= slowest.rate:
+            slowest = slot
+    yield from reversed(found.values())
+
+
+def _stranding(prompt: Prompt, slots: list[tuple[int, Slot]]) -> Iterator[Fault]:
+    """A variable that splits the cache, with fixed text on the wrong side of the split."""
+    splitting = [(at, slot) for at, slot in slots if Rate.TENANT <= slot.rate < Rate.REQUEST]
+    if not splitting:
+        return
+    position, slot = next((s for s in splitting if s[1].rate > Rate.TENANT), splitting[0])
+    whole = tokens_ahead(prompt)
+    shared = tokens_ahead(prompt, position, 0 if prompt.rule.needs_marker else slot.start)
+    values = sum(other.tokens or 0 for at, other in slots if at >= position) * prompt.rule.scale
+    stranded = round(whole - shared - values)
+    if stranded >= min(STRANDED_TOKENS, whole / 2):
+        reason = (
+            f"`{slot.name}` changes with each {slot.rate.label}, so every {slot.rate.label} "
+            f"pays for its own copy of about {stranded:,} fixed tokens."
+        )
+        remedy = "Move its line to a section of its own, at the end."
+        severity = "warning" if slot.rate > Rate.TENANT else "note"
+        yield Fault("split-cache", severity, reason, remedy, position, slot.start, slot.name)
+
+
+def undeclared(document: Document, prompt: Prompt) -> Iterator[Fault]:
+    """Text that looks like a slot but that rendering leaves as it is, once for each spelling."""
+    seen = set()
+    for position, block in enumerate((*prompt.blocks, prompt.tail)):
+        if block is None or block.part == "tools":
+            continue  # Descriptions of tools are full of URL templates.
+        for offset, name, written, syntax in _slot_like(document, block.text):
+            if written not in seen:
+                seen.add(written)
+                reason, remedy = _advice_on(document, name, written, syntax)
+                yield Fault("undeclared-slot", "warning", reason, remedy, position, offset, written)
+
+
+def _slot_like(document: Document, text: str) -> Iterator[tuple[int, str, str, str]]:
+    jinja = document.syntax == "jinja"
+    for match in _SLOT_LIKE.finditer(text):
+        syntax = match.lastgroup or ""
+        name, own = match[syntax], syntax == document.syntax
+        escaped = (syntax, document.syntax) == ("mustache", "format")
+        if own and name in document.variables:
+            continue
+        if not (jinja and syntax in ("mustache", "jinja")) and (
+            not escaped or name in document.variables
+        ):
+            yield match.start(), name, match[0], syntax
+    for name in document.engine.names(text) if jinja else ():
+        if name not in document.variables:
+            use = re.search(rf"[{{$][^{{}}\n]{{0,200}}?\b({re.escape(name)})\b", text)
+            yield use.start(1) if use else 0, name, name, "jinja"
+
+
+def _advice_on(document: Document, name: str, written: str, syntax: str) -> tuple[str, str]:
+    if syntax == document.syntax == "jinja":
+        reason = f"`{name}` is used but not declared, so nobody knows how often it changes."
+        return reason, "Declare it under `variables`."
+    reason = f"`{written}` looks like a slot, but is sent as plain text."
+    steps = [f"set `syntax: {syntax}`"] * (syntax != document.syntax)
+    steps += [f"declare `{name}`"] * (syntax != "jinja" and name not in document.variables)
+    return reason, f"If something fills it in, {' and '.join(steps)}, so that its cost is known."
