@@ -1,0 +1,134 @@
+"""Hit rate, misses and late callers."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.response import Response
+
+from metrics import callers, figures
+from metrics.causes import Cause
+from metrics.models import Miss, Rollup
+from metrics.models.rollups import SliceQuerySet
+from prefixledger.errors import BadInput
+from registry import access
+from registry.api.base import ApiView, Request
+from registry.api.paging import RowPages
+
+
+def money(help_text: str = "") -> serializers.CharField:
+    return serializers.CharField(allow_null=True, help_text=f"USD. {help_text}".strip())
+
+
+class Moment(serializers.DateTimeField):
+    def to_internal_value(self, value: Any) -> datetime:
+        # An offset's plus sign turns into a space unless the sender escapes it.
+        moment = super().to_internal_value(re.sub(r"(T[\d:.]+) ", r"\1+", value))
+        if not 1970 <= moment.year < 9999:
+            raise serializers.ValidationError("The year must be from 1970 to 9998.")
+        return moment.astimezone(UTC)
+
+
+class FigureQuery(serializers.Serializer):
+    by = serializers.CharField(default="", help_text=f"Any of `{','.join(figures.KEYS)}`.")
+    prefix = serializers.CharField(required=False)
+    environment = serializers.CharField(required=False)
+    model = serializers.CharField(required=False)
+    to = Moment(default=None, help_text="Not included. Rounded up to a quarter-hour.")
+
+    def get_fields(self) -> dict[str, Any]:
+        start = Moment(default=None, help_text="Rounded down. By default, 7 days before `to`.")
+        return super().get_fields() | {"from": start}
+
+    def validate_by(self, value: str) -> list[str]:
+        keys = [key.strip() for key in value.split(",") if key.strip()]
+        if unknown := [key for key in keys if key not in figures.KEYS]:
+            raise BadInput(f"{unknown[0]!r} is not one of {', '.join(figures.KEYS)}", "by")
+        return keys
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if attrs["from"] and attrs["to"] and attrs["from"] > attrs["to"]:
+            raise BadInput("is later than `to`", "from")
+        return attrs
+
+
+class HitRateRow(serializers.Serializer):
+    """The keys named in `by`, and these."""
+
+    requests = serializers.IntegerField()
+    input_tokens = serializers.IntegerField(help_text="Uncached, read and written together.")
+    read_tokens = serializers.IntegerField()
+    write_tokens = serializers.IntegerField()
+    uncached_tokens = serializers.IntegerField()
+    output_tokens = serializers.IntegerField()
+    hit_rate = serializers.FloatField(allow_null=True, help_text="read_tokens / input_tokens.")
+    hit_requests = serializers.IntegerField()
+    request_hit_rate = serializers.FloatField(allow_null=True)
+    reused_tokens = serializers.IntegerField()
+    reusable_tokens = serializers.IntegerField()
+    reuse_rate = serializers.FloatField(allow_null=True)
+    missed_tokens = serializers.IntegerField()
+    estimated_tokens = serializers.IntegerField(help_text="The missed tokens that are estimates.")
+    cost_usd = money("Null if nothing could be priced.")
+    saved_usd = money("Against no caching; may be negative.")
+    avoidable_usd = money("What missed tokens cost above their read price.")
+    unpriced_requests = serializers.IntegerField()
+    unreported_requests = serializers.IntegerField()
+    inferred_requests = serializers.IntegerField()
+    before_adoption_requests = serializers.IntegerField()
+
+
+class MissRow(serializers.Serializer):
+    cause = serializers.ChoiceField([cause.value for cause in Cause])
+    tokens = serializers.IntegerField()
+    cost_usd = money("What was paid, less the read price.")
+    estimated_tokens = serializers.IntegerField()
+    provider_reasons = serializers.DictField(child=serializers.IntegerField())
+
+
+class FigureView(ApiView):
+    pagination_class = RowPages
+
+    def narrowed(self, table: type[Rollup | Miss]) -> tuple[SliceQuerySet, list[str]]:
+        query, actor = self.query(FigureQuery), self.request.actor
+        prefix = access.get_prefix(actor, query["prefix"]) if "prefix" in query else None
+        rows = figures.visible(table, actor, prefix)
+        rows = rows.filter(**{key: query[key] for key in ("environment", "model") if key in query})
+        return figures.within(rows, query["by"], query["from"], query["to"]), query["by"]
+
+
+class HitRate(FigureView):
+    @extend_schema(parameters=[FigureQuery], responses=HitRateRow(many=True))
+    def get(self, request: Request) -> Response:
+        """Hit rate, cost and saving. Without `by`, one row holds the total."""
+        page = self.paginate_queryset(figures.grouped(*self.narrowed(Rollup))) or []
+        return self.get_paginated_response([figures.finish(sums) for sums in page])
+
+
+class Misses(FigureView):
+    @extend_schema(parameters=[FigureQuery], responses=MissRow(many=True))
+    def get(self, request: Request) -> Response:
+        """Missed tokens by cause, dearest first."""
+        return self.page(figures.miss_rows(*self.narrowed(Miss)))
+
+
+class StragglerRow(serializers.Serializer):
+    environment = serializers.CharField()
+    version = serializers.CharField(source="version.digest")
+    caller = serializers.CharField(allow_null=True)
+    requests = serializers.IntegerField()
+    last_call_at = serializers.DateTimeField()
+    withdrawn = serializers.BooleanField(help_text="If so, the rollback is not yet effective.")
+
+
+class Stragglers(ApiView):
+    pagination_class = RowPages
+
+    @extend_schema(responses=StragglerRow(many=True))
+    def get(self, request: Request, name: str) -> Response:
+        """Callers that, in the last day, used a version after it was replaced."""
+        prefix = access.get_prefix(request.actor, name)
+        only = access.prefixes(request.actor).filter(pk=prefix.pk)
+        return self.page(callers.stragglers(only), StragglerRow)

@@ -1,0 +1,36 @@
+"""A team's own prices."""
+
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.response import Response
+
+from metrics import pricing
+from metrics.models import Price
+from registry.api.base import ApiView, Input, Request
+
+
+class PriceShape(Input, serializers.ModelSerializer):
+    class Meta:
+        model = Price
+        fields = ["id", "model", "since", "input", "read", "write", "write_long", "output"]
+        validators: list = []  # A price for the same model and day replaces the earlier one.
+
+
+class Prices(ApiView):
+    @extend_schema(responses=PriceShape(many=True))
+    def get(self, request: Request) -> Response:
+        return self.page(Price.objects.all(), PriceShape)
+
+    @extend_schema(request=PriceShape, responses={201: PriceShape})
+    def post(self, request: Request) -> Response:
+        """Set a model's price from a day on. Calls since then are repriced."""
+        price = pricing.set_price(actor=request.actor, **self.body(PriceShape))
+        return Response(PriceShape(price).data, 201)
+
+
+class PriceDetail(ApiView):
+    @extend_schema(responses={204: None})
+    def delete(self, request: Request, pk: int) -> Response:
+        pricing.remove_price(actor=request.actor, price=get_object_or_404(Price, pk=pk))
+        return Response(status=204)

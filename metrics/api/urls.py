@@ -1,0 +1,18 @@
+from django.urls import path
+
+from metrics.api import figures, prices, sources, usage
+
+urlpatterns = [
+    path("hit-rate", figures.HitRate.as_view()),
+    path("misses", figures.Misses.as_view()),
+    path("prefixes/<str:name>/stragglers", figures.Stragglers.as_view()),
+    path("usage", usage.UsageView.as_view()),
+    path("usage/litellm", usage.LiteLLMView.as_view()),
+    path("usage/otlp/v1/traces", usage.TracesView.as_view()),
+    path("usage/batches/<uuid:batch>", sources.BatchDetail.as_view()),
+    path("usage/sources", sources.Feeds.as_view()),
+    path("mappings", sources.Mappings.as_view()),
+    path("mappings/<int:pk>", sources.MappingDetail.as_view()),
+    path("prices", prices.Prices.as_view()),
+    path("prices/<int:pk>", prices.PriceDetail.as_view()),
+]

@@ -1,0 +1,87 @@
+"""Which version and release a call belongs to."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from metrics.calls import Call
+from registry.models import Environment, Release
+
+PRODUCTION = Environment.PRODUCTION
+
+
+class Served(NamedTuple):
+    """A release, as far as attribution needs it."""
+
+    time: float
+    release: int
+    version: int
+    environment: str
+    canary: bool = False
+
+
+class Place(NamedTuple):
+    """Where a call counts. A version or release of 0 is none."""
+
+    version: int
+    release: int
+    environment: str
+    inferred: bool = False
+
+
+class _Series:
+    def __init__(self) -> None:
+        self.times: list[float] = []
+        self.places: list[Place] = []
+
+    def add(self, time: float, place: Place) -> None:
+        self.times.append(time)
+        self.places.append(place)
+
+    def at(self, time: float) -> Place | None:
+        index = bisect_right(self.times, time)
+        return self.places[index - 1] if index else None
+
+
+class Timeline:
+    """One prefix's releases."""
+
+    def __init__(self, releases: Iterable[Served] = ()) -> None:
+        self._named: dict[int, Place] = {}
+        self._of_version: dict[tuple[int, str], _Series] = defaultdict(_Series)
+        self._live: dict[str, _Series] = defaultdict(_Series)
+        for time, release, version, environment, canary in sorted(releases):
+            place = self._named[release] = Place(version, release, environment)
+            self._of_version[version, environment].add(time, place)
+            self._of_version[version, ""].add(time, place)
+            # A call that names no version cannot be told from the control's.
+            if not canary:
+                self._live[environment].add(time, place._replace(inferred=True))
+
+    def place(self, call: Call) -> Place:
+        return self.locate(call.time, call.version_id, call.release_id, call.environment)
+
+    def locate(self, time: float, version: int, release: int, environment: str) -> Place:
+        if release in self._named:
+            return self._named[release]
+        if not version:
+            live = self._live[environment or PRODUCTION].at(time)
+            return live or Place(0, 0, environment)
+        likeliest = self._of_version[version, environment or PRODUCTION]
+        anywhere = self._of_version[version, environment]
+        return (
+            likeliest.at(time)
+            or anywhere.at(time)
+            or next(iter(likeliest.places or anywhere.places), Place(version, 0, environment))
+        )
+
+
+def timelines(prefix_ids: Iterable[int]) -> defaultdict[int, Timeline]:
+    served = defaultdict(list)
+    for prefix, created_at, release, version, environment, kind in Release.objects.filter(
+        prefix__in=list(prefix_ids)
+    ).values_list("prefix", "created_at", "id", "version", "environment__name", "kind"):
+        canary = kind == Release.Kind.CANARY
+        served[prefix].append(Served(created_at.timestamp(), release, version, environment, canary))
+    return defaultdict(Timeline, {prefix: Timeline(each) for prefix, each in served.items()})

@@ -1,0 +1,76 @@
+"""Who still calls a version that an environment no longer serves."""
+
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from django.db.models import Max, QuerySet, Sum
+
+from metrics.models import Rollup
+from registry import clock
+from registry.models import Environment, Prefix, Release, Version
+
+SETTLING = timedelta(minutes=1)
+"""Calls this soon after a release were already under way."""
+QUIET = timedelta(minutes=15)
+"""A rollback counts as effective once its withdrawn version has had no call for this long."""
+
+
+class Straggler(NamedTuple):
+    environment: Environment
+    version: Version
+    caller: str | None
+    requests: int
+    """All of this caller's calls of the version in the range."""
+    last_call_at: datetime
+    withdrawn: bool
+
+
+def stragglers(
+    prefixes: QuerySet[Prefix], start: datetime | None = None, end: datetime | None = None
+) -> list[Straggler]:
+    """Who used a version after it was replaced, latest first; by default in the last day."""
+    end = end or clock.now()
+    calls = Rollup.objects.between(start or end - timedelta(days=1), end)
+    uses = list(
+        calls.filter(prefix__in=prefixes, release__isnull=False)
+        .values_list("release__environment", "version", "caller")
+        .annotate(count=Sum("requests"), last=Max("last_at"))
+    )
+    ended = _ends({environment for environment, *_ in uses}, end)
+    late = [
+        (ending, version, caller, count, at)
+        for environment, version, caller, count, last in uses
+        if (ending := ended.get((environment, version)))
+        and (at := datetime.fromtimestamp(last, UTC)) > ending.created_at + SETTLING
+    ]
+    places = Environment.objects.select_related("prefix")
+    places = places.in_bulk({row[0].environment_id for row in late})
+    versions = Version.objects.select_related("prefix").defer("stored")
+    versions = versions.in_bulk({row[1] for row in late})
+    found = [
+        Straggler(places[r.environment_id], versions[v], who or None, n, at, r.withdraws_id == v)
+        for r, v, who, n, at in late
+    ]
+    return sorted(found, key=lambda straggler: straggler.last_call_at, reverse=True)
+
+
+def resisting(prefixes: QuerySet[Prefix]) -> list[Straggler]:
+    """The callers that keep a rollback from being effective."""
+    return [each for each in stragglers(prefixes, clock.now() - QUIET) if each.withdrawn]
+
+
+def _ends(environments: set[int], by: datetime) -> dict[tuple[int, int], Release]:
+    """By environment and version, the release that stopped serving it."""
+    releases = Release.objects.filter(environment__in=environments, created_at__lte=by)
+    ends: dict[tuple[int, int], Release] = {}
+    serving: dict[int, set[int]] = {}
+    fields = ("environment", "version", "kind", "withdraws", "created_at")
+    for release in releases.only(*fields).order_by("id"):
+        place, version = release.environment_id, release.version_id
+        served = serving.setdefault(place, set())
+        if release.kind != Release.Kind.CANARY:
+            ends |= {(place, old): release for old in served}
+            served.clear()
+        served.add(version)
+        ends.pop((place, version), None)
+    return ends

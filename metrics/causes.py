@@ -1,0 +1,163 @@
+"""Why a token was missed. Pure: calls go in by time, and each one's causes come out."""
+
+from collections import defaultdict
+from enum import StrEnum
+from itertools import pairwise
+from math import inf
+
+from msgspec import Struct
+
+from metrics.calls import Call
+from prefixledger.rules import Rule, rule_for
+
+
+class Cause(StrEnum):
+    TOO_SHORT = "too_short"
+    NOT_MARKED = "not_marked"
+    DRIFT = "drift"
+    VARIABLE = "variable"
+    RELEASE = "release"
+    MODEL_SWITCH = "model_switch"
+    EXPIRED = "expired"
+    UNEXPLAINED = "unexplained"
+
+
+NOISE_TOKENS = 16
+NOISE_SHARE = 0.01
+ESTIMATE_ERROR = 0.25
+"""How far from its estimated place a cache point may really lie."""
+
+
+class Profile(Struct, frozen=True):
+    """A version on one model. Calls that have no version get one of size 0."""
+
+    rule: Rule
+    lifetime: int
+    size: int = 0
+    stable: int | None = None
+    """Tokens up to the last cache point ahead of a per-request variable, if there is one."""
+    measured: bool = True
+    history_share: float = 0.0
+
+
+class Profiles(dict[tuple[int, str], Profile]):
+    """One prefix's, by version id and model."""
+
+    def __missing__(self, key: tuple[int, str]) -> Profile:
+        rule = rule_for(key[1])
+        return self.setdefault(key, Profile(rule, rule.lifetime()))
+
+    @property
+    def reach(self) -> int:
+        """How long, in seconds, a call can affect others outside its conversation."""
+        return max((profile.lifetime for profile in self.values() if profile.size), default=0)
+
+
+class Missed(Struct, frozen=True, gc=False):
+    """A stretch of one call's input, as token positions."""
+
+    cause: Cause
+    start: int
+    end: int
+    estimated: bool = False
+
+
+class Turn(Struct, frozen=True, gc=False):
+    call: Call
+    version: int
+    warm_until: float
+
+
+class Memory:
+    """What one prefix's earlier calls left in the providers' caches."""
+
+    def __init__(self) -> None:
+        # Each maps to the time when that entry expires.
+        self._versions: dict[int, dict[tuple[str, int | None], float]] = defaultdict(dict)
+        self._variants: dict[tuple[int, str, int | None, int], float] = {}
+        self._turns: dict[int | None, Turn] = {}
+
+    def remember(self, call: Call, version: int, profile: Profile) -> None:
+        until = call.time + profile.lifetime
+        if profile.size:
+            self._versions[version][call.model, call.cache_scope] = until
+            if call.variant is not None:
+                self._variants[version, call.model, call.cache_scope, call.variant] = until
+        if call.conversation is not None:
+            self._turns[call.conversation] = Turn(call, version, until)
+
+    def misses(self, call: Call, version: int, profile: Profile, first: bool) -> list[Missed]:
+        """The reusable tokens that a call did not read. `first` is for its release and model."""
+        previous = self._turns.get(call.conversation)
+        history = previous.call.input - previous.call.tail if previous else 0
+        reusable = min(max(profile.size, history), call.input - call.tail)
+        if not call.reported or _is_noise(call.read, reusable, profile.rule.step):
+            return []
+
+        prefix = min(profile.size, reusable)
+        guessed = 0
+        if call.conversation is None:
+            guessed = round(profile.history_share * (call.input - call.tail - prefix))
+        whole = _fault(call, reusable, profile)
+        stable = _stable(call, profile)
+
+        found: list[Missed] = []
+        edges = sorted({call.read, prefix, stable, reusable, reusable + guessed})
+        for start, end in pairwise(e for e in edges if call.read <= e <= reusable + guessed):
+            if whole:
+                cause = whole
+            elif start >= stable:
+                cause = Cause.VARIABLE
+            elif previous and start >= prefix:
+                cause = _history_cause(call, version, previous)
+            else:
+                cause = Cause.RELEASE if first else self._prefix_cause(call, version)
+            estimated = start >= reusable or (end <= prefix and not profile.measured)
+            found.append(Missed(cause, start, end, estimated))
+        return found
+
+    def _prefix_cause(self, call: Call, version: int) -> Cause:
+        entries = self._versions[version]
+        if entries.get((call.model, call.cache_scope), -inf) < call.time:
+            warm = {model for (model, _), until in entries.items() if until >= call.time}
+            return Cause.MODEL_SWITCH if warm and call.model not in warm else Cause.EXPIRED
+        if call.variant is not None:
+            key = (version, call.model, call.cache_scope, call.variant)
+            if self._variants.get(key, -inf) < call.time:
+                return Cause.VARIABLE
+        return Cause.UNEXPLAINED
+
+
+_NOWHERE = 2**62
+
+
+def _is_noise(read: int, reusable: int, step: int) -> bool:
+    # A step cache rounds every read down, which is nobody's fault.
+    return reusable - read < max(NOISE_TOKENS, NOISE_SHARE * reusable, step if read else 0)
+
+
+def _fault(call: Call, reusable: int, profile: Profile) -> Cause | None:
+    """A cause that takes all of a call's missed tokens."""
+    if reusable < profile.rule.minimum:
+        return Cause.TOO_SHORT
+    if profile.rule.needs_marker and not call.read and not call.written:
+        return Cause.NOT_MARKED
+    return Cause.DRIFT if call.drift else None
+
+
+def _stable(call: Call, profile: Profile) -> int:
+    """Where the tokens that a per-request variable spoils begin."""
+    if profile.stable is None:
+        return _NOWHERE
+    reached = call.read >= (1 - ESTIMATE_ERROR) * profile.stable - NOISE_TOKENS
+    return call.read if reached else profile.stable
+
+
+def _history_cause(call: Call, version: int, previous: Turn) -> Cause:
+    if previous.version != version:
+        return Cause.RELEASE
+    if previous.warm_until < call.time:
+        return Cause.EXPIRED
+    if previous.call.model != call.model:
+        return Cause.MODEL_SWITCH
+    return Cause.VARIABLE if previous.call.variant != call.variant else Cause.UNEXPLAINED

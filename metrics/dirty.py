@@ -1,0 +1,62 @@
+"""The queue of periods whose figures are out of date."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from itertools import groupby
+
+from django.db.models import F, IntegerField, Q, QuerySet
+from django.db.models.functions import Coalesce
+
+from metrics.calls import UNATTRIBUTED, Periods
+from metrics.models import Batch, Bookmark, Dirty, Event, Rollup
+from metrics.periods import QUARTERS_A_DAY, floor, quarter_of
+from registry.models import Release
+
+PeriodSets = defaultdict[int, set[int]]
+
+
+def collect(pairs: Iterable[tuple[int, int]]) -> PeriodSets:
+    """Periods from pairs of a prefix id and a quarter."""
+    periods: PeriodSets = defaultdict(set)
+    for prefix, quarter in pairs:
+        periods[prefix].add(quarter)
+    return periods
+
+
+def periods_of(rollups: QuerySet[Rollup]) -> PeriodSets:
+    rows = rollups.filter(daily=False).values_list("prefix", "start").distinct()
+    return collect((prefix or UNATTRIBUTED, quarter_of(at.timestamp())) for prefix, at in rows)
+
+
+def everything(prefix_ids: Collection[int]) -> PeriodSets:
+    """Every period in which these prefixes have events, or had them when last rebuilt."""
+    rollups = Rollup.objects.alias(
+        key=Coalesce("prefix", UNATTRIBUTED, output_field=IntegerField())
+    )
+    periods = periods_of(rollups.filter(key__in=prefix_ids))
+    events = Event.objects.filter(prefix_id__in=prefix_ids)
+    for prefix, quarter in events.values_list("prefix_id", "quarter").distinct():
+        periods[prefix].add(quarter)
+    return periods
+
+
+def mark(periods: Periods, batch: Batch | None = None) -> None:
+    """Queue periods a week to a row, so that a long history is rebuilt in short steps."""
+    Dirty.objects.bulk_create(
+        Dirty(prefix_id=prefix, quarters=list(week), batch=batch)
+        for prefix, quarters in periods.items()
+        for _, week in groupby(sorted(quarters), lambda quarter: quarter // (7 * QUARTERS_A_DAY))
+    )
+
+
+def note_releases() -> None:
+    """Queue the calls that a new release may claim: later ones, and its version's unreleased."""
+    unseen = Q(prefix__bookmark=None) | Q(id__gt=F("prefix__bookmark__release_id"))
+    releases = Release.objects.filter(unseen).order_by("prefix", "id")
+    for prefix, group in groupby(releases, lambda release: release.prefix_id):
+        new = list(group)
+        later = Q(start__gte=floor(min(release.created_at for release in new)))
+        early = Q(release=None) | Q(start__lt=F("release__created_at"))
+        claimed = later | Q(early, version__in={release.version_id for release in new})
+        mark(periods_of(Rollup.objects.filter(claimed, prefix=prefix)))
+        Bookmark.objects.update_or_create(prefix_id=prefix, defaults={"release_id": new[-1].id})

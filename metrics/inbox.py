@@ -1,0 +1,177 @@
+"""Taking usage in: check what each event names, then commit the batch before acknowledging it."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from random import getrandbits
+from typing import NamedTuple
+
+import msgspec
+from django.db import transaction
+from django.db.models import QuerySet
+from xxhash import xxh3_64_intdigest
+
+from metrics import retention, tasks
+from metrics.attribution import PRODUCTION
+from metrics.calls import UNATTRIBUTED, Call
+from metrics.models import Batch
+from metrics.periods import start_of
+from prefixledger.usage import Event
+from registry import access, jobs
+from registry.access import Action, Actor
+from registry.models import Prefix, Release, Version
+
+REFUSALS_KEPT = 100
+
+
+class Names(NamedTuple):
+    prefix: int
+    version: int
+    release: int
+    environment: str
+
+
+@transaction.atomic
+def accept(
+    *,
+    actor: Actor,
+    events: Iterable[tuple[int, Event]],
+    rejected: Iterable[tuple[int, str]] = (),
+    source: str = "events",
+    idempotency_key: str | None = None,
+) -> Batch:
+    """Store the events that `actor` may report, and add the reasons for the rest to `rejected`."""
+    events, refusals, calls = list(events), list(rejected), []
+    resolve = cache(_Catalogue(actor, [event for _, event in events]).resolve)
+    sealed = start_of(retention.sealed_before())
+    since, default_caller = sealed.timestamp(), actor.name if actor.is_agent else ""
+    for line, event in events:
+        names = resolve(event.prefix, event.version, event.release, event.environment)
+        if isinstance(names, str):
+            refusals.append((line, names))
+        elif event.time < since:
+            refusals.append((line, f"time: figures before {sealed:%Y-%m-%d} are sealed."))
+        else:
+            digest = _identify(event, line, actor, idempotency_key)
+            calls.append(_call(event, names, digest, default_caller))
+
+    reasons: list[dict[str, object]] = [{"line": n, "reason": why} for n, why in sorted(refusals)]
+    latest = max((call.time for call in calls), default=None)
+    batch = Batch.objects.create(
+        account=actor.user,
+        source=source,
+        accepted=sum(not call.extra for call in calls),
+        refused=len(reasons),
+        refusals=reasons[:REFUSALS_KEPT],
+        latest_event_at=datetime.fromtimestamp(latest, UTC) if latest else None,
+        payload=msgspec.msgpack.encode(calls),
+    )
+    batch.rejected = reasons
+    jobs.wake(tasks.ingest)
+    return batch
+
+
+def batches(actor: Actor) -> QuerySet[Batch]:
+    """A batch is its sender's, and any admin's."""
+    rows = Batch.objects.defer("payload")
+    return rows if actor.is_admin else rows.filter(account=actor.user)
+
+
+class _Catalogue:
+    """The prefixes, versions and releases that one batch names, fetched together."""
+
+    def __init__(self, actor: Actor, events: Sequence[Event]) -> None:
+        self.actor = actor
+        self.allowed: QuerySet[Prefix] = access.prefixes(actor, Action.REPORT)
+        named = {(event.prefix, event.version, event.release) for event in events}
+        prefixes, versions, releases = (set(each) for each in zip(("", "", 0), *named, strict=True))
+        self.prefixes = dict(self.allowed.filter(name__in=prefixes).values_list("name", "id"))
+        self.versions: dict[tuple[int | None, str], tuple[int, int]] = {}
+        known = Version.objects.filter(prefix__in=self.allowed)
+        numbers = [int(name) for name in versions if name.isdecimal() and len(name) < 10]
+        known = known.filter(digest__in=versions) | known.filter(
+            prefix__in=self.prefixes.values(), number__in=numbers
+        )
+        for pk, prefix, digest, number in known.values_list("id", "prefix", "digest", "number"):
+            self.versions[None, digest] = self.versions[prefix, str(number)] = (prefix, pk)
+        served = Release.objects.filter(prefix__in=self.allowed, id__in=releases - {None})
+        self.releases = {
+            row[2]: Names(*row)
+            for row in served.values_list("prefix", "version", "id", "environment__name")
+        }
+
+    def resolve(self, name: str, version: str, release: int | None, place: str) -> Names | str:
+        """What an event's labels stand for, or the reason to refuse it."""
+        names = Names(self.prefixes.get(name, UNATTRIBUTED), 0, 0, place)
+        if name and not names.prefix:
+            return _unknown("prefix", name)
+        if version:
+            found = self.versions.get((None, version)) or self.versions.get((names.prefix, version))
+            if not found:
+                return _unknown("version", version)
+            if names.prefix not in (UNATTRIBUTED, found[0]):
+                return f"version: it is not a version of {name!r}."
+            names = Names(*found, 0, place)
+        if release:
+            if not (served := self.releases.get(release)):
+                return _unknown("release", release)
+            if any(mine and mine != its for mine, its in zip(names, served, strict=True)):
+                return f"release: {release} is of another prefix, version or environment."
+            names = served
+        if not names.environment and not self.actor.covers_environment(PRODUCTION):
+            return names._replace(environment=self.actor.default_environment)
+        if names.environment and not self.actor.covers_environment(names.environment):
+            return f"environment: {names.environment!r} is outside this token's scope."
+        return names
+
+
+def _unknown(field: str, value: object) -> str:
+    return f"{field}: there is no {field} {value!r} that this account may report usage for."
+
+
+def _identify(event: Event, line: int, actor: Actor, idempotency_key: str | None) -> int:
+    if event.id:
+        return _digest(event.id)
+    if not idempotency_key:
+        return getrandbits(63)
+    # The counts are part of it, so that a key used again for other events loses none of them.
+    counts = (event.model, event.uncached, event.read, event.written, event.output, event.extra)
+    return _digest(repr((actor.name, idempotency_key, line, counts)))
+
+
+def _digest(text: str) -> int:
+    return xxh3_64_intdigest(text.encode()) - 2**63
+
+
+def _call(event: Event, names: Names, digest: int, default_caller: str) -> Call:
+    return Call(
+        time=event.time,
+        model=event.model,
+        input=event.uncached + event.read + event.written,
+        read=event.read,
+        written=event.written,
+        written_long=event.written_long,
+        output=event.output,
+        tail=event.tail_tokens,
+        digest=digest,
+        named_id=names.prefix,
+        prefix_id=names.prefix,
+        version_id=names.version,
+        release_id=names.release,
+        conversation=_digest(event.conversation)
+        if event.conversation and not event.extra
+        else None,
+        task=_digest(event.task) if event.task else None,
+        variant=_digest(event.variant) if event.variant else None,
+        cache_scope=_digest(event.cache_scope) if event.cache_scope else None,
+        reported=event.reported,
+        extra=event.extra,
+        drift=event.drift,
+        success=event.success,
+        provider=event.provider,
+        tariff=event.tariff,
+        environment=names.environment,
+        caller=event.caller or default_caller,
+        key=event.key,
+        miss_reason=event.miss_reason,
+    )

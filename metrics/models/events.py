@@ -1,0 +1,119 @@
+"""Stored calls, and what is learned from or said about them."""
+
+from django.db import models
+from django.db.models import F, Q
+from django.db.models.functions import Cast, Floor
+
+from metrics.periods import QUARTER
+
+
+class Event(models.Model):
+    """The token counts of one model call. `metrics.calls.Call` is this row as a light value.
+
+    There are tens of millions of these, so a row is kept small: ids are 64-bit digests, the
+    widest columns come first, and references are plain integers in which 0 means "none".
+    """
+
+    pk = models.CompositePrimaryKey("digest", "input", "named_id")
+    time = models.FloatField(help_text="Unix seconds.")
+    digest = models.BigIntegerField(help_text="Of the response id.")
+    conversation = models.BigIntegerField(null=True)
+    task = models.BigIntegerField(null=True)
+    variant = models.BigIntegerField(null=True)
+    cache_scope = models.BigIntegerField(null=True)
+    # Indexed in place of the time: a B-tree stores a repeated key once, at a quarter of the size.
+    quarter = models.GeneratedField(
+        expression=Cast(Floor(F("time") / QUARTER), models.IntegerField()),
+        output_field=models.IntegerField(),
+        db_persist=True,
+    )
+    named_id = models.IntegerField(help_text="The prefix that the event named.")
+    prefix_id = models.IntegerField(help_text="Where it counts: named, mapped, 0, or -1 if merged.")
+    version_id = models.IntegerField(help_text="As named.")
+    release_id = models.IntegerField(help_text="As named.")
+    input = models.IntegerField(help_text="Uncached, read and written together.")
+    read = models.IntegerField()
+    written = models.IntegerField()
+    written_long = models.IntegerField()
+    output = models.IntegerField()
+    tail = models.IntegerField()
+    reported = models.BooleanField()
+    extra = models.BooleanField(help_text="A pass billed beside a call, and so not a request.")
+    drift = models.BooleanField()
+    conflict = models.BooleanField(help_text="Its id also came with another input count.")
+    success = models.BooleanField(null=True)
+    model = models.TextField()
+    provider = models.TextField()
+    tariff = models.TextField()
+    environment = models.TextField()
+    caller = models.TextField()
+    key = models.TextField()
+    miss_reason = models.TextField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["prefix_id", "quarter"], name="event_period"),
+            models.Index(
+                fields=["conversation", "quarter"],
+                condition=Q(conversation__isnull=False),
+                name="event_conversation",
+            ),
+            models.Index(fields=["quarter"], condition=Q(success=True), name="event_success"),
+            models.Index(fields=["quarter"], condition=Q(conflict=True), name="event_conflict"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.input} tokens to {self.model}"
+
+
+class Calibration(models.Model):
+    """A version's size on one model, as its first calls reveal it."""
+
+    prefix = models.ForeignKey("registry.Prefix", models.PROTECT, related_name="+")
+    version = models.ForeignKey("registry.Version", models.PROTECT, related_name="calibrations")
+    model = models.TextField()
+    tokens = models.BigIntegerField()
+    measured = models.BooleanField(help_text="False while the size rests on a local estimate.")
+    history_share = models.FloatField(
+        null=True, help_text="Of the input past the prefix, what hits read; null without hits."
+    )
+    stable = models.BigIntegerField(null=True, help_text="Tokens ahead of a per-request variable.")
+    lifetime = models.IntegerField(help_text="Seconds.")
+    sample = models.BinaryField()
+    until = models.FloatField(null=True, help_text="When the sample's last call came, once full.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint("version", "model", name="one_calibration")]
+
+    def __str__(self) -> str:
+        return f"{self.tokens} tokens on {self.model}"
+
+
+class Mapping(models.Model):
+    """Gives a prefix to traffic that names none, past traffic included."""
+
+    class Kind(models.TextChoices):
+        CALLER = "caller"
+        KEY = "key", "Provider key, project or workspace"
+
+    kind = models.CharField(choices=Kind)
+    value = models.CharField(max_length=200)
+    prefix = models.ForeignKey("registry.Prefix", models.PROTECT, related_name="mappings")
+
+    class Meta:
+        constraints = [models.UniqueConstraint("kind", "value", name="one_mapping")]
+        ordering = ["kind", "value"]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.value}"
+
+
+class Seal(models.Model):
+    """Periods before this one take no more events and, once purged, keep their figures for good."""
+
+    quarter = models.IntegerField(primary_key=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+    purged = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return f"seal at quarter {self.quarter}"

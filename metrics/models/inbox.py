@@ -1,0 +1,77 @@
+"""Due work. Sweeps read these tables, so a lost broker message costs time and never data."""
+
+import uuid
+
+from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+
+class Batch(models.Model):
+    """One acknowledged delivery of usage. It holds its calls until they are stored."""
+
+    class Status(models.TextChoices):
+        QUEUED = "queued"
+        PROCESSING = "processing"
+        DONE = "done"
+        FAILED = "failed", "Set aside"
+
+    MAX_ATTEMPTS = 5
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    account = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+"
+    )
+    source = models.CharField(help_text="The route that it came by.")
+    received_at = models.DateTimeField(default=timezone.now, db_index=True)
+    stored_at = models.DateTimeField(null=True)
+    latest_event_at = models.DateTimeField(null=True)
+    accepted = models.IntegerField()
+    refused = models.IntegerField()
+    refusals = models.JSONField(help_text="The first few, as {line, reason}.")
+    payload = models.BinaryField(null=True)
+    attempts = models.IntegerField(default=0)
+    error = models.TextField(blank=True)
+
+    # Every refusal, for the sender's answer only.
+    rejected: list[dict[str, object]]
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["received_at"], condition=Q(stored_at=None), name="batch_waiting")
+        ]
+        verbose_name_plural = "batches"
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    @property
+    def status(self) -> Status:
+        if self.stored_at is None:
+            set_aside = self.attempts >= self.MAX_ATTEMPTS
+            return self.Status.FAILED if set_aside else self.Status.QUEUED
+        return self.Status.PROCESSING if self.dirty.exists() else self.Status.DONE
+
+
+class Dirty(models.Model):
+    """Quarter-hours of one prefix whose figures must be rebuilt."""
+
+    prefix_id = models.IntegerField(help_text="0 for unattributed traffic.")
+    quarters = ArrayField(models.IntegerField())
+    batch = models.ForeignKey(Batch, models.PROTECT, null=True, related_name="dirty")
+    due_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"{len(self.quarters)} periods of prefix {self.prefix_id}"
+
+
+class Bookmark(models.Model):
+    """The last release of a prefix that its figures have taken into account."""
+
+    prefix = models.OneToOneField("registry.Prefix", models.PROTECT, primary_key=True)
+    release_id = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return f"prefix {self.prefix_id} at release {self.release_id}"

@@ -1,0 +1,34 @@
+from decimal import Decimal
+
+from django.core.validators import MinValueValidator
+from django.db import models
+
+
+def _rate(help_text: str = "", *, optional: bool = False) -> models.DecimalField:
+    return models.DecimalField(
+        max_digits=12,
+        decimal_places=6,
+        validators=[MinValueValidator(Decimal(0))],
+        null=optional,
+        blank=optional,
+        help_text=f"USD per million tokens. {help_text}".strip(),
+    )
+
+
+class Price(models.Model):
+    """A team's own price for a model, which beats the published one from its date on."""
+
+    model = models.CharField(max_length=200, help_text="The model's id, exactly as events give it.")
+    since = models.DateField(help_text="The first day, in UTC, on which it applies.")
+    input = _rate()
+    read = _rate("Empty means the input price.", optional=True)
+    write = _rate("Empty means the input price.", optional=True)
+    write_long = _rate("For the long lifetime. Empty means the write price.", optional=True)
+    output = _rate()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("model", "since", name="one_price_a_day")]
+        ordering = ["model", "since"]
+
+    def __str__(self) -> str:
+        return f"{self.model} from {self.since}"

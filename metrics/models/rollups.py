@@ -1,0 +1,102 @@
+"""The sums that pages and reports read. Each is kept twice: by quarter-hour and by UTC day."""
+
+from datetime import datetime
+from functools import partial
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+
+from metrics import periods
+from metrics.causes import Cause
+
+# Null where nothing in the row could be priced.
+_money = partial(models.DecimalField, max_digits=36, decimal_places=12, null=True)
+# The registry never deletes these rows, so checking each reference would buy nothing.
+_reference = partial(
+    models.ForeignKey,
+    on_delete=models.DO_NOTHING,
+    null=True,
+    db_constraint=False,
+    db_index=False,
+    related_name="+",
+)
+
+
+class SliceQuerySet(models.QuerySet):
+    """Always go through one of these methods: without them every call would count twice."""
+
+    def quarters(self, start: datetime, end: datetime) -> Self:
+        """The quarter-hours that overlap the range."""
+        return self.filter(daily=False, start__gte=periods.floor(start), start__lt=end)
+
+    def days(self) -> Self:
+        return self.filter(daily=True)
+
+    def between(self, start: datetime, end: datetime) -> Self:
+        """The same sums as `quarters` from far fewer rows, by taking whole days where they fit."""
+        start, end = periods.floor(start), periods.ceil(end)
+        first, last = periods.ceil(start, periods.DAY), periods.floor(end, periods.DAY)
+        if first >= last:
+            return self.quarters(start, end)
+        return self.filter(
+            Q(daily=False, start__gte=start, start__lt=first)
+            | Q(daily=True, start__gte=first, start__lt=last)
+            | Q(daily=False, start__gte=last, start__lt=end)
+        )
+
+
+class Slice(models.Model):
+    start = models.DateTimeField()
+    prefix = _reference("registry.Prefix", help_text="Null for unattributed traffic.")
+    version = _reference("registry.Version", help_text="Null before adoption.")
+    release = _reference("registry.Release", help_text="Null if the version was never released.")
+    daily = models.BooleanField()
+    model = models.TextField()
+    environment = models.TextField(help_text="Empty if unknown.")
+
+    objects = SliceQuerySet.as_manager()
+
+    class Meta:
+        abstract = True
+        indexes = [
+            models.Index(fields=["daily", "start"], name="%(class)s_period"),
+            models.Index(fields=["prefix", "daily", "start"], name="%(class)s_prefix"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.model} at {self.start}"
+
+
+class Rollup(Slice):
+    caller = models.TextField(help_text="Empty if unknown.")
+    inferred = models.BooleanField(help_text="The release timeline placed these calls.")
+
+    first_at = models.FloatField(help_text="Of the first call, in Unix seconds.")
+    last_at = models.FloatField(help_text="Of the last call, in Unix seconds.")
+    requests = models.IntegerField()
+    hit_requests = models.IntegerField()
+    unreported_requests = models.IntegerField()
+    unpriced_requests = models.IntegerField()
+    input_tokens = models.BigIntegerField(help_text="Uncached, read and written together.")
+    read_tokens = models.BigIntegerField()
+    write_tokens = models.BigIntegerField()
+    output_tokens = models.BigIntegerField()
+    reusable_tokens = models.BigIntegerField(help_text="Read and missed together.")
+    estimated_tokens = models.BigIntegerField(help_text="Missed tokens that rest on an estimate.")
+    cost_usd = _money()
+    list_usd = _money(help_text="What the same calls would cost with no caching.")
+    read_usd = _money(help_text="The part of the cost paid for read tokens.")
+    missed_usd = _money(help_text="The part paid for missed tokens.")
+    output_usd = _money(help_text="The part paid for output.")
+    task_usd = _money(help_text="The part paid for calls that name a task.")
+    avoidable_usd = _money(help_text="What missed tokens cost above their read price.")
+
+
+class Miss(Slice):
+    cause = models.TextField(choices=[(cause.value, cause.value) for cause in Cause])
+    estimated = models.BooleanField(help_text="Rests on a local count or an assumed history.")
+    provider_reason = models.TextField()
+
+    tokens = models.BigIntegerField()
+    cost_usd = _money(help_text="What was paid for the tokens, less their read price.")

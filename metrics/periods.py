@@ -1,0 +1,25 @@
+"""The grain of every figure: quarter-hours, which fit every time zone, and UTC days."""
+
+import math
+from datetime import UTC, datetime
+
+QUARTER = 900
+DAY = 86_400
+QUARTERS_A_DAY = DAY // QUARTER
+
+
+def quarter_of(time: float) -> int:
+    """The number of the quarter-hour that holds a Unix time."""
+    return int(time // QUARTER)
+
+
+def start_of(quarter: int) -> datetime:
+    return datetime.fromtimestamp(quarter * QUARTER, UTC)
+
+
+def floor(moment: datetime, seconds: int = QUARTER) -> datetime:
+    return datetime.fromtimestamp(moment.timestamp() // seconds * seconds, UTC)
+
+
+def ceil(moment: datetime, seconds: int = QUARTER) -> datetime:
+    return datetime.fromtimestamp(math.ceil(moment.timestamp() / seconds) * seconds, UTC)

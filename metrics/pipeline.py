@@ -1,0 +1,102 @@
+"""The sweep from acknowledged batches to figures. It is safe to run anywhere, twice, or killed."""
+
+import logging
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from time import monotonic
+from typing import TypeVar
+
+from django.db import connection, transaction
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from metrics import dirty, rollups, storing
+from metrics.locks import Lock
+from metrics.models import Batch, Dirty
+from registry import access, audit
+from registry.access import Actor
+
+logger = logging.getLogger(__name__)
+Work = TypeVar("Work")
+
+STORING_SECONDS = 2
+"""Batches are stored for this long before a rebuild, which then serves them all at once."""
+BACKLOG_ROWS = 10
+"""How much history a rebuild takes on beside new events."""
+RETRY_AFTER = timedelta(minutes=1)
+
+
+def drain(seconds: float = float("inf")) -> None:
+    """Do the due work, until there is none that this process can take or the time is up."""
+    deadline = monotonic() + seconds
+    while monotonic() < deadline:
+        pause, stored = monotonic() + STORING_SECONDS, False
+        while monotonic() < pause and store_next():
+            stored = True
+        # Whoever is storing will rebuild, and doing it now as well would only slow them down.
+        if not stored and waiting().exists():
+            return
+        if not (rebuild_next() or stored):
+            return
+
+
+def waiting() -> QuerySet[Batch]:
+    return Batch.objects.filter(stored_at=None, attempts__lt=Batch.MAX_ATTEMPTS)
+
+
+@transaction.atomic
+def store_next() -> bool:
+    batch = Lock.EVENTS.take() and waiting().order_by("attempts", "received_at").first()
+    if not batch:
+        return False
+    if error := _attempt(storing.store, batch):
+        Batch.objects.filter(pk=batch.pk).update(attempts=F("attempts") + 1, error=error)
+    return True
+
+
+@transaction.atomic
+def retry(*, actor: Actor, batch: Batch) -> None:
+    """Put a batch that was set aside back in the queue."""
+    access.require_admin(actor, "retry a batch")
+    Batch.objects.filter(pk=batch.pk).update(attempts=0)
+    audit.record(actor, "batch.retried", f"retried batch {batch}")
+
+
+def retry_all() -> None:
+    """Give every batch that was set aside one more attempt, in case its trouble has passed."""
+    set_aside = Batch.objects.filter(stored_at=None, attempts__gte=Batch.MAX_ATTEMPTS)
+    set_aside.update(attempts=Batch.MAX_ATTEMPTS - 1)
+
+
+@transaction.atomic
+def rebuild_next() -> bool:
+    if not Lock.FIGURES.take():
+        return False
+    dirty.note_releases()
+    due = Dirty.objects.filter(due_at__lte=timezone.now()).order_by("id")
+    rows = [*due.exclude(batch=None), *due.filter(batch=None)[:BACKLOG_ROWS]]
+    if rows and _attempt(_rebuild, rows):
+        # One prefix that cannot be rebuilt must not hold up the others.
+        for prefix in {row.prefix_id for row in rows}:
+            own = [row for row in rows if row.prefix_id == prefix]
+            if _attempt(_rebuild, own):
+                due.filter(prefix_id=prefix).update(due_at=timezone.now() + RETRY_AFTER)
+    return bool(rows)
+
+
+def _rebuild(rows: Sequence[Dirty]) -> None:
+    rollups.rebuild(dirty.collect((row.prefix_id, each) for row in rows for each in row.quarters))
+    Dirty.objects.filter(pk__in=[row.pk for row in rows]).delete()
+
+
+def _attempt(step: Callable[[Work], None], work: Work) -> str:
+    """Run a step so that its failure undoes only itself, and name the failure."""
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            # These statements are run once each, so compiling them costs more than it saves.
+            cursor.execute("SET LOCAL jit = off; SET LOCAL work_mem = '64MB'")
+            step(work)
+    except Exception as error:
+        logger.exception("%s failed", step.__name__)
+        return type(error).__name__
+    return ""

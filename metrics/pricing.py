@@ -1,0 +1,117 @@
+"""What calls cost: a team's own prices first, then the published ones."""
+
+from collections import defaultdict
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from functools import cache
+
+from django.db import transaction
+from msgspec import Struct
+
+from metrics import dirty
+from metrics.calls import Call
+from metrics.locks import Lock
+from metrics.models import Price, Rollup
+from metrics.periods import QUARTER, start_of
+from prefixledger import prices
+from registry import access, audit, validation
+from registry.access import Actor
+
+PICO = 12
+"""Sums are kept in whole trillionths of a dollar, which is exact and quicker than Decimal."""
+
+
+def usd(picos: int) -> Decimal:
+    return Decimal(f"{picos}e-{PICO}")
+
+
+class TokenRates(Struct, frozen=True, gc=False):
+    """Trillionths of a dollar for one token of each kind."""
+
+    input: int
+    read: int
+    write: int
+    write_long: int
+    output: int
+
+    @classmethod
+    @cache
+    def of(cls, rates: prices.Rates) -> "TokenRates":
+        return cls(*(round(rate.scaleb(PICO - 6)) for rate in rates))
+
+    def paid(self, call: Call, tokens: int) -> int:
+        """The cost of a call's first `tokens` of input, which are at least those that it read.
+
+        Reads come first, then long writes, then short writes, then uncached input.
+        """
+        unread = tokens - call.read
+        cost = call.read * self.read + unread * self.input
+        if call.written:
+            cost += min(call.written, unread) * (self.write - self.input)
+            cost += min(call.written_long, unread) * (self.write_long - self.write)
+        return cost
+
+
+class PriceBook:
+    """Every price as it stood when the book was made."""
+
+    def __init__(self) -> None:
+        self._own: dict[str, list[Price]] = defaultdict(list)
+        for own in Price.objects.order_by("-since"):
+            self._own[own.model].append(own)
+        self._seen: dict[tuple[str, str, str, float], tuple[prices.Price, TokenRates] | None] = {}
+
+    def price(
+        self, model: str, provider: str = "", tariff: str = "", at: datetime | None = None
+    ) -> prices.Price | None:
+        at = at or datetime.now(UTC)
+        day = at.astimezone(UTC).date()
+        if own := next((own for own in self._own.get(model, ()) if own.since <= day), None):
+            return prices.Price((_rates(own).scaled(prices.tariff_factor(tariff)),))
+        return prices.price_of(model, provider, tariff, at)
+
+    def rates(self, call: Call) -> TokenRates | None:
+        key = (call.model, call.provider, call.tariff, call.time // QUARTER)
+        if key not in self._seen:
+            price = self.price(*key[:3], start_of(call.quarter))
+            self._seen[key] = (price, TokenRates.of(price.rates())) if price else None
+        if not (known := self._seen[key]):
+            return None
+        price, base = known
+        tiered = price.thresholds and call.input > price.thresholds[0]
+        return TokenRates.of(price.rates(call.input)) if tiered else base
+
+
+def _rates(own: Price) -> prices.Rates:
+    read = own.input if own.read is None else own.read
+    write = own.input if own.write is None else own.write
+    write_long = write if own.write_long is None else own.write_long
+    return prices.Rates(own.input, read, write, write_long, own.output)
+
+
+@transaction.atomic
+def set_price(*, actor: Actor, model: str, since: date, **rates: Decimal | None) -> Price:
+    """Enter or replace a model's price from a day on, and reprice the calls since then."""
+    access.require_admin(actor, "set prices")
+    price = Price(model=model, since=since, **rates)
+    validation.check(price)
+    Price.objects.filter(model=model, since=since).delete()
+    price.save()
+    given = {kind: str(rate) for kind, rate in rates.items() if rate is not None}
+    audit.record(actor, "price.set", f"set the price of {price}", model=model, rates=given)
+    _reprice(price)
+    return price
+
+
+@transaction.atomic
+def remove_price(*, actor: Actor, price: Price) -> None:
+    access.require_admin(actor, "remove prices")
+    audit.record(actor, "price.removed", f"removed the price of {price}", model=price.model)
+    price.delete()
+    _reprice(price)
+
+
+def _reprice(price: Price) -> None:
+    Lock.FIGURES.wait()  # A rebuild under way may be adding periods at the old price.
+    since = datetime.combine(price.since, time(), UTC)
+    dirty.mark(dirty.periods_of(Rollup.objects.filter(model=price.model, start__gte=since)))

@@ -1,0 +1,85 @@
+"""How large a version really is on a model, judged from its first calls. Pure."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+from metrics.causes import NOISE_TOKENS
+from prefixledger.document import Document
+from prefixledger.prompt import Prompt
+from prefixledger.rules import Rule
+from prefixledger.slots import Rate
+
+SAMPLE_SIZE = 200
+
+
+class Seen(NamedTuple):
+    """One call of a sample. `input` leaves out the tail, and `variant` is 0 if unknown."""
+
+    time: float
+    read: int
+    input: int
+    written: int
+    variant: int = 0
+
+
+class Layout(NamedTuple):
+    """What the text of a version says of it, before any call."""
+
+    rule: Rule
+    lifetime: int
+    estimate: int
+    fastest: Rate | None = None
+    stable_share: float = 1
+    """The part that lies ahead of a per-request variable and ends at a cache point."""
+
+    @classmethod
+    def of(cls, document: Document, model: str) -> Self:
+        prompt = Prompt.of(document, model)
+        rule, tokens = prompt.rule, prompt.tokens
+        rates = [block.rate for block in prompt.blocks]
+        fastest = max((rate for rate in rates if rate is not None), default=None)
+        stable = tokens
+        if (first := prompt.first_variable()) and fastest == Rate.REQUEST:
+            stable = first.token
+            if rule.needs_marker:
+                ahead = [at + 1 for at in prompt.markers if at < rates.index(Rate.REQUEST)]
+                stable = sum(block.tokens for block in prompt.blocks[: max(ahead, default=0)])
+        estimate = round(tokens * rule.scale)
+        return cls(rule, rule.lifetime(document.cache), estimate, fastest, stable / (tokens or 1))
+
+    def stable(self, size: int) -> int | None:
+        if self.fastest != Rate.REQUEST:
+            return None
+        return int(self.rule.keeps(round(size * self.stable_share)))
+
+
+def size(sample: Sequence[Seen], layout: Layout) -> tuple[int, bool]:
+    """The tokens in the prefix, and whether the provider's counts showed them."""
+    evidence = [call.read + call.written for call in sample if call.written]
+    if reads := Counter(_whole_reads(sample, layout)):
+        evidence.append(min(reads, key=lambda read: (-reads[read], read)))
+    least_input = min(call.input for call in sample)
+    return min(least_input, *evidence or [layout.estimate]), bool(evidence)
+
+
+def _whole_reads(sample: Sequence[Seen], layout: Layout) -> Iterator[int]:
+    """What was read by calls that should have found the whole prefix in the cache."""
+    last_use: dict[int, float] = {}
+    for call in sample:
+        warm = call.time - last_use.get(call.variant, float("-inf")) <= layout.lifetime
+        last_use[call.variant] = call.time
+        same_text = layout.fastest is None or (call.variant and layout.fastest != Rate.REQUEST)
+        if call.read and warm and same_text:
+            yield call.read
+
+
+def history_share(sample: Sequence[Seen], tokens: int) -> float | None:
+    """Of the input past the prefix, the share that hits read; None if nothing hit."""
+    hits = [call for call in sample if call.read and call.read > tokens - NOISE_TOKENS]
+    if not hits:
+        return None
+    read = sum(call.read - tokens for call in hits if call.read >= tokens + NOISE_TOKENS)
+    rest = sum(call.input - tokens for call in hits)
+    # Rounded, so that one more call seldom forces a rebuild.
+    return round(min(read / rest, 1), 2) if rest else 0.0
