@@ -1,3 +1,5 @@
+import weakref
+
 from django.db import connection as database
 from kombu.transport import pgmq
 from pgmq import PGMQueue
@@ -21,13 +23,6 @@ class Transport(pgmq.Transport):
             check=ConnectionPool.check_connection,
             open=True,
         )
-        return PGMQueue(pool=pool, init_extension=False)
-
-    def close_connection(self, connection: object) -> None:
-        client = self._pgmq_client
-        pool = client and client.pool
-        try:
-            super().close_connection(connection)
-        finally:
-            if pool:
-                pool.close()
+        client = PGMQueue(pool=pool, init_extension=False)
+        weakref.finalize(client, pool.close)  # An open pool holds up the process's exit.
+        return client

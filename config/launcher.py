@@ -21,7 +21,7 @@ SERVER = (sys.executable, "-P", "-m", "config")
 # the part's whole process group, so that no orphan keeps the port or takes jobs.
 TETHER = 'exec 3<&0; (trap "" TERM; read _ <&3; kill -9 0) & exec "$@" </dev/null'
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-GRACE_SECONDS = 6
+GRACE_SECONDS = 3
 
 
 class Part:

@@ -76,7 +76,7 @@ def web(host: str, port: int) -> None:
     defaults = {
         "blocking_threads": 16,
         "blocking_threads_idle_timeout": 600,
-        "log_level": "warning",
+        "log_level": "error",
         "respawn_failed_workers": True,
         "websockets": False,
         "workers_kill_timeout": 5,

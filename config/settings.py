@@ -145,6 +145,7 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
+        "_granian": {"handlers": [], "propagate": True},
         **{app: {"level": env("LOG_LEVEL", "info").upper()} for app in INSTALLED_APPS[:3]},
     },
 }
@@ -212,8 +213,13 @@ SPECTACULAR_SETTINGS = {
 if not os.environ.get("CELERY_BROKER_URL"):  # Celery reads that variable itself.
     CELERY_BROKER_URL = "database"
     CELERY_BROKER_TRANSPORT = "config.broker:Transport"
-CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.1, "max_retries": 0}
+CELERY_BROKER_TRANSPORT_OPTIONS = {
+    "polling_interval": 0.1,
+    "wait_time_seconds": 1,
+    "max_retries": 0,
+}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+HEARTBEAT_FILE = env("HEARTBEAT_FILE")
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_WORKER_CONCURRENCY = number("WORKERS", 2)

@@ -18,7 +18,7 @@ from config.home import Home
 from tests.support.programs import eventually
 
 PROGRAMS = Path(sys.executable).parent
-SETTINGS = ("PREFIXLEDGER_", "DJANGO_", "DATABASE_URL", "CELERY_", "GRANIAN_")
+SETTINGS = ("PREFIXLEDGER_", "DJANGO_", "DATABASE_URL", "CELERY_", "GRANIAN_", "PYTHONDONTWRITE")
 
 
 class Stack:

@@ -22,7 +22,7 @@ class Command(BaseCommand):
         except OperationalError as error:
             raise CommandError(f"Cannot reach the database. Check DATABASE_URL: {error}") from error
         call_command("migrate", verbosity=0)
-        call_command("createcachetable")
+        call_command("createcachetable", verbosity=0)
         if demo:
             call_command("demo")
         if password := create_first_admin():

@@ -1,0 +1,55 @@
+PYTHON ?= python3
+PORT ?= 8000
+BIN := .venv/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+APT := $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq
+
+.PHONY: run demo test lint bench setup postgres pins
+
+run: setup  ## Start the server
+	@exec $(BIN)/prefixledger-server up --port $(PORT)
+
+demo: setup  ## Start it on five weeks of simulated history, in a home of its own
+	@home="$${PREFIXLEDGER_HOME:-$$HOME/.local/share/prefixledger}"; unset DATABASE_URL CELERY_BROKER_URL; \
+	PREFIXLEDGER_HOME="$${home%/}-demo" exec $(BIN)/prefixledger-server up --demo --port $(PORT)
+
+test: .venv/requirements-dev.done postgres
+	$(BIN)/pytest -rs $(ARGS)
+
+lint: .venv/requirements-dev.done
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+bench: .venv/requirements-dev.done postgres  ## ARGS picks parts; ARGS=--help lists them
+	$(BIN)/python -m benchmarks $(ARGS)
+
+setup: .venv/requirements.done postgres
+
+postgres: | .venv/requirements.done
+	@$(BIN)/python -c 'from config.cluster import program; program("initdb")' 2>/dev/null || \
+	if [ -n "$$DATABASE_URL" ] && [ "$(MAKECMDGOALS)" = run ]; then :; \
+	elif command -v brew >/dev/null; then \
+		echo "PostgreSQL is missing: installing it with Homebrew."; brew install postgresql@17; \
+	elif command -v apt-get >/dev/null; then \
+		echo "PostgreSQL is missing: installing it with apt-get."; $(APT) postgresql; \
+	else echo "Install PostgreSQL 15 or later, so that initdb is on the PATH."; exit 1; fi
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Python 3.11 or later is needed. Name one with PYTHON=..."; exit 1; }
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || \
+		{ echo "Python's venv module is missing: installing it with apt-get."; $(APT) python3-venv; }
+	$(PYTHON) -m venv .venv
+
+.venv/%.done: %.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --requirement $< --editable .
+	@# Compiles the price catalogue now, so that no command has to.
+	@$(BIN)/python -c 'from prefixledger.prices import price_of; price_of("")'
+	@touch $@
+
+pins:  ## Pin pyproject.toml's dependencies again; needs uv
+	uv pip compile $(PINS) --output-file requirements.txt
+	uv pip compile $(PINS) --output-file requirements-dev.txt --extra dev --constraint requirements.txt
+pins: PINS := pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
