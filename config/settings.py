@@ -227,5 +227,7 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # No state file for a kill to corrupt.
 CELERY_BEAT_SCHEDULE = {
+    **every(2, "metrics.tasks.ingest"),
     **every(15, "registry.tasks.deliver"),
+    **every(3600, "metrics.tasks.tidy"),
 }
