@@ -1,0 +1,168 @@
+"""The two clients. They differ only in how they wait."""
+
+import os
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self, TypedDict, Unpack
+
+from prefixledger.client.copies import Address
+from prefixledger.client.events import Labels, event_line, labels_of
+from prefixledger.client.prefix import Prefix
+from prefixledger.client.recorder import Recorder
+from prefixledger.client.shelf import Shelf, default_folder
+from prefixledger.client.store import Store
+from prefixledger.client.wrapping import Sdk, wrap
+from prefixledger.errors import BadInput
+from prefixledger.remote import Remote
+
+FLUSH_SECONDS = 10.0
+
+
+class Choice(TypedDict, total=False):
+    #: By default the client's, and failing that `production`.
+    environment: str | None
+    #: Pins a version, by id or number. After a rollback its replacement is served.
+    version: str | int | None
+    #: Keeps serving a pinned version that has been rolled back.
+    hold: bool
+    #: Keeps a conversation on its version until that is rolled back, and labels its events.
+    conversation: str | None
+    #: Picks the side of a canary; by default the conversation does.
+    key: str | None
+
+
+class BaseClient:
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        environment: str | None = None,
+        caller: str | None = None,
+        snapshot: str | Path | None = None,
+        cache: str | Path | None = None,
+        refresh: float = 2.0,
+        timeout: float = 5.0,
+    ) -> None:
+        """Each of the first six defaults to its `PREFIXLEDGER_` environment variable."""
+        if not (refresh > 0 and timeout > 0):
+            raise BadInput("refresh and timeout must be more than 0 seconds.")
+        snapshot = snapshot or os.environ.get("PREFIXLEDGER_SNAPSHOT")
+        offline = snapshot and not (url or os.environ.get("PREFIXLEDGER_URL"))
+        self._remote = remote = None if offline else Remote.from_env(url, token, timeout)
+        shelf = Shelf(
+            folder=Path(cache) if cache else default_folder(),
+            reader=f"{remote.url} {remote.token}" if remote else "",
+            snapshot=Path(snapshot) if snapshot else None,
+        )
+        self._store = Store(remote, shelf, refresh)
+        self._recorder = Recorder(remote)
+        self._environment = environment or os.environ.get("PREFIXLEDGER_ENVIRONMENT") or None
+        caller = caller or os.environ.get("PREFIXLEDGER_CALLER")
+        self._labels = {"caller": caller} if caller else {}
+        _clients.add(self)
+
+    def record(
+        self, request: Mapping[str, Any], response: object, **labels: Unpack[Labels]
+    ) -> None:
+        """Report the token counts of a response, or of a list of a stream's events.
+
+        It returns at once and never raises: what cannot be reported is counted in `dropped`.
+        """
+        with self._recorder.harmless():
+            self._recorder.add(event_line(response, self._labels | labels_of(request) | labels))
+
+    def wrap(self, sdk: Sdk, **labels: Unpack[Labels]) -> Sdk:
+        """A copy of an `anthropic` or `openai` client that records its calls, and their drift."""
+        return wrap(sdk, self._recorder, self._labels | labels)
+
+    @property
+    def dropped(self) -> int:
+        """The number of calls whose usage will never reach the registry."""
+        return self._recorder.dropped
+
+    def _get(self, name: str, choice: Choice, wait: bool) -> Prefix:
+        if unknown := choice.keys() - Choice.__optional_keys__:
+            raise TypeError(f"get() got an unexpected keyword argument {min(unknown)!r}")
+        environment = choice.get("environment") or self._environment
+        conversation = choice.get("conversation")
+        if (version := choice.get("version")) is None:
+            address = Address(name, environment or "production")
+            return self._store.live(address, conversation, choice.get("key"), wait)
+        address = Address(name, environment, version)
+        return self._store.pinned(address, conversation, choice.get("hold", False), wait)
+
+    def _close(self) -> None:
+        self._store.close()
+        self._recorder.flush(FLUSH_SECONDS)
+
+    def _after_fork(self) -> None:
+        if self._remote:
+            self._remote.reconnect()
+        self._store.reset()
+        self._recorder.reset()
+
+
+class Client(BaseClient):
+    """Make one for the whole process. It is safe across threads and across `fork`."""
+
+    def get(self, name: str, **choice: Unpack[Choice]) -> Prefix:
+        """What to use for this call. Only the first waits for the registry.
+
+        Raises `Refused` if the registry says that it is gone or forbidden, and `Unavailable` if
+        the registry cannot be reached and there is no saved copy.
+        """
+        return self._get(name, choice, wait=True)
+
+    def flush(self, timeout: float = FLUSH_SECONDS) -> bool:
+        """Send what has been recorded, and say whether nothing is left waiting."""
+        return self._recorder.flush(timeout)
+
+    def close(self) -> None:
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(BaseClient):
+    """A `Client` that never holds up the event loop."""
+
+    async def get(self, name: str, **choice: Unpack[Choice]) -> Prefix:
+        try:
+            return self._get(name, choice, wait=False)
+        except BlockingIOError:
+            pass
+        return await _in_thread(self._get, name, choice, True)
+
+    async def flush(self, timeout: float = FLUSH_SECONDS) -> bool:
+        return await _in_thread(self._recorder.flush, timeout)
+
+    async def close(self) -> None:
+        await _in_thread(self._close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+async def _in_thread(function: Any, *arguments: object) -> Any:
+    from asyncio import to_thread  # An agent without an event loop need not pay for this import.
+
+    return await to_thread(function, *arguments)
+
+
+def _after_fork() -> None:
+    for client in _clients:
+        client._after_fork()
+
+
+_clients: weakref.WeakSet[BaseClient] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

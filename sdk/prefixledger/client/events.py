@@ -1,0 +1,44 @@
+"""The event for one call: its token counts, and what the caller knows about it."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+import msgspec
+
+from prefixledger.client.origin import origin_of
+from prefixledger.usage import counts_only
+
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+
+
+class Labels(TypedDict, total=False):
+    """Sent as they are given, so they should hold ids and no private text."""
+
+    prefix: str
+    environment: str
+    conversation: str
+    task: str
+    success: bool
+    caller: str
+    provider: str
+    cache_scope: str
+
+
+def labels_of(request: Mapping[str, Any]) -> dict[str, Any]:
+    labels = {"time": time.time(), "model": request.get("model") or request.get("modelId")}
+    if origin := origin_of(request):
+        labels |= origin.labels
+        labels |= {"variant": origin.variant(), "tail_tokens": origin.tail_tokens()}
+    return {key: value for key, value in labels.items() if value}
+
+
+def event_line(response: object, labels: Mapping[str, Any]) -> bytes:
+    counts = counts_only(response)
+    event = counts | dict(labels)
+    # The model that answered is the one that is billed. Bedrock's answers name none.
+    if answered := counts.get("model") or counts.get("model_version") or counts.get("modelVersion"):
+        event["model"] = answered
+    if "version" in event:
+        event.pop("prefix", None)
+    return _encode(event)

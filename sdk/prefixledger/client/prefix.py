@@ -1,0 +1,80 @@
+"""A prefix as it is served at one moment, and the requests built from it."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from prefixledger.apis import api_named, genai_arguments
+from prefixledger.client.origin import Origin, stamp
+from prefixledger.client.versions import Version
+from prefixledger.document import Document
+from prefixledger.errors import BadInput
+
+ApiName = Literal["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock-converse"]
+
+
+class Prefix(Struct, frozen=True):
+    """It never changes, so get it again for each call: that is how a rollback arrives."""
+
+    version: Version
+    release: int | None
+    environment: str | None
+    conversation: str | None
+    checked_at: float
+    #: The last attempt to reach the registry failed, so this is the last good copy.
+    stale: bool
+    #: It was rolled back, and is served only because of `hold` or an outage.
+    withdrawn: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.version.id
+
+    @property
+    def number(self) -> int:
+        return self.version.number
+
+    @property
+    def document(self) -> Document:
+        return self.version.document
+
+    @property
+    def age(self) -> float:
+        """Seconds since the registry last confirmed this."""
+        return max(time.time() - self.checked_at, 0.0)
+
+    def build(
+        self,
+        api: ApiName,
+        messages: Sequence[Any] | str = (),
+        variables: Mapping[str, Any] | None = None,
+        *,
+        model: str | None = None,
+        task: str | None = None,
+    ) -> dict[str, Any]:
+        """The keyword arguments for that API's SDK, with the cache markers and the tail in place.
+
+        `messages` is one question, or the conversation so far in that API's own shape. It is
+        left as it is. Keep it as the history, and not the request, which holds this call's tail.
+        """
+        renderer = self.version.renderer(api, model)
+        if not renderer.model:
+            raise BadInput("the document names none, so pass one to build()", "model")
+        if isinstance(messages, str):
+            spelling = api_named(api)
+            messages = [spelling.message("user", [spelling.text(messages)])]
+        values = dict(variables or {})
+        request = renderer.build(values, messages)
+        if api == "gemini":
+            request = genai_arguments(request, renderer.model)
+        labels = {
+            "version": self.id,
+            "release": self.release,
+            "environment": self.environment,
+            "conversation": self.conversation,
+            "task": task,
+        }
+        stamp(request, Origin(renderer, values, labels))
+        return request

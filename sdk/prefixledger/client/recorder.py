@@ -1,0 +1,132 @@
+"""Sending usage in the background, without ever holding up or failing the agent."""
+
+import logging
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+
+from prefixledger.errors import BadInput
+from prefixledger.remote import Refused, Remote, Unavailable
+
+log = logging.getLogger("prefixledger")
+
+MAX_WAITING = 20_000
+BATCH_SIZE = 1_000
+LINGER_SECONDS = 1.0
+MAX_BACKOFF_SECONDS = 15.0
+EXIT_SECONDS = 3.0
+TICK_SECONDS = 0.02
+
+
+class Rejection(msgspec.Struct):
+    reason: str
+
+
+class Receipt(msgspec.Struct):
+    accepted: int
+    rejected: list[Rejection]
+
+
+class Recorder:
+    """Flushes at exit through a keeper thread, which Python waits for.
+
+    `atexit` would miss the workers of `multiprocessing`, which skip it.
+    """
+
+    def __init__(self, remote: Remote | None) -> None:
+        self._remote = remote
+        self.reset()
+
+    def reset(self) -> None:
+        """Start empty, as a forked child must: its parent sends what was waiting."""
+        self._state = threading.Condition()
+        self._waiting: deque[bytes] = deque()
+        self._hurry = threading.Event()
+        self._running = False
+        self._unsent = 0
+        self._complaint = ""
+        self.dropped = 0
+
+    def add(self, line: bytes) -> None:
+        with self._state:
+            if not self._remote:
+                return self.drop(1, "no registry is configured")
+            if self._unsent >= MAX_WAITING:
+                return self.drop(1, f"{MAX_WAITING} are already waiting for the registry")
+            if not self._running:
+                threading.Thread(target=self._send_all, args=[self._remote], daemon=True).start()
+                self._running = True
+                threading.Thread(target=self._delay_exit, daemon=False).start()
+            self._waiting.append(line)
+            self._unsent += 1
+        return None
+
+    def drop(self, count: int, reason: str) -> None:
+        with self._state:
+            self.dropped += count
+            repeated, self._complaint = reason == self._complaint, reason
+        if not repeated:
+            log.warning("Dropped %d usage events (%d so far): %s", count, self.dropped, reason)
+
+    @contextmanager
+    def harmless(self) -> Iterator[None]:
+        """Whatever goes wrong in recording a call, the agent carries on."""
+        try:
+            yield
+        except Exception as error:
+            # Only our own messages are sure to quote no prompt.
+            self.drop(1, str(error) if isinstance(error, BadInput) else type(error).__name__)
+
+    def flush(self, timeout: float) -> bool:
+        with self._state:
+            if self._running:
+                self._hurry.set()
+            return self._state.wait_for(lambda: not self._running, timeout)
+
+    def _delay_exit(self) -> None:
+        while self._running and threading.main_thread().is_alive():
+            time.sleep(TICK_SECONDS)
+        if self._running and not self.flush(EXIT_SECONDS):
+            log.warning("Exiting with %d usage events that were not delivered.", self._unsent)
+
+    def _send_all(self, remote: Remote) -> None:
+        self._hurry.wait(LINGER_SECONDS)
+        while batch := self._take():
+            self._deliver(remote, batch)
+            with self._state:
+                self._unsent -= len(batch)
+            if 0 < len(self._waiting) < BATCH_SIZE:
+                self._hurry.wait(LINGER_SECONDS)
+
+    def _take(self) -> list[bytes]:
+        with self._state:
+            batch = [self._waiting.popleft() for _ in range(min(BATCH_SIZE, len(self._waiting)))]
+            if not batch:
+                self._running = False
+                self._hurry.clear()
+                self._state.notify_all()
+            return batch
+
+    def _deliver(self, remote: Remote, lines: list[bytes]) -> None:
+        # The key lets the registry count a batch once, even if only its receipt was lost.
+        headers = {"Idempotency-Key": os.urandom(16).hex(), "Content-Type": "application/x-ndjson"}
+        backoff = 0.25
+        while True:
+            try:
+                receipt = remote.request("POST", "/usage", b"\n".join(lines), headers).json(Receipt)
+            except Unavailable:
+                self._hurry.clear()
+                self._hurry.wait(backoff)
+                backoff = min(2 * backoff, MAX_BACKOFF_SECONDS)
+                continue
+            except (Refused, BadInput) as refusal:
+                self.drop(len(lines), str(refusal))
+            else:
+                if receipt.rejected:
+                    self.drop(len(receipt.rejected), receipt.rejected[0].reason)
+            return

@@ -1,0 +1,106 @@
+"""Keeping one address fresh in the background, for as long as somebody asks for it."""
+
+import logging
+import threading
+import time
+
+from prefixledger.client.copies import Address, Copy, fetch
+from prefixledger.client.shelf import Shelf
+from prefixledger.errors import BadInput
+from prefixledger.remote import Refused, Remote, Unavailable
+
+log = logging.getLogger("prefixledger")
+
+# How long the first call waits for the registry when it has an older copy to fall back on.
+PATIENCE_SECONDS = 1
+IDLE_SECONDS = 600
+RESAVE_SECONDS = 60
+
+
+class Watch:
+    """Each watch has a thread of its own, so that one slow answer delays no other rollback."""
+
+    def __init__(
+        self, address: Address, remote: Remote | None, shelf: Shelf, interval: float
+    ) -> None:
+        self._address = address
+        self._remote = remote
+        self._shelf = shelf
+        self._interval = interval
+        self._copy = shelf.find(address)
+        self._failure: Exception | None = Unavailable("The registry has not answered.")
+        self._used_at = self._saved_at = 0.0
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the thread and its locks, none of which a forked child inherits in good order."""
+        self._lock = threading.Lock()
+        self._stopping = threading.Event()
+        self._first_try: threading.Event | None = None
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    @property
+    def stale(self) -> bool:
+        return self._failure is not None
+
+    def current(self, wait: bool = True) -> Copy:
+        """The copy to serve. Without `wait`, raise `BlockingIOError` in place of waiting."""
+        self._used_at = time.monotonic()
+        first_try = self._first_try or self._start()
+        if self._remote and not first_try.is_set():
+            if not wait:
+                raise BlockingIOError
+            first_try.wait(PATIENCE_SECONDS if self._copy else self._remote.timeout)
+            first_try.set()
+        copy, failure = self._copy, self._failure
+        if copy:
+            return copy
+        if isinstance(failure, Refused):
+            raise Refused(f"{self._address}: {failure}", failure.status, failure.code)
+        raise Unavailable(f"There is no saved copy of {self._address}. {failure}")
+
+    def _start(self) -> threading.Event:
+        with self._lock:
+            if not (first_try := self._first_try):
+                first_try = self._first_try = threading.Event()
+                if self._remote:
+                    arguments = (self._remote, first_try)
+                    threading.Thread(target=self._run, args=arguments, daemon=True).start()
+            return first_try
+
+    def _run(self, remote: Remote, first_try: threading.Event) -> None:
+        try:
+            # With nothing to serve the thread ends, so that the next call asks at once.
+            while self._refresh(remote):
+                first_try.set()
+                stopped = self._stopping.wait(self._interval)
+                if stopped or time.monotonic() - self._used_at > IDLE_SECONDS:
+                    break
+        finally:
+            with self._lock:
+                self._first_try = None
+            first_try.set()
+
+    def _refresh(self, remote: Remote) -> Copy | None:
+        try:
+            self._accept(fetch(remote, self._address, time.time(), self._copy))
+        except (Refused, BadInput) as refusal:
+            self._failure = refusal if isinstance(refusal, Refused) else Refused(str(refusal), 400)
+            if self._copy:
+                self._shelf.refuse(self._address)
+            self._copy = None
+        except Unavailable as outage:
+            if self._copy and str(outage) != str(self._failure):
+                age = time.time() - self._copy.saved.checked_at
+                log.warning("Serving a copy of %s that is %d s old. %s", self._address, age, outage)
+            self._failure = outage
+        return self._copy
+
+    def _accept(self, copy: Copy) -> None:
+        changed = not self._copy or copy.saved.headers != self._copy.saved.headers
+        self._copy, self._failure = copy, None
+        if changed or copy.saved.checked_at - self._saved_at > RESAVE_SECONDS:
+            self._shelf.keep(copy)
+            self._saved_at = copy.saved.checked_at
