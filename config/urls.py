@@ -1,15 +1,14 @@
-from importlib.util import find_spec
-
 from django.urls import include, path
 from django.views.generic import RedirectView
 
+from config.prometheus import MetricsView
 from registry.admin.site import site
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
-    path("admin/", site.urls),
     path("accounts/", include("allauth.urls")),
+    path("admin/", site.urls),
+    path("api/v1/", include("metrics.api.urls")),
+    path("api/v1/", include("registry.api.urls")),  # Last, because it ends in a catch-all 404.
+    path("metrics", MetricsView.as_view()),
 ]
-for app in ("metrics", "registry"):  # The registry's come last: they end in a catch-all 404.
-    if find_spec(f"{app}.api") and find_spec(f"{app}.api.urls"):
-        urlpatterns.append(path("api/v1/", include(f"{app}.api.urls")))

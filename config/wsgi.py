@@ -1,30 +1,35 @@
-import io
 import os
 import sys
-from collections.abc import Iterable
-from wsgiref.types import StartResponse, WSGIEnvironment
+from wsgiref.types import WSGIEnvironment
 
-from django.conf import settings
-from django.core.wsgi import get_wsgi_application
+import django
+from django.core.handlers.wsgi import LimitedStream, WSGIHandler, WSGIRequest
 from django.db import connection
 from django.urls import get_resolver
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
-django_application = get_wsgi_application()
+django.setup()
 
 from config.remembering import Remembering  # noqa: E402 (it imports models)
 
 
-def with_chunked_bodies(environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
-    """Django takes a body of unstated length for empty, and many exporters stream theirs."""
-    if "HTTP_TRANSFER_ENCODING" in environ or environ["SERVER_PROTOCOL"].startswith("HTTP/2"):
-        body = environ["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
-        environ.update({"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))})
-    return django_application(environ, start)
+class Request(WSGIRequest):
+    """Django and DRF take a body of unstated length for empty, but many clients stream theirs."""
+
+    def __init__(self, environ: WSGIEnvironment) -> None:
+        super().__init__(environ)
+        if self.method != "GET" and "CONTENT_LENGTH" not in environ:
+            # Whatever reads the body applies its own, smaller limit.
+            self._stream = LimitedStream(environ["wsgi.input"], 2**30)
+            environ["CONTENT_LENGTH"] = "-1"
+
+
+class Handler(WSGIHandler):
+    request_class = Request
 
 
 get_resolver().check()  # Loads every view now, so that the first request need not wait for it.
 # A fetch that arrives while a batch is being parsed waits this long for its turn.
 sys.setswitchinterval(0.001)
-application = Remembering(with_chunked_bodies)
+application = Remembering(Handler())
 application.listen(connection.get_connection_params())

@@ -20,6 +20,17 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail the run if any test skips.")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.option.no_skips and reporter.stats.get("skipped"):
+        reporter.write_line("\n--no-skips was given, and a test skipped.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings(tmp_path_factory):
     """A throwaway cluster, started by the first test that needs a database."""
@@ -35,6 +46,6 @@ def django_db_modify_db_settings(tmp_path_factory):
 def shared_data():
     """Recorded provider traffic, which is not part of this repository."""
     folder = os.environ.get("PREFIXLEDGER_TEST_DATA")
-    if not folder:
+    if not (folder and Path(folder).is_dir()):
         pytest.skip("Set PREFIXLEDGER_TEST_DATA to a folder of recorded provider traffic.")
     return Path(folder)

@@ -1,0 +1,65 @@
+"""/metrics. Everything is read from the database, so every web process gives the same figures."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.http import HttpResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from metrics import figures, pipeline, sources
+from metrics.models import Batch
+from registry import clock
+from registry.access import Actor
+from registry.api.base import ApiView, Request
+
+WINDOWS = {"1h": timedelta(hours=1), "7d": timedelta(days=7)}
+BY = ("prefix", "environment", "release", "model")
+FIGURES = {
+    "hit_rate": "Tokens read from the cache, over all input tokens.",
+    "reuse_rate": "Tokens read from the cache, over the tokens that could have been.",
+    "read_tokens": "Input tokens read from the cache.",
+    "input_tokens": "Input tokens: uncached, read and written together.",
+    "requests": "Model calls.",
+    "cost_usd": "What the calls that have a price cost.",
+}
+
+
+class MetricsView(ApiView):
+    schema = None
+
+    def get(self, request: Request) -> HttpResponse:
+        return HttpResponse(generate_latest(Gauges(request.actor)), CONTENT_TYPE_LATEST)
+
+
+class Gauges:
+    def __init__(self, actor: Actor) -> None:
+        self.actor = actor
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield from self._ingest()
+        yield from self._releases()
+
+    def _ingest(self) -> Iterator[GaugeMetricFamily]:
+        waiting = pipeline.waiting().count()
+        set_aside = Batch.objects.filter(stored_at=None, attempts__gte=Batch.MAX_ATTEMPTS).count()
+        lag = sources.lag().total_seconds()
+        for name, meaning, value in (
+            ("ingest_lag_seconds", "Age of the oldest batch that is not yet in the figures.", lag),
+            ("batches_waiting", "Batches acknowledged and not yet stored.", waiting),
+            ("batches_set_aside", "Batches that kept failing.", set_aside),
+        ):
+            yield GaugeMetricFamily(f"prefixledger_{name}", meaning, value)
+
+    def _releases(self) -> Iterator[GaugeMetricFamily]:
+        rows = [
+            ([window, *(str(row[key] or "") for key in BY)], row)
+            for window, length in WINDOWS.items()
+            for row in figures.hit_rate(self.actor, BY, start=clock.now() - length)
+        ]
+        for name, meaning in FIGURES.items():
+            gauge = GaugeMetricFamily(f"prefixledger_{name}", meaning, labels=["window", *BY])
+            for labels, row in rows:
+                if row[name] is not None:
+                    gauge.add_metric(labels, float(row[name]))
+            yield gauge
