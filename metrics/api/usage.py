@@ -1,8 +1,6 @@
 """The three ways in for usage: events, OTLP traces and LiteLLM's callback."""
 
 import io
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
@@ -32,8 +30,6 @@ IDEMPOTENCY_KEY = OpenApiParameter(
     location=OpenApiParameter.HEADER,
     description="Makes it safe to send events without ids again.",
 )
-
-T = TypeVar("T")
 
 
 class RefusedLine(serializers.Serializer):
@@ -75,7 +71,7 @@ class Receiver(ApiView):
             actor=self.request.actor,
             events=parsed.events,
             rejected=parsed.rejected,
-            source=self.source,
+            source="file" if self.request.GET.get("source") == "file" else self.source,
             idempotency_key=self.request.headers.get("Idempotency-Key"),
         )
 
@@ -90,7 +86,7 @@ class UsageView(Receiver):
         text = unpacking.text_of(self.content())
         if not (head := jsontext.head_of(text)):
             raise BadInput("The body is empty. Send events as JSON Lines or a JSON array.")
-        records = _bounded(jsontext.split(head, text))
+        records = jsontext.split(head, text, MAX_RECORDS)
         batch = self.accept(parse(records, received=clock.now().timestamp()))
         receipt = {"batch": batch.id, "accepted": batch.accepted, "rejected": batch.rejected}
         return Response(receipt, status=202)
@@ -115,7 +111,7 @@ class TracesView(Receiver):
     def post(self, request: Request) -> HttpResponse:
         binary = "protobuf" in request.content_type
         spans = (otlp.protobuf_spans if binary else otlp.json_spans)(self.content().read())
-        numbered = _bounded(enumerate(spans, start=1))
+        numbered = unpacking.numbered(spans, MAX_RECORDS)
         batch = self.accept(parse_spans(numbered, received=clock.now().timestamp()))
         answer = ExportTraceServiceResponse()
         if batch.rejected:
@@ -128,10 +124,3 @@ class TracesView(Receiver):
             content_type=PROTOBUF if binary else "application/json",
             headers={"Prefixledger-Batch": str(batch.id)},
         )
-
-
-def _bounded(records: Iterable[tuple[int, T]]) -> Iterator[tuple[int, T]]:
-    for record in records:
-        if record[0] > MAX_RECORDS:
-            raise errors.TooLarge(f"More than {MAX_RECORDS:,} records. Send them in parts.")
-        yield record

@@ -45,10 +45,17 @@ def _streamed(record: Body) -> Body:
         return record
     if not isinstance(events, list) or not all(isinstance(event, dict) for event in events):
         raise BadInput("events: expected a list of a stream's events, each an object")
+    if len({_call_of(event) for event in events if _has_usage(event)}) > 1:
+        raise BadInput("events: these are several calls, not one stream; send one to a line")
     body: Body = {}
     for event in events:
         fold(body, event)
     return _labelled(body, record, own=("model",))
+
+
+def _call_of(event: Body) -> str:
+    """Chunks of one stream share an id, or else name no model."""
+    return str(event.get("id") or event.get("responseId") or ("model" in event and id(event)))
 
 
 def _invocation(log: Body) -> Body:

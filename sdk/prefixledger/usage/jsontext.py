@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -9,7 +10,7 @@ from itertools import chain
 from typing import TextIO
 
 from prefixledger.errors import BadInput
-from prefixledger.usage.unpacking import MB, TooLarge
+from prefixledger.usage.unpacking import MB, TooLarge, numbered
 
 MAX_RECORD = 16 * MB
 CHUNK = 2**18
@@ -23,24 +24,22 @@ def head_of(text: TextIO) -> str:
     return text.read(CHUNK) + text.readline(MAX_RECORD)
 
 
-def split(head: str, rest: TextIO) -> Iterator[tuple[int, str]]:
+def split(head: str, rest: TextIO, limit: float = math.inf) -> Iterator[tuple[int, str]]:
     """Each record with its line, or with its position where lines mean nothing."""
     start = head.strip()
     if start[:1] in "[{" and not ("\n" in start and OBJECT_LINE.search(start)):
-        return _values(head, rest)
-    return (
-        (number, line) for number, line in enumerate(lines(head, rest), 1) if not line.isspace()
-    )
+        return numbered(_values(head, rest), limit)
+    return (each for each in numbered(lines(head, rest), limit) if not each[1].isspace())
 
 
 def lines(head: str, rest: TextIO) -> Iterator[str]:
     for line in chain(io.StringIO(head), iter(partial(rest.readline, MAX_RECORD), "")):
         if len(line) >= MAX_RECORD:
-            raise TooLarge(f"a line is longer than {MAX_RECORD // MB} MB")
+            raise TooLarge(f"A line is longer than {MAX_RECORD // MB} MB.")
         yield line
 
 
-def _values(buffer: str, rest: TextIO) -> Iterator[tuple[int, str]]:
+def _values(buffer: str, rest: TextIO) -> Iterator[str]:
     scan = json.JSONDecoder(parse_int=str).raw_decode
     number, end = 1, 0
     while True:
@@ -48,16 +47,19 @@ def _values(buffer: str, rest: TextIO) -> Iterator[tuple[int, str]]:
         try:
             _, end = scan(buffer, start)
         except RecursionError:
-            raise BadInput(f"record {number} is nested too deeply") from None
+            raise BadInput(f"Record {number} is nested too deeply.") from None
         except json.JSONDecodeError as error:
             buffer, end = buffer[start:], 0
-            if more := rest.read(max(CHUNK, len(buffer))) if len(buffer) < MAX_RECORD else "":
+            if len(buffer) >= MAX_RECORD:
+                raise TooLarge(
+                    f"Record {number} does not end within {MAX_RECORD // MB} MB."
+                ) from None
+            if more := rest.read(max(CHUNK, len(buffer))):
                 buffer += more
-                continue
-            if not buffer:
+            elif buffer:
+                raise BadInput(f"Record {number} is not valid JSON: {error.msg}.") from None
+            else:
                 return
-            raise BadInput(
-                f"record {number} is not valid JSON under {MAX_RECORD // MB} MB: {error.msg}"
-            ) from None
-        yield number, buffer[start:end]
-        number += 1
+        else:
+            yield buffer[start:end]
+            number += 1

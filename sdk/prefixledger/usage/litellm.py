@@ -7,13 +7,16 @@ from typing import Any
 
 from prefixledger.usage.streams import Body
 
+MARKS = frozenset(
+    {"call_type", "custom_llm_provider", "litellm_call_id", "model_group", "cache_hit"}
+)
 LABELS = ("version", "prefix", "environment", "conversation", "task", "caller", "cache_scope")
 LABEL_CARRIERS = ("requester_metadata", "spend_logs_metadata")
 WRAPPED_ID = re.compile(r"litellm:.*;response_id:(.+)")
 
 
 def is_payload(record: Body) -> bool:
-    return "call_type" in record and "startTime" in record
+    return not MARKS.isdisjoint(record) and "usage" not in record
 
 
 def body_of(payload: Body) -> Body | None:
@@ -23,7 +26,7 @@ def body_of(payload: Body) -> Body | None:
     metadata, response = (_dig(payload, key) or {} for key in ("metadata", "response"))
     return {
         "id": _provider_id(_dig(response, "id") or payload.get("id")),
-        "time": payload["startTime"],
+        "time": payload.get("startTime"),
         "model": _real_model(payload),
         "provider": payload.get("custom_llm_provider"),
         "usage": _dig(metadata, "usage_object") or _dig(response, "usage") or _totals(payload),

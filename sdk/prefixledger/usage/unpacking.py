@@ -3,13 +3,17 @@
 import gzip
 import io
 import json
+import math
 import zlib
-from typing import Any, Protocol, TextIO
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol, TextIO, TypeVar
 
 from prefixledger.errors import BadInput
 
 MB = 2**20
 GZIP_MAGIC = b"\x1f\x8b"
+
+T = TypeVar("T")
 
 
 class TooLarge(BadInput):
@@ -39,7 +43,7 @@ class _Bounded(io.RawIOBase):
         return len(data)
 
 
-def unpacked(source: Readable, limit: float = float("inf")) -> io.BufferedReader:
+def unpacked(source: Readable, limit: float = math.inf) -> io.BufferedReader:
     """The first bytes tell gzip, since neither a file's name nor a header can be relied on."""
     stream = io.BufferedReader(_Bounded(source, limit), MB // 4)
     if stream.peek(2).startswith(GZIP_MAGIC):
@@ -52,3 +56,10 @@ def text_of(stream: io.BufferedReader) -> TextIO:
     encoding = json.detect_encoding(stream.peek(4))
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
     return io.TextIOWrapper(stream, encoding, errors)
+
+
+def numbered(records: Iterable[T], limit: float) -> Iterator[tuple[int, T]]:
+    for each in enumerate(records, start=1):
+        if each[0] > limit:
+            raise TooLarge(f"More than {limit:,} records. Send them in parts.")
+        yield each

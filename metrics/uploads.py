@@ -1,0 +1,59 @@
+"""Loading a usage file that was uploaded in the admin."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from django.db import transaction
+
+from metrics import inbox
+from prefixledger.errors import BadInput
+from prefixledger.usage import parse
+from prefixledger.usage.calls import NoTime
+from prefixledger.usage.files import read_parts
+from prefixledger.usage.unpacking import MB, Readable
+from registry import access, clock
+from registry.access import Actor
+
+MAX_BYTES = 256 * MB
+MAX_LINES = 1_000_000
+
+
+@dataclass
+class Loaded:
+    accepted: int = 0
+    refused: int = 0
+    refusals: list[dict[str, object]] = field(default_factory=list)
+    """The first few, as {line, reason}."""
+
+
+@transaction.atomic
+def load(*, actor: Actor, file: Readable, time: datetime | None = None, prefix: str = "") -> Loaded:
+    """Store the file's good lines, or nothing if it raises `BadInput`, whose `field` is "time" if
+    the file needs one. `time` and `prefix` go to calls that have none."""
+    access.require_person(actor)
+    loaded = Loaded()
+    parts = read_parts(
+        file,
+        time=time.timestamp() if time else None,
+        labels={"prefix": prefix} if prefix else {},
+        max_bytes=MAX_BYTES,
+        max_lines=MAX_LINES,
+    )
+    try:
+        for records, rejected in parts:
+            sources = ((line, record.decode()) for line, record in records)
+            parsed = parse(sources, received=clock.now().timestamp())
+            batch = inbox.accept(
+                actor=actor,
+                events=parsed.events,
+                rejected=rejected + parsed.rejected,
+                source="upload",
+            )
+            loaded.accepted += batch.accepted
+            loaded.refused += batch.refused
+            loaded.refusals = (loaded.refusals + batch.refusals)[: inbox.REFUSALS_KEPT]
+    except NoTime as error:
+        raise BadInput(f"{error.field} has none, so say when its calls were made", "time") from None
+    if not loaded.accepted and not loaded.refused:
+        raise BadInput("The file holds no calls.")
+    return loaded

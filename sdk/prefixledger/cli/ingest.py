@@ -1,0 +1,124 @@
+"""`prefixledger ingest`: load usage logs into a registry."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+import click
+
+from prefixledger.cli.output import echo
+from prefixledger.errors import BadInput
+from prefixledger.remote import Remote
+from prefixledger.usage.calls import NoTime
+from prefixledger.usage.files import Part, read_parts
+from prefixledger.usage.times import unix_time
+
+REFUSALS_SHOWN = 20
+SECONDS_TO_WAIT = 30
+
+
+@dataclass
+class Tally:
+    accepted: int = 0
+    refused: int = 0
+    refusals: list[tuple[int, str]] = field(default_factory=list)
+    batches: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Watched:
+    """A file that tells the progress bar how much of it was read."""
+
+    file: BinaryIO
+    advance: Callable[[int], None]
+
+    def read(self, size: int) -> bytes:
+        data = self.file.read(size)
+        self.advance(len(data))
+        return data
+
+
+@click.command()
+@click.argument(
+    "paths",
+    metavar="FILE...",
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, dir_okay=False, allow_dash=True),
+)
+@click.option("--time", "when", help="When calls without a time were made, such as 2026-12-21.")
+@click.option("--prefix", help="The prefix of calls that name none.")
+@click.option("--version", help="The version (an id or NAME@NUMBER) of calls that name none.")
+@click.option("-e", "--environment", help="The environment of calls that name none.")
+def command(paths: tuple[str, ...], when: str | None, **labels: str | None) -> None:
+    """Load usage from JSON Lines, JSON, CSV or Bedrock invocation logs, gzipped or not.
+
+    Only token counts and labels leave this machine. Loading a file twice changes nothing.
+    """
+    remote = Remote.from_env()
+    given = {name: value for name, value in labels.items() if value}
+    default_time = unix_time(when) if when else None
+    batches, refused = [], 0
+    for path in paths:
+        tally = _load_or_ask(remote, path, default_time, given)
+        for line, reason in tally.refusals:
+            echo(f"{path}:{line}: {reason}", err=True)
+        echo(f"{path}: {tally.accepted:,} accepted, {tally.refused:,} refused")
+        batches += tally.batches
+        refused += tally.refused
+    _wait_for(remote, batches)
+    sys.exit(1 if refused else 0)
+
+
+def _load_or_ask(remote: Remote, path: str, when: float | None, labels: dict[str, str]) -> Tally:
+    try:
+        return _load(remote, path, when, labels)
+    except NoTime as error:
+        if path == "-" or not sys.stdin.isatty():
+            raise BadInput(
+                f"{error}. Say when with --time, such as --time 2026-12-21.", path
+            ) from None
+        echo(f"{path}: {error}.", err=True)
+        answer = click.prompt("When were such calls made (such as 2026-12-21)", err=True)
+        return _load_or_ask(remote, path, unix_time(answer), labels)
+    except BadInput as error:
+        raise BadInput(str(error), path) from None
+
+
+def _load(remote: Remote, path: str, when: float | None, labels: dict[str, str]) -> Tally:
+    tally = Tally()
+    with click.open_file(path, "rb") as file:
+        size = 0 if path == "-" else os.fstat(file.fileno()).st_size
+        hidden = not size or not sys.stderr.isatty()
+        with click.progressbar(length=size, file=sys.stderr, hidden=hidden) as bar:
+            for part in read_parts(_Watched(file, bar.update), time=when, labels=labels):
+                _send(remote, part, tally)
+    if not tally.accepted and not tally.refused:
+        raise BadInput("It holds no calls.")
+    return tally
+
+
+def _send(remote: Remote, part: Part, tally: Tally) -> None:
+    refusals = list(part.rejected)
+    if part.records:
+        lines, records = zip(*part.records, strict=True)
+        receipt = remote.request("POST", "/usage?source=file", body=b"\n".join(records)).json()
+        refusals += [(lines[each["line"] - 1], each["reason"]) for each in receipt["rejected"]]
+        tally.accepted += receipt["accepted"]
+        tally.batches.append(receipt["batch"])
+    tally.refused += len(refusals)
+    tally.refusals = (tally.refusals + sorted(refusals))[:REFUSALS_SHOWN]
+
+
+def _wait_for(remote: Remote, batches: list[str]) -> None:
+    """So that a command that follows this one sees the new figures."""
+    deadline = time.monotonic() + SECONDS_TO_WAIT
+    for batch in batches:
+        while remote.get(f"/usage/batches/{batch}")["status"] != "done":
+            if time.monotonic() > deadline:
+                echo("All of it is stored, but the figures do not show it yet.", err=True)
+                return
+            time.sleep(0.1)

@@ -1,0 +1,116 @@
+"""Usage logs as files: JSON Lines, JSON, CSV or Bedrock invocation logs, gzipped or not."""
+
+import math
+import re
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from hashlib import blake2b
+from itertools import islice
+from typing import Any, NamedTuple
+
+import msgspec
+
+from prefixledger.errors import BadInput
+from prefixledger.usage import jsontext, tables
+from prefixledger.usage.calls import NoTime, events_of
+from prefixledger.usage.records import read_record
+from prefixledger.usage.unpacking import Readable, text_of, unpacked
+from prefixledger.usage.wire import Record
+
+PART_SIZE = 10_000
+JSON_START = re.compile(r"\s*(\{|\[\s*[{\]]|\Z)")
+
+
+class Part(NamedTuple):
+    """Some of a file: its calls as JSON that holds no text, and the lines that were refused."""
+
+    records: list[tuple[int, bytes]]
+    rejected: list[tuple[int, str]]
+
+
+def read_parts(
+    file: Readable,
+    *,
+    time: float | None = None,
+    labels: Mapping[str, str] | None = None,
+    max_bytes: float = math.inf,
+    max_lines: float = math.inf,
+) -> Iterator[Part]:
+    """Every record gets a time and an id, so that loading it again changes nothing.
+
+    `time` and `labels` (such as a prefix) go to records that lack them. Without `time`, a record
+    that has none raises `NoTime`.
+    """
+    sources, read = _sources(file, max_bytes, max_lines)
+    with closing(_Repeats()) as repeats:
+        while True:
+            part, line = Part([], []), 0
+            for line, source in islice(sources, PART_SIZE):
+                try:
+                    if record := read(source):
+                        part.records.append((line, _complete(record, time, labels or {}, repeats)))
+                except NoTime:
+                    raise NoTime("it does not say when the call was made", f"line {line}") from None
+                except BadInput as error:
+                    part.rejected.append((line, str(error)))
+            if not line:
+                return
+            yield part
+
+
+def _sources(
+    file: Readable, max_bytes: float, max_lines: float
+) -> tuple[Iterator[tuple[int, Any]], Callable[[Any], Record | None]]:
+    """The file's records, and what reads one. Its content tells the format, whatever its name."""
+    text = text_of(unpacked(file, max_bytes))
+    head = jsontext.head_of(text)
+    if not JSON_START.match(head):
+        if header := tables.find_header(head):
+            table = tables.Table(header)
+            rows = tables.rows(header, head, text, max_lines)
+            return rows, lambda row: read_record(table.body(row))
+        if not jsontext.OBJECT_LINE.search(head):
+            raise BadInput(
+                "This is neither JSON nor CSV with a column such as input_tokens or prompt_tokens."
+            )
+    return jsontext.split(head, text, max_lines), read_record
+
+
+def _complete(
+    record: Record, time: float | None, labels: Mapping[str, str], repeats: "_Repeats"
+) -> bytes:
+    call = events_of(record, time)[0]
+    record.time = call.time
+    if call.id is None:
+        digest = blake2b(msgspec.msgpack.encode(call), digest_size=16).hexdigest()
+        record.id = f"row-{digest}-{repeats.count(digest)}"
+    attributed = call.version or call.prefix or call.release
+    for name, value in labels.items():
+        if not getattr(call, name) and not (attributed and name in ("version", "prefix")):
+            setattr(record, name, value)
+    try:
+        return msgspec.json.encode(record)
+    except UnicodeError:
+        raise BadInput("a field is not valid Unicode; save the file as UTF-8") from None
+
+
+class _Repeats:
+    """How often each row has come up, in a temporary database, since a file may outgrow memory.
+
+    An id made of a row's content and this number survives edits to other rows, and a log's growth.
+    """
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("")
+        self._database.execute("CREATE TABLE seen (digest PRIMARY KEY, times) WITHOUT ROWID")
+
+    def count(self, digest: str) -> int:
+        return self._database.execute(
+            "INSERT INTO seen VALUES (?, 1) "
+            "ON CONFLICT (digest) DO UPDATE SET times = times + 1 RETURNING times",
+            [digest],
+        ).fetchone()[0]
+
+    def close(self) -> None:
+        self._database.close()

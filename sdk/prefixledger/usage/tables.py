@@ -1,0 +1,135 @@
+"""CSV, with a call to a row and columns named as the fields of an event are."""
+
+import csv
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice, product
+from typing import NamedTuple, TextIO
+
+from msgspec.structs import fields
+
+from prefixledger.errors import BadInput
+from prefixledger.usage import jsontext
+from prefixledger.usage.streams import Body
+from prefixledger.usage.unpacking import numbered
+from prefixledger.usage.wire import InputDetails, Lifetimes, Record, Usage
+
+Path = tuple[str, ...]
+
+ROWS_BEFORE_HEADER = 20
+NOTHING = {"", "null", "none", "nan", "n/a", "na", "-"}
+TRUTHS = {"yes": "true", "no": "false", "y": "true", "n": "false"}
+CACHE_COUNT = re.compile(r"(?!.*(miss|cost|price|usd|rate)).*cach.*(token|read|writ|creat)|cached$")
+WHOLE_NUMBER = re.compile(r"([0-9]+)([.,]00?)?")
+GROUPED = re.compile(r"[0-9]{1,3}(?P<mark>[\s,.'])[0-9]{3}((?P=mark)[0-9]{3})*")
+
+
+def _squash(name: str) -> str:
+    """Letter case, spaces, dots and underscores make no difference to a column's name."""
+    return re.sub(r"^usage(metadata)?(?=.)", "", re.sub(r"[\W_]", "", name.lower()))
+
+
+def _paths(shape: type, *parent: str) -> list[Path]:
+    return [(*parent, field.encode_name) for field in fields(shape)]
+
+
+def _columns() -> dict[str, Path]:
+    """Where two fields have one name, the first stands."""
+    paths = [
+        *_paths(Record),
+        *_paths(Usage, "usage"),
+        *_paths(InputDetails, "usage", "prompt_tokens_details"),
+        *_paths(InputDetails, "usage", "input_tokens_details"),
+        *_paths(Lifetimes, "usage", "cache_creation"),
+    ]
+    return {
+        **{_squash(path[-1]): path for path in _paths(Lifetimes, "usage", "cache_creation")},
+        **{_squash("".join(path)): path for path in reversed(paths)},
+        # Bedrock's other names fall together with Anthropic's, and mean the same.
+        "cachewriteinputtokens": ("usage", "cache_creation_input_tokens"),
+        "date": ("timestamp",),
+        "datetime": ("timestamp",),
+        "modelname": ("model",),
+    }
+
+
+COLUMNS = _columns()
+INPUTS = {"usage", "inputtokens", "prompttokens", "prompttokencount", "uncachedtokens"}
+
+
+class Header(NamedTuple):
+    line: int
+    separator: str
+    names: list[str]
+
+
+def find_header(head: str) -> Header | None:
+    """The first row that names an input count, so that titles above it do no harm."""
+    first_lines = enumerate(head.split("\n", ROWS_BEFORE_HEADER)[:ROWS_BEFORE_HEADER], start=1)
+    for (number, line), separator in product(first_lines, ",;\t|"):
+        with suppress(csv.Error):
+            names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if len(names) > 1 and not INPUTS.isdisjoint(map(_squash, names)):
+                return Header(number, separator, names)
+    return None
+
+
+def rows(header: Header, head: str, rest: TextIO, limit: float) -> Iterator[tuple[int, list[str]]]:
+    """The rows below the header that hold anything, each with the line on which it starts."""
+    csv.field_size_limit(jsontext.MAX_RECORD)  # An export may have a column of prompts.
+    lines = islice(jsontext.lines(head, rest), header.line, None)
+    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
+    start = header.line + 1
+    try:
+        for _, row in numbered(reader, limit):
+            if any(map(str.strip, row)) and row != header.names:
+                yield start, row
+            start = header.line + reader.line_num + 1
+    except csv.Error as error:
+        raise BadInput(f"not CSV that can be read: {error}", f"line {start}") from None
+
+
+class Table:
+    def __init__(self, header: Header) -> None:
+        self.header = header
+        self.paths = [COLUMNS.get(_squash(name)) for name in header.names]
+        self.decimal_mark = "," if header.separator == ";" else "."
+        for name, path in zip(header.names, self.paths, strict=True):
+            if path is None and CACHE_COUNT.match(_squash(name)):
+                raise BadInput(
+                    f"the column {name[:60]!r} would be left out of the hit rate; name it as its "
+                    "provider does, such as cache_read_input_tokens or cached_tokens",
+                    f"line {header.line}",
+                )
+
+    def body(self, row: list[str]) -> Body:
+        if len(row) < len(self.paths) or any(row[len(self.paths) :]):
+            raise BadInput(f"{len(row)} cells under a header of {len(self.paths)}")
+        body: Body = {}
+        for path, cell in zip(self.paths, map(str.strip, row), strict=False):
+            if path and cell.lower() not in NOTHING:
+                place = body
+                for key in path[:-1]:
+                    if not isinstance(place := place.setdefault(key, {}), dict):
+                        raise BadInput("expected a JSON object", key)
+                place[path[-1]] = self._value(path, cell)
+        if "timestamp" in body and re.match(r"\d\d?:", str(body.get("time"))):
+            body["time"] = f"{body['timestamp']} {body['time']}"  # A date and a time of day.
+        return body
+
+    def _value(self, path: Path, cell: str) -> object:
+        if cell.startswith("{"):
+            with suppress(ValueError, RecursionError):
+                return json.loads(cell)
+        if "oken" in path[-1]:
+            return self._count(path[-1], cell)
+        return TRUTHS.get(cell.lower(), cell) if path == ("success",) else cell
+
+    def _count(self, name: str, cell: str) -> str:
+        if whole := WHOLE_NUMBER.fullmatch(cell):
+            return whole[1].lstrip("0") or "0"
+        if (grouped := GROUPED.fullmatch(cell)) and grouped["mark"] != self.decimal_mark:
+            return cell.replace(grouped["mark"], "")
+        raise BadInput("expected a whole number from 0 up, written with digits alone", name)
