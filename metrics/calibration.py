@@ -55,8 +55,7 @@ def profiles_of(prefix_ids: Iterable[int]) -> defaultdict[int, Profiles]:
 def update(periods: Periods) -> PeriodSets:
     """Take in the calls of these periods, and return the periods that this puts out of date."""
     before = profiles_of(periods)
-    rows = Calibration.objects.filter(prefix__in=list(periods))
-    stored = {(row.prefix_id, row.version_id, row.model): row for row in rows}
+    stored = _by_key(Calibration.objects.filter(prefix__in=list(periods)))
     samples = _resample(stored, periods)
     _save({key: new for key, new in samples.items() if _differs(stored.get(key), new)}, stored)
 
@@ -65,6 +64,16 @@ def update(periods: Periods) -> PeriodSets:
     if short:
         update(retention.unpurged(_periods_with(short)))
     return _periods_with(_changed(before))
+
+
+def refresh() -> None:
+    """Judge every sample again, by the cache rules as they now stand."""
+    stored = _by_key(Calibration.objects.all())
+    _save({key: _decode(row.sample) for key, row in stored.items()}, stored)
+
+
+def _by_key(rows: Iterable[Calibration]) -> dict[Key, Calibration]:
+    return {(row.prefix_id, row.version_id, row.model): row for row in rows}
 
 
 def _resample(stored: dict[Key, Calibration], periods: Periods) -> dict[Key, list[Seen]]:

@@ -1,4 +1,4 @@
-"""The pipeline's two stages run side by side, each in one transaction at a time."""
+"""Sweeps run side by side, each in one transaction at a time across all workers."""
 
 from enum import IntEnum
 
@@ -10,6 +10,8 @@ class Lock(IntEnum):
 
     EVENTS = 0x504C_0001
     FIGURES = 0x504C_0002
+    WATCH = 0x504C_0003
+    REPORTS = 0x504C_0004
 
     def wait(self) -> None:
         with connection.cursor() as cursor:
@@ -22,6 +24,6 @@ class Lock(IntEnum):
 
 
 def pause() -> None:
-    """Hold up both stages until this transaction ends."""
-    for lock in Lock:
-        lock.wait()
+    """Hold up both stages of the pipeline until this transaction ends."""
+    Lock.EVENTS.wait()
+    Lock.FIGURES.wait()

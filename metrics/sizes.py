@@ -6,7 +6,9 @@ from typing import NamedTuple, Self
 
 from metrics.causes import NOISE_TOKENS
 from prefixledger.document import Document
+from prefixledger.layout import spans_of
 from prefixledger.prompt import Prompt
+from prefixledger.replay import readable
 from prefixledger.rules import Rule
 from prefixledger.slots import Rate
 
@@ -36,17 +38,12 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, document: Document, model: str) -> Self:
         prompt = Prompt.of(document, model)
-        rule, tokens = prompt.rule, prompt.tokens
-        rates = [block.rate for block in prompt.blocks]
-        fastest = max((rate for rate in rates if rate is not None), default=None)
-        stable = tokens
-        if (first := prompt.first_variable()) and fastest == Rate.REQUEST:
-            stable = first.token
-            if rule.needs_marker:
-                ahead = [at + 1 for at in prompt.markers if at < rates.index(Rate.REQUEST)]
-                stable = sum(block.tokens for block in prompt.blocks[: max(ahead, default=0)])
-        estimate = round(tokens * rule.scale)
-        return cls(rule, rule.lifetime(document.cache), estimate, fastest, stable / (tokens or 1))
+        rule, spans = prompt.rule, spans_of(prompt)
+        tokens = sum(span.tokens for span in spans)
+        fastest = max((slot.rate for block in prompt.blocks for slot in block.slots), default=None)
+        stable = max(readable(rule, spans).values(), default=0)
+        lifetime = rule.lifetime(document.cache)
+        return cls(rule, lifetime, round(tokens), fastest, stable / (tokens or 1))
 
     def stable(self, size: int) -> int | None:
         if self.fastest != Rate.REQUEST:

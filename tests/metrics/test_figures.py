@@ -1,0 +1,126 @@
+from decimal import Decimal
+
+import pytest
+
+from metrics import callers
+from registry import access, clock
+from tests.support.feed import SONNET, event, minute
+
+CARD = {"input": "2", "output": "10", "read": "0.2", "write": "2.5", "write_long": "4"}
+
+
+@pytest.mark.parametrize(
+    ("counts", "billed_as"),
+    [({"uncached": 20_400}, 20_400), ({"read": 20_000}, 2_400), ({"written": 20_000}, 25_400)],
+)
+def test_a_prefix_is_billed_at_list_a_tenth_or_a_quarter_more(feed, counts, billed_as):
+    feed.send(event(**counts))
+    per_token = Decimal(3) / 10**6
+    assert Decimal(feed.total["cost_usd"]) == billed_as * per_token
+    assert Decimal(feed.total["saved_usd"]) == (20_400 - billed_as) * per_token
+
+
+def test_a_bad_release_and_its_rollback_each_have_their_own_row(feed):
+    good = feed.release(0, "You sell tea.")
+    clocked = {"system": [{"name": "s", "text": "{{now}} Tea."}], "variables": {"now": "request"}}
+    bad = feed.release(10, clocked)
+    with clock.at(minute(20)):
+        back = feed.cast.roll_back()
+    feed.send(
+        event(1, good.version, written=5000),
+        event(2, good.version, read=5000),
+        *(event(n, bad.version, written=5000) for n in (11, 12)),
+        event(21, good.version, written=5000),
+        *(event(n, good.version, read=5000) for n in (22, 23)),
+    )
+    assert feed.column("release", "reuse_rate") == {good.id: 1 / 2, bad.id: 0, back.id: 2 / 3}
+    assert feed.column("release", "hit_rate")[back.id] == 10_000 / 16_200
+    [variable, release] = sorted(feed.rows(path="/misses"), key=lambda row: row["cause"])[::-1]
+    assert (variable["cause"], variable["tokens"]) == ("variable", 10_000)
+    assert (release["cause"], release["cost_usd"]) == ("release", "0.0345")
+
+
+def test_unknown_is_never_zero(feed):
+    assert (feed.total["hit_rate"], feed.total["cost_usd"]) == (None, None)
+    assert feed.rows("model") == []
+    silent = {"model": "acme.m9", "usage": {"prompt_tokens": 900, "completion_tokens": 1}}
+    feed.send(event() | silent)
+    row = feed.total
+    assert (row["unpriced_requests"], row["unreported_requests"]) == (1, 1)
+    assert {row[name] for name in ("hit_rate", "reuse_rate", "cost_usd", "saved_usd")} == {None}
+
+
+def test_a_range_takes_whole_days_and_the_quarter_hours_at_its_edges(feed):
+    feed.send(*(event(n) for n in range(0, 4 * 1440, 30)))
+    span = {"from": "2026-12-21T05:30:00+05:30", "to": "2026-12-23T12:01:00Z"}
+    assert feed.column("day", **span) == {"2026-12-21": 48, "2026-12-22": 48, "2026-12-23": 25}
+    assert feed.column("month", **span | {"from": "2026-12-21T23:40:00Z"}) == {"2026-12": 74}
+    assert feed.rows("hour", **span)[-1]["hour"] == "2026-12-23T12:00:00Z"
+
+
+def test_pages_hold_every_row_once(feed):
+    feed.send(*(event(caller=f"c{n}") for n in range(5)))
+    page, seen = {"next": "/hit-rate?by=caller&from=2026-12-21T00:00:00Z&limit=2"}, []
+    while page["next"]:
+        page = feed.api.get(page["next"]).json()
+        seen += [row["caller"] for row in page["results"]]
+    assert seen == [f"c{n}" for n in range(5)]
+
+
+@pytest.mark.parametrize(
+    ("query", "field"),
+    [("by=colour", "by"), ("from=monday", "from"), ("to=9999-12-31T23:59:59Z", "to")],
+)
+def test_a_bad_query_names_its_field(feed, query, field):
+    answer = feed.api.get(f"/hit-rate?{query}")
+    assert (answer.status_code, answer.json()["field"]) == (400, field)
+
+
+def test_people_see_only_the_prefixes_that_they_may_read(feed):
+    feed.send(event(prefix="support"), event())
+    assert feed.column("team", person=feed.cast.viewer) == {"platform": 1}
+    assert feed.column("team", person=feed.cast.outsider) == {}
+    assert feed.cast.outsider.api.get("/misses?prefix=support").status_code == 404
+
+
+def test_an_own_price_reprices_history_from_its_day_until_it_is_removed(feed):
+    million = {"model": "eu.acme.m1", "uncached": 1_000_000}
+    feed.send(event(0, **million), event(1440, **million), event(1440, model="acme.m1"))
+    body = {"model": "eu.acme.m1", "since": "2026-12-22", **CARD, "input": "2.20"}
+    assert feed.cast.owner.api.post("/prices", body).status_code == 403
+    price = feed.api.post("/prices", body).json()
+    feed.send(event(model="acme.m1"))
+    assert feed.column("model", "cost_usd") == {"eu.acme.m1": "2.2", "acme.m1": None}
+    assert feed.total["unpriced_requests"] == 3
+
+    feed.api.delete(f"/prices/{price['id']}")
+    feed.send(event(model="acme.m1"))
+    assert feed.total["cost_usd"] is None
+
+
+def test_writes_are_priced_by_lifetime_and_a_batch_at_half(feed):
+    feed.api.post("/prices", {"model": SONNET, "since": "2026-01-01", **CARD})
+    both = event(written=10_000, uncached=0, caller="live")
+    split = {"ephemeral_5m_input_tokens": 2000, "ephemeral_1h_input_tokens": 8000}
+    both["usage"]["cache_creation"] = split
+    feed.send(both, both | {"caller": "batch", "usage": both["usage"] | {"service_tier": "batch"}})
+    assert feed.column("caller", "cost_usd") == {"live": "0.037", "batch": "0.0185"}
+
+
+def test_the_tier_is_chosen_for_each_call(feed):
+    feed.send(*(event(model="claude-haiku-5-5", uncached=n) for n in (60_000, 60_000, 200_000)))
+    assert feed.total["cost_usd"] == "0.112"
+
+
+def test_a_rollback_is_not_effective_while_the_withdrawn_version_is_called(feed):
+    good, bad = feed.release(0, "Tea.").version, feed.release(10, "Coffee.").version
+    with clock.at(minute(20)):
+        feed.cast.roll_back()
+    feed.send(event(19, bad, caller="quick"), event(25, bad, caller="slow"), event(25, good))
+    everything = access.prefixes(access.SYSTEM)
+    with clock.at(minute(26)):
+        [late] = feed.api.get("/prefixes/support/stragglers").json()["results"]
+        assert (late["caller"], late["version"], late["withdrawn"]) == ("slow", bad.digest, True)
+        assert [each.caller for each in callers.resisting(everything)] == ["slow"]
+    with clock.at(minute(60)):
+        assert callers.resisting(everything) == []

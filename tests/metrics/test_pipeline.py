@@ -1,0 +1,79 @@
+from datetime import timedelta
+
+import time_machine
+
+from metrics import pipeline, retention, rollups
+from metrics.models import Batch, Event
+from tests.support.feed import SONNET, event, minute
+
+
+def status(feed, receipt, person=None):
+    answer = (person or feed.cast.admin).api.get(f"/usage/batches/{receipt['batch']}")
+    return answer.json()["status"]
+
+
+def test_a_batch_is_done_only_once_the_figures_include_it(feed):
+    receipt = feed.post(event(), by=feed.cast.agent)
+    assert status(feed, receipt, feed.cast.agent) == "queued"
+    assert status(feed, receipt, feed.cast.outsider) == 404
+    pipeline.store_next()
+    assert (status(feed, receipt), feed.total["requests"]) == ("processing", 0)
+    pipeline.rebuild_next()
+    assert (status(feed, receipt), feed.total["requests"]) == ("done", 1)
+
+
+def test_a_batch_that_always_fails_is_set_aside_and_blocks_nothing(feed):
+    broken = feed.post(event())
+    row = Batch.objects.filter(pk=broken["batch"])
+    payload = row.get().payload
+    row.update(payload=b"damaged")
+    assert status(feed, feed.send(event())) == "done"
+    assert status(feed, broken) == "failed"
+    [source] = feed.api.get("/usage/sources").json()["results"]
+    assert (source["batches"], source["set_aside"]) == (2, 1)
+
+    row.update(payload=payload)
+    pipeline.retry_all()
+    pipeline.drain()
+    assert feed.total["requests"] == 2
+
+
+def test_a_prefix_that_cannot_be_rebuilt_holds_up_no_other(feed, monkeypatch):
+    def rebuild(periods, real=rollups.rebuild):
+        assert feed.cast.prefix.id not in periods
+        real(periods)
+
+    monkeypatch.setattr(rollups, "rebuild", rebuild)
+    stuck, fine = feed.post(event(prefix="support")), feed.send(event())
+    assert (status(feed, stuck), status(feed, fine)) == ("processing", "done")
+
+
+def test_a_feed_with_a_rhythm_falls_silent(feed):
+    for n in range(30):
+        with time_machine.travel(minute(5 * n)):
+            feed.post(event(), event(model=""))
+    for at, silent in ((150, False), (400, True)):
+        with time_machine.travel(minute(at)):
+            [source] = feed.api.get("/usage/sources").json()["results"]
+        assert (source["silent"], source["events"], source["refused"]) == (silent, 30, 30)
+
+
+def test_figures_outlive_their_events_and_a_sealed_day_takes_no_more(feed, settings):
+    version = feed.release(0, "You sell tea.").version
+    feed.send(*(event(1440 * day, version, written=5000) for day in range(5)))
+    before = feed.rows("day")
+    with time_machine.travel(minute(1440 * 5)) as now:
+        retention.sweep()
+        settings.EVENT_RETENTION_DAYS = 2
+        retention.sweep()
+        assert Event.objects.count() == 5
+        now.shift(retention.GRACE + timedelta(minutes=1))
+        retention.sweep()
+    assert Event.objects.count() == 3
+
+    feed.api.post("/prices", {"model": SONNET, "since": "2026-01-01", "input": 1, "output": 1})
+    [refusal] = feed.send(event(0, version))["rejected"]
+    assert refusal["reason"] == "time: figures before 2026-12-24 are sealed."
+    after = feed.rows("day")
+    assert after[:3] == before[:3]
+    assert [row["cost_usd"] for row in after[3:]] == ["0.0054", "0.0054"]

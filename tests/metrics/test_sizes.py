@@ -1,0 +1,47 @@
+import pytest
+
+from metrics.models import Calibration
+from metrics.sizes import Layout, Seen, history_share, size
+from prefixledger.document import Document
+from prefixledger.rules import rule_for
+from prefixledger.slots import Rate
+from tests.support.feed import SONNET, event
+
+PLAIN = Layout(rule_for(SONNET), lifetime=300, estimate=4000)
+READS = [Seen(0, 0, 5400, 0, 1), Seen(1, 4992, 5400, 0, 1), Seen(2, 5120, 5900, 0, 1)]
+
+
+@pytest.mark.parametrize(
+    ("sample", "layout", "expected"),
+    [
+        ([Seen(0, 0, 5400, 5200), Seen(1, 3000, 5400, 2000)], PLAIN, (5000, True)),
+        (READS, PLAIN, (4992, True)),
+        (READS, PLAIN._replace(fastest=Rate.TENANT), (4992, True)),
+        (READS, PLAIN._replace(fastest=Rate.REQUEST), (4000, False)),
+        ([Seen(0, 0, 3000, 0), Seen(999, 64, 3000, 0)], PLAIN, (3000, False)),
+    ],
+)
+def test_a_version_is_as_large_as_its_first_calls_show(sample, layout, expected):
+    assert size(sample, layout) == expected
+
+
+def test_the_history_share_comes_from_hits_alone():
+    sample = [Seen(0, 0, 9000, 5000), Seen(1, 5000, 6000, 0), Seen(2, 6000, 8000, 0)]
+    assert history_share(sample, 5000) == 0.25
+    assert history_share(sample[:1], 5000) is None
+
+
+def test_a_clock_spoils_what_follows_the_last_cache_point_ahead_of_it():
+    half = "Answer briefly and kindly. " * 500
+    sections = [{"name": "rules", "text": half}, {"name": "clock", "text": half + "{{now}}"}]
+    document = Document.parse({"system": sections, "variables": {"now": "request"}})
+    assert Layout.of(document, SONNET).stable(10_000) == pytest.approx(5000, abs=20)
+    assert Layout.of(document, "gpt-4.1").stable(10_000) == 9984
+
+
+def test_only_the_first_200_calls_count_and_a_late_one_rebooks_the_rest(feed):
+    version = feed.release(0, "You sell tea.").version
+    feed.send(*(event(60 * n, version, written=5000 if n < 201 else 3000) for n in range(1, 203)))
+    assert Calibration.objects.get().tokens == 5000
+    feed.send(event(1, version, written=2000))
+    assert feed.misses == {"release": 2000, "expired": 202 * 2000}

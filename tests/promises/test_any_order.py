@@ -1,0 +1,110 @@
+"""Any arrival order gives the same figures, and they equal a rebuild from the events."""
+
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+
+import pytest
+from django.core.management import call_command
+from django.db import connection
+
+from metrics import calibration, pipeline, sizes
+from metrics.models import Calibration, Dirty, Event, Miss, Rollup
+from registry import clock
+from tests.support.feed import SONNET, event, minute
+
+TEXT = "Answer briefly and kindly. " * 300
+
+
+def releases(feed):
+    def document(rate, cache):
+        sections = [{"name": "rules", "text": TEXT}, {"name": "rest", "text": "{{x}}" + TEXT}]
+        return {"cache": cache, "system": sections, "variables": {"x": rate}}
+
+    versions = [
+        feed.release(30, TEXT).version,
+        feed.release(200, document("tenant", "long")).version,
+        feed.release(400, document("request", "short")).version,
+    ]
+    with clock.at(minute(500)):
+        feed.cast.roll_back()
+    return versions
+
+
+def traffic(random, versions):
+    """Simulated calls, some of them reported again with another time and other labels."""
+    for number in range(150):
+        size = random.randrange(3000, 9000)
+        for _ in range(random.choice([1, 1, 1, 2, 3])):
+            read = random.choice([0, 1500, 3000, size - 100])
+            written = random.choice([0, size - read - 50])
+            names = [{"version": random.choice(versions)}] * 4 + [{"prefix": "support"}, {}]
+            yield event(
+                random.choice([random.uniform(0, 700), random.randrange(0, 700, 50)]),
+                id=f"r{number}",
+                model=random.choice([SONNET, SONNET, "gpt-4.1"]),
+                read=read,
+                written=written,
+                uncached=size - read - written,
+                conversation=random.choice(["", f"c{random.randrange(12)}"]),
+                variant=random.choice(["", "a", "b"]),
+                caller=random.choice(["bot", "cron"]),
+                **random.choice(names),
+            )
+
+
+def figures():
+    def rows(table):
+        names = [field.attname for field in table._meta.fields if field.name != "id"]
+        return sorted(table.objects.values_list(*names), key=repr)
+
+    assert not Dirty.objects.exists()
+    return rows(Rollup), rows(Miss)
+
+
+def forget():
+    for table in (Event, Rollup, Miss, Calibration):
+        table.objects.all().delete()
+
+
+@pytest.fixture(autouse=True)
+def small_samples(monkeypatch):
+    """So that calibrations fill up, and then lose calls."""
+    for module in (calibration, sizes):
+        monkeypatch.setattr(module, "SAMPLE_SIZE", 8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_late_and_repeated_events_give_the_figures_of_one_batch(feed, seed):
+    random = Random(seed)
+    events = list(traffic(random, releases(feed)))
+    feed.api.post("/mappings", {"kind": "caller", "value": "cron", "prefix": "support"})
+    feed.send(*events)
+    expected = figures()
+    assert len(feed.misses) >= 6
+
+    forget()
+    random.shuffle(events)
+    for start in range(0, len(events), 10):
+        feed.send(*events[start : start + 12])
+    assert figures() == expected
+
+    call_command("rebuild")
+    assert figures() == expected
+
+
+@pytest.mark.django_db(transaction=True)
+def test_workers_on_the_same_periods_at_once_give_the_figures_of_one(feed):
+    events = list(traffic(Random(7), releases(feed)))
+    feed.send(*events)
+    expected = figures()
+
+    def work(part):
+        for start in range(0, len(part), 20):
+            feed.send(*part[start : start + 20])
+        connection.close()
+
+    forget()
+    with ThreadPoolExecutor() as workers:
+        list(workers.map(work, [events, events[::-1], events[::2]]))
+    pipeline.drain()
+    assert figures() == expected
