@@ -1,17 +1,22 @@
 from metrics.models.events import Calibration, Event, Mapping, Seal
 from metrics.models.inbox import Batch, Bookmark, Dirty
 from metrics.models.prices import Price
+from metrics.models.reports import Edition
 from metrics.models.rollups import Miss, Rollup
+from metrics.models.watch import Alert, Verdict
 
 __all__ = [
+    "Alert",
     "Batch",
     "Bookmark",
     "Calibration",
     "Dirty",
+    "Edition",
     "Event",
     "Mapping",
     "Miss",
     "Price",
     "Rollup",
     "Seal",
+    "Verdict",
 ]
