@@ -43,6 +43,7 @@ class Tool(Struct, frozen=True):
 
     name: str
     fields: Json
+    given: Json  # As written, with the keys that no provider receives.
     builtin: bool = False  # One of a provider's own, such as web search. It is sent untouched.
     schema_key: str = SCHEMA  # The author's spelling.
     openapi: bool = False  # The schema is in Gemini's dialect.
@@ -73,7 +74,7 @@ def read_tools(entry: Any, field: str, gemini: bool = False) -> list[Tool]:
             return [_function(entry[key], f"{field}.{key}")]
     if _is_builtin(entry):
         name = entry.get("name") or entry.get("type") or next(iter(entry))
-        return [Tool(str(name), entry, builtin=True)]
+        return [Tool(str(name), entry, entry, builtin=True)]
     return [_function(entry, field, gemini)] if entry else []
 
 
@@ -98,4 +99,4 @@ def _function(given: Any, field: str, gemini: bool = False) -> Tool:
     name = convert(fields, _Function, field).name
     if not name:
         raise BadInput("must not be empty", f"{field}.name")
-    return Tool(name, fields, schema_key=schema_key, openapi=gemini and schema_key == "parameters")
+    return Tool(name, fields, given, schema_key=schema_key, openapi=gemini and schema_key == "parameters")

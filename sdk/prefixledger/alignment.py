@@ -1,0 +1,56 @@
+"""Lining up two sequences, in time that stays near linear whatever they hold."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from difflib import SequenceMatcher
+
+_SMALL = 400  # Pairs of items that difflib, which is quadratic, may be asked to weigh.
+
+
+def differences(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[tuple[range, range]]:
+    """Each run of `old` that gave way to a run of `new`. What lies between the runs is equal."""
+    i = j = 0
+    for anchor_i, anchor_j in (*_anchors(old, new), (len(old), len(new))):
+        if (i, j) != (anchor_i, anchor_j):
+            yield from _between(old, new, range(i, anchor_i), range(j, anchor_j))
+        i, j = anchor_i + 1, anchor_j + 1
+
+
+def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
+    """The longest chain, in order, of the items that each side holds once: a patience diff."""
+    in_old, in_new = Counter(old), Counter(new)
+    places = {item: j for j, item in enumerate(new) if in_new[item] == 1 == in_old.get(item)}
+    pairs = [(i, places[item]) for i, item in enumerate(old) if item in places]
+    ends: list[int] = []
+    lengths = []
+    for _, j in pairs:
+        length = bisect_left(ends, j)
+        ends[length : length + 1] = [j]
+        lengths.append(length)
+    chain: list[tuple[int, int]] = []
+    for pair, length in zip(reversed(pairs), reversed(lengths), strict=True):
+        if length == len(ends) - len(chain) - 1:
+            chain.append(pair)
+    return chain[::-1]
+
+
+def _between(
+    old: Sequence[Hashable], new: Sequence[Hashable], a: range, b: range
+) -> Iterator[tuple[range, range]]:
+    head = _matching(old, new, a, b)
+    a, b = a[head:], b[head:]
+    tail = _matching(old, new, a[::-1], b[::-1])
+    a, b = a[: len(a) - tail], b[: len(b) - tail]
+    if 1 < len(a) * len(b) <= _SMALL:
+        matcher = SequenceMatcher(None, old[a.start : a.stop], new[b.start : b.stop])
+        for tag, i1, i2, j1, j2 in matcher.get_opcodes():
+            if tag != "equal":
+                yield a[i1:i2], b[j1:j2]
+    elif a or b:
+        yield a, b
+
+
+def _matching(old: Sequence[Hashable], new: Sequence[Hashable], a: range, b: range) -> int:
+    pairs = enumerate(zip(a, b, strict=False))
+    return next((n for n, (i, j) in pairs if old[i] != new[j]), min(len(a), len(b)))

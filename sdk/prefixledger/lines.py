@@ -1,0 +1,81 @@
+"""The changed lines of a block, ready to be drawn inline or side by side."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from msgspec import Struct
+
+from prefixledger.alignment import differences
+from prefixledger.divergence import common_length
+
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_SYMBOLS = {" ": "·", "\t": "→", "\r": "␍", "\n": "␊"}
+_UNSEEN_CATEGORIES = {"Cc", "Cf", "Cs", "Mn", "Zl", "Zp", "Zs"}
+
+
+class Line(Struct, frozen=True):
+    """A line with its line end. `text[start:end]` is the part that changed."""
+
+    number: int
+    text: str
+    start: int = 0
+    end: int = 0
+
+    @property
+    def pieces(self) -> tuple[str, str, str]:
+        return self.text[: self.start], self.text[self.start : self.end], self.text[self.end :]
+
+
+class Row(Struct, frozen=True):
+    before: Line | None
+    after: Line | None
+    changed: bool
+
+
+def split(text: str) -> list[str]:
+    """Lines as a location counts them: only a line feed ends one."""
+    return _LINE.findall(text)
+
+
+def rows(before: str, after: str) -> Iterator[Row]:
+    """Every line of both texts, with each changed line beside the one that it replaced."""
+    old, new = split(before), split(after)
+    i = j = 0
+    for gone, come in (*differences(old, new), (range(len(old), 0), range(len(new), 0))):
+        for a, b in zip(range(i, gone.start), range(j, come.start), strict=True):
+            yield Row(Line(a + 1, old[a]), Line(b + 1, new[b]), changed=False)
+        for left, right in zip_longest(gone, come):
+            yield _changed(_whole(old, left), _whole(new, right))
+        i, j = gone.stop, come.stop
+
+
+def visible(text: str) -> str:
+    """Spell out what cannot be seen. Spaces between words stay, unless there is nothing else."""
+    core = text.strip()
+    start = text.find(core) if core else len(text)
+    inside = "".join(c if c == " " else _spelled(c) for c in core)
+    edges = ("".join(map(_spelled, edge)) for edge in (text[:start], text[start + len(core) :]))
+    return inside.join(edges)
+
+
+def _spelled(character: str) -> str:
+    if character in _SYMBOLS:
+        return _SYMBOLS[character]
+    unseen = unicodedata.category(character) in _UNSEEN_CATEGORIES
+    return f"<U+{ord(character):04X}>" if unseen else character
+
+
+def _whole(lines: list[str], index: int | None) -> Line | None:
+    if index is None:
+        return None
+    return Line(index + 1, lines[index], 0, len(lines[index].rstrip("\r\n") or lines[index]))
+
+
+def _changed(old: Line | None, new: Line | None) -> Row:
+    if old and new:
+        head = common_length(old.text, new.text)
+        tail = common_length(old.text[head:][::-1], new.text[head:][::-1])
+        old, new = (Line(s.number, s.text, head, len(s.text) - tail) for s in (old, new))
+    return Row(old, new, changed=True)
