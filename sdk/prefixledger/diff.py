@@ -75,7 +75,10 @@ def diff(
     named = models or [None]
     # A side that names no model is taken to run on the other's.
     pairs = [
-        (_prompt(before, m or before.model or after.model), _prompt(after, m or after.model or before.model))
+        (
+            _prompt(before, m or before.model or after.model),
+            _prompt(after, m or after.model or before.model),
+        )
         for m in named
     ]
     impacts = [
@@ -87,7 +90,9 @@ def diff(
     kind = divergence.kind if divergence else None
     if divergence and isinstance(after, Prompt) and divergence.position == len(old.blocks):
         divergence = None if kind == "appended" else divergence  # A conversation has gone on.
-    return Diff(old, new, kind, divergence, impacts, changes_between(before, after), _notes(before, after))
+    return Diff(
+        old, new, kind, divergence, impacts, changes_between(before, after), _notes(before, after)
+    )
 
 
 def _prompt(side: Side, model: str | None) -> Prompt:

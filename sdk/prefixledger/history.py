@@ -5,13 +5,7 @@ from typing import Any
 
 from prefixledger.apis import Api
 from prefixledger.tools import Json
-
-
-def plain(value: Any) -> Any:
-    """One of an SDK's objects as the dict that the SDK would send for it."""
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
-    return value
+from prefixledger.values import plain
 
 
 def mark_history(api: Api, history: list[Any], marker: Callable[[], Json], limit: int) -> None:

@@ -12,7 +12,7 @@ from prefixledger.divergence import common_length
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _SYMBOLS = {" ": "·", "\t": "→", "\r": "␍", "\n": "␊"}
-_UNSEEN_CATEGORIES = {"Cc", "Cf", "Cs", "Mn", "Zl", "Zp", "Zs"}
+_UNSEEN_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp", "Zs"}
 
 
 class Line(Struct, frozen=True):
@@ -52,18 +52,18 @@ def rows(before: str, after: str) -> Iterator[Row]:
 
 
 def visible(text: str) -> str:
-    """Spell out what cannot be seen. Spaces between words stay, unless there is nothing else."""
-    core = text.strip()
-    start = text.find(core) if core else len(text)
-    inside = "".join(c if c == " " else _spelled(c) for c in core)
-    edges = ("".join(map(_spelled, edge)) for edge in (text[:start], text[start + len(core) :]))
-    return inside.join(edges)
+    """Spell out what cannot be seen. Spaces stay as they are, unless there is nothing else."""
+    shown = "" if text.isspace() else " "
+    return "".join(c if c == shown else _spelled(c) for c in text)
 
 
 def _spelled(character: str) -> str:
     if character in _SYMBOLS:
         return _SYMBOLS[character]
-    unseen = unicodedata.category(character) in _UNSEEN_CATEGORIES
+    # Latin accents that stand apart look like the composed letter; other scripts' marks do not.
+    unseen = (
+        unicodedata.category(character) in _UNSEEN_CATEGORIES or "\u0300" <= character <= "\u036f"
+    )
     return f"<U+{ord(character):04X}>" if unseen else character
 
 

@@ -7,10 +7,11 @@ from prefixledger.apis import api_named
 from prefixledger.blocks import Block, blocks_of, in_prefix
 from prefixledger.document import Document, ToolSlot
 from prefixledger.errors import BadInput
-from prefixledger.history import mark_history, plain
+from prefixledger.history import mark_history
 from prefixledger.prompt import Prompt
 from prefixledger.slots import Filler, Values
 from prefixledger.tools import Json, Tool, read_tools
+from prefixledger.values import plain
 
 Maker = Callable[[Values], list[Json]]  # From the variables to the entries of one block.
 

@@ -99,4 +99,6 @@ def _function(given: Any, field: str, gemini: bool = False) -> Tool:
     name = convert(fields, _Function, field).name
     if not name:
         raise BadInput("must not be empty", f"{field}.name")
-    return Tool(name, fields, given, schema_key=schema_key, openapi=gemini and schema_key == "parameters")
+    return Tool(
+        name, fields, given, schema_key=schema_key, openapi=gemini and schema_key == "parameters"
+    )

@@ -25,6 +25,13 @@ def compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+def plain(value: Any) -> Any:
+    """One of an SDK's objects as the dict that the SDK would send for it."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
+    return value
+
+
 def join_path(steps: Iterable[str | int]) -> str:
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
     return path.removeprefix(".")
@@ -50,10 +57,10 @@ def steps_to(text: str, offset: int) -> list[str | int]:
     return [step for step in steps if step is not None]
 
 
-def convert(value: Any, kind: type[T], field: str = "") -> T:
+def convert(value: Any, kind: type[T], field: str = "", strict: bool = True) -> T:
     """`value` as `kind`, or BadInput that names the place within `field`."""
     try:
-        return msgspec.convert(value, kind)
+        return msgspec.convert(value, kind, strict=strict)
     except msgspec.ValidationError as error:
         message, _, path = str(error).partition(" - at `$")
         field += path.removesuffix("`")
