@@ -1,13 +1,14 @@
 """Repeats the answers that Django's fetch views gave, without entering Django.
 
-It decides nothing. A view marks an answer as reusable; the same token asking the same question
-then gets the same bytes, until PostgreSQL announces a write.
+It decides nothing. A view marks an answer as reusable and names its audience: the tokens that have
+the same access. Each of those that a view has let in then gets the same bytes for the same URL,
+until PostgreSQL announces a write.
 """
 
 import select
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
@@ -17,13 +18,12 @@ import psycopg
 from registry.audit import CHANNEL
 
 REUSABLE_UNTIL = "prefixledger.remember"
-OUTAGE_SECONDS = 300
+AUDIENCE = "prefixledger.audience"
+OUTAGE_SECONDS = 310  # Five minutes, counted from a last contact a little before the outage.
 REFRESH_SECONDS = 600  # The view records a token's last use, so it must run now and then.
 BUDGET_BYTES = 192 * 2**20
-ENTRY_BYTES = 500  # A key's and an entry's own objects, without the key's text.
+ENTRY_BYTES = 300  # The objects around a piece of text.
 POLL_SECONDS = 0.25
-
-Question = tuple[str, str, str]
 
 
 class Answer(NamedTuple):
@@ -36,17 +36,37 @@ class Memory:
     """What has been remembered since the last write."""
 
     def __init__(self) -> None:
-        self.entries: dict[Question, tuple[Answer, float, float]] = {}
-        self.shared: dict[Answer, Answer] = {}  # One copy of an answer, however many tokens ask.
+        self.audiences: dict[Hashable, object] = {}
+        self.callers: dict[str, tuple[object, float, float]] = {}
+        self.answers: dict[tuple[object, str, str], tuple[Answer, float]] = {}
+        self.copies: dict[Answer, Answer] = {}  # One of each, however many ways it is asked for.
         self.size = 0
 
-    def keep(self, question: Question, answer: Answer, until: float) -> None:
-        if answer not in self.shared:
-            self.size += len(answer.body or b"") + sum(len(value) for _, value in answer.headers)
-        if question not in self.entries:
-            self.size += ENTRY_BYTES + sum(map(len, question))
-        refresh_at = time.time() + REFRESH_SECONDS
-        self.entries[question] = self.shared.setdefault(answer, answer), until, refresh_at
+    def recall(self, token: str, path: str, query: str, heard_at: float) -> Answer | None:
+        try:
+            audience, token_until, refresh_at = self.callers[token]
+            answer, until = self.answers[audience, path, query]
+        except KeyError:
+            return None
+        # Nothing falls due for a refresh during an outage, because `heard_at` stands still.
+        fresh = time.time() < min(token_until, until, heard_at + OUTAGE_SECONDS)
+        return answer if fresh and heard_at < refresh_at else None
+
+    def keep(
+        self, token: str, path: str, query: str, answer: Answer, audience: Hashable, until: float
+    ) -> None:
+        # A stand-in, since a scope may list hundreds of names and is hashed on every fetch.
+        mark = self.audiences.setdefault(audience, object())
+        if token not in self.callers:
+            self.size += ENTRY_BYTES + len(token)
+        if (mark, path, query) not in self.answers:
+            self.size += ENTRY_BYTES + len(path) + len(query)
+        if answer not in self.copies:
+            self.size += len(answer.body or b"") + sum(
+                ENTRY_BYTES + len(v) for _, v in answer.headers
+            )
+        self.callers[token] = mark, until, time.time() + REFRESH_SECONDS
+        self.answers[mark, path, query] = self.copies.setdefault(answer, answer), until
 
 
 class Remembering:
@@ -59,22 +79,17 @@ class Remembering:
     def __call__(self, environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
         if environ["REQUEST_METHOD"] != "GET":
             return self._write(environ, start)
-        token = environ.get("HTTP_AUTHORIZATION")
-        if not token:
-            return self.application(environ, start)
+        token = environ.get("HTTP_AUTHORIZATION", "")
         question = token, environ["PATH_INFO"], environ["QUERY_STRING"]
-        if entry := self.memory.entries.get(question):
-            (etag, headers, body), until, refresh_at = entry
-            # Nothing falls due for a refresh during an outage, because `heard_at` stands still.
-            heard_at = self.heard_at
-            if time.time() < min(until, heard_at + OUTAGE_SECONDS) and heard_at < refresh_at:
-                held = environ.get("HTTP_IF_NONE_MATCH")
-                if held and (etag in held or held == "*"):
-                    start("304 Not Modified", [h for h in headers if h[0] != "Content-Length"])
-                    return []
-                if body is not None:
-                    start("200 OK", list(headers))
-                    return [body]
+        if answer := self.memory.recall(*question, self.heard_at):
+            etag, headers, body = answer
+            held = environ.get("HTTP_IF_NONE_MATCH")
+            if held and (etag in held or held == "*"):
+                start("304 Not Modified", [h for h in headers if not h[0].startswith("Content-")])
+                return []
+            if body is not None:
+                start("200 OK", list(headers))
+                return [body]
         return self._fill(question, environ, start)
 
     def forget(self) -> None:
@@ -87,15 +102,16 @@ class Remembering:
         return response
 
     def _fill(
-        self, question: Question, environ: WSGIEnvironment, start: StartResponse
+        self, question: tuple[str, str, str], environ: WSGIEnvironment, start: StartResponse
     ) -> Iterable[bytes]:
         # If a write lands while the view runs, the answer goes into a memory already dropped.
         memory = self.memory
         response: Any = self.application(environ, start)
         until = environ.get(REUSABLE_UNTIL)
-        if until and response.status_code in (200, 304) and not _involves_cookies(response):
+        if until and response.status_code in (200, 304):
             body = response.content if response.status_code == 200 else None
-            memory.keep(question, Answer(response["ETag"], tuple(response.items()), body), until)
+            answer = Answer(response["ETag"], tuple(response.items()), body)
+            memory.keep(*question, answer, environ.get(AUDIENCE, question[0]), until)
             if memory.size > BUDGET_BYTES:
                 self.forget()
         return response
@@ -127,7 +143,3 @@ class Remembering:
         if self.link:
             self.link.execute("SELECT 1")
             self.heard_at = time.time()
-
-
-def _involves_cookies(response: Any) -> bool:
-    return bool(response.cookies) or "Cookie" in response.get("Vary", "")
