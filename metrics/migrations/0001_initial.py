@@ -192,8 +192,7 @@ class Migration(migrations.Migration):
                 (
                     "history_share",
                     models.FloatField(
-                        help_text="Of the input past the prefix, what hits read; null without hits.",
-                        null=True,
+                        help_text="Of the input past the prefix, what its hits read.", null=True
                     ),
                 ),
                 (
@@ -568,7 +567,7 @@ class Migration(migrations.Migration):
                     models.DecimalField(
                         blank=True,
                         decimal_places=6,
-                        help_text="USD per million tokens. For the long lifetime. Empty means the write price.",
+                        help_text="USD per million tokens. Empty means the write price.",
                         max_digits=12,
                         null=True,
                         validators=[django.core.validators.MinValueValidator(Decimal("0"))],

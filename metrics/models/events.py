@@ -75,7 +75,7 @@ class Calibration(models.Model):
     tokens = models.BigIntegerField()
     measured = models.BooleanField(help_text="False while the size rests on a local estimate.")
     history_share = models.FloatField(
-        null=True, help_text="Of the input past the prefix, what hits read; null without hits."
+        null=True, help_text="Of the input past the prefix, what its hits read."
     )
     stable = models.BigIntegerField(null=True, help_text="Tokens ahead of a per-request variable.")
     lifetime = models.IntegerField(help_text="Seconds.")

@@ -23,7 +23,7 @@ class Price(models.Model):
     input = _rate()
     read = _rate("Empty means the input price.", optional=True)
     write = _rate("Empty means the input price.", optional=True)
-    write_long = _rate("For the long lifetime. Empty means the write price.", optional=True)
+    write_long = _rate("Empty means the write price.", optional=True)
     output = _rate()
 
     class Meta:
