@@ -60,11 +60,7 @@ class Receiver(ApiView):
             raise errors.TooLarge(f"More than {self.max_bytes // MB} MB. Send it in parts.")
         if request.content_type == "multipart/form-data":
             raise BadInput("Send the events as the body, not a form: curl --data-binary @FILE.")
-        # Django reads nothing from a body without a length, which is how some exporters send it.
-        chunked = "Transfer-Encoding" in request.headers
-        return unpacking.unpacked(
-            request.META["wsgi.input"] if chunked else request, self.max_bytes
-        )
+        return unpacking.unpacked(request, self.max_bytes)
 
     def accept(self, parsed: Parsed) -> Batch:
         return inbox.accept(

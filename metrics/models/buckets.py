@@ -1,0 +1,49 @@
+"""What providers say that they billed. It is compared with events, and never added to them."""
+
+from django.db import models
+from django.db.models import F
+from django.utils import timezone
+
+
+class Organisation(models.Model):
+    """How far the polling of one provider account has come. The settings say which to poll."""
+
+    provider = models.CharField()
+    key_variable = models.CharField(help_text="The environment variable that holds its admin key.")
+    read_until = models.DateTimeField(null=True, help_text="The end of the newest bucket read.")
+    polled_at = models.DateTimeField(null=True, help_text="When a poll last succeeded.")
+    due_at = models.DateTimeField(default=timezone.now)
+    failures = models.IntegerField(default=0, help_text="Since the last success.")
+    error = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("provider", "key_variable", name="one_organisation")]
+        ordering = ["provider", "key_variable"]
+
+    def __str__(self) -> str:
+        return f"{self.provider}:{self.key_variable}"
+
+
+class Bucket(models.Model):
+    """One hour of one key's use of one model."""
+
+    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="buckets")
+    start = models.DateTimeField(db_index=True)
+    key = models.TextField(help_text="The provider's id for the key. Empty for console use.")
+    workspace = models.TextField(help_text="Or project. Empty for the default one.")
+    model = models.TextField()
+    tariff = models.TextField()
+    reported = models.BooleanField(help_text="Whether the provider gave cache fields.")
+    uncached = models.BigIntegerField()
+    read = models.BigIntegerField()
+    written = models.BigIntegerField()
+    written_long = models.BigIntegerField()
+    output = models.BigIntegerField()
+    input = models.GeneratedField(
+        expression=F("uncached") + F("read") + F("written"),
+        output_field=models.BigIntegerField(),
+        db_persist=True,
+    )
+
+    def __str__(self) -> str:
+        return f"{self.model} at {self.start}"

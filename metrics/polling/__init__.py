@@ -1,0 +1,1 @@
+"""Providers' organisation usage APIs, and how much of what they bill we can attribute."""

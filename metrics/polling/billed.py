@@ -1,0 +1,90 @@
+"""Billed usage by prefix and release, as far as mappings and the release timeline can infer it."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import Exists, IntegerField, OuterRef, QuerySet, Subquery
+from django.db.models.functions import Coalesce
+
+from metrics import attribution, figures
+from metrics.models import Mapping
+from metrics.models.buckets import Bucket
+from metrics.pricing import PriceBook
+from prefixledger import prices
+from registry import access
+from registry.access import Actor
+from registry.models import Prefix, Release
+
+KINDS = ("uncached", "read", "written", "written_long", "output")
+
+
+def buckets_between(start: datetime, end: datetime) -> QuerySet:
+    """Each has an `owner`: the prefix that its key, or else its workspace, is mapped to."""
+    mappings = Mapping.objects.filter(kind=Mapping.Kind.KEY).values("prefix")
+    owners = (Subquery(mappings.filter(value=OuterRef(column))) for column in ("key", "workspace"))
+    rows = Bucket.objects.filter(start__gte=start, start__lt=end)
+    return rows.annotate(owner=Coalesce(*owners, output_field=IntegerField()))
+
+
+def rows(actor: Actor, start: datetime, end: datetime) -> list[figures.Row]:
+    """A row for each prefix, release and model. Hours that two releases shared have their own."""
+    buckets = _with_releases(buckets_between(start, end)).select_related("organisation")
+    if not actor.is_admin:
+        buckets = buckets.filter(owner__in=access.prefixes(actor))
+    groups = defaultdict(list)
+    for bucket in buckets.order_by("owner", "start", "model"):
+        mixed = bucket.released_within or bucket.release_kind == Release.Kind.CANARY
+        groups[bucket.owner, bucket.release, bucket.model, mixed].append(bucket)
+    names = dict(Prefix.objects.values_list("id", "name"))
+    book = PriceBook()
+    return [
+        {
+            "prefix": names.get(owner),
+            "release": release,
+            "release_number": group[0].release_number,
+            "model": model,
+            "inferred": owner is not None,
+            "spans_release": mixed,
+            **_sums(group, book),
+        }
+        for (owner, release, model, mixed), group in groups.items()
+    ]
+
+
+def _with_releases(buckets: QuerySet) -> QuerySet:
+    """Adds the release in production as the hour began, and whether another came within it."""
+    releases = Release.objects.filter(
+        prefix=OuterRef("owner"), environment__name=attribution.PRODUCTION
+    )
+    start = OuterRef("start")
+    live = releases.filter(created_at__lte=start).order_by("-pk")[:1]
+    within = releases.filter(created_at__gt=start, created_at__lt=start + timedelta(hours=1))
+    return buckets.annotate(
+        release=Subquery(live.values("pk")),
+        release_number=Subquery(live.values("number")),
+        release_kind=Subquery(live.values("kind")),
+        released_within=Exists(within),
+    )
+
+
+def _sums(group: list[Bucket], book: PriceBook) -> dict[str, Any]:
+    # A bucket hides the size of each call, so it is priced at the base tier.
+    costs = [
+        prices.cost(price.rates(), **{kind: getattr(bucket, kind) for kind in KINDS})
+        for bucket in group
+        if (
+            price := book.price(
+                bucket.model, bucket.organisation.provider, bucket.tariff, bucket.start
+            )
+        )
+    ]
+    total, read = sum(each.input for each in group), sum(each.read for each in group)
+    return {
+        "input_tokens": total,
+        "read_tokens": read,
+        "write_tokens": sum(each.written for each in group),
+        "output_tokens": sum(each.output for each in group),
+        "hit_rate": figures.ratio(read, total) if any(each.reported for each in group) else None,
+        "cost_usd": sum(costs) if len(costs) == len(group) else None,
+    }

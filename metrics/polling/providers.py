@@ -1,0 +1,121 @@
+"""How to ask Anthropic and OpenAI for hourly usage, and what their answers mean."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from metrics.models.buckets import Bucket
+from prefixledger.usage.calls import tariff
+from prefixledger.usage.shapes import Counts, exclusive, inclusive
+from prefixledger.usage.times import unix_time
+from prefixledger.usage.wire import Lifetimes
+
+Total = Annotated[int, msgspec.Meta(ge=0, le=2**53)] | None
+Name = Annotated[str, msgspec.Meta(max_length=200, pattern=r"^[^\x00]*$")] | None
+EVERY_HOUR = {"bucket_width": "1h", "limit": 168}
+
+
+class Provider(NamedTuple):
+    url: str
+    path: str
+    query: Callable[[datetime], dict[str, Any]]
+    headers: Callable[[str], dict[str, str]]
+
+
+PROVIDERS = {
+    "anthropic": Provider(
+        url="https://api.anthropic.com",
+        path="/v1/organizations/usage_report/messages",
+        query=lambda since: {
+            **EVERY_HOUR,
+            "starting_at": f"{since:%Y-%m-%dT%H:%M:%SZ}",
+            "group_by[]": ["api_key_id", "workspace_id", "model", "service_tier", "inference_geo"],
+        },
+        headers=lambda key: {"x-api-key": key, "anthropic-version": "2023-06-01"},
+    ),
+    "openai": Provider(
+        url="https://api.openai.com",
+        path="/v1/organization/usage/completions",
+        query=lambda since: {
+            **EVERY_HOUR,
+            "start_time": int(since.timestamp()),
+            "group_by[]": ["api_key_id", "project_id", "model", "service_tier", "batch"],
+        },
+        headers=lambda key: {"Authorization": f"Bearer {key}"},
+    ),
+}
+
+
+class Writes(msgspec.Struct):
+    ephemeral_5m_input_tokens: Total = None
+    ephemeral_1h_input_tokens: Total = None
+
+
+class Result(msgspec.Struct):
+    """One group's sums, in either provider's names. Any of them may be null."""
+
+    api_key_id: Name = None
+    model: Name = None
+    service_tier: Name = None
+    output_tokens: Total = None
+    # Anthropic's counts are disjoint.
+    workspace_id: Name = None
+    inference_geo: Name = None
+    uncached_input_tokens: Total = None
+    cache_read_input_tokens: Total = None
+    cache_creation: Writes | None = None
+    # OpenAI's input includes the rest.
+    project_id: Name = None
+    batch: bool | None = None
+    input_tokens: Total = None
+    input_cached_tokens: Total = None
+    input_cache_write_tokens: Total = None
+    input_cache_write_30m_tokens: Total = None
+    input_cache_write_12h_tokens: Total = None
+
+    def counts(self) -> Counts:
+        output = self.output_tokens or 0
+        if self.input_tokens is None:
+            split = self.cache_creation and Lifetimes(*msgspec.structs.astuple(self.cache_creation))
+            uncached, read = self.uncached_input_tokens or 0, self.cache_read_input_tokens
+            return Counts(*exclusive(uncached, read, None, output, split))
+        short, long = self.input_cache_write_30m_tokens, self.input_cache_write_12h_tokens
+        split = Lifetimes(short, long) if short or long else None
+        read, written = self.input_cached_tokens, self.input_cache_write_tokens
+        return Counts(*inclusive(self.input_tokens, read, written, output, split))
+
+
+class Hour(msgspec.Struct):
+    results: list[Result] | None = None
+    starting_at: str = ""
+    start_time: float = 0
+
+    @property
+    def start(self) -> datetime:
+        if not (seconds := unix_time(self.starting_at or self.start_time)):
+            raise ValueError("a bucket has no start")
+        return datetime.fromtimestamp(seconds, UTC)
+
+    def buckets(self, **fields: Any) -> list[Bucket]:
+        return [
+            Bucket(
+                start=self.start,
+                key=each.api_key_id or "",
+                workspace=each.workspace_id or each.project_id or "",
+                model=each.model or "",
+                tariff=tariff(
+                    "batch" if each.batch else each.service_tier, None, each.inference_geo
+                ),
+                **each.counts()._asdict(),
+                **fields,
+            )
+            for each in self.results or ()
+        ]
+
+
+class Page(msgspec.Struct):
+    data: list[Hour]
+    has_more: bool | None = None
+    next_page: str | None = None
