@@ -20,6 +20,8 @@ class Owned(models.Model):
     owner = models.ForeignKey(Team, models.PROTECT)
     created_at = models.DateTimeField(default=clock.now)
 
+    grants: "models.Manager[Grant]"
+
     class Meta:
         abstract = True
         ordering = ["name"]
@@ -91,6 +93,10 @@ class Grant(models.Model):
     @property
     def holder(self) -> str:
         return str(self.user) if self.user else f"team {self.team}"
+
+    @property
+    def users(self) -> list[User]:
+        return list(self.team.members.all()) if self.team else [self.user] if self.user else []
 
     @property
     def subject(self) -> Prefix | Fragment:

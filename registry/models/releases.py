@@ -26,6 +26,10 @@ class Environment(models.Model):
     def live_version(self) -> Version | None:
         return self.live.version if self.live else None
 
+    @property
+    def latest(self) -> "Release | None":
+        return self.canary or self.live
+
 
 class Release(models.Model):
     """Releases of one prefix are written under its row lock, so they commit in id order."""

@@ -5,9 +5,9 @@ from functools import cached_property
 import pytest
 from rest_framework.test import APIClient
 
-from registry import tokens
+from registry import changes, prefixes, releases, reviews, rollback, tokens, versions
 from registry.access import SYSTEM, Actor
-from registry.models import Environment, Grant, Prefix, Team, User
+from registry.models import Environment, Grant, Prefix, Team, User, Version
 
 
 class Api(APIClient):
@@ -67,6 +67,40 @@ class Cast:
         Grant.objects.create(prefix=prefix, user=self.editor.user, role="editor")
         Grant.objects.create(prefix=prefix, user=self.viewer.user, role="viewer")
         return prefix
+
+    def environment(self, name="production", prefix=None):
+        return prefixes.get_environment(prefix or self.prefix, name)
+
+    def save(self, document, prefix=None, by=None, message="An edit", **options):
+        """`document` is a mapping, a Document, or the text of a single section."""
+        if isinstance(document, str):
+            document = sections(persona=document)
+        actor, prefix = (by or self.editor).actor, prefix or self.prefix
+        return versions.save(
+            actor=actor, prefix=prefix, document=document, message=message, **options
+        )[0]
+
+    def propose(self, version, environment="production", prefix=None, by=None, **options):
+        """`version` is a Version, or whatever `save` takes."""
+        if not isinstance(version, Version):
+            version = self.save(version, prefix, by)
+        options = {"actor": (by or self.editor).actor, "reason": "A reason", **options}
+        return changes.propose(version=version, environment=environment, **options)[0]
+
+    def release(self, version, environment="production", **options):
+        """Propose, approve and release, with an override if a check objects."""
+        change = self.propose(version, environment, **options)
+        reviews.approve(actor=self.owner.actor, change=change)
+        return releases.release(actor=self.admin.actor, change=change, override="A test")
+
+    def roll_back(self, environment="production", prefix=None, by=None, **options):
+        options = {"actor": (by or self.editor).actor, "reason": "It broke", **options}
+        return rollback.roll_back(environment=self.environment(environment, prefix), **options)
+
+
+def sections(**texts):
+    """A document of these system sections."""
+    return {"system": [{"name": name, "text": text} for name, text in texts.items()]}
 
 
 @pytest.fixture

@@ -1,0 +1,145 @@
+"""Proposing a version for an environment, and moving a proposal onto what is live."""
+
+from django.db import transaction
+
+from prefixledger.errors import BadInput
+from registry import access, audit, checks, gate, outbox, prefixes, sections, validation, versions
+from registry.access import Action, Actor
+from registry.errors import Conflict, NotFound
+from registry.models import Change, Fragment, Rollout, Version
+
+
+class AlreadyLive(Conflict):
+    pass
+
+
+def propose(
+    *,
+    actor: Actor,
+    version: Version,
+    environment: str,
+    reason: str,
+    canary: int | None = None,
+    base: Version | None = None,
+    rollout: Rollout | None = None,
+) -> tuple[Change, bool]:
+    """The change, and whether it is new: repeating an open proposal returns that one."""
+    access.require(actor, Action.EDIT, version.prefix, environment)
+    if base and base.prefix_id != version.prefix_id:
+        raise BadInput(f"is not a version of {version.prefix}", "base")
+    target = prefixes.get_environment(version.prefix, environment)
+    live = target.live_version
+    proposal = {
+        "environment": target,
+        "version": version,
+        "base": live and (base or version.base or live),
+        "canary": None if canary == 100 else canary,
+        "reason": reason,
+        "author": actor.account,
+        "rollout": rollout,
+    }
+    change = Change(**proposal)
+    validation.check(change)
+    # Checks can be slow, and a rollback must never wait for one, so they run before the lock.
+    _measure(change)
+    with transaction.atomic():
+        prefixes.lock_environment(actor, target)
+        alike = Change.objects.filter(status=Change.Status.OPEN, **proposal)
+        if same := alike.filter(seen_release=change.seen_release).first():
+            alike.filter(pk=same.pk).update(checks=change.checks, forecast=change.forecast)
+            return alike.get(pk=same.pk), False
+        _submit(actor, change, "proposed")
+    return change, True
+
+
+def rebase(*, actor: Actor, change: Change) -> Change:
+    """Make the same edits on what is live now. Earlier approvals do not cover the result."""
+    with transaction.atomic():
+        environment = prefixes.lock_environment(actor, change.environment)
+        state = gate.state(change)
+        change = require_open(state.change)
+        if not state.needs_rebase:
+            raise Conflict("Its base is live, so there is nothing to rebase.")
+        change.environment = environment
+        change.version = _rebased(actor, change)
+        change.base = environment.live_version
+        change.revision += 1
+        _measure(change, assess=False)
+        _submit(actor, change, "rebased")
+    return reassess(change)
+
+
+def reassess(change: Change) -> Change:
+    """Run the checks again, since traffic, prices and the budget move while a change waits."""
+    change = Change.objects.get(pk=change.pk)
+    if change.status == Change.Status.OPEN:
+        checks.assess(change)
+        unchanged = Change.objects.filter(pk=change.pk, revision=change.revision, status="open")
+        unchanged.update(checks=change.checks, forecast=change.forecast)
+    return change
+
+
+def get(actor: Actor, pk: int) -> Change:
+    if change := access.changes(actor).select_related("environment__prefix").filter(pk=pk).first():
+        return change
+    raise NotFound(f"There is no change {pk}, or you have no access to it.")
+
+
+def require_open(change: Change) -> Change:
+    if change.status != Change.Status.OPEN:
+        raise Conflict(f"Change {change.pk} has already been {change.status}.")
+    return change
+
+
+def link(change: Change) -> str:
+    return f"/admin/changes/{change.pk}/"
+
+
+def _rebased(actor: Actor, change: Change) -> Version:
+    version, live = change.version, change.environment.live_version
+    if not live or live == change.base:
+        return version
+    base = change.base.document if change.base else sections.EMPTY
+    return versions.save(
+        actor=actor,
+        prefix=change.prefix,
+        document=sections.merge(base, version.document, live.document),
+        message=version.message,
+        base=live,
+        author=version.author,
+    )[0]
+
+
+def _measure(change: Change, assess: bool = True) -> None:
+    environment = change.environment
+    if change.version == environment.live_version:
+        raise AlreadyLive(f"{change.version} is already live in {environment}.")
+    if change.canary and not environment.live:
+        raise Conflict(f"A canary needs a control, and nothing is live in {environment} yet.")
+    change.seen_release = environment.latest.pk if environment.latest else 0
+    if assess:
+        checks.assess(change)
+
+
+def _submit(actor: Actor, change: Change, verb: str) -> None:
+    # It can be released only while its base is live, so these are then measured against that.
+    before, after = change.base.document if change.base else sections.EMPTY, change.version.document
+    change.touched = sections.touched(before, after)
+    change.save()
+    change.contributors.add(actor.account, change.version.author)
+    removed = Fragment.objects.filter(name__in=sections.taken_back(before, after))
+    change.removed_fragments.set(removed)
+    entry = audit.record(
+        actor,
+        f"change.{verb}",
+        f"{verb} {change}, {change.version} for {change.environment}",
+        change.prefix,
+        change=change.pk,
+        environment=change.environment.name,
+        version=change.version.digest,
+        base=change.base and change.base.digest,
+        canary=change.canary,
+        reason=change.reason,
+    )
+    approvers = [user for each in gate.state(change).awaited for user in each.approvers]
+    outbox.announce(entry, text=change.reason, link=link(change), users=approvers)

@@ -1,0 +1,65 @@
+"""One message by email, Slack incoming webhook or Standard Webhooks."""
+
+import html
+import json
+
+import urllib3
+from django.core.mail import send_mail
+from standardwebhooks import Webhook
+
+from registry import clock
+from registry.models import Delivery, Destination
+
+TIMEOUT = urllib3.Timeout(total=10)
+
+
+class Undelivered(Exception):
+    """Its text goes in the delivery log, so it never holds a URL."""
+
+
+def send(delivery: Delivery) -> None:
+    to = delivery.destination
+    if to and not to.active:
+        raise Undelivered("The destination is switched off.")
+    if not to or to.channel == Destination.Channel.EMAIL:
+        address = to.address if to else delivery.recipient
+        send_mail(delivery.subject, delivery.text, None, [address], html_message=delivery.html)
+    elif to.channel == Destination.Channel.SLACK:
+        # Escaped, so that a reason cannot mention a channel or disguise a link.
+        text = html.escape(f"{delivery.subject}\n{delivery.text}", quote=False)
+        _post(to.address, json.dumps({"text": text}), {})
+    else:
+        _post_signed(to, delivery)
+
+
+def _post_signed(to: Destination, delivery: Delivery) -> None:
+    data = {"summary": delivery.subject, **delivery.data}
+    timestamp = delivery.created_at.isoformat()
+    body = json.dumps({"type": delivery.event, "timestamp": timestamp, "data": data})
+    message_id, now = f"msg_{delivery.message_id.hex}", clock.now()
+    headers = {
+        "webhook-id": message_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(to.secret).sign(message_id, now, body),
+    }
+    _post(to.address, body, headers)
+
+
+def _post(url: str, body: str, headers: dict[str, str]) -> None:
+    try:
+        response = urllib3.request(
+            "POST",
+            url,
+            body=body,
+            headers={"Content-Type": "application/json", **headers},
+            timeout=TIMEOUT,
+            retries=False,
+            redirect=False,
+            preload_content=False,
+        )
+    except urllib3.exceptions.HTTPError as error:
+        raise Undelivered(f"The address did not answer ({type(error).__name__}).") from None
+    response.close()
+    if response.status >= 300:
+        hint = " Redirects are not followed." if response.status < 400 else ""
+        raise Undelivered(f"The address answered {response.status}.{hint}")

@@ -1,0 +1,93 @@
+"""Where notifications go. They make the server call out, so only admins set them."""
+
+import base64
+import secrets
+from collections.abc import Sequence
+
+from django.core.exceptions import ValidationError
+from django.core.validators import URLValidator, validate_email
+from django.db import transaction
+from django.db.models import QuerySet
+
+from prefixledger.errors import BadInput
+from registry import access, audit, clock, jobs, outbox, tasks, validation
+from registry.access import Actor
+from registry.errors import Conflict
+from registry.models import Delivery, Destination, Prefix
+
+EVENT_FAMILIES = ("change", "release", "policy", "grant", "fragment", "watch", "report")
+
+
+@transaction.atomic
+def create(
+    *,
+    actor: Actor,
+    name: str,
+    channel: str,
+    address: str,
+    prefix: Prefix | None = None,
+    events: Sequence[str] = (),
+) -> Destination:
+    """A webhook's `secret` is for the caller to show now, and never again."""
+    access.require_admin(actor, "set destinations")
+    destination = Destination(
+        name=name, channel=channel, address=address, prefix=prefix, events=list(events)
+    )
+    if channel == Destination.Channel.WEBHOOK:
+        destination.secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+    _check(destination)
+    validation.save_named(destination)
+    summary = f"added the destination {name} ({channel}, {destination.shown_address})"
+    audit.record(actor, "destination.added", summary, prefix=prefix and prefix.name, events=events)
+    return destination
+
+
+@transaction.atomic
+def set_active(*, actor: Actor, destination: Destination, active: bool) -> Destination:
+    access.require_admin(actor, "set destinations")
+    destination.active = active
+    destination.save(update_fields=["active"])
+    summary = f"switched the destination {destination} {'on' if active else 'off'}"
+    audit.record(actor, "destination.switched", summary, name=destination.name, active=active)
+    return destination
+
+
+@transaction.atomic
+def send_test(*, actor: Actor, destination: Destination) -> Delivery:
+    access.require_admin(actor, "test a destination")
+    entry = audit.record(actor, "destination.tested", f"sent a test message to {destination}")
+    return outbox.send(destination, event=entry.action, subject=str(entry), text="It arrived.")
+
+
+@transaction.atomic
+def retry(*, actor: Actor, delivery: Delivery) -> Delivery:
+    """Try now. One that had been given up gets a single further attempt."""
+    unsent = deliveries(actor).filter(pk=delivery.pk).exclude(status=Delivery.Status.SENT)
+    if not unsent.update(status=Delivery.Status.PENDING, due_at=clock.now()):
+        raise Conflict("That message has already been sent.")
+    audit.record(actor, "delivery.retried", f"retried {delivery}", delivery=delivery.pk)
+    jobs.wake(tasks.deliver)
+    delivery.refresh_from_db()
+    return delivery
+
+
+def visible(actor: Actor) -> QuerySet[Destination]:
+    access.require_admin(actor, "see destinations")
+    return Destination.objects.select_related("prefix")
+
+
+def deliveries(actor: Actor) -> QuerySet[Delivery]:
+    access.require_admin(actor, "see or retry deliveries")
+    return Delivery.objects.select_related("prefix", "destination")
+
+
+def _check(destination: Destination) -> None:
+    validation.check(destination)
+    is_email = destination.channel == Destination.Channel.EMAIL
+    try:
+        (validate_email if is_email else URLValidator(["http", "https"]))(destination.address)
+    except ValidationError as error:
+        raise BadInput(error.messages[0], "address") from None
+    for event in destination.events:
+        if event.partition(".")[0] not in EVENT_FAMILIES or not event.isprintable():
+            raise BadInput(f"{event!r} is not under {', '.join(EVENT_FAMILIES)}", "events")

@@ -1,0 +1,128 @@
+"""Releasing a change, and moving its canary on."""
+
+from django.db import transaction
+from django.db.models import Max
+
+from prefixledger.errors import BadInput
+from registry import access, audit, changes, gate, outbox, prefixes, validation
+from registry.access import Action, Actor
+from registry.errors import Conflict, GateClosed
+from registry.models import AuditEntry, Change, Environment, Release
+
+
+def release(*, actor: Actor, change: Change, override: str = "") -> Release:
+    """`override` is an admin's reason for passing a closed gate. An open gate does not use it."""
+    access.require(actor, Action.EDIT, change.prefix, change.environment.name)
+    if override := override.strip():
+        access.require_admin(Actor(actor.user), "override the gate")
+    assessed = changes.reassess(change)
+    with transaction.atomic():
+        environment = prefixes.lock_environment(actor, change.environment)
+        state = gate.state(change)
+        change = state.change
+        if state.conflicts or (state.objections and not override):
+            raise GateClosed(state.missing)
+        if (change.revision, change.base) != (assessed.revision, assessed.environment.live_version):
+            raise Conflict(f"Change {change.pk} moved while it was being checked. Read it again.")
+        change.status = Change.Status.RELEASED
+        change.save(update_fields=["status"])
+        made = Release(
+            environment=environment,
+            version=change.version,
+            canary=change.canary,
+            change=change,
+            reason=change.reason,
+            override=override if state.objections else "",
+        )
+        return append(actor, made, overridden=state.objections)
+
+
+def raise_canary(
+    *, actor: Actor, environment: Environment, percent: int, expected: Release | None = None
+) -> Release:
+    """The approval that started a canary covers raising it. At 100 it is promoted."""
+    with transaction.atomic():
+        environment = lock(actor, environment, expected)
+        if not (running := environment.canary):
+            raise Conflict(f"No canary is running in {environment}.")
+        if not (running.canary or 0) < percent <= 100:
+            raise BadInput(f"must be above {running.canary} and at most 100", "percent")
+        made = Release(
+            environment=environment,
+            version=running.version,
+            canary=None if percent == 100 else percent,
+            change=running.change,
+            reason=running.reason,
+            override=running.override,
+        )
+        return append(actor, made)
+
+
+def promote(*, actor: Actor, environment: Environment, expected: Release | None = None) -> Release:
+    return raise_canary(actor=actor, environment=environment, percent=100, expected=expected)
+
+
+def lock(actor: Actor, environment: Environment, expected: Release | None) -> Environment:
+    """`expected` is the newest release that the caller saw, so a second click does nothing."""
+    environment = prefixes.lock_environment(actor, environment)
+    if expected and expected != environment.latest:
+        raise Conflict(f"{environment} has had another release since you looked. Look again.")
+    return environment
+
+
+def append(actor: Actor, release: Release, **facts: object) -> Release:
+    """The only way that an environment moves. The caller holds the lock and has checked access."""
+    environment = release.environment
+    release.prefix = environment.prefix
+    release.number = release.prefix.releases.aggregate(last=Max("number", default=0))["last"] + 1
+    release.kind = _kind(release)
+    release.previous = environment.live
+    release.actor = actor.name
+    validation.save(release)
+    if release.canary:
+        environment.canary = release
+    else:
+        environment.live, environment.canary = release, None
+    environment.save(update_fields=["live", "canary"])
+    _announce(release, _record(actor, release, facts))
+    return release
+
+
+def _kind(release: Release) -> Release.Kind:
+    if release.withdraws:
+        return Release.Kind.ROLLBACK
+    if release.canary:
+        return Release.Kind.CANARY
+    return Release.Kind.PROMOTE if release.environment.canary else Release.Kind.RELEASE
+
+
+def _record(actor: Actor, release: Release, facts: dict[str, object]) -> AuditEntry:
+    place = release.environment
+    action, summary = {
+        Release.Kind.RELEASE: ("made", f"released {release.version} to {place}"),
+        Release.Kind.CANARY: ("canary", f"released {release.version} to {release.canary}% of {place}"),
+        Release.Kind.PROMOTE: ("promoted", f"promoted {release.version} to all of {place}"),
+        Release.Kind.ROLLBACK: ("rolled_back", f"rolled {place} back to {release.version}"),
+    }[Release.Kind(release.kind)]
+    return audit.record(
+        actor,
+        f"release.{action}",
+        summary + (", overriding the gate" if release.override else ""),
+        release.prefix,
+        release=release.pk,
+        environment=place.name,
+        version=release.version.digest,
+        canary=release.canary,
+        withdraws=release.withdraws and release.withdraws.digest,
+        change=release.change_id,
+        reason=release.reason,
+        override=release.override,
+        **facts,
+    )
+
+
+def _announce(release: Release, entry: AuditEntry) -> None:
+    text = release.reason + (f"\nOverride: {release.override}" if release.override else "")
+    protected = release.environment.protected
+    owners = access.holders(Action.MANAGE, release.prefix) if protected else ()
+    outbox.announce(entry, text=text, users=owners)

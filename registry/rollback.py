@@ -1,0 +1,79 @@
+"""Going back. It needs a reason, but no approval and no worker."""
+
+from dataclasses import dataclass
+
+from django.db import transaction
+
+from registry import access, history, outbox, releases, sections
+from registry.access import Action, Actor
+from registry.errors import Conflict, Forbidden
+from registry.models import Environment, Fragment, Release, Version
+
+
+@dataclass(frozen=True)
+class Plan:
+    to: Version
+    # The canary's version, the live one, or both in that order.
+    withdraws: list[Version]
+    aborts_canary: bool
+    # Further back than the default, which needs an owner.
+    is_further: bool
+    # The pins, by fragment name, that callers would stop receiving.
+    takes_back: dict[str, str]
+
+
+def plan(environment: Environment, to: Version | None = None) -> Plan:
+    """What a rollback would do. `history.rollback_targets` lists what `to` may be."""
+    targets = history.rollback_targets(environment)
+    if not targets:
+        raise Conflict(f"{environment} of {environment.prefix} has no earlier version to return to.")
+    to = to or targets[0]
+    if to not in targets:
+        raise Conflict(
+            f"A rollback returns only to an earlier version that {environment} has fully served "
+            f"and not withdrawn, and {to} is not one. Propose it as a change."
+        )
+    served = [release.version for release in (environment.canary, environment.live) if release]
+    withdraws = [version for version in served if version != to]
+    takes_back = {
+        name: pin
+        for version in reversed(withdraws)
+        for name, pin in sections.taken_back(version.document, to.document).items()
+    }
+    return Plan(to, withdraws, bool(environment.canary), to != targets[0], takes_back)
+
+
+@transaction.atomic
+def roll_back(
+    *,
+    actor: Actor,
+    environment: Environment,
+    reason: str,
+    to: Version | None = None,
+    expected: Release | None = None,
+) -> Release:
+    """`expected` is the newest release that the caller saw, so a second click does nothing."""
+    environment = releases.lock(actor, environment, expected)
+    planned = plan(environment, to)
+    if planned.is_further and (
+        refusal := access.why_not(Actor(actor.user), Action.MANAGE, environment.prefix)
+    ):
+        raise Forbidden(f"Only an owner can go further back than the default. {refusal}")
+    returns = [*planned.withdraws[1:], planned.to]
+    for left, version in zip(planned.withdraws, returns, strict=True):
+        release = Release(environment=environment, version=version, withdraws=left, reason=reason)
+        releases.append(actor, release, takes_back=list(planned.takes_back.values()))
+    for fragment in Fragment.objects.filter(name__in=planned.takes_back):
+        _tell_owners(fragment, planned.takes_back[fragment.name], release)
+    return release
+
+
+def _tell_owners(fragment: Fragment, pin: str, release: Release) -> None:
+    outbox.notify(
+        event="fragment.taken_back",
+        prefix=release.prefix,
+        subject=f"{release.actor} took {pin} out of {release.prefix} in {release.environment}",
+        text=f"It was a rollback to {release.version}. Reason: {release.reason}",
+        users=access.holders(Action.MANAGE, fragment),
+        data={"fragment": pin, "release": release.pk},
+    )
