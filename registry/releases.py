@@ -100,7 +100,10 @@ def _record(actor: Actor, release: Release, facts: dict[str, object]) -> AuditEn
     place = release.environment
     action, summary = {
         Release.Kind.RELEASE: ("made", f"released {release.version} to {place}"),
-        Release.Kind.CANARY: ("canary", f"released {release.version} to {release.canary}% of {place}"),
+        Release.Kind.CANARY: (
+            "canary",
+            f"released {release.version} to {release.canary}% of {place}",
+        ),
         Release.Kind.PROMOTE: ("promoted", f"promoted {release.version} to all of {place}"),
         Release.Kind.ROLLBACK: ("rolled_back", f"rolled {place} back to {release.version}"),
     }[Release.Kind(release.kind)]

@@ -59,7 +59,8 @@ def _lock(actor: Actor, change: Change) -> gate.State:
     ownership.locked(change.prefix)
     change = changes.get(actor, change.pk)
     if not (
-        actor.covers_prefix(change.prefix.name) and actor.covers_environment(change.environment.name)
+        actor.covers_prefix(change.prefix.name)
+        and actor.covers_environment(change.environment.name)
     ):
         raise Forbidden("This change is outside this token's scope.")
     return gate.state(change)

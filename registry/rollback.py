@@ -26,7 +26,9 @@ def plan(environment: Environment, to: Version | None = None) -> Plan:
     """What a rollback would do. `history.rollback_targets` lists what `to` may be."""
     targets = history.rollback_targets(environment)
     if not targets:
-        raise Conflict(f"{environment} of {environment.prefix} has no earlier version to return to.")
+        raise Conflict(
+            f"{environment} of {environment.prefix} has no earlier version to return to."
+        )
     to = to or targets[0]
     if to not in targets:
         raise Conflict(

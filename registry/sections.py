@@ -45,7 +45,9 @@ def merge(base: Document, ours: Document, live: Document) -> Document:
     system = _merge(*map(_sections, documents))
     variables = _merge(*map(_variables, documents))
     nested = {"system": list(system.values()), "variables": variables}
-    flat = [{key: None if key in nested else part for key, part in d.data.items()} for d in documents]
+    flat = [
+        {key: None if key in nested else part for key, part in d.data.items()} for d in documents
+    ]
     data = _merge(*flat)
     data |= {key: part for key, part in nested.items() if part or key in data}
     return Document.parse(data)
@@ -78,7 +80,9 @@ def _order(base: Parts, ours: Parts, live: Parts) -> list[str]:
 def _differing(old: Parts, new: Parts) -> set[str]:
     # Compared as text, because equal dicts can differ in key order.
     both = old.keys() & new.keys()
-    return (old.keys() ^ new.keys()) | {key for key in both if compact(old[key]) != compact(new[key])}
+    return (old.keys() ^ new.keys()) | {
+        key for key in both if compact(old[key]) != compact(new[key])
+    }
 
 
 def _moved(old: Parts, new: Parts) -> set[str]:

@@ -66,17 +66,21 @@ class Parser(parsers.JSONParser):
             raise BadInput(f"The body is not JSON: {error}") from None
 
 
+def _plain(value: Any) -> Any:
+    return str(value) if isinstance(value, str) else JSONEncoder().default(value)
+
+
 class Renderer(renderers.JSONRenderer):
-    """Writes a Decimal as a string, and a `msgspec.Raw` byte for byte."""
+    """Writes a Decimal as a plain decimal string, and a `msgspec.Raw` byte for byte."""
+
+    encoder = msgspec.json.Encoder(
+        enc_hook=_plain, decimal_format=lambda number: f"{number.normalize():f}"
+    )
 
     def render(
         self, data: Any, accepted_media_type: Any = None, renderer_context: Any = None
     ) -> bytes:
-        return b"" if data is None else msgspec.json.encode(data, enc_hook=self._plain)
-
-    @staticmethod
-    def _plain(value: Any) -> Any:
-        return str(value) if isinstance(value, str) else JSONEncoder().default(value)
+        return b"" if data is None else self.encoder.encode(data)
 
 
 class AlwaysJson(negotiation.BaseContentNegotiation):

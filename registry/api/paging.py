@@ -39,3 +39,12 @@ class RowPages(_ResultsAndNext, pagination.LimitOffsetPagination):
 
     default_limit = 1000
     max_limit = 10_000
+
+    def paginate_queryset(self, queryset: Any, request: Any, view: Any = None) -> list[Any]:
+        """One extra row says whether there are more, since counting would run the query twice."""
+        self.request = request
+        self.limit = limit = self.get_limit(request) or self.default_limit
+        self.offset = offset = min(self.get_offset(request), 2**31)
+        rows = list(queryset[offset : offset + limit + 1])
+        self.count = offset + len(rows)
+        return rows[:limit]

@@ -43,8 +43,7 @@ def answer(error: Exception) -> JsonResponse:
         case SuspiciousOperation():
             return problem(400, str(error), code="bad_input")
         case OperationalError() | InterfaceError():
-            logger.warning("The database did not answer: %s", error)
-            return problem(503, "The database did not answer. Try again.", code="unavailable")
+            raise error  # The middleware answers these for every address alike.
     logger.error("A request failed", exc_info=error)
     return problem(500, "The server failed. Its log says why.", code="server_error")
 
