@@ -24,8 +24,8 @@ KEYS: dict[str, dict[str, Any]] = {
     "release": {"release": F("release"), "release_number": F("release__number")},
     "version": {"version_number": F("version__number"), "version": F("version__digest")},
     "model": {"model": F("model")},
-    "environment": {"environment": NullIf("environment", Value(""))},
-    "caller": {"caller": NullIf("caller", Value(""))},
+    "environment": {"environment": NullIf("environment", Value(""), output_field=CharField())},
+    "caller": {"caller": NullIf("caller", Value(""), output_field=CharField())},
     "month": {
         "month": Func(
             TruncDate("start", tzinfo=UTC),
