@@ -6,12 +6,13 @@ from typing import Any
 from msgspec import Struct, to_builtins
 
 from prefixledger import replay
-from prefixledger.caching import Cache, settle
+from prefixledger.caching import Bill, Cache
 from prefixledger.divergence import first_divergence
-from prefixledger.layout import spans_of, tail_tokens, tokens_ahead
+from prefixledger.layout import markers_of, spans_of, tail_tokens, tokens_ahead
 from prefixledger.money import dollars
 from prefixledger.prices import Rates, price_of
 from prefixledger.prompt import Prompt
+from prefixledger.slots import Rate
 
 # Enough for the shared prefix, and each tenant's, to stay warm.
 BUSY_CALLS_PER_DAY = 1e9
@@ -32,26 +33,35 @@ class Impact(Struct, frozen=True):
         return dict(to_builtins(self))
 
 
+class InUse(Struct, frozen=True):
+    """What a release finds in the cache, where that is more than one copy of the prefix."""
+
+    copies: dict[Rate, float] = {}
+    history: float = 0  # Tokens behind the prefix in each open conversation.
+
+
 def change_cost(
-    before: Prompt, after: Prompt, calls_per_day: float | None = None, rates: Rates | None = None
+    before: Prompt,
+    after: Prompt,
+    calls_per_day: float | None = None,
+    rates: Rates | None = None,
 ) -> Impact:
-    """The impact on separate calls that arrive at random. `rates` replaces the list prices."""
+    """The impact on calls that arrive at random. `rates` replaces the new model's list prices."""
     kept, rewritten = kept_and_rewritten(before, after)
-    calls = BUSY_CALLS_PER_DAY if calls_per_day is None else calls_per_day
-    old_rates, new_rates = rates or list_rates(before), rates or list_rates(after)
-    one_off = daily = per_thousand = None
-    if new_rates:
-        one_off = dollars(rewrite_cost(after, kept, new_rates))
-    if old_rates and new_rates:
-        dearer = _call_cost(after, calls, new_rates) - _call_cost(before, calls, old_rates)
-        per_thousand = dollars(dearer * 1000)
-        daily = None if calls_per_day is None else dollars(dearer * Decimal(calls))
+    new_rates = rates or _list_rates(after)
+    old_rates = rates if rates and before.model == after.model else _list_rates(before)
     notes = _assumptions(after, calls_per_day)
-    if not (old_rates and new_rates) and (unpriced := before.model if new_rates else after.model):
+    one_off = daily = per_thousand = None
+    if old_rates and new_rates:
+        one_off = dollars(rewrite_cost(after, kept, new_rates))
+        old, new = mean_bill(before, calls_per_day), mean_bill(after, calls_per_day)
+        dearer = new.cost(new_rates) - old.cost(old_rates)
+        per_thousand = dollars(dearer * 1000)
+        daily = None if calls_per_day is None else dollars(dearer * Decimal(calls_per_day))
+    elif unpriced := before.model if new_rates else after.model:
         notes.append(f"{unpriced} has no known price.")
-    return Impact(
-        after.model, round(kept), round(rewritten), one_off, daily, per_thousand, tuple(notes)
-    )
+    tokens = round(kept), round(rewritten)
+    return Impact(after.model, *tokens, one_off, daily, per_thousand, tuple(notes))
 
 
 def kept_and_rewritten(before: Prompt, after: Prompt, scale: float = 1) -> tuple[float, float]:
@@ -72,21 +82,30 @@ def kept_and_rewritten(before: Prompt, after: Prompt, scale: float = 1) -> tuple
     return kept, sum(span.tokens for span in spans) - kept if changed else 0
 
 
-def rewrite_cost(after: Prompt, kept: float, rates: Rates, scale: float = 1) -> Decimal:
-    """What a call that reads only `kept` tokens pays over one that finds `after` warm."""
-    rule, spans = after.rule, spans_of(after, scale)
-    steady = max([kept, *replay.readable(rule, spans).values()])
-    return settle(rule, spans, kept).cost(rates) - settle(rule, spans, steady).cost(rates)
+def rewrite_cost(
+    after: Prompt, kept: float, rates: Rates, scale: float = 1, in_use: InUse | None = None
+) -> Decimal:
+    """What it costs, over reading them, to write the entries past `kept` tokens again."""
+    rule, spans, in_use = after.rule, spans_of(after, scale), in_use or InUse()
+    lost, reached = 0.0, kept
+    for rate, tokens in replay.readable(rule, spans, in_use.history).items():
+        lost += max(tokens - reached, 0) * in_use.copies.get(rate, 1)
+        reached = max(tokens, reached)
+    long = "long" in markers_of(after).values()
+    rewritten = Bill(0, 0, lost, lost * long) if rule.needs_marker else Bill(uncached=lost)
+    return rewritten.cost(rates) - Bill(read=lost).cost(rates)
 
 
-def list_rates(prompt: Prompt) -> Rates | None:
-    price = price_of(prompt.model) if prompt.model else None
-    return price.rates(round(tokens_ahead(prompt))) if price else None
+def mean_bill(prompt: Prompt, calls_per_day: float | None = None) -> Bill:
+    """Of separate calls that arrive at random; with no rate given, of calls on a warm cache."""
+    calls = BUSY_CALLS_PER_DAY if calls_per_day is None else calls_per_day
+    traffic = replay.random_traffic(prompt.rule, calls)
+    return replay.replay(prompt.rule, spans_of(prompt), traffic, tail_tokens(prompt))
 
 
-def _call_cost(prompt: Prompt, calls_per_day: float, rates: Rates) -> Decimal:
-    traffic = replay.random_traffic(prompt.rule, calls_per_day)
-    return replay.replay(prompt.rule, spans_of(prompt), traffic, tail_tokens(prompt)).cost(rates)
+def _list_rates(prompt: Prompt) -> Rates | None:
+    found = price_of(prompt.model) if prompt.model else None
+    return found.rates(round(tokens_ahead(prompt))) if found else None
 
 
 def _assumptions(prompt: Prompt, calls_per_day: float | None) -> list[str]:

@@ -100,7 +100,7 @@ def rule_for(model: str | None, api: str = "") -> Rule:
 @lru_cache(maxsize=4096)
 def _resolve(model: str, api: str, own_rules: str) -> Rule:
     platform = _platform(model.lower(), api)
-    row, rule = _match((model.lower(), _plain_name(model)), platform, own_rules)
+    row, rule = _match((model.lower(), plain_name(model)), platform, own_rules)
     if rule.assumed and row.models == ("*",) and api in ("anthropic", "bedrock-converse"):
         _, rule = _match(("claude",), platform, own_rules)
     merges = rule.merges_tool_runs and not platform
@@ -122,7 +122,7 @@ def _platform(model: str, api: str) -> str:
     return "vertex" if re.search(r"vertex|publishers/|@", model) else ""
 
 
-def _plain_name(model: str) -> str:
+def plain_name(model: str) -> str:
     """`us.anthropic.claude-3-5-haiku-20241022-v1:0` becomes `claude-haiku-3-5`."""
     name = model.strip().lower().rpartition("/")[2].removeprefix("ft:")
     name = re.sub(r"^([a-z-]+\.)+(?=[a-z])|[@:\[].*", "", name).replace(".", "-")

@@ -26,6 +26,7 @@ class Finding(Struct, frozen=True):
     severity: Severity
     reason: str
     remedy: str
+    subject: str
     location: Location
     block: Block | None = None
     offset: int = 0
@@ -33,7 +34,7 @@ class Finding(Struct, frozen=True):
 
     @classmethod
     def of(cls, fault: Fault, prompt: Prompt) -> "Finding":
-        what = fault.rule, fault.severity, fault.reason, fault.remedy
+        what = fault.rule, fault.severity, fault.reason, fault.remedy, fault.subject
         if fault.position is None or not (block := (*prompt.blocks, prompt.tail)[fault.position]):
             return cls(*what, Location("params", 0, "model", path="$.model"))
         ahead = prompt.blocks[: fault.position]

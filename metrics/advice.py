@@ -1,0 +1,184 @@
+"""Advice, ranked by dollars a week. It is stored, and worked out again when the figures move."""
+
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from math import isclose
+from typing import Any, NamedTuple
+
+import msgspec
+from celery import shared_task
+from django.db import transaction
+from django.db.models import Max, Sum
+
+from metrics import week as weeks
+from metrics.forecast import PERIOD
+from metrics.models import Miss, Rollup
+from metrics.models.advice import AdviceSheet
+from metrics.pricing import PriceBook
+from metrics.remedies import EDITS, Case, remedies
+from metrics.sampling import WHOLE
+from prefixledger.errors import BadInput
+from prefixledger.money import dollars
+from registry import access, changes, clock, jobs, versions
+from registry import prefixes as registry_prefixes
+from registry.access import Action, Actor
+from registry.errors import Conflict
+from registry.models import Change, Environment, Prefix, Release, Version
+
+LEAST_WEEKLY_USD = Decimal("0.01")
+TOLERANCE = 0.02  # How far calls or cost may move before the advice is out of date.
+KEPT_FOR = timedelta(days=120)
+
+# The replays that one request may do, counted in calls. A job does the rest.
+REQUEST_WORK = 30_000
+WORK_OF_A_PREFIX = 4_000
+
+
+class Advice(msgspec.Struct, frozen=True):
+    """`editable` says that `open_change` can make this edit."""
+
+    kind: str
+    prefix: str
+    environment: str
+    message: str
+    weekly_usd: Decimal
+    editable: bool
+
+    def as_json(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(self))
+
+
+class _State(NamedTuple):
+    release_id: int
+    requests: int
+    cost_usd: float
+
+    def matches(self, sheet: AdviceSheet | None) -> bool:
+        return (
+            sheet is not None
+            and sheet.release_id == self.release_id
+            and isclose(sheet.requests, self.requests, rel_tol=TOLERANCE)
+            and isclose(sheet.cost_usd, self.cost_usd, rel_tol=TOLERANCE)
+        )
+
+
+def advice(
+    prefixes: Iterable[Prefix], start: datetime, end: datetime, *, wait: bool = False
+) -> list[Advice]:
+    """Advice on what these prefixes serve now, from their traffic in the period.
+
+    Without `wait`, only the dearest few that are out of date are replayed, and a job is woken for
+    the others; meanwhile they keep their earlier advice, unless a release has overtaken it.
+    """
+    by_id = {prefix.pk: prefix for prefix in prefixes}
+    states = _states(list(by_id), start, end)
+    stored = AdviceSheet.objects.filter(prefix__in=states, **_days(start, end))
+    sheets = {sheet.prefix_id: sheet for sheet in stored}
+    work = 0
+    for pk, state in states.items():
+        if state.matches(sheets.get(pk)):
+            continue
+        first, work = not work, work + WORK_OF_A_PREFIX + min(state.requests, WHOLE)
+        if not (wait or first or work <= REQUEST_WORK):
+            jobs.wake(refresh, start.isoformat(), end.isoformat())
+            break
+        sheets[pk] = _replace_sheet(by_id[pk], state, start, end)
+    current = (sheet for pk, sheet in sheets.items() if sheet.release_id == states[pk].release_id)
+    found = msgspec.convert([item for sheet in current for item in sheet.items], list[Advice])
+    return sorted(found, key=lambda each: (-each.weekly_usd, each.prefix, each.kind))
+
+
+@shared_task(base=jobs.Job)
+def refresh(start: str | None = None, end: str | None = None) -> None:
+    """Bring every prefix's advice for a period up to date: by default, the last seven days."""
+    now = clock.now()
+    period = map(datetime.fromisoformat, (start, end)) if start and end else (now - PERIOD, now)
+    AdviceSheet.objects.filter(last_day__lt=now - KEPT_FOR).delete()
+    advice(Prefix.objects.all(), *period, wait=True)
+
+
+@transaction.atomic
+def open_change(
+    *, actor: Actor, prefix: Prefix, kind: str, environment: str = Environment.PRODUCTION
+) -> Change:
+    """Save the advised edit of what is live as a version, and propose it."""
+    access.require(actor, Action.EDIT, prefix, environment)
+    if kind not in EDITS:
+        raise BadInput(f"must be one of {', '.join(EDITS)}", "kind")
+    live = registry_prefixes.get_environment(prefix, environment).live_version
+    if not live or (edited := EDITS[kind](live.document)) == live.document:
+        raise Conflict(f"This advice does not apply to what {environment} serves now.")
+    sheets = AdviceSheet.objects.filter(prefix=prefix).order_by("-last_day")[:5]
+    given = (item["message"] for sheet in sheets for item in sheet.items if item["kind"] == kind)
+    reason = next(given, f"Follow the advice: {kind.replace('_', ' ')}.")
+    version, _ = versions.save(
+        actor=actor, prefix=prefix, document=edited, message=reason, base=live
+    )
+    proposal = {"version": version, "environment": environment, "reason": reason, "base": live}
+    return changes.propose(actor=actor, **proposal)[0]
+
+
+def _days(start: datetime, end: datetime) -> dict[str, date]:
+    """A period that slides through the day keeps one sheet."""
+    return {"first_day": start.astimezone(UTC).date(), "last_day": end.astimezone(UTC).date()}
+
+
+def _states(ids: list[int], start: datetime, end: datetime) -> dict[int, _State]:
+    """Of each prefix with priced traffic, the dearest first."""
+    releases = Release.objects.filter(prefix__in=ids).values_list("prefix").annotate(Max("id"))
+    latest = dict(releases.order_by())
+    rows = Rollup.objects.between(start, end).filter(prefix__in=ids).values_list("prefix")
+    sums = rows.annotate(calls=Sum("requests"), cost=Sum("cost_usd")).filter(cost__gt=0)
+    return {
+        pk: _State(latest.get(pk, 0), calls, float(cost))
+        for pk, calls, cost in sums.order_by("-cost", "prefix")
+    }
+
+
+def _replace_sheet(prefix: Prefix, state: _State, start: datetime, end: datetime) -> AdviceSheet:
+    items = [each.as_json() for each in _work_out(prefix, start, end)]
+    sheet = AdviceSheet(prefix=prefix, items=items, **_days(start, end), **state._asdict())
+    return AdviceSheet.objects.bulk_create(
+        [sheet],
+        update_conflicts=True,
+        unique_fields=["first_day", "last_day", "prefix"],
+        update_fields=["items", *state._fields],
+    )[0]
+
+
+def _work_out(prefix: Prefix, start: datetime, end: datetime) -> list[Advice]:
+    rows = Rollup.objects.between(start, end).filter(prefix=prefix)
+    uses = rows.values_list("environment", "version").annotate(calls=Sum("requests"))
+    environment, version = _subject(prefix, list(uses.order_by("-calls", "version")))
+    if not version:
+        return []
+    week = weeks.load(prefix, start, end, version.document)
+    book = PriceBook()
+    streams = [(s, rates) for s in week.streams if (rates := s.rates(book, s.model))]
+    if not streams:
+        return []
+    misses = Miss.objects.between(start, end).filter(prefix=prefix).values_list("cause")
+    missed = {
+        cause: cost * Decimal(7 / week.days)
+        for cause, cost in misses.annotate(cost=Sum("cost_usd", default=0))
+    }
+    served = len({version for _, version, _ in uses if version})
+    return [
+        Advice(
+            kind, prefix.name, environment, text, dollars(usd), bool(environment) and kind in EDITS
+        )
+        for kind, usd, text in remedies(Case(version.document, streams, missed, served))
+        if usd >= LEAST_WEEKLY_USD
+    ]
+
+
+def _subject(prefix: Prefix, uses: list[tuple[str, int | None, int]]) -> tuple[str, Version | None]:
+    """What the busiest environment serves; with nothing released, the most used version."""
+    serving = prefix.environments.filter(live__isnull=False).select_related("live__version")
+    live = {environment.name: environment.live_version for environment in serving}
+    for name in [*(name or Environment.PRODUCTION for name, _, _ in uses), Environment.PRODUCTION]:
+        if name in live:
+            return name, live[name]
+    most_used = next((version for _, version, _ in uses if version), None)
+    return "", Version.objects.filter(pk=most_used).first()

@@ -1,0 +1,21 @@
+from django.db import models
+
+
+class AdviceSheet(models.Model):
+    """The advice for one prefix and period, kept because a replay is too slow for a page."""
+
+    prefix = models.ForeignKey("registry.Prefix", models.CASCADE, related_name="+")
+    first_day = models.DateField(help_text="In UTC, as is the last.")
+    last_day = models.DateField()
+    release_id = models.BigIntegerField(help_text="The prefix's latest at the time, or 0.")
+    requests = models.BigIntegerField()
+    cost_usd = models.FloatField(help_text="With `requests`, shows when the figures have moved.")
+    items = models.JSONField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint("first_day", "last_day", "prefix", name="one_advice_sheet")
+        ]
+
+    def __str__(self) -> str:
+        return f"advice from {self.first_day} to {self.last_day}"

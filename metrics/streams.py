@@ -1,0 +1,168 @@
+"""One model's calls to a prefix, reduced to what the cache model needs to replay them."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from metrics.calls import Call
+from metrics.pricing import PriceBook
+from prefixledger.caching import Bill
+from prefixledger.document import Document, Rate
+from prefixledger.impact import InUse
+from prefixledger.layout import spans_of, tail_tokens
+from prefixledger.prices import Rates
+from prefixledger.prompt import Prompt
+from prefixledger.replay import DAY, LIFETIMES, Traffic, Warmth, replay
+from prefixledger.rules import rule_for
+
+# Reads that pass the prefix by less than this are the framing of the next message.
+FRAMING_TOKENS = 32
+
+
+@dataclass
+class Sizes:
+    """The size of each version on one model, and how far usage has corrected the estimate."""
+
+    scale: float = 1
+    measured: bool = False
+    default: float = 0
+    by_version: dict[int, float] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class _Warm:
+    """Sums over the calls that followed another of their kind within one lifetime."""
+
+    lifetime: int
+    shared: float = 0
+    variant: float = 0
+    variant_seconds: float = 0
+    conversation: float = 0
+    conversation_seconds: float = 0
+    history: float = 0
+
+
+class Stream:
+    def __init__(self, model: str, sizes: Sizes, served: Document, calls: int, days: float) -> None:
+        """`served` is the document that the calls were made with."""
+        self.model, self.sizes, self.served = model, sizes, served
+        self.calls, self.days = calls, days
+        self.rule, self.replayed = rule_for(model), 0
+        self._warm = {cache: _Warm(self.rule.lifetime(cache)) for cache in LIFETIMES}
+        self._last: dict[Hashable, float] = {}
+        self._turns: dict[Hashable, Call] = {}
+        self._tariffs: Counter[tuple[str, str, int]] = Counter()
+        self._weight = self._turn = self._tail = self._with_variant = self._in_conversation = 0.0
+        self._billed = [0.0] * 4
+
+    def add(self, call: Call, weight: float) -> None:
+        time, scope, last = call.time, call.cache_scope, self._last
+        idle = time - last.get(scope, -math.inf)
+        variant_idle = time - last.get((scope, call.variant), -math.inf)
+        last[scope] = last[scope, call.variant] = time
+        previous = None
+        if call.conversation is not None:
+            previous = self._turns.get((scope, call.conversation))
+            self._turns[scope, call.conversation] = call
+        if weight:
+            self._count(call, weight, idle, variant_idle, previous)
+
+    def _count(
+        self, call: Call, weight: float, idle: float, variant_idle: float, previous: Call | None
+    ) -> None:
+        turn = self._behind_prefix(call)
+        pause, history = math.inf, 0.0
+        if previous:
+            pause, history = call.time - previous.time, min(self._behind_prefix(previous), turn)
+        elif call.conversation is None and self.sizes.measured:
+            # With no id to follow, a read past the prefix is the only sign of a conversation.
+            beyond = turn - (call.input - call.tail - call.read)
+            if beyond > FRAMING_TOKENS:
+                pause, history = 0, beyond
+        for warm in self._warm.values():
+            if idle <= warm.lifetime:
+                warm.shared += weight
+            if variant_idle <= warm.lifetime:
+                warm.variant += weight
+                warm.variant_seconds += weight * variant_idle
+            if pause <= warm.lifetime:
+                warm.conversation += weight
+                warm.conversation_seconds += weight * pause
+                warm.history += weight * history
+        self.replayed += 1
+        self._weight += weight
+        self._turn += weight * turn
+        self._tail += weight * call.tail
+        self._with_variant += weight * (call.variant is not None)
+        self._in_conversation += weight * (call.conversation is not None)
+        # Rounded up, so that a call stays in its price tier.
+        self._tariffs[call.provider, call.tariff, -(-call.input // 1000) * 1000] += weight
+        billed = self._billed
+        billed[0] += weight * (call.input - call.read - call.written)
+        billed[1] += weight * call.read
+        billed[2] += weight * call.written
+        billed[3] += weight * call.written_long
+
+    def _behind_prefix(self, call: Call) -> float:
+        size = self.sizes.by_version.get(call.version_id, self.sizes.default)
+        return max(call.input - call.tail - size, 0)
+
+    @property
+    def billed(self) -> Bill:
+        """The mean bill of a call, as the provider reported it."""
+        return Bill(*self._billed).times(1 / self._weight)
+
+    @property
+    def traffic(self) -> Traffic:
+        calls = self._weight
+        warmth = {
+            cache: Warmth(
+                warm.shared / calls,
+                warm.variant / calls,
+                warm.conversation / calls,
+                warm.history / (warm.conversation or 1),
+            )
+            for cache, warm in self._warm.items()
+        }
+        conversations = self._in_conversation > calls / 2 or warmth["long"].conversation > 0.01
+        daily = self.calls / self.days
+        return Traffic(daily, warmth, self._turn / calls, conversations, self._variant_rate())
+
+    def _variant_rate(self) -> Rate | None:
+        rates = {slot.rate for block in Prompt.of(self.served).blocks for slot in block.slots}
+        # A variant that digests a per-request value never repeats, and so says nothing.
+        unique = Rate.REQUEST in rates and not self._warm["long"].variant
+        if unique or self._with_variant <= self._weight / 2:
+            return None
+        return max(rates - {Rate.REQUEST}, default=None)
+
+    def replay(self, prompt: Prompt, shrink: float = 1) -> Bill:
+        """The mean bill of a call, had they all been made with `prompt`."""
+        scale, traffic = self.sizes.scale, self.traffic
+        longer = tail_tokens(prompt) - tail_tokens(Prompt.of(self.served, self.model))
+        tail = max(self._tail / self._weight + longer * scale, -traffic.turn)
+        return replay(prompt.rule, spans_of(prompt, scale * shrink), traffic, tail)
+
+    def in_use(self, cache: str) -> InUse:
+        """At an average moment, the entries that are waiting to be read again."""
+        warm = self._warm["long" if cache == "long" else "short"]
+        per_second = self.calls / self._weight / (self.days * DAY)
+        variants = max(warm.variant_seconds * per_second, 1)
+        conversations = warm.conversation_seconds * per_second
+        copies = {Rate.TENANT: variants, Rate.USER: variants, Rate.CONVERSATION: conversations}
+        return InUse(copies, warm.history / (warm.conversation or 1))
+
+    def rates(self, book: PriceBook, model: str) -> Rates | None:
+        """Today's prices of `model`, averaged over these calls' providers, tariffs and tiers."""
+        shares: Counter[Rates] = Counter()
+        prices = {}
+        for (provider, tariff, size), weight in self._tariffs.items():
+            terms = provider if model == self.model else "", tariff
+            if terms not in prices:
+                prices[terms] = book.price(model, *terms)
+            if price := prices[terms]:
+                shares[price.rates(size)] += weight * max(size, 1)
+        parts = [rates.scaled(Decimal(share / shares.total())) for rates, share in shares.items()]
+        return Rates(*map(sum, zip(*parts, strict=True))) if parts else None

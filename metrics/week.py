@@ -1,0 +1,97 @@
+"""A prefix's real traffic over a period, ready to be replayed with any document."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Max, Min, Sum
+
+from metrics import sampling
+from metrics.models import Calibration, Rollup
+from metrics.periods import DAY
+from metrics.sampling import Outline
+from metrics.streams import Sizes, Stream
+from prefixledger.document import Document
+from prefixledger.layout import tokens_ahead
+from prefixledger.prompt import Prompt
+from prefixledger.rules import rule_for
+from registry import clock
+from registry.models import Prefix
+
+MOST_MODELS = 20
+# With fewer sampled calls than this, a model's gaps are better read from its rollups.
+ENOUGH_CALLS = 200
+
+
+@dataclass(frozen=True)
+class Week:
+    streams: list[Stream]  # The busiest model first.
+    calls: int
+    days: float
+
+    @property
+    def replayed(self) -> int:
+        return sum(stream.replayed for stream in self.streams)
+
+
+def load(prefix: Prefix, start: datetime, end: datetime, served: Document) -> Week:
+    """`served` stands for the prefix in calls whose version has no measured size."""
+    outlines = _outlines(prefix, start, end)
+    if not outlines:
+        return Week([], 0, 0)
+    calls: dict[str, int] = {}
+    for outline in outlines:
+        calls[outline.model] = calls.get(outline.model, 0) + outline.calls
+    days = _days(prefix, start, end, outlines)
+    models = sorted(calls, key=lambda model: (-calls[model], model))[:MOST_MODELS]
+    streams = {
+        model: Stream(model, _sizes(prefix, model, served), served, calls[model], days)
+        for model in models
+    }
+    lifetime = max(rule_for(model).lifetime("long") for model in models)
+    for call, weight in sampling.sample(prefix.pk, outlines, lifetime):
+        if stream := streams.get(call.model):
+            stream.add(call, weight)
+    for model, stream in streams.items():
+        if stream.replayed < min(ENOUGH_CALLS, stream.calls):
+            streams[model] = _from_rollups(stream, outlines)
+    return Week(list(streams.values()), sum(calls.values()), days)
+
+
+def _outlines(prefix: Prefix, start: datetime, end: datetime) -> list[Outline]:
+    rows = Rollup.objects.quarters(start, end).filter(prefix=prefix, requests__gt=0)
+    summed = rows.values("start", "model").annotate(
+        calls=Sum("requests"), first=Min("first_at"), last=Max("last_at"), input=Sum("input_tokens")
+    )
+    return [Outline(*row) for row in summed.order_by("first").values_list(*Outline._fields)]
+
+
+def _days(prefix: Prefix, start: datetime, end: datetime, outlines: list[Outline]) -> float:
+    """The period, less the time before the prefix's first call ever and the time still to come."""
+    older = Rollup.objects.filter(prefix=prefix, daily=False, start__lt=start).exists()
+    since = start.timestamp() if older else outlines[0].first
+    until = max(min(end, clock.now()).timestamp(), outlines[-1].last)
+    return max((until - since) / DAY, 1)
+
+
+def _sizes(prefix: Prefix, model: str, served: Document) -> Sizes:
+    """Usage of the served version corrects the estimates, or else that of the latest measured."""
+    known = Calibration.objects.filter(prefix=prefix, model=model).defer("sample")
+    best = known.select_related("version").order_by("-measured", "-version_id")
+    own = best.filter(version__stored=served.dumps()).first()
+    basis = own if own and own.measured else best.filter(measured=True).first() or own
+    estimate = tokens_ahead(Prompt.of(basis.version.document, model)) if basis else 0
+    scale = basis.tokens / estimate if basis and basis.tokens and estimate else 1
+    measured = bool(basis and basis.measured)
+    by_version = {
+        version: tokens * (scale if measured and not exact else 1)
+        for version, tokens, exact in known.values_list("version_id", "tokens", "measured")
+    }
+    return Sizes(scale, measured, tokens_ahead(Prompt.of(served, model)) * scale, by_version)
+
+
+def _from_rollups(thin: Stream, outlines: list[Outline]) -> Stream:
+    stream = Stream(thin.model, thin.sizes, thin.served, thin.calls, thin.days)
+    for call, weight in sampling.stand_ins([o for o in outlines if o.model == thin.model]):
+        stream.add(call, weight)
+    stream.replayed = 0
+    return stream
