@@ -13,6 +13,7 @@ from django.db.models import Max, Sum
 
 from metrics import week as weeks
 from metrics.forecast import PERIOD
+from metrics.locks import Lock
 from metrics.models import Miss, Rollup
 from metrics.models.advice import AdviceSheet
 from metrics.pricing import PriceBook
@@ -93,9 +94,14 @@ def advice(
 def refresh(start: str | None = None, end: str | None = None) -> None:
     """Bring every prefix's advice for a period up to date: by default, the last seven days."""
     now = clock.now()
-    period = map(datetime.fromisoformat, (start, end)) if start and end else (now - PERIOD, now)
+    since = datetime.fromisoformat(start) if start else now - PERIOD
+    until = datetime.fromisoformat(end) if end else now
     AdviceSheet.objects.filter(last_day__lt=now - KEPT_FOR).delete()
-    advice(Prefix.objects.all(), *period, wait=True)
+    for prefix in Prefix.objects.all():
+        with transaction.atomic():
+            if not Lock.ADVICE.take():
+                return  # Another worker is at it, and the rest must stay free for ingest.
+            advice([prefix], since, until)
 
 
 @transaction.atomic

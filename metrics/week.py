@@ -7,7 +7,7 @@ from django.db.models import Max, Min, Sum
 
 from metrics import sampling
 from metrics.models import Calibration, Rollup
-from metrics.periods import DAY
+from metrics.periods import DAY, QUARTER
 from metrics.sampling import Outline
 from metrics.streams import Sizes, Stream
 from prefixledger.document import Document
@@ -66,10 +66,12 @@ def _outlines(prefix: Prefix, start: datetime, end: datetime) -> list[Outline]:
 
 
 def _days(prefix: Prefix, start: datetime, end: datetime, outlines: list[Outline]) -> float:
-    """The period, less the time before the prefix's first call ever and the time still to come."""
-    older = Rollup.objects.filter(prefix=prefix, daily=False, start__lt=start).exists()
-    since = start.timestamp() if older else outlines[0].first
-    until = max(min(end, clock.now()).timestamp(), outlines[-1].last)
+    """A period that is still running counts from the prefix's first call ever, up to now."""
+    since, until, now = start.timestamp(), end.timestamp(), clock.now().timestamp()
+    if until > now - QUARTER:
+        until = max(now, outlines[-1].last)
+        if not Rollup.objects.filter(prefix=prefix, daily=False, start__lt=start).exists():
+            since = outlines[0].first
     return max((until - since) / DAY, 1)
 
 

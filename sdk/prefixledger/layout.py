@@ -58,7 +58,9 @@ def markers_of(prompt: Prompt) -> dict[int, str]:
     automatic = prompt.automatic or ("short" if rule.automatic and not prompt.explicit else None)
     if automatic and prompt.blocks:
         markers.setdefault(len(prompt.blocks) - 1, automatic)
-    return dict(sorted(markers.items())[-rule.max_markers :]) if rule.needs_marker else {}
+    # OpenAI ignores the earliest of too many. The others refuse the request, which lint reports.
+    first = -rule.max_markers if rule.marker == "breakpoint" else 0
+    return dict(sorted(markers.items())[first:]) if rule.needs_marker else {}
 
 
 def positions_of(rule: Rule, blocks: Sequence[Block], position: int) -> int:

@@ -2,15 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prefixledger.document import Document
 from prefixledger.fix import fix, reorder
-
-VARIABLES = {"now": "request", "shop": "tenant", "cwd": "conversation"}
-
-
-def document(*texts, **more):
-    system = [{"name": f"s{index}", "text": text} for index, text in enumerate(texts)]
-    return Document.parse({"system": system, "variables": VARIABLES} | more)
+from tests.support.prompts import document
 
 
 def texts(document):
