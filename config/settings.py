@@ -5,8 +5,8 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import urlsplit
 
+import click
 import dj_database_url
-from django.core.exceptions import ImproperlyConfigured
 
 from config.home import Home
 
@@ -18,7 +18,7 @@ def env(name: str, default: str = "") -> str:
 def number(name: str, default: int) -> int:
     value = env(name, str(default))
     if not value.isdecimal():
-        raise ImproperlyConfigured(f"PREFIXLEDGER_{name} must be a whole number, not {value!r}.")
+        raise click.ClickException(f"PREFIXLEDGER_{name} must be a whole number, not {value!r}.")
     return int(value)
 
 
@@ -32,7 +32,8 @@ def every(seconds: float, task: str) -> dict[str, Any]:
 PUBLIC_URL = env("PUBLIC_URL", "http://127.0.0.1:8000").rstrip("/")
 REPORT_TIME_ZONE = env("REPORT_TIME_ZONE", "UTC")
 EVENT_RETENTION_DAYS = number("EVENT_RETENTION_DAYS", 0) or None
-GATE_CHECKS: list[str] = []
+POLL = env("POLL")
+GATE_CHECKS = ["metrics.gate.lint_check", "metrics.gate.budget_check"]
 
 # Django
 

@@ -1,5 +1,5 @@
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
 import httpx2
@@ -10,18 +10,18 @@ from tests.support import tiny_model
 from tests.support.programs import eventually, required
 
 
-@pytest.fixture(scope="session")
-def llama(tmp_path_factory):
-    """A provider with a real prefix cache, which holds the last request and no other.
+@contextmanager
+def serving(folder, slots=1):
+    """A provider with a real prefix cache, which holds the last request of each slot.
 
     It speaks Anthropic's API at `.url` and OpenAI's at `.url + "/v1"`.
     """
     program = required("llama-server", "install `llama.cpp` from conda-forge or Homebrew.")
-    folder = tmp_path_factory.mktemp("llama")
     tiny_model.write(folder / "tiny.gguf")
     port = free_port()
     url = f"http://127.0.0.1:{port}"
-    options = f"-m tiny.gguf --host 127.0.0.1 --port {port} -c 32768 -np 1 -t 1 -n 8 --cache-ram 0"
+    options = f"-m tiny.gguf --host 127.0.0.1 --port {port} -t 1 -n 8 --cache-ram 0"
+    options += f" -np {slots} -c {slots * 32_768}"
     with (folder / "log").open("w") as log:
         server = subprocess.Popen([program, *options.split()], cwd=folder, stdout=log, stderr=log)
 
@@ -36,3 +36,9 @@ def llama(tmp_path_factory):
     finally:
         server.kill()
         server.wait()
+
+
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("llama")) as server:
+        yield server

@@ -100,19 +100,29 @@ class Stack:
     def processes(self, part=None):
         """Those of `web`, `worker`, `beat` or `postgres`, parents first; by default all of them."""
         if part == "postgres":
-            pid = (self.home / "postgres/postmaster.pid").read_text().split()[0]
-            parents = [psutil.Process(int(pid))]
-        elif part:
+            return postgres_processes(self.home)
+        if part:
             parents = [child for child in self.process.children() if _runs(child, part)]
-        else:
-            return [self.process, *self.process.children(True), *self.processes("postgres")]
-        return [each for parent in parents for each in (parent, *parent.children(True))]
+            return [each for parent in parents for each in family(parent)]
+        return [*family(self.process), *self.processes("postgres")]
 
     def kill(self, part):
         """`kill -9` every process of a part. The launcher starts it again by itself."""
-        for process in eventually(lambda: self.processes(part)):
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        kill(eventually(lambda: self.processes(part)))
+
+
+def family(process):
+    return [process, *process.children(recursive=True)]
+
+
+def postgres_processes(home):
+    return family(psutil.Process(int((home / "postgres/postmaster.pid").read_text().split()[0])))
+
+
+def kill(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def _runs(process, part):

@@ -1,0 +1,71 @@
+"""Two whole servers on one database, as two machines would run them."""
+
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import click
+import httpx2
+import pytest
+
+from config.cluster import Cluster, free_port
+from config.home import Home
+from tests.support.programs import eventually, required
+from tests.support.stack import Stack, kill, postgres_processes
+
+
+class Redis:
+    """It keeps nothing on disk, so a kill loses every message."""
+
+    def __init__(self):
+        self.program = required("redis-server", "`apt-get install redis-server`.")
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+
+    def start(self):
+        options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self.process = subprocess.Popen([self.program, *options], stdout=subprocess.DEVNULL)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Fleet:
+    def __init__(self, folder, running, redis):
+        self.redis = redis
+        self.cluster = Cluster(Home(folder / "database"))
+        settings = {"DATABASE_URL": running.enter_context(self.cluster.running())}
+        if redis:
+            redis.start()
+            running.callback(redis.kill)
+            settings["CELERY_BROKER_URL"] = redis.url
+        self.stacks = [Stack(folder / name, **settings) for name in ("first", "second")]
+        for stack in self.stacks:
+            running.callback(stack.stop, signal.SIGKILL)
+        with ThreadPoolExecutor() as together:
+            list(together.map(Stack.start, self.stacks))
+        self.token = self.stacks[0].admin_token
+
+    def apis(self, token=None):
+        return [stack.api(token or self.token) for stack in self.stacks]
+
+    def kill_database(self):
+        kill(postgres_processes(self.cluster.home.path))
+
+    def start_database(self):
+        def started():
+            # PostgreSQL refuses to start until the system has cleared away its old processes.
+            with suppress(click.ClickException):
+                self.cluster.start()
+            return all(httpx2.get(f"{stack.url}/readyz").is_success for stack in self.stacks)
+
+        eventually(started)
+
+
+@pytest.fixture(scope="module", params=["default broker", "redis"])
+def fleet(request, tmp_path_factory):
+    redis = Redis() if request.param == "redis" else None
+    with ExitStack() as running:
+        yield Fleet(tmp_path_factory.mktemp("fleet"), running, redis)
