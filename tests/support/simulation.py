@@ -19,7 +19,7 @@ from tests.support.feed import MONDAY
 from tests.support.prompts import SONNET
 
 NEXT_MONDAY = MONDAY + timedelta(days=7)
-TURN = 400
+QUESTION, TURN = 20, 400
 
 
 class Call(NamedTuple):
@@ -45,7 +45,12 @@ def bills(document, calls, scale=1):
             turns[call.conversation] = turn = turns.get(call.conversation, 0) + 1
             marker, rate = spans[-1].marker, spans[-1].rate
             spans += [
-                Span((call.conversation, n), TURN, marker if n == turn - 1 else None, rate)
+                Span(
+                    (call.conversation, n),
+                    TURN if n else QUESTION,
+                    marker if n == turn - 1 else None,
+                    rate,
+                )
                 for n in range(turn)
             ]
         else:
