@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db.models import Q, QuerySet
 
@@ -29,6 +29,8 @@ _GRANTS_FOR = {
     Action.MANAGE: Q(role=Grant.Role.OWNER, section=""),
 }
 _AGENT_ACTIONS = {Action.FETCH, Action.REPORT}
+_AGENTS_ONLY = "An agent's token can only fetch and report usage within its scope."
+_OUT_OF_SCOPE = "This token's scope does not include the environment {!r}."
 
 
 @dataclass(frozen=True)
@@ -117,8 +119,11 @@ def changes(actor: Actor) -> QuerySet[Change]:
 
 
 def allows(actor: Actor, action: Action, subject: Owned) -> bool:
-    rows = prefixes(actor, action) if isinstance(subject, Prefix) else fragments(actor, action)
-    return rows.filter(pk=subject.pk).exists()
+    return _reachable(type(subject), actor, action).filter(pk=subject.pk).exists()
+
+
+def _reachable(model: type[Owned], actor: Actor, action: Action) -> QuerySet[Any]:
+    return prefixes(actor, action) if model is Prefix else fragments(actor, action)
 
 
 def holders(action: Action, subject: Owned) -> QuerySet[User]:
@@ -135,11 +140,11 @@ def people() -> QuerySet[User]:
 def why_not(actor: Actor, action: Action, subject: Owned, environment: str = "") -> str:
     """Why this is refused and who can do it, or "" if it is allowed."""
     if environment and not actor.covers_environment(environment):
-        return f"This token's scope does not include the environment {environment!r}."
+        return _OUT_OF_SCOPE.format(environment)
     if allows(actor, action, subject):
         return ""
     if actor.is_agent:
-        return "An agent's token can only fetch and report usage within its scope."
+        return _AGENTS_ONLY
     names = [user.username for user in holders(action, subject)[:10]]
     return f"You cannot {action} {subject}. Ask {' or '.join([*names, 'an admin'])}."
 
@@ -152,6 +157,11 @@ def require(actor: Actor, action: Action, subject: Owned, environment: str = "")
         raise Forbidden(reason)
 
 
+def require_scope(actor: Actor, environment: str) -> None:
+    if not actor.covers_environment(environment):
+        raise Forbidden(_OUT_OF_SCOPE.format(environment))
+
+
 def require_admin(actor: Actor, doing: str) -> None:
     if not actor.is_admin:
         raise Forbidden(f"Only an admin can {doing}, and not with a token that has a scope.")
@@ -159,7 +169,7 @@ def require_admin(actor: Actor, doing: str) -> None:
 
 def require_person(actor: Actor) -> None:
     if actor.is_agent:
-        raise Forbidden("An agent's token can only fetch and report usage within its scope.")
+        raise Forbidden(_AGENTS_ONLY)
 
 
 def get_prefix(actor: Actor, name: str, action: Action = Action.VIEW) -> Prefix:
@@ -171,7 +181,10 @@ def get_fragment(actor: Actor, name: str, action: Action = Action.VIEW) -> Fragm
 
 
 def _get(model: type[Subject], actor: Actor, name: str, action: Action) -> Subject:
-    subject = model._default_manager.filter(name=name).first() if name.isprintable() else None
+    name_is = Q(name=name) if name.isprintable() else Q(pk=None)
+    if allowed := _reachable(model, actor, action).filter(name_is).first():
+        return allowed
+    subject = model._default_manager.filter(name_is).first()
     if not subject:
         raise _unseen(model.__name__.lower(), name)
     require(actor, action, subject)

@@ -1,16 +1,19 @@
 """The append-only record of every write."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 from django.db import connection
 from django.db.models import Q, QuerySet
 
+from prefixledger.values import compact
 from registry import access
 from registry.access import Actor
 from registry.models import AuditEntry, Owned
 
 CHANNEL = "prefixledger"
+COLUMNS = ["id", "created_at", "actor", "token", "action", "prefix", "fragment", "summary", "data"]
 
 
 def record(
@@ -56,3 +59,11 @@ def entries(
         "created_at__lt": end,
     }
     return rows.filter(**{lookup: value for lookup, value in filters.items() if value})
+
+
+def table(rows: QuerySet[AuditEntry]) -> Iterator[list[Any]]:
+    """A header and a row an entry, for `spreadsheet.download`."""
+    yield COLUMNS
+    columns = [f"{name}__name" if name in ("prefix", "fragment") else name for name in COLUMNS]
+    for pk, time, *cells, data in rows.values_list(*columns).iterator():
+        yield [pk, time.isoformat(), *cells, compact(data)]

@@ -43,8 +43,7 @@ def raise_canary(
     """The approval that started a canary covers raising it. At 100 it is promoted."""
     with transaction.atomic():
         environment = lock(actor, environment, expected)
-        if not (running := environment.canary):
-            raise Conflict(f"No canary is running in {environment}.")
+        running = running_canary(environment)
         if not (running.canary or 0) < percent <= 100:
             raise BadInput(f"must be above {running.canary} and at most 100", "percent")
         made = Release(
@@ -60,6 +59,12 @@ def raise_canary(
 
 def promote(*, actor: Actor, environment: Environment, expected: Release | None = None) -> Release:
     return raise_canary(actor=actor, environment=environment, percent=100, expected=expected)
+
+
+def running_canary(environment: Environment) -> Release:
+    if not environment.canary:
+        raise Conflict(f"No canary is running in {environment}.")
+    return environment.canary
 
 
 def lock(actor: Actor, environment: Environment, expected: Release | None) -> Environment:

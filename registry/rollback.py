@@ -20,6 +20,8 @@ class Plan:
     is_further: bool
     # The pins, by fragment name, that callers would stop receiving.
     takes_back: dict[str, str]
+    # The newest release when this was planned, to pass as `expected`.
+    after: Release | None
 
 
 def plan(environment: Environment, to: Version | None = None) -> Plan:
@@ -42,7 +44,8 @@ def plan(environment: Environment, to: Version | None = None) -> Plan:
         for version in reversed(withdraws)
         for name, pin in sections.taken_back(version.document, to.document).items()
     }
-    return Plan(to, withdraws, bool(environment.canary), to != targets[0], takes_back)
+    is_further = to != targets[0]
+    return Plan(to, withdraws, bool(environment.canary), is_further, takes_back, environment.latest)
 
 
 @transaction.atomic
@@ -68,6 +71,15 @@ def roll_back(
     for fragment in Fragment.objects.filter(name__in=planned.takes_back):
         _tell_owners(fragment, planned.takes_back[fragment.name], release)
     return release
+
+
+@transaction.atomic
+def abort_canary(
+    *, actor: Actor, environment: Environment, reason: str, expected: Release | None = None
+) -> Release:
+    """A rollback that does nothing but abort a canary."""
+    releases.running_canary(releases.lock(actor, environment, expected))
+    return roll_back(actor=actor, environment=environment, reason=reason)
 
 
 def _tell_owners(fragment: Fragment, pin: str, release: Release) -> None:

@@ -5,6 +5,8 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 
+from django.http import StreamingHttpResponse
+
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
@@ -15,6 +17,11 @@ def csv_lines(rows: Iterable[Iterable[object]]) -> Iterator[str]:
         line = io.StringIO()
         csv.writer(line).writerow(map(_cell, row))
         yield line.getvalue()
+
+
+def download(filename: str, rows: Iterable[Iterable[object]]) -> StreamingHttpResponse:
+    headers = {"Content-Disposition": f'attachment; filename="{filename}"'}
+    return StreamingHttpResponse(csv_lines(rows), "text/csv; charset=utf-8", headers=headers)
 
 
 def _cell(value: object) -> object:

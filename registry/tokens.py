@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 from prefixledger.errors import BadInput
 from registry import access, audit, clock, validation
 from registry.access import Actor
-from registry.errors import Forbidden, NotFound
+from registry.errors import Conflict, Forbidden, NotFound
 from registry.models import Environment, Token, User
 from registry.models.ownership import validate_name
 
@@ -34,6 +34,8 @@ def issue(
     if user != actor.user or actor.is_agent or actor.token:
         # A member's token cannot issue another, or revoking a leaked one would not end the leak.
         access.require_admin(actor, "issue this token (members issue their own in the admin)")
+    if not user.is_active:
+        raise Conflict(f"The account {user} is deactivated.")
     is_agent = user.role == User.Role.AGENT
     if is_agent and not prefixes:
         raise BadInput("name the prefixes that this agent uses, or * for all", "prefixes")

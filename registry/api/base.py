@@ -1,10 +1,10 @@
 """What every API view shares: a bearer token, JSON in and out, and problem+json."""
 
-import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
+from django.db.models import Model, QuerySet
 from django.http import HttpResponse
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework import (
@@ -22,11 +22,13 @@ from rest_framework.response import Response
 from rest_framework.utils.encoders import JSONEncoder
 
 from prefixledger.errors import BadInput
-from registry import tokens
+from prefixledger.parsing import parse_json
+from registry import access, tokens
 from registry.access import Actor
 from registry.api import problems
 from registry.api.paging import Pages
-from registry.errors import Forbidden
+
+Row = TypeVar("Row", bound=Model)
 
 
 class Request(request.Request):
@@ -57,13 +59,13 @@ class BearerTokenSchema(OpenApiAuthenticationExtension):
 
 class Parser(parsers.JSONParser):
     def parse(self, stream: Any, media_type: Any = None, parser_context: Any = None) -> Any:
+        # `body` enforces DATA_UPLOAD_MAX_MEMORY_SIZE, which reading the stream would not.
         try:
-            # `body` enforces DATA_UPLOAD_MAX_MEMORY_SIZE, which reading the stream would not.
-            return json.loads(parser_context["request"].body)
-        except RecursionError:
-            raise BadInput("The body is nested too deeply.") from None
-        except ValueError as error:
-            raise BadInput(f"The body is not JSON: {error}") from None
+            return parse_json(parser_context["request"].body.decode("utf-8-sig"))
+        except UnicodeDecodeError as error:
+            raise BadInput(f"is not UTF-8 at byte {error.start}", "body") from None
+        except BadInput as error:
+            raise BadInput(error.message, error.field or "body") from None
 
 
 def _plain(value: Any) -> Any:
@@ -97,9 +99,24 @@ class Input(serializers.Serializer):
     """A body's shape. A misspelt `canary` must not become a full release, so it has no extras."""
 
     def to_internal_value(self, data: Any) -> Any:
-        if isinstance(data, Mapping) and (unknown := data.keys() - self.fields.keys()):
-            raise BadInput(f"is not one of {', '.join(self.fields)}", min(unknown))
-        return super().to_internal_value(data)
+        if not isinstance(data, Mapping):
+            raise BadInput("must be a JSON object", "body")
+        if unknown := data.keys() - self.fields.keys():
+            raise BadInput(f"is not one of: {', '.join(self.fields)}", min(unknown)[:100])
+        nullable = {name for name, field in self.fields.items() if field.allow_null}
+        given = {key: value for key, value in data.items() if value is not None or key in nullable}
+        return super().to_internal_value(given)
+
+
+class Text(serializers.CharField):
+    """A string, exactly as it was given."""
+
+    def __init__(self, **options: Any) -> None:
+        optional = options.get("required") is False or "default" in options
+        super().__init__(**{"trim_whitespace": False, "allow_blank": optional, **options})
+
+    def to_internal_value(self, data: Any) -> str:
+        return data if isinstance(data, str) else self.fail("invalid")
 
 
 class ApiView(generics.GenericAPIView):
@@ -115,8 +132,8 @@ class ApiView(generics.GenericAPIView):
 
     def check_permissions(self, request: Any) -> None:
         super().check_permissions(request)
-        if request.actor.is_agent and not self.open_to_agents:
-            raise Forbidden("An agent's token can only fetch and report usage within its scope.")
+        if not self.open_to_agents:
+            access.require_person(request.actor)
 
     def handle_exception(self, exc: Exception) -> Any:
         return problems.answer(exc)
@@ -137,6 +154,22 @@ class ApiView(generics.GenericAPIView):
         """`{results, next}`. To page a list, set `pagination_class = RowPages`."""
         page = self.paginate_queryset(rows)
         return self.get_paginated_response(shape(page, many=True).data if shape else page)
+
+
+class AdminView(ApiView):
+    def check_permissions(self, request: Any) -> None:
+        super().check_permissions(request)
+        access.require_admin(request.actor, "do this")
+
+
+def find(rows: QuerySet[Row], field: str, **lookup: Any) -> Row | None:
+    """The row that an optional field names. If it names none, the field is at fault."""
+    [value] = lookup.values()
+    if value in (None, ""):
+        return None
+    if row := rows.filter(**lookup).first():
+        return row
+    raise BadInput(f"there is no such {rows.model._meta.verbose_name}: {value!r}", field)
 
 
 def _validated(shape: type[serializers.Serializer], data: Any) -> dict[str, Any]:

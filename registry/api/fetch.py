@@ -1,0 +1,105 @@
+"""The calls that agents make."""
+
+import hashlib
+import math
+
+import msgspec
+from django.http import HttpResponse
+from django.utils.cache import get_conditional_response
+from rest_framework import serializers
+from rest_framework.response import Response
+
+from prefixledger.apis import APIS
+from prefixledger.rendering import open_request
+from registry import access, prefixes, serving, versions
+from registry.access import Action
+from registry.api.base import ApiView, Renderer, Request, Text
+from registry.api.prefixes import EnvironmentState, Protection
+from registry.api.schema import call
+from registry.api.versions import FullVersion
+from registry.models import Version
+
+
+class Rendering(serializers.Serializer):
+    api = serializers.ChoiceField(APIS, required=False)
+    model = Text(required=False, max_length=200)
+
+
+class VersionQuery(Rendering):
+    environment = Text(default="", help_text="By default, the token's.")
+
+
+class EnvironmentQuery(Rendering):
+    key = Text(default="", help_text="Keeps a caller on one side of a canary.")
+
+
+class FetchedVersion(FullVersion):
+    request = serializers.JSONField(required=False, help_text="Only with `api`.")
+
+    class Meta(FullVersion.Meta):
+        fields = [*FullVersion.Meta.fields, "request"]
+
+
+class FetchView(ApiView):
+    open_to_agents = True
+
+    def pinned(self, version: Version) -> HttpResponse:
+        query = self.query(VersionQuery)
+        replacement = serving.replacement(self.request.actor, version, query["environment"])
+        return self.answer(version, query, {"Prefixledger-Replaced-By": replacement})
+
+    def answer(
+        self, version: Version, query: dict[str, str], headers: dict[str, str | None]
+    ) -> HttpResponse:
+        data = dict(FullVersion(version).data)
+        if api := query.get("api"):
+            data["request"] = open_request(version.document, api, query.get("model") or None)
+        body = Renderer().render(data)
+        etag = f'"{hashlib.sha256(body + msgspec.json.encode(headers)).hexdigest()[:32]}"'
+        response = get_conditional_response(self.request, etag=etag)
+        response = response or HttpResponse(body, content_type="application/json")
+        for name, value in {**headers, "ETag": etag, "Cache-Control": "no-cache"}.items():
+            if value:
+                response[name] = value
+        expiry = self.request.auth.expires_at
+        self.request.META["prefixledger.remember"] = expiry.timestamp() if expiry else math.inf
+        return response
+
+
+class VersionById(FetchView):
+    @call("fetch_version", FetchedVersion, query=VersionQuery)
+    def get(self, request: Request, id: str) -> HttpResponse:
+        """The body never changes. Once withdrawn, `Prefixledger-Replaced-By` names another id."""
+        return self.pinned(versions.get(request.actor, id, Action.FETCH))
+
+
+class VersionByNumber(FetchView):
+    @call("fetch_numbered_version", FetchedVersion, query=VersionQuery)
+    def get(self, request: Request, name: str, number: int) -> HttpResponse:
+        return self.pinned(versions.get_numbered(request.actor, name, number, Action.FETCH))
+
+
+class LiveVersion(FetchView):
+    @call("fetch_environment", FetchedVersion, query=EnvironmentQuery)
+    def get(self, request: Request, name: str, environment: str) -> HttpResponse:
+        """What is live, with `Prefixledger-Release`, `-Withdrawn` and `-Canary` headers."""
+        query = self.query(EnvironmentQuery)
+        served = serving.by_environment(request.actor, name, environment, query["key"])
+        canary = served.canary
+        headers = {
+            "Prefixledger-Release": str(served.release.pk),
+            "Prefixledger-Withdrawn": ",".join(served.withdrawn),
+            "Prefixledger-Canary": canary
+            and f"{canary.version.digest} {canary.pk} {canary.canary}",
+        }
+        return self.answer(served.release.version, query, headers)
+
+    @call("set_environment", EnvironmentState, body=Protection)
+    def put(self, request: Request, name: str, environment: str) -> Response:
+        """Add an environment, or change whether it is protected."""
+        prefix = access.get_prefix(request.actor, name, Action.MANAGE)
+        given = self.body(Protection)
+        place = prefixes.set_environment(
+            actor=request.actor, prefix=prefix, name=environment, **given
+        )
+        return Response(EnvironmentState(place).data)

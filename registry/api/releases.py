@@ -1,0 +1,124 @@
+"""Releases, canaries and rollback."""
+
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.response import Response
+
+from registry import access, history, prefixes, releases, rollback
+from registry.access import Action
+from registry.api.base import ApiView, Input, Request, Text, find
+from registry.api.schema import call
+from registry.api.versions import version_id
+from registry.models import Release
+
+
+class ReleaseRecord(serializers.ModelSerializer):
+    prefix = serializers.CharField()
+    environment = serializers.CharField()
+    version = version_id("version")
+    version_number = serializers.IntegerField(source="version.number")
+    withdraws = version_id("withdraws", allow_null=True)
+
+    class Meta:
+        model = Release
+        fields = ["id", "prefix", "number", "environment", "version", "version_number", "kind"]
+        fields += ["canary", "withdraws", "change", "actor", "reason", "override", "created_at"]
+
+
+class ReleasesQuery(serializers.Serializer):
+    environment = Text(required=False)
+
+
+class Releases(ApiView):
+    @call("list_releases", ReleaseRecord(many=True), query=ReleasesQuery)
+    def get(self, request: Request, name: str) -> Response:
+        prefix = access.get_prefix(request.actor, name)
+        rows = history.releases(prefix)
+        if environment := self.query(ReleasesQuery).get("environment"):
+            rows = rows.filter(environment=prefixes.get_environment(prefix, environment))
+        return self.page(rows, ReleaseRecord)
+
+
+class Move(Input):
+    environment = Text()
+    expected = serializers.IntegerField(
+        required=False, help_text="Refuse unless this is still the environment's newest release."
+    )
+
+
+class CanaryRaise(Move):
+    percent = serializers.IntegerField()
+
+
+class CanaryAbort(Move):
+    reason = Text()
+
+
+class NewRollback(CanaryAbort):
+    to = Text(required=False, help_text="A version's id. Further than the default needs an owner.")
+
+
+class PlanQuery(serializers.Serializer):
+    environment = Text()
+    to = Text(required=False)
+
+
+class RollbackPlan(serializers.Serializer):
+    to = version_id("to")
+    to_number = serializers.IntegerField(source="to.number")
+    withdraws = serializers.SerializerMethodField()
+    aborts_canary = serializers.BooleanField()
+    needs_owner = serializers.BooleanField(source="is_further")
+    takes_back = serializers.ListField(source="takes_back.values", child=serializers.CharField())
+    expected = serializers.IntegerField(source="after.pk")
+
+    def get_withdraws(self, plan: rollback.Plan) -> list[str]:
+        return [version.digest for version in plan.withdraws]
+
+
+class MoveView(ApiView):
+    def arguments(self, name: str, given: dict[str, Any]) -> dict[str, Any]:
+        """`given`, with the rows that its fields name."""
+        prefix = access.get_prefix(self.request.actor, name)
+        given["environment"] = prefixes.get_environment(prefix, given["environment"])
+        if "to" in given:
+            given["to"] = find(prefix.versions.all(), "to", digest=given["to"])
+        if "expected" in given:
+            given["expected"] = find(prefix.releases.all(), "expected", pk=given["expected"])
+        return given
+
+    def move(self, name: str, shape: type[Move], write: Any) -> Response:
+        access.get_prefix(self.request.actor, name, Action.EDIT)
+        release = write(actor=self.request.actor, **self.arguments(name, self.body(shape)))
+        return Response(ReleaseRecord(release).data, 201)
+
+
+class Rollback(MoveView):
+    @call("plan_rollback", RollbackPlan, query=PlanQuery)
+    def get(self, request: Request, name: str) -> Response:
+        """What a rollback would do, and which updates of fragments it would take back."""
+        plan = rollback.plan(**self.arguments(name, self.query(PlanQuery)))
+        return Response(RollbackPlan(plan).data)
+
+    @call("roll_back", ReleaseRecord, body=NewRollback, status=201)
+    def post(self, request: Request, name: str) -> Response:
+        return self.move(name, NewRollback, rollback.roll_back)
+
+
+class RaiseCanary(MoveView):
+    @call("raise_canary", ReleaseRecord, body=CanaryRaise, status=201)
+    def post(self, request: Request, name: str) -> Response:
+        return self.move(name, CanaryRaise, releases.raise_canary)
+
+
+class PromoteCanary(MoveView):
+    @call("promote_canary", ReleaseRecord, body=Move, status=201)
+    def post(self, request: Request, name: str) -> Response:
+        return self.move(name, Move, releases.promote)
+
+
+class AbortCanary(MoveView):
+    @call("abort_canary", ReleaseRecord, body=CanaryAbort, status=201)
+    def post(self, request: Request, name: str) -> Response:
+        return self.move(name, CanaryAbort, rollback.abort_canary)

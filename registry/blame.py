@@ -1,0 +1,104 @@
+"""For each line of a live version, the version that brought it."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+from prefixledger.document import Document, ToolSlot
+from registry.models import Environment, Version
+
+# A block's part and name.
+Key = tuple[str, str]
+Blocks = dict[Key, list[str]]
+
+
+@dataclass(eq=False)
+class Line:
+    part: str
+    name: str
+    number: int
+    text: str
+    version: Version
+    # The reason of the change that first released that version here, or else its own message.
+    reason: str = ""
+
+
+# Lines whose origin is still being sought, by their block and index in some version.
+Sought = dict[tuple[Key, int], set[Line]]
+
+
+def blame(environment: Environment) -> list[Line]:
+    """Lines are followed back through what each version replaced here, and through its parent."""
+    if not (live := environment.live_version):
+        return []
+    rows = environment.releases.values_list("version", "previous__version", "reason")
+    first_release = {version: (replaced, reason) for version, replaced, reason in rows}
+    held = _blocks(live.document)
+    lines = {
+        (key, index): Line(*key, index + 1, text, live)
+        for key, texts in held.items()
+        for index, text in enumerate(texts)
+    }
+    # Sought lines wait for an older version, along with the blocks of the one that they are in.
+    waiting: dict[int, list[tuple[Blocks, Sought]]] = defaultdict(list)
+    waiting[live.pk].append((held, {place: {line} for place, line in lines.items()}))
+    history = live.prefix.versions.filter(pk__lte=live.pk).select_related("author")
+    for version in history.iterator(chunk_size=20):
+        if version.pk not in waiting:
+            continue
+        blocks = _blocks(version.document)
+        replaced, reason = first_release.get(version.pk, (None, version.message))
+        found = _found_in(blocks, waiting.pop(version.pk))
+        for line in (line for each in found.values() for line in each):
+            line.version, line.reason = version, reason
+        for earlier in {replaced, version.parent_id}:
+            if found and earlier and earlier < version.pk:
+                waiting[earlier].append((blocks, found))
+        if not waiting:
+            break
+    return list(lines.values())
+
+
+def _found_in(older: Blocks, waiting: list[tuple[Blocks, Sought]]) -> Sought:
+    found: Sought = {}
+    for newer, sought in waiting:
+        for key in {key for key, _ in sought}:
+            source = key if key in older else _renamed_from(older, newer, key)
+            for new, old in _kept(older.get(source, []), newer[key]):
+                if lines := sought.get((key, new)):
+                    found.setdefault((source, old), set()).update(lines)
+    return found
+
+
+def _renamed_from(older: Blocks, newer: Blocks, key: Key) -> Key:
+    """The vanished block that shares most lines with this new one."""
+    gone, texts = [each for each in older if each not in newer], set(newer[key])
+    return max(gone, key=lambda each: len(texts.intersection(older[each])), default=key)
+
+
+def _kept(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    if old == new:
+        return [(index, index) for index in range(len(new))]
+    matches = SequenceMatcher(None, new, old).get_matching_blocks()
+    return [(a + step, b + step) for a, b, size in matches for step in range(size)]
+
+
+def _blocks(document: Document) -> Blocks:
+    texts = {("params", ""): _shown(document.params)} if document.params else {}
+    for tool in document.tools:
+        name, fields = (
+            (tool.slot, {"slot": tool.slot})
+            if isinstance(tool, ToolSlot)
+            else (tool.name, tool.fields)
+        )
+        texts["tools", name] = _shown(fields)
+    texts |= {("system", section.name): section.text for section in document.system}
+    for index, message in enumerate(document.messages):
+        texts["messages", f"{index + 1} ({message.role})"] = message.text
+    texts["tail", ""] = document.tail
+    return {key: text.removesuffix("\n").split("\n") for key, text in texts.items() if text}
+
+
+def _shown(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)

@@ -1,0 +1,60 @@
+"""Sections that several prefixes share, with their own owners and versions."""
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from prefixledger.errors import BadInput
+from prefixledger.values import MAX_BYTES
+from registry import access, audit, outbox, ownership, validation
+from registry.access import Action, Actor
+from registry.errors import NotFound
+from registry.models import Environment, Fragment, FragmentVersion
+
+
+@transaction.atomic
+def create(*, actor: Actor, name: str, description: str = "", owner: str = "") -> Fragment:
+    return ownership.create(actor, Fragment(name=name, description=description), owner)
+
+
+@transaction.atomic
+def save(
+    *, actor: Actor, fragment: Fragment, text: str, message: str
+) -> tuple[FragmentVersion, bool]:
+    """Its newest version, and whether that is new. No prefix changes until a rollout."""
+    fragment = ownership.lock(actor, Action.EDIT, fragment)
+    version = draft(fragment, text)
+    version.author, version.message = actor.account, message
+    validation.check(version)
+    if (latest := fragment.versions.first()) and latest.text == text:
+        return latest, False
+    version.save()
+    facts = {"fragment": fragment.name, "number": version.number, "message": message}
+    entry = audit.record(actor, "fragment.saved", f"saved {version}", fragment, **facts)
+    prefixes = {environment.prefix for environment in serving(fragment)}
+    owners = [
+        user for each in (fragment, *prefixes) for user in access.holders(Action.MANAGE, each)
+    ]
+    outbox.announce(entry, text=message, users=owners)
+    return version, True
+
+
+def draft(fragment: Fragment, text: str) -> FragmentVersion:
+    """The next version, unsaved, so that an edit can be priced first."""
+    validation.check_text(text, "text")
+    if len(text.encode()) > MAX_BYTES:
+        raise BadInput(f"is over the limit of {MAX_BYTES >> 20} MB", "text")
+    return FragmentVersion(fragment=fragment, number=fragment.versions.count() + 1, text=text)
+
+
+def get_version(fragment: Fragment, number: int | None = None) -> FragmentVersion:
+    """The newest by default. The caller has already checked access to the fragment."""
+    rows = fragment.versions.all() if number is None else fragment.versions.filter(number=number)
+    if version := rows.first():
+        return version
+    raise NotFound(f"{fragment} has no such version.")
+
+
+def serving(fragment: Fragment) -> QuerySet[Environment]:
+    """Every environment whose live version includes it, whoever may see them."""
+    rows = Environment.objects.filter(live__version__fragments__fragment=fragment)
+    return rows.select_related("prefix").distinct()

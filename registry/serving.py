@@ -1,0 +1,53 @@
+"""What a fetch is answered with. It reads only, and needs no worker."""
+
+from dataclasses import dataclass
+
+from prefixledger.canary import in_canary
+from registry import access, history, prefixes
+from registry.access import Action, Actor
+from registry.errors import Forbidden, NotFound
+from registry.models import Environment, Release, Version
+
+# Enough for any client's cache, and few enough for a proxy's limit on headers.
+RECENTLY_WITHDRAWN = 30
+
+
+@dataclass(frozen=True)
+class Served:
+    release: Release
+    withdrawn: list[str]
+    canary: Release | None
+
+
+def by_environment(actor: Actor, name: str, environment: str, key: str = "") -> Served:
+    """Without a key, the control."""
+    place = _environment(actor, name, environment)
+    if not (release := place.live):
+        raise NotFound(f"Nothing has been released to {environment} of {name} yet.")
+    canary = place.canary
+    if key and canary and in_canary(canary.version.digest, key, canary.canary or 0):
+        release = canary
+    withdrawn = list(history.replacements(place))[:RECENTLY_WITHDRAWN]
+    return Served(release, withdrawn, None if key else canary)
+
+
+def replacement(actor: Actor, version: Version, environment: str = "") -> str | None:
+    """The id that stands in for a withdrawn version. An agent gets only what was released."""
+    if environment:
+        places = [_environment(actor, version.prefix.name, environment)]
+    else:
+        places = [x for x in version.prefix.environments.all() if actor.covers_environment(x.name)]
+        places.sort(key=lambda place: place.name != actor.default_environment)
+    if actor.is_agent:
+        released = set(version.releases.values_list("environment", flat=True))
+        places = [place for place in places if place.pk in released]
+        if not places:
+            where = environment or "this token's environments"
+            raise Forbidden(f"That version has not been released to {where}.")
+    return history.replacements(places[0]).get(version.digest) if places else None
+
+
+def _environment(actor: Actor, name: str, environment: str) -> Environment:
+    prefix = access.get_prefix(actor, name, Action.FETCH)
+    access.require_scope(actor, environment)
+    return prefixes.get_environment(prefix, environment)
