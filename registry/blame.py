@@ -2,9 +2,10 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 
+from prefixledger.alignment import differences
 from prefixledger.document import Document, ToolSlot
 from registry.models import Environment, Version
 
@@ -77,11 +78,15 @@ def _renamed_from(older: Blocks, newer: Blocks, key: Key) -> Key:
     return max(gone, key=lambda each: len(texts.intersection(older[each])), default=key)
 
 
-def _kept(old: list[str], new: list[str]) -> list[tuple[int, int]]:
-    if old == new:
-        return [(index, index) for index in range(len(new))]
-    matches = SequenceMatcher(None, new, old).get_matching_blocks()
-    return [(a + step, b + step) for a, b, size in matches for step in range(size)]
+def _kept(old: list[str], new: list[str]) -> Iterator[tuple[int, int]]:
+    """The new and the old index of each line that stayed."""
+    runs = list(differences(old, new))
+    removed, added = ({index for run in runs for index in run[side]} for side in (0, 1))
+    return zip(
+        (index for index in range(len(new)) if index not in added),
+        (index for index in range(len(old)) if index not in removed),
+        strict=True,
+    )
 
 
 def _blocks(document: Document) -> Blocks:

@@ -24,9 +24,7 @@ def wake(task: Task, *args: Any) -> None:
 
     def publish() -> None:
         try:
-            with task.app.connection_for_write() as connection:
-                connection.ensure_connection(max_retries=0)
-                task.apply_async(args, connection=connection, retry=False)
+            task.apply_async(args)
         except Exception as error:
             logger.warning("Could not wake %s: %s", task.name, type(error).__name__)
 

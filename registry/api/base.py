@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 from django.db.models import Model, QuerySet
-from django.http import HttpResponse
+from django.http import Http404, HttpResponse
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework import (
     authentication,
@@ -132,6 +132,8 @@ class ApiView(generics.GenericAPIView):
 
     def check_permissions(self, request: Any) -> None:
         super().check_permissions(request)
+        if not request.path.isprintable():
+            raise Http404
         if not self.open_to_agents:
             access.require_person(request.actor)
 

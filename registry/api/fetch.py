@@ -63,6 +63,7 @@ class FetchView(ApiView):
                 response[name] = value
         expiry = self.request.auth.expires_at
         self.request.META["prefixledger.remember"] = expiry.timestamp() if expiry else math.inf
+        self.request.META["prefixledger.audience"] = self.request.actor.audience
         return response
 
 
