@@ -12,6 +12,7 @@ class Lock(IntEnum):
     FIGURES = 0x504C_0002
     WATCH = 0x504C_0003
     REPORTS = 0x504C_0004
+    ADVICE = 0x504C_0005
 
     def wait(self) -> None:
         with connection.cursor() as cursor:

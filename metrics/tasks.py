@@ -1,6 +1,7 @@
 from celery import shared_task
 
-from metrics import pipeline, retention
+from metrics import advice, pipeline, retention  # noqa: F401 (advice holds its own task)
+from metrics.polling import sweep as polling
 from registry.jobs import Job
 
 
@@ -13,3 +14,8 @@ def ingest() -> None:
 def tidy() -> None:
     pipeline.retry_all()
     retention.sweep()
+
+
+@shared_task(base=Job)
+def poll() -> None:
+    polling.sweep()

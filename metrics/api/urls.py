@@ -1,6 +1,6 @@
 from django.urls import path
 
-from metrics.api import figures, prices, sources, usage
+from metrics.api import billed, figures, prices, sources, usage
 
 urlpatterns = [
     path("hit-rate", figures.HitRate.as_view()),
@@ -11,6 +11,8 @@ urlpatterns = [
     path("usage/otlp/v1/traces", usage.TracesView.as_view()),
     path("usage/batches/<uuid:batch>", sources.BatchDetail.as_view()),
     path("usage/sources", sources.Feeds.as_view()),
+    path("usage/billed", billed.Billed.as_view()),
+    path("usage/coverage", billed.CoverageView.as_view()),
     path("mappings", sources.Mappings.as_view()),
     path("mappings/<int:pk>", sources.MappingDetail.as_view()),
     path("prices", prices.Prices.as_view()),

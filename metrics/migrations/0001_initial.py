@@ -18,7 +18,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        ("registry", "0001_initial"),
+        ("registry", "0002_append_only"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
@@ -513,6 +513,95 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Organisation",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("provider", models.CharField()),
+                (
+                    "key_variable",
+                    models.CharField(
+                        help_text="The environment variable that holds its admin key."
+                    ),
+                ),
+                (
+                    "read_until",
+                    models.DateTimeField(help_text="The end of the newest bucket read.", null=True),
+                ),
+                (
+                    "polled_at",
+                    models.DateTimeField(help_text="When a poll last succeeded.", null=True),
+                ),
+                ("due_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("failures", models.IntegerField(default=0, help_text="Since the last success.")),
+                ("error", models.TextField(blank=True)),
+            ],
+            options={
+                "ordering": ["provider", "key_variable"],
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("provider"), models.F("key_variable"), name="one_organisation"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Bucket",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("start", models.DateTimeField(db_index=True)),
+                (
+                    "key",
+                    models.TextField(
+                        help_text="The provider's id for the key. Empty for console use."
+                    ),
+                ),
+                ("workspace", models.TextField(help_text="Or project. Empty for the default one.")),
+                ("model", models.TextField()),
+                ("tariff", models.TextField()),
+                (
+                    "reported",
+                    models.BooleanField(help_text="Whether the provider gave cache fields."),
+                ),
+                ("uncached", models.BigIntegerField()),
+                ("read", models.BigIntegerField()),
+                ("written", models.BigIntegerField()),
+                ("written_long", models.BigIntegerField()),
+                ("output", models.BigIntegerField()),
+                (
+                    "input",
+                    models.GeneratedField(
+                        db_persist=True,
+                        expression=django.db.models.expressions.CombinedExpression(
+                            django.db.models.expressions.CombinedExpression(
+                                models.F("uncached"), "+", models.F("read")
+                            ),
+                            "+",
+                            models.F("written"),
+                        ),
+                        output_field=models.BigIntegerField(),
+                    ),
+                ),
+                (
+                    "organisation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="buckets",
+                        to="metrics.organisation",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Price",
             fields=[
                 (
@@ -722,6 +811,49 @@ class Migration(migrations.Migration):
             ],
             options={
                 "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="AdviceSheet",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("first_day", models.DateField(help_text="In UTC, as is the last.")),
+                ("last_day", models.DateField()),
+                (
+                    "release_id",
+                    models.BigIntegerField(help_text="The prefix's latest at the time, or 0."),
+                ),
+                ("requests", models.BigIntegerField()),
+                (
+                    "cost_usd",
+                    models.FloatField(
+                        help_text="With `requests`, shows when the figures have moved."
+                    ),
+                ),
+                ("items", models.JSONField()),
+                (
+                    "prefix",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="registry.prefix",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        models.F("first_day"),
+                        models.F("last_day"),
+                        models.F("prefix"),
+                        name="one_advice_sheet",
+                    )
+                ],
             },
         ),
         migrations.AddIndex(
