@@ -20,6 +20,8 @@ class Claim(NamedTuple):
     reason: str
     factor: str
     change: float
+    waning: bool = False
+    """It moved the number by touching fewer calls than in the week before."""
 
 
 def claims(traffic: Traffic) -> dict[str, list[Claim]]:
@@ -38,12 +40,13 @@ def _cell_claims(traffic: Traffic, model: str) -> Iterator[Claim]:
     for cause in FAULTS:
         if getattr(before, cause) or getattr(after, cause):
             for served, (old, new) in _faults(lineage, cell, cause):
-                yield Claim(served, cause, "sound", old / before.reusable - new / after.reusable)
+                mended = old / before.reusable - new / after.reusable
+                yield Claim(served, cause, "sound", mended, waning=mended > 0)
     gains = _gains(lineage, [cell])
     sizes = {served: served.sizes[model] for served in lineage if model in served.sizes}
     for served, step in _steps(lineage, sizes):
         if abs(step) > SIZE_NOISE * sizes[served]:
-            yield Claim(served, "size", "reusable", step * gains[served])
+            yield Claim(served, "size", "reusable", step * gains[served], gains[served] < 0)
     if all(total.reusable > total.faulted for total in totals):
         eras = _eras(lineage, [cell], lambda served: served.traits.cache)
         warmth = {
@@ -52,7 +55,7 @@ def _cell_claims(traffic: Traffic, model: str) -> Iterator[Claim]:
             if tally.reusable > tally.faulted
         }
         for served, step in _steps(lineage, warmth):
-            yield Claim(served, "lifetime", "warm", step * gains[served])
+            yield Claim(served, "lifetime", "warm", step * gains[served], gains[served] < 0)
 
 
 def _model_claims(traffic: Traffic) -> Iterator[tuple[str, Claim]]:
@@ -69,7 +72,10 @@ def _model_claims(traffic: Traffic) -> Iterator[tuple[str, Claim]]:
             if all_.calls
         }
         for served, step in _steps(lineage, shares):
-            yield model, Claim(served, "model", "model_share", step * gains[served])
+            yield (
+                model,
+                Claim(served, "model", "model_share", step * gains[served], gains[served] < 0),
+            )
 
 
 @dataclass

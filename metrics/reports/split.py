@@ -12,6 +12,7 @@ from decimal import Decimal
 from metrics.reports.lineage import Claim, claims
 from metrics.reports.shapley import Term, slopes
 from metrics.reports.traffic import Served, Tally, Traffic
+from prefixledger.money import dollars
 
 KINDS = {
     "calls": "volume",
@@ -41,13 +42,13 @@ _COST: list[Term] = [
     (1, ("calls", *_SHARE, "output", "output_price")),
 ]
 _ROUNDING = 1e-12
-_MICRODOLLAR = Decimal("0.000001")
 
 
 @dataclass
 class Effect:
     hit_rate: float = 0.0
     cost: float = 0.0
+    waning: bool = False
 
 
 @dataclass
@@ -82,13 +83,14 @@ def split(prefixes: Sequence[Traffic]) -> list[Mover]:
             part = movers[key].reasons[reason]
             part.hit_rate += effect.hit_rate
             part.cost += effect.cost
+            part.waning = effect.waning
     moved = [m for m in movers.values() if abs(m.hit_rate) > _ROUNDING or abs(m.cost) > 1e-9]
     return sorted(moved, key=lambda mover: (-round(abs(mover.hit_rate), 12), -abs(mover.cost)))
 
 
 def in_dollars(amounts: Sequence[float], total: Decimal) -> list[Decimal]:
     """Round `amounts` so that they add up to `total` exactly: the largest takes up the rounding."""
-    rounded = [Decimal(amount).quantize(_MICRODOLLAR) + 0 for amount in amounts]
+    rounded = [dollars(amount) for amount in amounts]
     if rounded:
         largest = max(range(len(amounts)), key=lambda index: abs(amounts[index]))
         rounded[largest] += total - sum(rounded)
@@ -124,9 +126,9 @@ def _parts(
         hit_rate, cost = slopes(hit_rate_terms, before, after), slopes(_COST, before, after)
         left = {factor: after[factor] - before[factor] for factor in before}
         drift = Claim(Served(), "drift", "lucky", -left.pop("drift"))
-        for served, reason, factor, change in (*claimed, drift):
+        for served, reason, factor, change, waning in (*claimed, drift):
             left[factor] -= change
-            effect = Effect(hit_rate[factor] * change, cost[factor] * change)
+            effect = Effect(hit_rate[factor] * change, cost[factor] * change, waning)
             if change and reason == "drift":
                 yield "unexplained", None, reason, effect
             elif change:

@@ -1,0 +1,116 @@
+"""A report as CSV, Markdown, and HTML that a mail client can show."""
+
+import re
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+import msgspec
+from django.http import HttpResponse
+from django.template.loader import render_to_string
+
+from metrics.reports.report import Report, Row
+from metrics.reports.tables import Cell, Table, tables
+from registry.spreadsheet import csv_lines
+
+_LISTS = ("movers", "misses", "releases", "overrides", "old_callers", "tasks", "advice")
+# An underscore inside a word is no emphasis, and names are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def csv(report: Report) -> str:
+    """One table with every figure. `section` says which of the other columns a row fills."""
+    data = msgspec.to_builtins(report)
+    rows = [
+        {"section": "headline", "message": report.headline, "simulated": report.simulated},
+        *(
+            {"section": name, **data[name]}
+            for name in ("hit_rate", "reuse_rate", "cost_usd", "requests")
+        ),
+        *(
+            {"section": name, **(share or {})}
+            for name, share in data["coverage"].items()
+            if name != "status"
+        ),
+        *({"section": name, **row} for name in _LISTS for row in data[name]),
+    ]
+    rows = [{"week": report.week, **_flat(row)} for row in rows]
+    columns = list({name: None for row in rows for name in row})
+    return "".join(csv_lines([columns, *([row.get(name) for name in columns] for row in rows)]))
+
+
+def _flat(row: Row) -> Row:
+    flat: dict[str, Any] = {k: v for k, v in row.items() if not isinstance(v, dict | list)}
+    return flat | ({"approvers": " ".join(row["approvers"])} if "approvers" in row else {})
+
+
+def markdown(report: Report) -> str:
+    lines = [f"# {_escape(report.title)}", "", _escape(report.headline), "", _dates(report)]
+    links: dict[str, int] = {}
+    for table in tables(report):
+        lines += ["", f"## {table.title}", "", *_markdown_table(table, links)]
+        if table.omitted:
+            lines += ["", f"And {table.omitted:,} more, in the JSON and the CSV."]
+        if table.note:
+            lines += ["", table.note]
+    lines += ["", f"[Open this report]({report.url})", ""]
+    return "\n".join([*lines, *(f"[{number}]: {url}" for url, number in links.items()), ""])
+
+
+def _markdown_table(table: Table, links: dict[str, int]) -> Iterator[str]:
+    """Padded, and with its links at the foot, since it also serves terminals and plain mail."""
+
+    def text(cell: Cell) -> str:
+        plain = _escape(cell.text)
+        return f"[{plain}][{links.setdefault(cell.url, len(links) + 1)}]" if cell.url else plain
+
+    columns = []
+    for (title, numeric), *cells in zip(table.columns, *table.rows, strict=True):
+        texts = [title, *map(text, cells)]
+        width = max(map(len, texts))
+        texts.insert(1, "-" * (width - 1) + (":" if numeric else "-"))
+        columns.append([each.rjust(width) if numeric else each.ljust(width) for each in texts])
+    return (f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
+
+
+def _escape(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def html(report: Report) -> str:
+    sections = [
+        (table, [zip(row, table.columns, strict=True) for row in table.rows])
+        for table in tables(report)
+    ]
+    context = {"report": report, "dates": _dates(report), "sections": sections}
+    return render_to_string("metrics/report_email.html", context)
+
+
+def _dates(report: Report) -> str:
+    monday = report.start.astimezone(ZoneInfo(report.time_zone)).date()
+    text = f"{monday:%a %d %b} to {monday + timedelta(days=6):%a %d %b %Y}, {report.time_zone}."
+    if not report.complete:
+        text += " The week is not over, and is compared with a whole one."
+    return text + (f" Revision {report.revision}." if report.revision else "")
+
+
+class Format(NamedTuple):
+    media_type: str
+    render: Callable[[Report], str]
+
+    def response(self, report: Report) -> HttpResponse:
+        # The HTML is the email, whose styles must be inline. It may load and run nothing.
+        policy = "default-src 'none'; style-src 'unsafe-inline'"
+        return HttpResponse(
+            self.render(report),
+            content_type=f"{self.media_type}; charset=utf-8",
+            headers={"Content-Security-Policy": policy},
+        )
+
+
+FORMATS = {
+    "csv": Format("text/csv", csv),
+    "md": Format("text/markdown", markdown),
+    "html": Format("text/html", html),
+}

@@ -1,0 +1,110 @@
+"""From two weeks of rollups to the movers of a report."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from decimal import Decimal
+
+from django.db.models import F, FloatField, Sum
+from django.db.models.functions import Cast, Coalesce
+
+from metrics.models import Miss, Rollup
+from metrics.reports import split, wording
+from metrics.reports.history import History
+from metrics.reports.report import Mover, Part
+from metrics.reports.scope import Scope
+from metrics.reports.traffic import Cell, Served, Tally, Traffic
+from metrics.reports.weeks import Week
+from prefixledger.money import dollars
+
+_KEY = ("prefix", "model", "version", "release")
+Key = tuple[int | None, str, int | None, int | None]
+
+
+def movers(
+    scope: Scope, week: Week, history: History, *, rated: bool, cost_change: Decimal | None
+) -> list[Mover]:
+    """A column is null where the week's own change is unknown: `rated` is for the hit rate's."""
+    found = split.split(traffic(scope, week, history))
+    costs = split.in_dollars([mover.cost for mover in found], cost_change or Decimal(0))
+    return [
+        _described(mover, history, rated, None if cost_change is None else cost)
+        for mover, cost in zip(found, costs, strict=True)
+    ]
+
+
+def traffic(scope: Scope, week: Week, history: History) -> list[Traffic]:
+    lineages = history.lineages()
+    cells: dict[int | None, dict[str, Cell]] = defaultdict(lambda: defaultdict(lambda: ({}, {})))
+    for side, each in enumerate((week.plus(-1), week)):
+        for (prefix, model, version, release), tally in _tallies(scope, each):
+            # Calls with no release are keyed apart from those that have one.
+            served = lineages[prefix].setdefault(release or -(version or 0), Served(None, version))
+            cells[prefix][model][side][served] = tally
+    return [
+        Traffic(scope.prefixes[pk].name if pk else None, list(lineages[pk].values()), by_model)
+        for pk, by_model in cells.items()
+    ]
+
+
+def _tallies(scope: Scope, week: Week) -> Iterator[tuple[Key, Tally]]:
+    missed: dict[tuple, dict[str, int]] = defaultdict(dict)
+    misses = scope.slices(Miss, week).values_list(*_KEY, "cause")
+    for *key, cause, tokens in misses.annotate(Sum("tokens")):
+        missed[*key][cause] = tokens
+    other_usd = F("cost_usd") - F("read_usd") - F("missed_usd") - F("output_usd")
+    counts = ("requests", "read_tokens", F("input_tokens") - F("reusable_tokens"), "output_tokens")
+    money = ("read_usd", "missed_usd", other_usd, "output_usd")
+    sums = [
+        *map(Sum, counts),
+        *(Coalesce(Cast(Sum(each), FloatField()), 0.0) for each in money),
+    ]
+    rollups = scope.slices(Rollup, week).values_list(*_KEY).order_by(*_KEY)
+    for row in rollups.annotate(**{f"sum{index}": each for index, each in enumerate(sums)}):
+        key, (requests, *tokens), paid = row[:4], row[4:8], row[8:]
+        # An advisor pass on a model of its own is no request, yet its tokens need a call to divide.
+        tally = Tally(
+            max(requests, 1), *tokens, **missed[key], **dict(zip(_PAID, paid, strict=True))
+        )
+        yield key, tally if key[2] else _without_version(tally)
+
+
+_PAID = ("read_usd", "missed_usd", "other_usd", "output_usd")
+
+
+def _without_version(tally: Tally) -> Tally:
+    """What was reusable is unknown, so a fall in reads must not pass for a change of length."""
+    return tally._replace(
+        unexplained=tally.unexplained + tally.other,
+        missed_usd=tally.missed_usd + tally.other_usd,
+        other=0,
+        other_usd=0,
+    )
+
+
+def _described(mover: split.Mover, history: History, rated: bool, cost: Decimal | None) -> Mover:
+    served = mover.served or Served()
+    version = history.versions.get(served.version or 0)
+    release = history.releases.get(served.release or 0)
+    name = f"release {release.number}" if release else version and f"version {version.number}"
+    return Mover(
+        kind=mover.kind,
+        prefix=mover.prefix,
+        version=version.digest if version else None,
+        version_number=version.number if version else None,
+        release=served.release,
+        release_number=release.number if release else None,
+        hit_rate_change=mover.hit_rate if rated else None,
+        cost_change_usd=cost,
+        label=f"{name} of {mover.prefix}" if name else wording.label(mover),
+        explanation=wording.explanation(mover),
+        diff_url=history.diff_url(served.release),
+        parts=[
+            Part(
+                reason,
+                part.hit_rate if rated else None,
+                None if cost is None else dollars(part.cost),
+            )
+            for reason, part in mover.reasons.items()
+            if reason
+        ],
+    )

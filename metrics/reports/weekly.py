@@ -1,0 +1,152 @@
+"""Building a week's report from the figures as they are now."""
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from decimal import Decimal
+
+from django.conf import settings
+
+from metrics import callers, figures, sources
+from metrics.advice import Advice
+from metrics.demo import is_demo
+from metrics.models import Miss, Rollup
+from metrics.polling.coverage import coverage
+from metrics.reports import wording
+from metrics.reports.history import History
+from metrics.reports.movers import movers
+from metrics.reports.report import (
+    Count,
+    Coverage,
+    Mover,
+    OldCaller,
+    Override,
+    Rate,
+    Report,
+    Row,
+    Share,
+    Spend,
+)
+from metrics.reports.scope import Scope
+from metrics.reports.task_costs import task_costs
+from metrics.reports.weeks import Week
+from registry import clock
+
+
+def build(scope: Scope, week: Week, advice: Sequence[Advice]) -> Report:
+    """`advice` may cover more prefixes than the scope does."""
+    names = {prefix.name for prefix in scope.prefixes.values()}
+    before, after = (figures.rows(scope.slices(Rollup, each))[0] for each in (week.plus(-1), week))
+    history = History(scope.prefixes)
+    hit_rate = _rate(before, after, "hit_rate", "read_tokens", "input_tokens")
+    costs = before["cost_usd"], after["cost_usd"]
+    cost_change = None if None in costs else costs[1] - costs[0]
+    moved = movers(scope, week, history, rated=hit_rate.change is not None, cost_change=cost_change)
+    spend = Spend(costs[1], costs[0], cost_change, *_choices(moved, cost_change))
+    requests = Count(after["requests"], before["requests"])
+    return Report(
+        week=str(week),
+        start=week.start,
+        end=week.end,
+        time_zone=settings.REPORT_TIME_ZONE,
+        team=scope.team.name if scope.team else None,
+        prefix=scope.prefix.name if scope.prefix else None,
+        complete=week.end <= clock.now(),
+        simulated=is_demo(),
+        url=f"{settings.PUBLIC_URL}/admin/reports/{week}/{scope.query}",
+        headline=wording.headline(hit_rate, spend, requests, moved),
+        hit_rate=hit_rate,
+        reuse_rate=_rate(before, after, "reuse_rate", "reused_tokens", "reusable_tokens"),
+        cost_usd=spend,
+        requests=requests,
+        movers=moved,
+        misses=figures.miss_rows(scope.slices(Miss, week)),
+        releases=_releases(scope, week, history),
+        overrides=list(_overrides(scope, week, history)),
+        old_callers=list(_old_callers(scope, week)),
+        tasks=task_costs(scope, week, history),
+        coverage=_coverage(scope, week),
+        advice=[each.as_json() for each in advice if each.prefix in names],
+    )
+
+
+def _rate(before: Row, after: Row, *names: str) -> Rate:
+    old, new = ([row[name] for name in names] for row in (before, after))
+    return Rate(*new, *old, None if None in (old[0], new[0]) else new[0] - old[0])
+
+
+def _choices(moved: Sequence[Mover], change: Decimal | None) -> list[Decimal | None]:
+    """How much of the change in spend came from model choice, and how much from layout."""
+    if change is None:
+        return [None, None]
+    model = layout = Decimal(0)
+    for mover in moved:
+        cost = mover.cost_change_usd or Decimal(0)
+        by_model = sum(part.cost_change_usd or 0 for part in mover.parts if part.reason == "model")
+        model += cost if mover.kind == "model_mix" else by_model
+        layout += cost - by_model if mover.kind == "release" else 0
+    return [model, layout]
+
+
+def _releases(scope: Scope, week: Week, history: History) -> list[Row]:
+    """Dearest first."""
+    rows = figures.rows(scope.slices(Rollup, week), ("prefix", "release", "version", "model"))
+    authors = {each.digest: each.author__username for each in history.versions.values()}
+    for row in rows:
+        release = history.releases.get(row["release"])
+        row |= {
+            "environment": release and release.environment__name,
+            "author": authors.get(row["version"]),
+            "released_by": release and release.actor,
+            "released_at": release and release.created_at,
+            "approvers": sorted(history.approvers.get(release and release.change_id, ())),
+            "verdict": release and release.verdict__outcome,
+            "diff_url": history.diff_url(row["release"]),
+        }
+    return sorted(rows, key=lambda row: (-(row["cost_usd"] or 0), -row["input_tokens"]))
+
+
+def _overrides(scope: Scope, week: Week, history: History) -> Iterator[Override]:
+    for release in history.releases.values():
+        if release.override and week.start <= release.created_at < week.end:
+            yield Override(
+                prefix=scope.prefixes[release.prefix_id].name,
+                environment=release.environment__name,
+                release=release.id,
+                release_number=release.number,
+                by=release.actor,
+                reason=release.override,
+                at=release.created_at,
+            )
+
+
+def _old_callers(scope: Scope, week: Week) -> Iterator[OldCaller]:
+    """Those of the week's last day."""
+    end = max(week.start, min(week.end, clock.now()))
+    for each in callers.stragglers(scope.readable, max(week.start, end - timedelta(days=1)), end):
+        yield OldCaller(
+            prefix=each.version.prefix.name,
+            environment=each.environment.name,
+            caller=each.caller,
+            version=each.version.digest,
+            version_number=each.version.number,
+            withdrawn=each.withdrawn,
+            requests=each.requests,
+            last_call_at=each.last_call_at,
+        )
+
+
+def _coverage(scope: Scope, week: Week) -> Coverage:
+    shares = {
+        name: Share(share["share"], share["part"], share["whole"])
+        for name, share in sources.shares(scope.slices(Rollup, week)).items()
+    }
+    billed = coverage(week.start, week.end, None if scope.is_everything else list(scope.prefixes))
+    return Coverage(
+        unattributed=shares["unattributed"] if scope.is_everything else None,
+        unpriced=shares["unpriced"],
+        unreported=shares["unreported"],
+        billed=Share(billed.share, billed.attributed_tokens, billed.billed_tokens)
+        if billed
+        else None,
+        status="reconciled" if billed else "not reconciled",
+    )

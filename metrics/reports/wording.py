@@ -1,0 +1,143 @@
+"""The sentences of a report."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from metrics.reports import split
+from metrics.reports.report import Count, Mover, Rate, Spend
+from metrics.reports.traffic import Served
+from metrics.reports.traits import Traits
+from prefixledger.money import usd
+
+STEADY = 0.005
+"""A change of hit rate under half a point is no news, and then the headline is about spend."""
+
+# Each kind's name, then how it raises the bill and how it lowers it.
+_KINDS = {
+    "volume": ("the number of calls", "with more calls", "with fewer calls"),
+    "traffic_mix": (
+        "the share of calls that went to {}",
+        "as its share grew",
+        "as its share shrank",
+    ),
+    "model_mix": (
+        "the mix of models in {}",
+        "as calls went to dearer models",
+        "as calls went to cheaper models",
+    ),
+    "traffic_pattern": (
+        "the pattern of traffic in {}",
+        "as more calls found the cache cold",
+        "as fewer calls found the cache cold",
+    ),
+    "length": ("the length of input in {}", "as calls grew dearer", "as calls grew cheaper"),
+    "output": ("the length of output in {}", "with longer answers", "with shorter answers"),
+    "price": ("the prices paid in {}", "as tokens cost more", "as tokens cost less"),
+    "unexplained": (
+        "an unexplained change in {}",
+        "with more misses that no known cause fits",
+        "with fewer misses that no known cause fits",
+    ),
+}
+
+
+def label(mover: split.Mover) -> str:
+    return _KINDS[mover.kind][0].format(mover.prefix or "unattributed traffic")
+
+
+def explanation(mover: split.Mover) -> str:
+    """How it moved the figures, as a phrase that can follow a comma."""
+    reason = max(mover.reasons, key=lambda name: (abs(mover.reasons[name].hit_rate), name))
+    effect = mover.reasons[reason]
+    if mover.served and reason == "release" and effect.waning:
+        return "by no longer having to fill a cold cache"
+    if mover.served:
+        deed = _deed(mover.served, reason)
+        return (
+            f"by reaching fewer calls than before, after {deed}" if effect.waning else f"by {deed}"
+        )
+    if reason == "drift":
+        return (
+            f"as {'more' if effect.hit_rate < 0 else 'fewer'} calls drifted from what was released"
+        )
+    # Unpriced traffic has no bill to go by.
+    return _KINDS[mover.kind][1 if (mover.cost or -mover.hit_rate) > 0 else 2]
+
+
+def _deed(served: Served, reason: str) -> str:
+    parent = served.parent or Served()
+    new, old = served.traits, parent.traits
+    if reason == "variable":
+        return _variable_deed(new, old)
+    if reason == "size":
+        before, after = (max(each.sizes.values(), default=0) for each in (parent, served))
+        verb = "trimming" if after < before else "growing"
+        sizes = f" from {before:,} to {after:,} tokens" if before else ""
+        return f"{verb} the prefix{sizes}" if before else "changing the size of the prefix"
+    return {
+        "model": f"moving from {old.model or 'no model'} to {new.model or 'no model'}",
+        "lifetime": f"changing the cache lifetime from {old.cache} to {new.cache}",
+        "too_short": "leaving the prefix under the model's minimum for caching",
+        "not_marked": "turning the cache off"
+        if new.cache == "none"
+        else "going out with no cache marker",
+        "release": "rewriting the cache as it went live",
+    }[reason]
+
+
+def _variable_deed(new: Traits, old: Traits) -> str:
+    if not (names := new.moved(old)):
+        return "keeping a variable ahead of text that could be cached"
+    verb = "moving" if names[0] in old.variables else "adding"
+    return f"{verb} {{{{{names[0]}}}}} to {new.variables[names[0]].where}"
+
+
+def headline(hit_rate: Rate, spend: Spend, requests: Count, movers: Sequence[Mover]) -> str:
+    now, before, change = hit_rate.value, hit_rate.previous, hit_rate.change
+    if not requests.value:
+        earlier = f", after {requests.previous:,} the week before" if requests.previous else ""
+        return f"No calls were reported in this week{earlier}."
+    if now is None:
+        return f"None of this week's {requests.value:,} calls came with figures on the cache."
+    if before is None or change is None:
+        cost = "" if spend.value is None else f" that cost {money(spend.value)}"
+        return (
+            f"Hit rate was {now:.0%} over {requests.value:,} calls{cost}, "
+            "with no earlier week to compare."
+        )
+    if abs(change) < STEADY or not movers:
+        return f"Hit rate held at {now:.0%}{_spend_news(spend, movers)}."
+    places = 0 if abs(change) >= 0.03 else 1
+    moved = f"{'rose' if change > 0 else 'fell'} from {before:.{places}%} to {now:.{places}%}"
+    return f"Hit rate {moved}; {_account(movers[0], change, places)}."
+
+
+def _account(top: Mover, change: float, places: int) -> str:
+    own, cost = top.hit_rate_change or 0, top.cost_change_usd
+    part, whole = (f"{abs(each) * 100:.{places}f}" for each in (own, change))
+    if own * change > 0 and float(part) <= float(whole):
+        saving = "a saving of " if cost and cost < 0 else ""
+        dollars = f" and {saving}{money(abs(cost))}" if cost else ""
+        return f"{top.label} accounts for {part} of the {whole} points{dollars}, {top.explanation}"
+    dollars = f" and {money(cost, '+')}" if cost else ""
+    return f"the largest mover was {top.label}, at {points(own)}{dollars}, {top.explanation}"
+
+
+def _spend_news(spend: Spend, movers: Sequence[Mover]) -> str:
+    if not (spend.change and movers) or spend.value is None or spend.previous is None:
+        return ""
+    top = max(movers, key=lambda mover: abs(mover.cost_change_usd or 0))
+    return (
+        f" and spend {'rose' if spend.change > 0 else 'fell'} from {money(spend.previous)} to "
+        f"{money(spend.value)}; the largest mover was {top.label}, at "
+        f"{money(top.cost_change_usd or Decimal(0), '+')}, {top.explanation}"
+    )
+
+
+def points(change: float) -> str:
+    return f"{change * 100:+z.1f} points"
+
+
+def money(amount: Decimal, plus: str = "") -> str:
+    """In a sentence, the cents of a large amount are only noise."""
+    return usd(round(amount), plus)[:-3] if abs(amount) >= 100 else usd(amount, plus)

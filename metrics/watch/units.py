@@ -1,0 +1,82 @@
+"""From booked calls to the units that the watch counts."""
+
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass
+
+from metrics.booking import Booking
+from metrics.causes import Cause
+from metrics.pricing import PICO, TokenRates
+from metrics.reports.traits import Traits
+from metrics.watch.sequential import Unit
+from prefixledger.rules import rule_for
+
+WARM_UP_SECONDS = 60
+"""Calls that start together all miss, and for this long that is not held against a release."""
+
+
+def excused(old: Traits, new: Traits, *, canary: bool) -> set[Cause]:
+    """The causes that come from warm-up or from traffic, and so count on neither side."""
+    causes = {Cause.RELEASE, Cause.MODEL_SWITCH}
+    # A small canary is called seldom, so its entries expire where the control's would not.
+    if canary or old.cache == new.cache:
+        causes.add(Cause.EXPIRED)
+    if not new.may_change(Cause.VARIABLE, old):
+        causes.add(Cause.VARIABLE)
+    return causes
+
+
+@dataclass(slots=True)
+class _Sums:
+    model: str
+    calls: int = 0
+    read: int = 0
+    missed: int = 0
+    cost: int = 0
+
+
+class Side:
+    """One side of a comparison. It takes calls in order of time."""
+
+    def __init__(self, excuses: Collection[Cause], rates: dict[str, TokenRates]) -> None:
+        """Both sides share `rates`, so that a new price never passes for a release's doing."""
+        self.calls = 0
+        self._excuses, self._rates = excuses, rates
+        self._warm_at: dict[str, float] = {}
+        self._units: dict[Hashable, _Sums] = {}
+
+    def add(self, booking: Booking) -> None:
+        call = booking.call
+        if call.extra or not call.reported:
+            return
+        self.calls += 1
+        if call.model not in self._rates:
+            self._rates[call.model] = booking.rates or _assumed_rates(call.model)
+        rates = self._rates[call.model]
+        warming = call.time < self._warm_at.setdefault(call.model, call.time + WARM_UP_SECONDS)
+        key = (self.calls,) if call.conversation is None else call.conversation
+        unit = self._units.get(key) or self._units.setdefault(key, _Sums(call.model))
+        unit.calls += 1
+        unit.read += call.read
+        unit.cost += rates.paid(call, call.input)
+        for miss in booking.misses:
+            tokens = miss.end - miss.start
+            if miss.cause in self._excuses or (warming and miss.cause is Cause.UNEXPLAINED):
+                paid = rates.paid(call, miss.end) - rates.paid(call, miss.start)
+                unit.cost -= paid - tokens * rates.read
+            else:
+                unit.missed += tokens
+
+    def units(self) -> list[Unit]:
+        return [
+            Unit(sums.model, sums.read / (sums.read + sums.missed), sums.calls, sums.cost)
+            for sums in self._units.values()
+            if sums.read + sums.missed
+        ]
+
+
+def _assumed_rates(model: str) -> TokenRates:
+    """Only the ratio of two costs is used, so a model with no price is given $1 a million."""
+    rule, dollar = rule_for(model), 10 ** (PICO - 6)
+    # A free read or a read at full price would each hide the cost of a miss.
+    multiples = (1, min(rule.read, 0.5), rule.write, rule.write_long, 0)
+    return TokenRates(*(round(multiple * dollar) for multiple in multiples))

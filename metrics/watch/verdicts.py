@@ -1,0 +1,116 @@
+"""Judging each release against its predecessor, or a canary against its control."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import datetime, timedelta
+from itertools import accumulate
+
+from django.db import transaction
+from django.db.models import F, Q, QuerySet, Sum
+
+from metrics import booking
+from metrics.locks import Lock
+from metrics.models import Rollup, Verdict
+from metrics.periods import quarter_of
+from metrics.pricing import TokenRates
+from metrics.reports.traits import Traits
+from metrics.watch import alerts
+from metrics.watch.sequential import Comparison, Outcome, compare
+from metrics.watch.units import Side, excused
+from registry import clock
+from registry.models import Release
+
+WATCHED_CALLS = 10_000
+"""The watch reads a release's first so many calls, and as many of its baseline's."""
+MOST_READ = 250_000
+"""A canary's calls lie among its control's, so this bounds the reading for a very small one."""
+RECENT = timedelta(days=7)
+PATIENCE = timedelta(minutes=2)
+GROWTH = 0.1
+"""New calls are judged at once if they add this share, and otherwise after `PATIENCE`."""
+
+
+def sweep() -> None:
+    for release, calls in list(_due()):
+        with transaction.atomic():
+            if not Lock.WATCH.take():
+                return
+            verdict = judge(release, calls)
+            if verdict.outcome == Outcome.WORSE:
+                alerts.worse(verdict)
+
+
+def judge(release: Release, calls: int) -> Verdict:
+    quarters, whole = _quarters(release)
+    comparison = _compare(release, quarters)
+    # A worse verdict stands, since people and the automatic rollback have acted on it.
+    settled = comparison.outcome is Outcome.WORSE or whole
+    facts = asdict(comparison) | {"calls": calls, "settled": settled, "judged_at": clock.now()}
+    return Verdict.objects.update_or_create(release=release, defaults=facts)[0]
+
+
+def _due() -> Iterator[tuple[Release, int]]:
+    """Releases that have new evidence, each with the calls that it and its baseline have had."""
+    now = clock.now()
+    serving = Q(environment__live=F("pk")) | Q(environment__canary=F("pk"))
+    releases = Release.objects.filter(serving | Q(created_at__gte=now - RECENT))
+    releases = releases.exclude(previous=None).exclude(verdict__settled=True)
+    found = list(releases.select_related("verdict", "previous").order_by("id"))
+    days = Rollup.objects.days().filter(
+        prefix__in={release.prefix_id for release in found},
+        release__in={pk for release in found for pk in (release.pk, release.previous_id)},
+    )
+    counts = dict(days.values_list("release").annotate(Sum("requests")))
+    for release in found:
+        own, last = counts.get(release.pk, 0), getattr(release, "verdict", None)
+        calls = own + counts.get(release.previous_id, 0)
+        if not own or (last and calls == last.calls):
+            continue
+        if not last or calls - last.calls >= GROWTH * own or now - last.judged_at >= PATIENCE:
+            yield release, calls
+
+
+def _quarters(release: Release) -> tuple[list[int], bool]:
+    """Where both sides' calls lie, and whether the watch has now seen all that it will."""
+    assert release.previous
+    rows = Rollup.objects.filter(daily=False, prefix=release.prefix_id)
+    own = _counts(rows.filter(release=release), "start")
+    watched = _first(own, WATCHED_CALLS)
+    everyone = _counts(rows.filter(start__in=watched), "start")
+    watched = _first(everyone, MOST_READ)
+    before = rows.filter(
+        version=release.previous.version_id,
+        release__environment=release.environment_id,
+        start__lte=watched[-1],
+    )
+    baseline = _first(_counts(before.exclude(release=release), "-start"), WATCHED_CALLS)
+    quarters = sorted({quarter_of(start.timestamp()) for start in watched + baseline})
+    return quarters, bool(baseline) and len(watched) < len(own)
+
+
+def _counts(rollups: QuerySet[Rollup], order: str) -> list[tuple[datetime, int]]:
+    return list(
+        rollups.values_list("start").annotate(Sum("requests")).order_by(order)[:WATCHED_CALLS]
+    )
+
+
+def _first(counts: list[tuple[datetime, int]], limit: int) -> list[datetime]:
+    """The quarters that it takes to reach `limit` calls."""
+    ahead = accumulate((calls for _, calls in counts), initial=0)
+    return [start for (start, _), calls in zip(counts, ahead, strict=False) if calls < limit]
+
+
+def _compare(release: Release, quarters: list[int]) -> Comparison:
+    assert release.previous
+    old, new = (Traits.of(each.version.document) for each in (release.previous, release))
+    excuses = excused(old, new, canary=bool(release.canary))
+    rates: dict[str, TokenRates] = {}
+    before, after = Side(excuses, rates), Side(excuses, rates)
+    control = (release.previous.version_id, release.environment.name)
+    for each in booking.in_periods({release.prefix_id: quarters}):
+        if each.place.release == release.pk:
+            if after.calls < WATCHED_CALLS:
+                after.add(each)
+        elif (each.place.version, each.place.environment) == control:
+            before.add(each)
+    return compare(before.units(), after.units())
