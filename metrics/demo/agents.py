@@ -1,0 +1,151 @@
+"""Simulated agents, whose calls are billed by the library's cache model."""
+
+import heapq
+import math
+import random
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import count
+
+from prefixledger.caching import Cache, Span
+from prefixledger.canary import in_canary
+from prefixledger.layout import spans_of, tail_tokens
+from prefixledger.prompt import Prompt
+from prefixledger.rules import rule_for
+from prefixledger.slots import Rate
+from prefixledger.usage import Event
+from registry.models import Environment, Release, Version
+
+HOUR, DAY = 3600, 86_400
+
+
+@dataclass
+class Agent:
+    """One caller's habits. The story changes them as it goes."""
+
+    prefix: str
+    per_hour: float
+    """Conversations, at the busiest time of a working day."""
+    turns: Mapping[str, float]
+    """By model: the mean length of a conversation. The first model is the usual one."""
+    other_model: float = 0
+    switches: float = 0
+    """The chance that a turn goes to another model than the one before."""
+    completes: Mapping[str, float] = field(default_factory=dict)
+    question: int = 300
+    answer: int = 200
+    tenants: int = 0
+    evicted: float = 0.01
+    drifts: float = 0
+    marks: bool = True
+    holds: Release | None = None
+
+
+@dataclass
+class _Conversation:
+    id: int
+    caller: str
+    agent: Agent
+    model: str
+    release: Release
+    tenant: int
+    history: list[Span] = field(default_factory=list)
+
+
+class Simulation:
+    def __init__(self, agents: Mapping[str, Agent], start: float) -> None:
+        self.agents, self.time = agents, start
+        self._random = random.Random(0)
+        self._ids = count(1)
+        self._waiting: list[tuple[float, int, _Conversation]] = []
+        self._caches = cache(lambda model: Cache(rule_for(model)))
+        self._layouts = cache(_layout)
+
+    def run(self, until: float) -> Iterator[Event]:
+        """The calls up to a time, during which the registry stays as it is now."""
+        served = Environment.objects.filter(name=Environment.PRODUCTION)
+        served = served.select_related("prefix", "live__version", "canary__version")
+        environments = {each.prefix.name: each for each in served}
+        for caller, agent in self.agents.items():
+            for time in self._arrivals(agent.per_hour, until):
+                self._begin(time, caller, agent, environments[agent.prefix])
+        while self._waiting and self._waiting[0][0] < until:
+            time, _, conversation = heapq.heappop(self._waiting)
+            yield self._turn(time, conversation)
+        self.time = until
+
+    def _arrivals(self, per_hour: float, until: float) -> Iterator[float]:
+        time = self.time
+        while (time := time + self._random.expovariate(per_hour / HOUR)) < until:
+            daylight = 0.65 + 0.35 * math.cos((time % DAY - 14 * HOUR) / DAY * math.tau)
+            weekend = time // DAY % 7 in (2, 3)  # The epoch was a Thursday.
+            if self._random.random() < daylight * (0.7 if weekend else 1):
+                yield time
+
+    def _begin(self, time: float, caller: str, agent: Agent, environment: Environment) -> None:
+        number, canary = next(self._ids), environment.canary
+        tried = canary and in_canary(canary.version.digest, str(number), canary.canary or 0)
+        release = agent.holds or (canary if tried else environment.live)
+        assert release
+        model = list(agent.turns)[self._random.random() < agent.other_model]
+        tenant = int(agent.tenants * self._random.random() ** 2)
+        conversation = _Conversation(number, caller, agent, model, release, tenant)
+        heapq.heappush(self._waiting, (time, number, conversation))
+
+    def _turn(self, time: float, conversation: _Conversation) -> Event:
+        agent, chance = conversation.agent, self._random.random
+        model = conversation.model
+        if conversation.history and chance() < agent.switches:
+            model = next(other for other in agent.turns if other != model)
+        event = self._call(time, conversation, model)
+        if chance() > 1 / agent.turns[conversation.model]:
+            pause = 5 + self._random.expovariate(1 / 45)
+            heapq.heappush(self._waiting, (time + pause, conversation.id, conversation))
+        elif agent.completes:
+            event.success = chance() < agent.completes[conversation.model]
+        return event
+
+    def _call(self, time: float, conversation: _Conversation, model: str) -> Event:
+        agent, release, chance = conversation.agent, conversation.release, self._random.random
+        call, drifts = next(self._ids), chance() < agent.drifts
+        opening, tail = self._layouts(release.version, model)
+        values = {Rate.DEPLOYMENT: "", Rate.TENANT: conversation.tenant, Rate.REQUEST: call}
+        spans = [
+            span._replace(key=(span.key, values.get(span.rate, conversation.id)))
+            for span in opening
+        ]
+        if drifts or chance() < agent.evicted:
+            spans.insert(0, Span(call, 0))
+        conversation.history.append(Span(call, round(agent.question * (0.3 + 1.4 * chance()))))
+        *earlier, question = conversation.history
+        talks = max(agent.turns.values()) > 1
+        spans += [*earlier, question._replace(marker=opening[-1].marker if talks else None)]
+        if not agent.marks:
+            spans = [span._replace(marker=None) for span in spans]
+        bill = self._caches(model).send(spans, time)
+        answer = round(agent.answer * (0.3 + 1.4 * chance()))
+        conversation.history.append(Span(-call, answer))
+        return Event(
+            model,
+            time,
+            uncached=round(bill.uncached) + tail,
+            read=round(bill.read),
+            written=round(bill.written),
+            written_long=round(bill.written_long),
+            output=answer,
+            id=f"simulated-{call}",
+            release=release.pk,
+            conversation=str(conversation.id) if talks else "",
+            task=str(conversation.id) if agent.completes else "",
+            caller=conversation.caller,
+            variant=str(values.get(opening[-1].rate, conversation.id)),
+            tail_tokens=tail,
+            drift=drifts,
+        )
+
+
+def _layout(version: Version, model: str) -> tuple[list[Span], int]:
+    prompt = Prompt.of(version.document, model)
+    spans = [s._replace(key=hash(s.key), tokens=round(s.tokens)) for s in spans_of(prompt)]
+    return spans, round(tail_tokens(prompt))
