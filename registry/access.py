@@ -115,8 +115,12 @@ def prefixes(actor: Actor, action: Action = Action.VIEW) -> QuerySet[Prefix]:
 
 
 def fragments(actor: Actor, action: Action = Action.VIEW) -> QuerySet[Fragment]:
+    """A token with a scope only reads them, and only those that its prefixes already include."""
     rows = _granted(Fragment, actor, action)
-    return rows.none() if actor.is_scoped and action != Action.VIEW else rows
+    if not actor.is_scoped:
+        return rows
+    included = Fragment.objects.filter(versions__included_in__prefix__in=prefixes(actor))
+    return rows.filter(pk__in=included) if action == Action.VIEW else rows.none()
 
 
 def changes(actor: Actor) -> QuerySet[Change]:

@@ -6,7 +6,7 @@ from prefixledger.errors import BadInput
 from registry import access, audit, checks, gate, outbox, prefixes, sections, validation, versions
 from registry.access import Action, Actor
 from registry.errors import Conflict, NotFound
-from registry.models import Change, Fragment, Rollout, Version
+from registry.models import Change, Environment, Fragment, Rollout, Version
 
 
 class AlreadyLive(Conflict):
@@ -33,7 +33,7 @@ def propose(
         "environment": target,
         "version": version,
         "base": live and (base or version.base or live),
-        "canary": None if canary == 100 else canary,
+        "canary": canary_percent(target, 100 if canary is None else canary),
         "reason": reason,
         "author": actor.account,
         "rollout": rollout,
@@ -91,6 +91,15 @@ def require_open(change: Change) -> Change:
     return change
 
 
+def canary_percent(environment: Environment, percent: int) -> int | None:
+    """None for 100, which is a full release."""
+    if not 1 <= percent <= 100:
+        raise BadInput("must be a percentage from 1 to 100", "canary")
+    if percent < 100 and not environment.live:
+        raise Conflict(f"A canary needs a control, and nothing is live in {environment} yet.")
+    return percent if percent < 100 else None
+
+
 def link(change: Change) -> str:
     return f"/admin/changes/{change.pk}/"
 
@@ -114,8 +123,6 @@ def _measure(change: Change, assess: bool = True) -> None:
     environment = change.environment
     if change.version == environment.live_version:
         raise AlreadyLive(f"{change.version} is already live in {environment}.")
-    if change.canary and not environment.live:
-        raise Conflict(f"A canary needs a control, and nothing is live in {environment} yet.")
     change.seen_release = environment.latest.pk if environment.latest else 0
     if assess:
         checks.assess(change)

@@ -3,15 +3,19 @@
 from django.db import transaction
 from django.db.models import Max
 
-from prefixledger.errors import BadInput
 from registry import access, audit, changes, gate, outbox, prefixes, validation
 from registry.access import Action, Actor
 from registry.errors import Conflict, GateClosed
 from registry.models import AuditEntry, Change, Environment, Release
 
 
-def release(*, actor: Actor, change: Change, override: str = "") -> Release:
-    """`override` is an admin's reason for passing a closed gate. An open gate does not use it."""
+def release(
+    *, actor: Actor, change: Change, override: str = "", canary: int | None = None
+) -> Release:
+    """`override` is an admin's reason for passing a closed gate. An open gate does not use it.
+
+    `canary` starts at another percentage than the one proposed, which the approvals also cover.
+    """
     access.require(actor, Action.EDIT, change.prefix, change.environment.name)
     if override := override.strip():
         access.require_admin(Actor(actor.user), "override the gate")
@@ -24,8 +28,11 @@ def release(*, actor: Actor, change: Change, override: str = "") -> Release:
             raise GateClosed(state.missing)
         if (change.revision, change.base) != (assessed.revision, assessed.environment.live_version):
             raise Conflict(f"Change {change.pk} moved while it was being checked. Read it again.")
+        if canary is not None:
+            change.canary = changes.canary_percent(environment, canary)
+            _require_raise(environment, canary)
         change.status = Change.Status.RELEASED
-        change.save(update_fields=["status"])
+        change.save(update_fields=["status", "canary"])
         made = Release(
             environment=environment,
             version=change.version,
@@ -44,12 +51,11 @@ def raise_canary(
     with transaction.atomic():
         environment = lock(actor, environment, expected)
         running = running_canary(environment)
-        if not (running.canary or 0) < percent <= 100:
-            raise BadInput(f"must be above {running.canary} and at most 100", "percent")
+        _require_raise(environment, percent)
         made = Release(
             environment=environment,
             version=running.version,
-            canary=None if percent == 100 else percent,
+            canary=changes.canary_percent(environment, percent),
             change=running.change,
             reason=running.reason,
             override=running.override,
@@ -91,6 +97,11 @@ def append(actor: Actor, release: Release, **facts: object) -> Release:
     environment.save(update_fields=["live", "canary"])
     _announce(release, _record(actor, release, facts))
     return release
+
+
+def _require_raise(environment: Environment, percent: int) -> None:
+    if environment.canary and percent <= (environment.canary.canary or 0):
+        raise Conflict(f"The canary is at {environment.canary.canary}%, and can only be raised.")
 
 
 def _kind(release: Release) -> Release.Kind:

@@ -28,7 +28,7 @@ def reject(*, actor: Actor, change: Change, comment: str = "") -> Review:
     """Close the change for good. Its own authors may do this too."""
     state = _lock(actor, change)
     change = changes.require_open(state.change)
-    if not (state.counts(actor.account) or state.contributed(actor.account)):
+    if not can_reject(actor, state):
         raise Forbidden("Only its authors, and the owners of what it touches, can reject a change.")
     change.status = Change.Status.REJECTED
     change.save(update_fields=["status"])
@@ -53,6 +53,10 @@ def why_not_approve(actor: Actor, state: gate.State) -> str:
         else "You own nothing that this change touches."
     )
     return " ".join([fault, *state.missing])
+
+
+def can_reject(actor: Actor, state: gate.State) -> bool:
+    return state.counts(actor.account) or state.contributed(actor.account)
 
 
 def _lock(actor: Actor, change: Change) -> gate.State:

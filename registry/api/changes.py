@@ -63,7 +63,7 @@ class NewChange(Input):
     version = Text()
     environment = Text()
     reason = Text()
-    canary = serializers.IntegerField(required=False, min_value=1, max_value=100)
+    canary = serializers.IntegerField(required=False, help_text="A percentage.")
     base = Text(required=False, help_text="By default the version's own base, or what is live.")
 
 
@@ -83,8 +83,9 @@ class Approval(Comment):
     revision = serializers.IntegerField(required=False, help_text="The revision that you read.")
 
 
-class Override(Input):
+class NewRelease(Input):
     override = Text(default="", help_text="An admin's reason for passing a closed gate.")
+    canary = serializers.IntegerField(required=False, help_text="By default, what was proposed.")
 
 
 def _shown(change: Change, status: int = 200) -> Response:
@@ -146,9 +147,9 @@ class Rebase(ApiView):
 
 
 class ReleaseChange(ApiView):
-    @call("release", ReleaseRecord, body=Override, status=201)
+    @call("release", ReleaseRecord, body=NewRelease, status=201)
     def post(self, request: Request, id: int) -> Response:
         """A 409 lists what is missing."""
         change = changes.get(request.actor, id)
-        release = releases.release(actor=request.actor, change=change, **self.body(Override))
+        release = releases.release(actor=request.actor, change=change, **self.body(NewRelease))
         return Response(ReleaseRecord(release).data, 201)

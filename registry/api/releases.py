@@ -48,7 +48,7 @@ class Move(Input):
 
 
 class CanaryRaise(Move):
-    percent = serializers.IntegerField()
+    percent = serializers.IntegerField(min_value=1, max_value=100)
 
 
 class CanaryAbort(Move):
@@ -70,8 +70,11 @@ class RollbackPlan(serializers.Serializer):
     withdraws = serializers.SerializerMethodField()
     aborts_canary = serializers.BooleanField()
     needs_owner = serializers.BooleanField(source="is_further")
-    takes_back = serializers.ListField(source="takes_back.values", child=serializers.CharField())
+    takes_back = serializers.SerializerMethodField()
     expected = serializers.IntegerField(source="after.pk")
+
+    def get_takes_back(self, plan: rollback.Plan) -> list[str]:
+        return list(plan.takes_back.values())
 
     def get_withdraws(self, plan: rollback.Plan) -> list[str]:
         return [version.digest for version in plan.withdraws]

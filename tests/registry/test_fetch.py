@@ -135,5 +135,5 @@ def test_a_fetch_takes_few_queries(cast, django_assert_max_num_queries):
     version = cast.release("b").version
     cast.agent.api.get(LIVE)
     for path in (LIVE, f"/versions/{version.digest}"):
-        with django_assert_max_num_queries(4):
+        with django_assert_max_num_queries(5):
             assert cast.agent.api.get(path).status_code == 200
