@@ -19,7 +19,7 @@ from django.urls import URLResolver, get_resolver, resolve
 from registry import fragments, ownership, reviews, rollouts
 from registry.models import AuditEntry, Fragment, Team, User
 from tests.support.cast import Person, sections
-from tests.support.matrix import EVERYONE, READERS, SECRET
+from tests.support.matrix import AGENTS, EVERYONE, READERS, SECRET
 
 MODULES = [
     importlib.import_module(f"tests.promises.routes.{path.stem}")
@@ -83,10 +83,13 @@ def clients(cast, scene):
     ownership.grant(subject=Fragment.objects.get(), role="editor", **given)
     pairs = {"anonymous": (Client(), Client())}
     for role, person in people.items():
-        session = Client()
-        # A scope belongs to a token, so the nearest session is that of somebody without grants.
-        session.force_login((cast.outsider if role == "scoped_admin" else person).user)
-        pairs[role] = Client(headers={"Authorization": f"Bearer {person.secret}"}), session
+        token = session = Client(headers={"Authorization": f"Bearer {person.secret}"})
+        # An agent cannot sign in, so it tries its token on the pages.
+        if role not in AGENTS:
+            session = Client()
+            # Only a token has a scope, so the nearest session is that of somebody without grants.
+            session.force_login((cast.outsider if role == "scoped_admin" else person).user)
+        pairs[role] = token, session
     User.objects.filter(username="deactivated").update(is_active=False)
     assert pairs.keys() == EVERYONE
     return pairs
