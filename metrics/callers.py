@@ -1,13 +1,15 @@
-"""Who still calls a version that an environment no longer serves."""
+"""How far callers have followed a release, a rollback or a rollout."""
 
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import Max, QuerySet, Sum
+from django.db.models import Max, Q, QuerySet, Sum
 
+from metrics import figures
 from metrics.models import Rollup
 from registry import clock
-from registry.models import Environment, Prefix, Release, Version
+from registry.access import Actor
+from registry.models import Environment, Prefix, Release, Rollout, Version
 
 SETTLING = timedelta(minutes=1)
 """Calls this soon after a release were already under way."""
@@ -74,3 +76,15 @@ def _ends(environments: set[int], by: datetime) -> dict[tuple[int, int], Release
         served.add(version)
         ends.pop((place, version), None)
     return ends
+
+
+def carrying(actor: Actor, rollout: Rollout) -> dict[str, float | None]:
+    """Of the last hour's calls to a rollout's prefixes, the share with its fragment version."""
+    prefixes = rollout.changes.values("environment__prefix")
+    calls = figures.visible(Rollup, actor).quarters(clock.now() - timedelta(hours=1), clock.now())
+    calls = calls.filter(prefix__in=prefixes, environment=rollout.environment)
+    updated = Q(version__in=rollout.fragment_version.included_in.all())
+    sums = calls.aggregate(
+        carrying=Sum("requests", filter=updated, default=0), calls=Sum("requests", default=0)
+    )
+    return sums | {"share": figures.ratio(sums["carrying"], sums["calls"])}

@@ -2,6 +2,8 @@ from celery import shared_task
 
 from metrics import advice, pipeline, retention  # noqa: F401 (advice holds its own task)
 from metrics.polling import sweep as polling
+from metrics.reports import editions
+from metrics.watch import trends, verdicts
 from registry.jobs import Job
 
 
@@ -19,3 +21,18 @@ def tidy() -> None:
 @shared_task(base=Job)
 def poll() -> None:
     polling.sweep()
+
+
+@shared_task(base=Job)
+def watch() -> None:
+    verdicts.sweep()
+
+
+@shared_task(base=Job)
+def watch_trends() -> None:
+    trends.sweep()
+
+
+@shared_task(base=Job)
+def send_reports() -> None:
+    editions.sweep()

@@ -4,7 +4,6 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.response import Response
 
@@ -13,9 +12,10 @@ from metrics.causes import Cause
 from metrics.models import Miss, Rollup
 from metrics.models.rollups import SliceQuerySet
 from prefixledger.errors import BadInput
-from registry import access
+from registry import access, rollouts
 from registry.api.base import ApiView, Request
 from registry.api.paging import RowPages
+from registry.api.schema import call
 
 
 def money(help_text: str = "") -> serializers.CharField:
@@ -100,7 +100,7 @@ class FigureView(ApiView):
 
 
 class HitRate(FigureView):
-    @extend_schema(parameters=[FigureQuery], responses=HitRateRow(many=True))
+    @call("hit_rate", HitRateRow(many=True), query=FigureQuery)
     def get(self, request: Request) -> Response:
         """Hit rate, cost and saving. Without `by`, one row holds the total."""
         page = self.paginate_queryset(figures.grouped(*self.narrowed(Rollup))) or []
@@ -108,7 +108,7 @@ class HitRate(FigureView):
 
 
 class Misses(FigureView):
-    @extend_schema(parameters=[FigureQuery], responses=MissRow(many=True))
+    @call("misses", MissRow(many=True), query=FigureQuery)
     def get(self, request: Request) -> Response:
         """Missed tokens by cause, dearest first."""
         return self.page(figures.miss_rows(*self.narrowed(Miss)))
@@ -126,9 +126,22 @@ class StragglerRow(serializers.Serializer):
 class Stragglers(ApiView):
     pagination_class = RowPages
 
-    @extend_schema(responses=StragglerRow(many=True))
+    @call("list_stragglers", StragglerRow(many=True))
     def get(self, request: Request, name: str) -> Response:
         """Callers that, in the last day, used a version after it was replaced."""
         prefix = access.get_prefix(request.actor, name)
         only = access.prefixes(request.actor).filter(pk=prefix.pk)
         return self.page(callers.stragglers(only), StragglerRow)
+
+
+class Share(serializers.Serializer):
+    carrying = serializers.IntegerField()
+    calls = serializers.IntegerField()
+    share = serializers.FloatField(allow_null=True)
+
+
+class RolloutShare(ApiView):
+    @call("rollout_share", Share)
+    def get(self, request: Request, id: int) -> Response:
+        """The share of the last hour's calls that carry the fragment's new version."""
+        return Response(callers.carrying(request.actor, rollouts.get(request.actor, id)))

@@ -1,13 +1,14 @@
 """A team's own prices."""
 
 from django.shortcuts import get_object_or_404
-from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.response import Response
 
 from metrics import pricing
 from metrics.models import Price
+from registry import access
 from registry.api.base import ApiView, Input, Request
+from registry.api.schema import call
 
 
 class PriceShape(Input, serializers.ModelSerializer):
@@ -18,19 +19,20 @@ class PriceShape(Input, serializers.ModelSerializer):
 
 
 class Prices(ApiView):
-    @extend_schema(responses=PriceShape(many=True))
+    @call("list_prices", PriceShape(many=True))
     def get(self, request: Request) -> Response:
         return self.page(Price.objects.all(), PriceShape)
 
-    @extend_schema(request=PriceShape, responses={201: PriceShape})
+    @call("set_price", PriceShape, body=PriceShape, status=201)
     def post(self, request: Request) -> Response:
         """Set a model's price from a day on. Calls since then are repriced."""
+        access.require_admin(request.actor, "set prices")
         price = pricing.set_price(actor=request.actor, **self.body(PriceShape))
         return Response(PriceShape(price).data, 201)
 
 
 class PriceDetail(ApiView):
-    @extend_schema(responses={204: None})
+    @call("remove_price", None, status=204)
     def delete(self, request: Request, pk: int) -> Response:
         pricing.remove_price(actor=request.actor, price=get_object_or_404(Price, pk=pk))
         return Response(status=204)

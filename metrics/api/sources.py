@@ -3,7 +3,6 @@
 from uuid import UUID
 
 from django.shortcuts import get_object_or_404
-from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.response import Response
 
@@ -12,6 +11,7 @@ from metrics.models import Batch, Mapping
 from registry import access
 from registry.api.base import ApiView, Input, Request
 from registry.api.paging import RowPages
+from registry.api.schema import call
 
 
 class BatchState(serializers.Serializer):
@@ -25,7 +25,7 @@ class BatchState(serializers.Serializer):
 class BatchDetail(ApiView):
     open_to_agents = True
 
-    @extend_schema(responses=BatchState)
+    @call("get_batch", BatchState)
     def get(self, request: Request, batch: UUID) -> Response:
         """The status is `done` once every figure includes the batch."""
         return Response(BatchState(get_object_or_404(inbox.batches(request.actor), pk=batch)).data)
@@ -47,7 +47,7 @@ class Feed(serializers.Serializer):
 class Feeds(ApiView):
     pagination_class = RowPages
 
-    @extend_schema(responses=Feed(many=True))
+    @call("list_sources", Feed(many=True))
     def get(self, request: Request) -> Response:
         """The last week of each feed: all of them for an admin, otherwise one's own."""
         return self.page(sources.feeds(request.actor), Feed)
@@ -61,12 +61,12 @@ class MappingShape(Input):
 
 
 class Mappings(ApiView):
-    @extend_schema(responses=MappingShape(many=True))
+    @call("list_mappings", MappingShape(many=True))
     def get(self, request: Request) -> Response:
         rows = Mapping.objects.filter(prefix__in=access.prefixes(request.actor))
         return self.page(rows.select_related("prefix"), MappingShape)
 
-    @extend_schema(request=MappingShape, responses={201: MappingShape})
+    @call("set_mapping", MappingShape, body=MappingShape, status=201)
     def post(self, request: Request) -> Response:
         """Give a prefix to a caller's or key's traffic that names none, past traffic included."""
         access.require_admin(request.actor, "map traffic to a prefix")
@@ -76,7 +76,7 @@ class Mappings(ApiView):
 
 
 class MappingDetail(ApiView):
-    @extend_schema(responses={204: None})
+    @call("remove_mapping", None, status=204)
     def delete(self, request: Request, pk: int) -> Response:
         rows = Mapping.objects.filter(prefix__in=access.prefixes(request.actor))
         mappings.remove_mapping(actor=request.actor, mapping=get_object_or_404(rows, pk=pk))

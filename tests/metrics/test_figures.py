@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from metrics import callers
-from registry import access, clock
+from registry import access, clock, fragments, rollouts
 from tests.support.feed import SONNET, event, minute
 
 CARD = {"input": "2", "output": "10", "read": "0.2", "write": "2.5", "write_long": "4"}
@@ -124,3 +124,17 @@ def test_a_rollback_is_not_effective_while_the_withdrawn_version_is_called(feed)
         assert [each.caller for each in callers.resisting(everything)] == ["slow"]
     with clock.at(minute(60)):
         assert callers.resisting(everything) == []
+
+
+def test_a_rollout_shows_the_share_of_live_calls_that_carry_it(feed):
+    owner = {"actor": feed.cast.owner.actor}
+    legal = fragments.create(name="legal", owner="platform", **owner)
+    fragments.save(fragment=legal, text="Old terms.", message="First", **owner)
+    old = feed.release(0, {"system": [{"include": "legal@1"}]}, by=feed.cast.admin).version
+    target, _ = fragments.save(fragment=legal, text="New terms.", message="Second", **owner)
+    rollout, _ = rollouts.start(target=target, reason="New terms", **owner)
+    new = feed.release(5, rollout.changes.get().version, by=feed.cast.admin).version
+    feed.send(event(6, old), *[event(7, new)] * 3)
+    with clock.at(minute(10)):
+        share = feed.api.get(f"/rollouts/{rollout.pk}/share").json()
+    assert share == {"carrying": 3, "calls": 4, "share": 0.75}

@@ -1,0 +1,37 @@
+from datetime import date
+from decimal import Decimal
+
+from metrics import inbox, mappings, pipeline, pricing
+from prefixledger.usage import Event
+from registry import clock
+from tests.support.matrix import ADMINS, AGENT, PEOPLE, SECRET, VIEWERS, Call
+
+PRICE = {"model": "own", "since": "2026-01-01", "input": "1", "output": "2"}
+
+
+def prepare(cast):
+    admin, one = cast.admin.actor, Decimal(1)
+    event = Event(SECRET, clock.now().timestamp(), uncached=9, prefix="support", caller=SECRET)
+    batch = inbox.accept(actor=cast.agent.actor, events=[(1, event)])
+    pipeline.drain()
+    mapping = mappings.set_mapping(actor=admin, kind="key", value=SECRET, prefix=cast.prefix)
+    price = pricing.set_price(actor=admin, model="m", since=date(2026, 1, 1), input=one, output=one)
+    return {"batch": batch.pk, "mapping": mapping.pk, "price": price.pk}
+
+
+CALLS = [
+    Call("GET /api/v1/hit-rate?by=caller,model", PEOPLE),
+    Call("GET /api/v1/hit-rate?prefix=support", VIEWERS),
+    Call("GET /api/v1/misses?by=model", PEOPLE),
+    Call("GET /api/v1/misses?prefix=support", VIEWERS),
+    Call("GET /api/v1/prefixes/support/stragglers", VIEWERS),
+    Call("GET /api/v1/rollouts/{rollout}/share", VIEWERS),
+    Call("GET /api/v1/usage/batches/{batch}", ADMINS | AGENT),
+    Call("GET /api/v1/usage/sources", PEOPLE),
+    Call("GET /api/v1/mappings", PEOPLE),
+    Call("POST /api/v1/mappings", ADMINS, {"kind": "caller", "value": "x", "prefix": "support"}),
+    Call("DELETE /api/v1/mappings/{mapping}", ADMINS),
+    Call("GET /api/v1/prices", PEOPLE),
+    Call("POST /api/v1/prices", ADMINS, PRICE),
+    Call("DELETE /api/v1/prices/{price}", ADMINS),
+]
