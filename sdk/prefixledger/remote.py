@@ -84,12 +84,15 @@ class Remote:
         return self.request("GET", with_query(path, **query)).json()
 
     def post(self, path: str, body: Mapping[str, object]) -> Any:
+        return self.send(path, body).json()
+
+    def send(self, path: str, body: Mapping[str, object]) -> Answer:
         given = {key: value for key, value in body.items() if value is not None}
         try:
             encoded = msgspec.json.encode(given)
         except UnicodeEncodeError as error:
             raise errors.BadInput(f"{error.object[:60]!a} is not valid Unicode.") from None
-        return self.request("POST", path, body=encoded).json()
+        return self.request("POST", path, body=encoded)
 
     def request(
         self,

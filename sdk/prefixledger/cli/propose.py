@@ -1,0 +1,45 @@
+import click
+
+from prefixledger.cli.gate import json_option, show_change
+from prefixledger.cli.output import echo
+from prefixledger.cli.targets import environment_option, find_version, name_option, version_of
+from prefixledger.remote import Refused, Remote
+
+
+@click.command("propose")
+@click.argument("target", metavar="VERSION")
+@environment_option
+@click.option("--reason", "-r", required=True, help="Why, for the approvers and the record.")
+@click.option("--canary", type=click.IntRange(1, 100), help="Serve it to this percentage first.")
+@click.option("--base", metavar="VERSION", help="The version that this edit started from.")
+@name_option
+@json_option
+def command(
+    target: str,
+    environment: str,
+    reason: str,
+    canary: int | None,
+    base: str | None,
+    name: str | None,
+    as_json: bool,
+) -> None:
+    """Open a change, show its checks and forecast, and print its id.
+
+    VERSION is name@number, an id, or a file to push first. Repeating a proposal gives the same
+    change, and a version that is already live gives none.
+    """
+    remote = Remote.from_env()
+    version = version_of(remote, target, name)
+    proposal = {
+        "version": version["id"],
+        "environment": environment,
+        "reason": reason,
+        "canary": canary,
+        "base": base and find_version(remote, base, version["prefix"])["id"],
+    }
+    try:
+        show_change(remote.post("/changes", proposal), as_json)
+    except Refused as refusal:
+        if refusal.code != "already_live":
+            raise
+        echo(str(refusal), err=True)

@@ -1,0 +1,40 @@
+import click
+
+from prefixledger.cli.gate import json_option, show_release
+from prefixledger.cli.output import echo, echo_json
+from prefixledger.cli.targets import environment_option, find_version
+from prefixledger.remote import Remote, path_of
+
+
+@click.command("rollback")
+@click.argument("name")
+@environment_option
+@click.option("--reason", "-r", required=True, help="Why, for the record.")
+@click.option("--to", metavar="VERSION", help="Go further back than the default. Needs an owner.")
+@click.option("--dry-run", is_flag=True, help="Only say what it would do.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before taking back a fragment.")
+@json_option
+def command(
+    name: str,
+    environment: str,
+    reason: str,
+    to: str | None,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Abort the canary or, if there is none, return to the version that was served before."""
+    remote = Remote.from_env()
+    path = path_of("prefixes", name, "rollback")
+    move = {"environment": environment, "to": to and find_version(remote, to, name)["id"]}
+    plan = remote.get(path, **move)
+    if pins := plan["takes_back"]:
+        echo(f"This takes back {', '.join(pins)}, whose owners will be told.", err=True)
+    if dry_run:
+        outcome = f"{environment} would return to {name}@{plan['to_number']}."
+        return echo_json(plan) if as_json else echo(outcome)
+    if pins and not yes:
+        click.confirm("Roll back?", abort=True, err=True)
+    # If somebody else gets there first, this must not go back a second step.
+    release = remote.post(path, move | {"reason": reason, "expected": plan["expected"]})
+    return show_release(release, as_json)

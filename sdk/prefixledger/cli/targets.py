@@ -1,0 +1,101 @@
+"""What the commands that talk to a registry share: naming a version, and saving one."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from prefixledger.cli.output import echo
+from prefixledger.document import Document
+from prefixledger.errors import BadInput
+from prefixledger.importing import git
+from prefixledger.loading import load_file, naming
+from prefixledger.remote import Refused, Remote, path_of
+
+MAX_MESSAGE = 10_000
+
+environment_option = click.option(
+    "--environment",
+    "-e",
+    default="production",
+    envvar="PREFIXLEDGER_ENVIRONMENT",
+    show_default=True,
+)
+name_option = click.option("--name", help="The prefix. By default, the file's name.")
+
+
+def name_of(file: Path) -> str:
+    return re.sub(r"[^a-z0-9._-]+", "-", file.stem.lower())
+
+
+def label(version: dict[str, Any]) -> str:
+    return f"{version['prefix']}@{version['number']}"
+
+
+def find_version(remote: Remote, reference: str, prefix: str | None = None) -> dict[str, Any]:
+    """By id or `name@number`; within a prefix, also by its number alone."""
+    if re.fullmatch(r"[0-9a-f]{64}", reference):
+        return remote.get(path_of("versions", reference))
+    name, _, number = reference.rpartition("@")
+    if (name or prefix) and re.fullmatch(r"[0-9]{1,9}", number):
+        return remote.get(path_of("prefixes", name or prefix, "versions", number))
+    raise BadInput(f"{reference!r} is not a version id or name@number, and no file has that name.")
+
+
+def version_of(remote: Remote, target: str, name: str | None) -> dict[str, Any]:
+    """As `find_version`, or the version that a file holds, which is saved if it is new."""
+    file = Path(target)
+    return (
+        push(remote, file, load_file(file), name)
+        if file.is_file()
+        else find_version(remote, target)
+    )
+
+
+def push(
+    remote: Remote,
+    file: Path,
+    document: Document,
+    name: str | None,
+    message: str | None = None,
+    base: str | None = None,
+) -> dict[str, Any]:
+    name = name or name_of(file)
+    base_id = base and find_version(remote, base, name)["id"]
+    message = message or _commit_message(file) or f"Pushed {file.name}"
+    with naming(file):
+        version, new = save(remote, name, document, message, base=base_id)
+    echo(f"{file} is {'now' if new else 'already'} {label(version)}.", err=True)
+    return version
+
+
+def save(
+    remote: Remote, name: str, document: Document, message: str, **more: object
+) -> tuple[dict[str, Any], bool]:
+    """The version and whether it is new. The prefix is created if need be."""
+    path = path_of("prefixes", name, "versions")
+    body = {"document": document.data, "message": message[:MAX_MESSAGE], **more}
+    try:
+        answer = remote.send(path, body)
+    except Refused as refusal:
+        if refusal.status != 404 or not _create(remote, name):
+            raise
+        answer = remote.send(path, body)
+    return answer.json(), answer.status == 201
+
+
+def _create(remote: Remote, name: str) -> bool:
+    try:
+        remote.post("/prefixes", {"name": name})
+    except Refused as refusal:
+        if refusal.status != 409:
+            raise
+        return False
+    echo(f"Created the prefix {name}.", err=True)
+    return True
+
+
+def _commit_message(file: Path) -> str | None:
+    latest = git.revisions(file, limit=1)
+    return latest[0].message if latest and not git.is_modified(file) else None

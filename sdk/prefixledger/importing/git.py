@@ -1,0 +1,75 @@
+"""The revisions of one file, through renames."""
+
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from prefixledger.errors import BadInput
+
+
+class Revision(NamedTuple):
+    commit: str
+    author: str
+    date: str
+    message: str
+    path: str  # From the top of the repository, at that commit.
+
+
+def revisions(file: Path, limit: int = -1) -> list[Revision]:
+    """Oldest first. A file that git does not track has none."""
+    file = file.resolve()
+    if not _succeeds(file, "ls-files", "--error-unmatch", "--", file.name):
+        return []
+    if not _succeeds(file, "rev-parse", "--verify", "HEAD"):
+        return []
+    options = ["--follow", "--topo-order", "--name-only", "-z", "--no-show-signature"]
+    # A merge is listed only where it gives a text that none of its parents had.
+    options += ["--diff-merges=combined", "--encoding=UTF-8", f"--max-count={limit}"]
+    log = _git(
+        file, "log", *options, "--format=%x00%x00%x00%H%x00%aN%x00%aI%x00%B", "--", file.name
+    )
+    return list(_parse(log.decode(errors="replace")))[::-1]
+
+
+def content(file: Path, revision: Revision) -> bytes | None:
+    """The bytes as they were committed, or None if that commit deleted the file."""
+    try:
+        return _git(file.resolve(), "cat-file", "blob", f"{revision.commit}:{revision.path}")
+    except BadInput:
+        return None
+
+
+def is_shallow(file: Path) -> bool:
+    return _git(file.resolve(), "rev-parse", "--is-shallow-repository").strip() == b"true"
+
+
+def is_modified(file: Path) -> bool:
+    file = file.resolve()
+    return not _succeeds(file, "diff", "--quiet", "--no-ext-diff", "HEAD", "--", file.name)
+
+
+def _parse(log: str) -> Iterator[Revision]:
+    for entry in log.split("\0\0\0")[1:]:
+        commit, author, date, message, *rest = entry.lstrip("\0").split("\0")
+        if paths := [path.lstrip("\n") for path in rest if path.strip("\n")]:
+            yield Revision(commit, author, date, message.strip(), paths[0])
+
+
+def _succeeds(file: Path, *arguments: str) -> bool:
+    try:
+        _git(file, *arguments)
+    except BadInput:
+        return False
+    return True
+
+
+def _git(file: Path, *arguments: str) -> bytes:
+    command = ["git", "--literal-pathspecs", "-C", str(file.parent), *arguments]
+    try:
+        done = subprocess.run(command, capture_output=True, check=False)
+    except FileNotFoundError:
+        raise BadInput("git is not installed") from None
+    if done.returncode:
+        raise BadInput(done.stderr.decode(errors="replace").strip())
+    return done.stdout
