@@ -9,7 +9,7 @@ from operator import attrgetter
 
 import msgspec
 
-from metrics import calls, dirty, retention, sizes
+from metrics import bulk, calls, dirty, retention, sizes
 from metrics.attribution import timelines
 from metrics.calls import Periods
 from metrics.causes import Profile, Profiles
@@ -26,10 +26,10 @@ Key = tuple[int, int, str]
 _decode = msgspec.msgpack.Decoder(list[Seen]).decode
 
 _CANDIDATES = f"""
-    SELECT prefix_id, version_id, model, environment,
+    SELECT due.prefix_id, version_id, model, environment,
         time, read, input - tail, written, coalesce(variant, 0)
-    FROM {calls.DUE} JOIN metrics_event AS event USING (prefix_id, quarter)
-    WHERE prefix_id > 0 AND reported AND NOT extra AND NOT EXISTS (
+    FROM {calls.DUE}, {calls.EVENTS}
+    WHERE due.prefix_id > 0 AND reported AND NOT extra AND NOT EXISTS (
         SELECT FROM metrics_calibration AS known
         WHERE known.version_id = event.version_id AND known.model = event.model AND until < time
     )
@@ -94,7 +94,7 @@ def _resample(stored: dict[Key, Calibration], periods: Periods) -> dict[Key, lis
 
 def _candidates(periods: Periods) -> Iterator[tuple[Key, Seen]]:
     timeline = timelines(periods)
-    for row in calls.stream(_CANDIDATES, calls.arrays(periods)):
+    for row in bulk.stream(_CANDIDATES, calls.due(periods)):
         prefix, version, model, environment, time = row[:5]
         if version := version or timeline[prefix].locate(time, 0, 0, environment).version:
             yield (prefix, version, model), Seen._make(row[4:])

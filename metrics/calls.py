@@ -1,13 +1,12 @@
-"""Events as light values, and their way in and out of PostgreSQL at bulk speed."""
+"""Events as light values, and the queries that read and write them by the thousand."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import msgspec
-from django.db import connection, transaction
-from psycopg.rows import RowFactory, args_row, tuple_row
+from psycopg.rows import args_row
 
-from metrics.periods import QUARTER
+from metrics import bulk
+from metrics.periods import QUARTER, steps_within
 
 UNATTRIBUTED = 0
 MERGED = -1
@@ -52,57 +51,62 @@ class Call(msgspec.Struct, array_like=True, gc=False):
     def quarter(self) -> int:
         return int(self.time // QUARTER)
 
+    @property
+    def identity(self) -> tuple[int, int, int]:
+        return self.digest, self.input, self.named_id
 
-COLUMNS = ", ".join(Call.__struct_fields__)
 
 DUE = "unnest(%(prefixes)s::int[], %(quarters)s::int[]) AS due(prefix_id, quarter)"
-"""SQL for a table of periods, given `arrays(periods)` as parameters."""
+"""SQL for a table of periods, given `due(periods)` as its parameters."""
 
+# OFFSET 0 makes this an index look-up for each period, however stale the statistics are.
+EVENTS = """LATERAL (
+    SELECT * FROM metrics_event WHERE prefix_id = due.prefix_id AND quarter = due.quarter OFFSET 0
+) AS event"""
+"""SQL for the events of each period in `due`."""
+
+_OF_EVENT = ", ".join(f"event.{name}" for name in Call.__struct_fields__)
 # Calls that share a time take the same order whichever arrived first, with the coldest ahead.
 _ORDER = "time, extra, read, input, written, output, model, version_id, conversation, digest"
+# A call that names no version gets one by its time, so none of those stands for another.
+_SAME_ENTRY = """event.prefix_id, event.quarter, version_id, variant, cache_scope,
+    model COLLATE "C", CASE WHEN version_id = 0 THEN time END"""
 
 _LOAD = f"""
-    WITH due AS (SELECT * FROM {DUE}),
-    before AS (
-        SELECT prefix_id, generate_series(quarter - back, quarter - 1) AS quarter
-        FROM due JOIN unnest(%(reaching)s::int[], %(backs)s::int[]) AS reach(prefix_id, back)
-        USING (prefix_id)
-        EXCEPT SELECT * FROM due
-    ),
-    latest_uses AS (
-        -- A call that names no version gets one by its time, so none of those can be left out.
-        SELECT DISTINCT ON (
-            prefix_id, quarter, version_id, variant, cache_scope, model COLLATE "C",
-            CASE WHEN version_id = 0 THEN time END
-        ) {COLUMNS}
-        FROM before JOIN metrics_event USING (prefix_id, quarter) WHERE NOT extra
-        ORDER BY prefix_id, quarter, version_id, variant, cache_scope, model COLLATE "C",
-            CASE WHEN version_id = 0 THEN time END, time DESC
-    ),
-    previous_turns AS (
-        SELECT {COLUMNS} FROM (
-            SELECT DISTINCT prefix_id AS in_prefix, conversation AS of, quarter AS until
-            FROM due JOIN metrics_event USING (prefix_id, quarter) WHERE conversation IS NOT NULL
+    WITH latest_uses AS (
+        SELECT DISTINCT ON ({_SAME_ENTRY}) {_OF_EVENT}
+        FROM unnest(%(near_prefixes)s::int[], %(near_quarters)s::int[]) AS due(prefix_id, quarter),
+            {EVENTS}
+        WHERE NOT extra ORDER BY {_SAME_ENTRY}, time DESC
+    ), previous_turns AS (
+        SELECT {_OF_EVENT} FROM (
+            SELECT due.prefix_id AS in_prefix, conversation AS of, min(due.quarter) AS until
+            FROM unnest(%(prefixes)s::int[], %(quarters)s::int[], %(runs)s::int[])
+                AS due(prefix_id, quarter, run), {EVENTS}
+            WHERE conversation IS NOT NULL GROUP BY due.prefix_id, conversation, run
         ) AS open, LATERAL (
             -- Adding 0 keeps the planner off the index on periods, which would scan the prefix.
             SELECT * FROM metrics_event
             WHERE conversation = of AND quarter < until AND prefix_id + 0 = in_prefix
             ORDER BY quarter DESC, ({_ORDER}) DESC LIMIT 1
-        ) AS previous
-        WHERE NOT EXISTS (
-            SELECT FROM due WHERE (prefix_id, quarter) = (previous.prefix_id, previous.quarter)
-        )
+        ) AS event
+        WHERE (prefix_id, quarter) NOT IN (SELECT * FROM {DUE})
     )
     SELECT * FROM (
-        SELECT {COLUMNS} FROM due JOIN metrics_event USING (prefix_id, quarter)
+        SELECT {_OF_EVENT} FROM {DUE}, {EVENTS}
         UNION ALL (SELECT * FROM latest_uses UNION SELECT * FROM previous_turns)
     ) AS calls ORDER BY prefix_id, {_ORDER}
 """
 
 
-def arrays(periods: Periods) -> dict[str, list[int]]:
-    pairs = [(prefix, quarter) for prefix, quarters in periods.items() for quarter in quarters]
-    return {"prefixes": [pair[0] for pair in pairs], "quarters": [pair[1] for pair in pairs]}
+def due(periods: Periods) -> dict[str, str]:
+    """A run is a stretch of periods without a gap, which needs no look back from within."""
+    rows = (
+        (prefix, quarter, quarter - index)
+        for prefix, quarters in periods.items()
+        for index, quarter in enumerate(sorted(quarters))
+    )
+    return bulk.arrays(rows, "prefixes", "quarters", "runs")
 
 
 def load(periods: Periods, reach: int | Mapping[int, int] = 0) -> Iterator[Call]:
@@ -111,49 +115,30 @@ def load(periods: Periods, reach: int | Mapping[int, int] = 0) -> Iterator[Call]
     Those are each conversation's previous call, and the last uses of the prefix in the `reach`
     seconds before a period. Their quarter tells them apart.
     """
-    reaches = reach if isinstance(reach, Mapping) else dict.fromkeys(periods, reach)
-    backs = [-(-seconds // QUARTER) for seconds in reaches.values()]
-    return stream(
-        _LOAD, arrays(periods) | {"reaching": list(reaches), "backs": backs}, args_row(Call)
-    )
+    near = []
+    for prefix, quarters in periods.items():
+        seconds = reach if isinstance(reach, int) else reach[prefix]
+        earlier = {each - step for each in quarters for step in steps_within(seconds)}
+        near += [(prefix, quarter) for quarter in earlier.difference(quarters)]
+    params = due(periods) | bulk.arrays(near, "near_prefixes", "near_quarters")
+    return bulk.stream(_LOAD, params, args_row(Call))
 
 
 def with_digests(digests: Iterable[int]) -> Iterator[Call]:
-    query = f"SELECT {COLUMNS} FROM metrics_event WHERE digest = ANY(%(digests)b::bigint[])"
-    return stream(query, {"digests": sorted(digests)}, args_row(Call))
-
-
-def stream(query: str, params: Mapping[str, Any], rows: RowFactory = tuple_row) -> Iterator[Any]:
-    """Run a query through a server-side cursor, so that memory does not grow with its answer."""
-    name = f"calls_{id(params)}"
-    with (
-        transaction.atomic(savepoint=False),
-        connection.connection.cursor(name, binary=True, row_factory=rows) as cursor,
-    ):
-        cursor.execute(query, params)
-        while some := cursor.fetchmany(10_000):
-            yield from some
+    query = f"""
+        SELECT {_OF_EVENT} FROM unnest(%(digests)s::bigint[]) AS wanted,
+        LATERAL (SELECT * FROM metrics_event WHERE digest = wanted OFFSET 0) AS event
+    """
+    return bulk.stream(query, bulk.arrays(zip(sorted(digests)), "digests"), args_row(Call))
 
 
 def insert(calls: Iterable[Call]) -> None:
-    copy("metrics_event", Call.__struct_fields__, map(msgspec.structs.astuple, calls))
+    bulk.copy("metrics_event", Call.__struct_fields__, map(msgspec.structs.astuple, calls))
 
 
-def delete(calls: Sequence[Call]) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "DELETE FROM metrics_event WHERE (digest, input, named_id) IN"
-            " (SELECT * FROM unnest(%s::bigint[], %s::int[], %s::int[]))",
-            [[c.digest for c in calls], [c.input for c in calls], [c.named_id for c in calls]],
-        )
-
-
-def copy(table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    names = ", ".join(columns)
-    with connection.cursor() as cursor, connection.wrap_database_errors:
-        cursor.execute(f"SELECT {names} FROM {table} LIMIT 0")
-        types = [column.type_code for column in cursor.description]
-        with cursor.copy(f"COPY {table} ({names}) FROM STDIN (FORMAT BINARY)") as pipe:
-            pipe.set_types(types)
-            for row in rows:
-                pipe.write_row(row)
+def delete(keys: Iterable[tuple[int, int, int]]) -> None:
+    bulk.execute(
+        "DELETE FROM metrics_event WHERE (digest, input, named_id) IN"
+        " (SELECT * FROM unnest(%(digests)s::bigint[], %(inputs)s::int[], %(named)s::int[]))",
+        bulk.arrays(keys, "digests", "inputs", "named"),
+    )

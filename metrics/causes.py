@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from enum import StrEnum
-from itertools import pairwise
 from math import inf
 
 from msgspec import Struct
@@ -94,26 +93,22 @@ class Memory:
         if not call.reported or _is_noise(call.read, reusable, profile.rule.step):
             return []
 
-        prefix = min(profile.size, reusable)
-        guessed = 0
-        if call.conversation is None:
-            guessed = round(profile.history_share * (call.input - call.tail - prefix))
-        whole = _fault(call, reusable, profile)
-        stable = _stable(call, profile)
-
-        found: list[Missed] = []
-        edges = sorted({call.read, prefix, stable, reusable, reusable + guessed})
-        for start, end in pairwise(e for e in edges if call.read <= e <= reusable + guessed):
-            if whole:
-                cause = whole
-            elif start >= stable:
-                cause = Cause.VARIABLE
-            elif previous and start >= prefix:
-                cause = _history_cause(call, version, previous)
-            else:
-                cause = Cause.RELEASE if first else self._prefix_cause(call, version)
-            estimated = start >= reusable or (end <= prefix and not profile.measured)
-            found.append(Missed(cause, start, end, estimated))
+        fault, stable = _fault(call, reusable, profile), _stable(call, profile)
+        found = []
+        start = call.read
+        for end, is_history, estimated in _stretches(call, reusable, profile):
+            if start < (cut := min(end, stable)):
+                if fault:
+                    cause = fault
+                elif is_history and previous:
+                    cause = _history_cause(call, version, previous)
+                else:
+                    cause = Cause.RELEASE if first else self._prefix_cause(call, version)
+                found.append(Missed(cause, start, cut, estimated))
+                start = cut
+            if start < end:
+                found.append(Missed(fault or Cause.VARIABLE, start, end, estimated))
+                start = end
         return found
 
     def _prefix_cause(self, call: Call, version: int) -> Cause:
@@ -128,12 +123,18 @@ class Memory:
         return Cause.UNEXPLAINED
 
 
-_NOWHERE = 2**62
-
-
 def _is_noise(read: int, reusable: int, step: int) -> bool:
     # A step cache rounds every read down, which is nobody's fault.
     return reusable - read < max(NOISE_TOKENS, NOISE_SHARE * reusable, step if read else 0)
+
+
+def _stretches(call: Call, reusable: int, profile: Profile) -> tuple[tuple[int, bool, bool], ...]:
+    """The end of the prefix and of the history, which one it is, and whether it is an estimate."""
+    prefix = (min(profile.size, reusable), False, not profile.measured)
+    if call.conversation is not None:
+        return prefix, (reusable, True, False)
+    guess = round(profile.history_share * (call.input - call.tail - reusable))
+    return prefix, (reusable + guess, True, True)
 
 
 def _fault(call: Call, reusable: int, profile: Profile) -> Cause | None:
@@ -148,7 +149,7 @@ def _fault(call: Call, reusable: int, profile: Profile) -> Cause | None:
 def _stable(call: Call, profile: Profile) -> int:
     """Where the tokens that a per-request variable spoils begin."""
     if profile.stable is None:
-        return _NOWHERE
+        return call.input
     reached = call.read >= (1 - ESTIMATE_ERROR) * profile.stable - NOISE_TOKENS
     return call.read if reached else profile.stable
 

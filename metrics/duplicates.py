@@ -21,6 +21,8 @@ def merge(copies: Sequence[Call]) -> list[Call]:
     An unattributed copy lends its counts to its matches, and stops counting if it has exactly one.
     Its row stays, because a second match may still arrive.
     """
+    if len(copies) == 1:
+        return list(copies)
     rows: dict[tuple[int, int], Call] = {}
     for copy in copies:
         key = (copy.input, copy.named_id)

@@ -17,6 +17,11 @@ def start_of(quarter: int) -> datetime:
     return datetime.fromtimestamp(quarter * QUARTER, UTC)
 
 
+def steps_within(seconds: int) -> range:
+    """How many quarters apart two moments can be, if they are no more than `seconds` apart."""
+    return range(math.ceil(seconds / QUARTER) + 1)
+
+
 def floor(moment: datetime, seconds: int = QUARTER) -> datetime:
     return datetime.fromtimestamp(moment.timestamp() // seconds * seconds, UTC)
 

@@ -2,13 +2,11 @@
 
 from itertools import islice
 
-from django.db import connection
-
-from metrics import booking, calibration, calls, dirty, retention, tallies
+from metrics import booking, bulk, calibration, calls, dirty, retention, tallies
 from metrics.calls import UNATTRIBUTED, Periods
 from metrics.dirty import PeriodSets
 from metrics.models import Miss, Rollup
-from metrics.periods import DAY, QUARTER, QUARTERS_A_DAY, quarter_of
+from metrics.periods import DAY, QUARTER, QUARTERS_A_DAY, quarter_of, steps_within
 
 _TALLIES_A_COPY = 20_000
 
@@ -19,7 +17,7 @@ def rebuild(periods: PeriodSets) -> None:
     stale = calibration.update(periods)
     for prefix, profiles in calibration.profiles_of(periods).items():
         # A late call may have warmed the cache for those that came after it.
-        ahead = range(-(-profiles.reach // QUARTER) + 1)
+        ahead = steps_within(profiles.reach)
         periods[prefix] = stale[prefix] | {q + step for q in periods[prefix] for step in ahead}
     while periods := retention.unpurged(periods):
         before = booking.first_calls(periods)
@@ -55,7 +53,7 @@ def _rewrite(periods: Periods) -> None:
 
 def _insert(table: type[Rollup | Miss], rows: list[tuple]) -> None:
     columns = ("daily", "start", *tallies.KEYS[table], *tallies.VALUES[table])
-    calls.copy(table._meta.db_table, columns, rows)
+    bulk.copy(table._meta.db_table, columns, rows)
 
 
 def _sum_days(table: type[Rollup | Miss], days: Periods) -> None:
@@ -84,5 +82,4 @@ def _run(statement: str, periods: Periods, seconds: int, *, daily: bool = False)
             AND slice.start >= due.start AND slice.start < due.start + interval '{seconds} seconds'
         """
         if any(part.values()):
-            with connection.cursor() as cursor:
-                cursor.execute(statement.format(due=due), calls.arrays(part))
+            bulk.execute(statement.format(due=due), calls.due(part))

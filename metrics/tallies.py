@@ -86,7 +86,7 @@ class Tally(Struct):
         self.estimated += tokens * miss.estimated
         self.missed_cost += paid
         self.avoidable_cost += excess
-        key = (miss.cause.value, miss.estimated, call.miss_reason)
+        key = (miss.cause, miss.estimated, call.miss_reason)
         so_far, cost_so_far = self.misses.get(key, (0, 0))
         self.misses[key] = (so_far + tokens, cost_so_far + excess)
 
@@ -102,8 +102,8 @@ class Tally(Struct):
         )
 
     def miss_rows(self) -> Iterator[tuple]:
-        for key, (tokens, cost) in self.misses.items():
-            yield *self._slice(), *key, tokens, self._usd(cost)
+        for (cause, *rest), (tokens, cost) in self.misses.items():
+            yield *self._slice(), str(cause), *rest, tokens, self._usd(cost)
 
     def _slice(self) -> tuple:
         call, place = self.first, self.place

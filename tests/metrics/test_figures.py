@@ -132,7 +132,7 @@ def test_a_rollout_shows_the_share_of_live_calls_that_carry_it(feed):
     fragments.save(fragment=legal, text="Old terms.", message="First", **owner)
     old = feed.release(0, {"system": [{"include": "legal@1"}]}, by=feed.cast.admin).version
     target, _ = fragments.save(fragment=legal, text="New terms.", message="Second", **owner)
-    rollout, _ = rollouts.start(target=target, reason="New terms", **owner)
+    rollout, _ = rollouts.start(target=target, reason="New terms", actor=feed.cast.admin.actor)
     new = feed.release(5, rollout.changes.get().version, by=feed.cast.admin).version
     feed.send(event(6, old), *[event(7, new)] * 3)
     with clock.at(minute(10)):

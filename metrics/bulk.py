@@ -1,0 +1,48 @@
+"""Moving many rows in and out of PostgreSQL, where the ORM's objects would cost the most."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count
+from typing import Any
+
+import msgspec
+from django.db import connection, transaction
+from psycopg.rows import RowFactory, tuple_row
+
+_cursor_numbers = count()
+
+
+def arrays(rows: Iterable[Sequence[int]], *names: str) -> dict[str, str]:
+    """Rows of integers as an array parameter for each column, which `unnest` makes rows again."""
+    columns = list(zip(*rows, strict=True)) or [()] * len(names)
+    # psycopg would spell each element in Python.
+    literals = (f"{{{msgspec.json.encode(column)[1:-1].decode()}}}" for column in columns)
+    return dict(zip(names, literals, strict=True))
+
+
+def execute(statement: str, params: Mapping[str, Any]) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(statement, params)
+
+
+def stream(query: str, params: Mapping[str, Any], rows: RowFactory = tuple_row) -> Iterator[Any]:
+    """Run a query through a server-side cursor, so that memory does not grow with its answer."""
+    name = f"bulk_{next(_cursor_numbers)}"
+    with (
+        transaction.atomic(savepoint=False),
+        connection.wrap_database_errors,
+        connection.connection.cursor(name, binary=True, row_factory=rows) as cursor,
+    ):
+        cursor.execute(query, params)
+        while some := cursor.fetchmany(10_000):
+            yield from some
+
+
+def copy(table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    names = ", ".join(columns)
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        cursor.execute(f"SELECT {names} FROM {table} LIMIT 0")
+        types = [column.type_code for column in cursor.description]
+        with cursor.copy(f"COPY {table} ({names}) FROM STDIN (FORMAT BINARY)") as pipe:
+            pipe.set_types(types)
+            for row in rows:
+                pipe.write_row(row)
