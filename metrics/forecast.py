@@ -20,7 +20,7 @@ from prefixledger.layout import spans_of, tokens_ahead
 from prefixledger.lint.variables import undeclared
 from prefixledger.money import dollars
 from prefixledger.prompt import Prompt
-from prefixledger.rules import plain_name
+from prefixledger.rules import plain_name, spell
 from registry import clock
 from registry.models import Prefix
 
@@ -62,7 +62,9 @@ def forecast(prefix: Prefix, document: Document, live: Document | None) -> Forec
         hit_rate_before=_hit_rate(before),
         hit_rate_after=_hit_rate(after),
         basis=_basis(week, live),
-        assumptions=list(dict.fromkeys([*notes, *_about_slots(document)])),
+        assumptions=list(
+            dict.fromkeys([*notes, *_about_reach(week, document), *_about_slots(document)])
+        ),
         calls_per_day=round(calls, 1),
         models=models,
     )
@@ -150,6 +152,12 @@ def _about_stream(stream: Stream, prompt: Prompt) -> Iterator[str]:
     if (size := round(tokens_ahead(prompt) * scale)) < rule.minimum:
         yield f"About {size:,} tokens are under the minimum of {rule.minimum:,} on {prompt.model}."
     yield from replay.assumptions(spans_of(prompt), stream.traffic)
+
+
+def _about_reach(week: Week, document: Document) -> Iterator[str]:
+    for stream in week.streams:
+        if stream.traffic.variant_rate and stream.rule.lifetime(document.cache) > week.reach:
+            yield f"At this volume, a variant idle for over {spell(week.reach)} may count as cold."
 
 
 def _about_slots(document: Document) -> Iterator[str]:

@@ -14,7 +14,7 @@ from metrics import calls
 from metrics.calls import Call
 from metrics.periods import QUARTER, quarter_of
 
-WHOLE = 25_000  # Up to this many calls, all are replayed.
+WHOLE = 20_000  # Up to this many calls, all are replayed.
 SAMPLE = 12_000
 CONTEXT = 50_000  # Rows that PostgreSQL may scan for what came before the sample.
 LEAST_PICKS = 2
@@ -33,23 +33,32 @@ class Outline(NamedTuple):
     input: int
 
 
-def sample(prefix_id: int, outlines: Sequence[Outline], lifetime: int) -> Weighted:
-    counts: Counter[int] = Counter()
-    for outline in outlines:
-        counts[quarter_of(outline.first)] += outline.calls
-    back = -(-lifetime // QUARTER)
+def reach(outlines: Sequence[Outline], lifetime: int) -> int:
+    """How many seconds ahead of a sampled quarter-hour can be read: a lifetime, if affordable."""
+    counts, back = _counts(outlines), -(-lifetime // QUARTER)
     if counts.total() > CONTEXT:
         back = max(min(back, CONTEXT // (LEAST_PICKS * max(counts.values()))), 1)
-    weights = choose(counts, back)
+    return back * QUARTER
+
+
+def sample(prefix_id: int, outlines: Sequence[Outline], seconds: int) -> Weighted:
+    weights = choose(_counts(outlines), seconds // QUARTER)
     # Past the context, the rollups still say when each model was last used.
     last_uses = sorted(
         (Call(o.last, o.model, 0) for o in outlines if quarter_of(o.first) not in weights),
         key=lambda call: call.time,
     )
-    loaded = calls.load({prefix_id: weights}, back * QUARTER)
+    loaded = calls.load({prefix_id: weights}, seconds)
     for call in heapq.merge(loaded, last_uses, key=lambda call: call.time):
         if not call.extra:
             yield call, weights.get(call.quarter, 0)
+
+
+def _counts(outlines: Sequence[Outline]) -> Counter[int]:
+    counts: Counter[int] = Counter()
+    for outline in outlines:
+        counts[quarter_of(outline.first)] += outline.calls
+    return counts
 
 
 def choose(counts: Counter[int], back: int) -> dict[int, float]:

@@ -27,6 +27,7 @@ class Week:
     streams: list[Stream]  # The busiest model first.
     calls: int
     days: float
+    reach: int  # A variant that had been idle for more seconds than this may have looked new.
 
     @property
     def replayed(self) -> int:
@@ -37,7 +38,7 @@ def load(prefix: Prefix, start: datetime, end: datetime, served: Document) -> We
     """`served` stands for the prefix in calls whose version has no measured size."""
     outlines = _outlines(prefix, start, end)
     if not outlines:
-        return Week([], 0, 0)
+        return Week([], 0, 0, 0)
     calls: dict[str, int] = {}
     for outline in outlines:
         calls[outline.model] = calls.get(outline.model, 0) + outline.calls
@@ -47,14 +48,14 @@ def load(prefix: Prefix, start: datetime, end: datetime, served: Document) -> We
         model: Stream(model, _sizes(prefix, model, served), served, calls[model], days)
         for model in models
     }
-    lifetime = max(rule_for(model).lifetime("long") for model in models)
-    for call, weight in sampling.sample(prefix.pk, outlines, lifetime):
+    reach = sampling.reach(outlines, max(rule_for(model).lifetime("long") for model in models))
+    for call, weight in sampling.sample(prefix.pk, outlines, reach):
         if stream := streams.get(call.model):
             stream.add(call, weight)
     for model, stream in streams.items():
         if stream.replayed < min(ENOUGH_CALLS, stream.calls):
             streams[model] = _from_rollups(stream, outlines)
-    return Week(list(streams.values()), sum(calls.values()), days)
+    return Week(list(streams.values()), sum(calls.values()), days, reach)
 
 
 def _outlines(prefix: Prefix, start: datetime, end: datetime) -> list[Outline]:

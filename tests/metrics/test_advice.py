@@ -59,7 +59,7 @@ def test_a_clock_is_the_first_advice_and_one_step_opens_its_fix(cast, simulation
         open_change(actor=cast.viewer.actor, prefix=cast.prefix, kind=best.kind)
     change = open_change(actor=cast.editor.actor, prefix=cast.prefix, kind=best.kind)
     assert (change.version.document.tail, change.reason) == ("It is {{now}}.", best.message)
-    assert Decimal(change.forecast["daily_usd"]) * 7 == pytest.approx(-best.weekly_usd, rel=1e-3)
+    assert round(Decimal(change.forecast["daily_usd"]) * 7 + best.weekly_usd, 3) == 0
 
     cast.release(change.version)
     assert best.kind not in savings()

@@ -56,7 +56,7 @@ EDITS = [
 ]
 
 
-@pytest.mark.parametrize(("whole", "error"), [(25_000, 0.005), (500, 0.03)])
+@pytest.mark.parametrize(("whole", "error"), [(20_000, 0.005), (500, 0.03)])
 def test_the_forecast_is_what_sending_every_call_would_cost(
     cast, simulation, monkeypatch, whole, error
 ):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from prefixledger.caching import Bill, Cache, Span
 from prefixledger.document import Rate
+from prefixledger.impact import kept_and_rewritten
 from prefixledger.layout import spans_of, tokens_ahead
 from prefixledger.prices import Rates
 from prefixledger.prompt import Prompt
@@ -98,25 +99,35 @@ def test_replaying_shares_of_warm_calls_equals_sending_every_call(steps, model, 
     assert mean.times(len(steps)) == pytest.approx(list(map(sum, zip(*sent, strict=True))))
 
 
-def test_claude_recordings_that_start_cold_are_predicted_call_by_call(shared_data):
-    catalogue = json.loads((shared_data / "pairs/catalog.json").read_text())
-    recordings = [
-        entry["file"]
-        for entry in catalogue
-        if entry["provider"] in ("anthropic", "bedrock-converse")
-        and "claude" in entry["model"]
-        and entry["first_call_read_zero"]
-    ]
-    assert len(recordings) == 20
-    for name in recordings:
-        cache = None
-        for line in (shared_data / "pairs" / name).read_text().splitlines():
-            call = json.loads(line)
-            prompt, real = Prompt.from_request(call["request"], call["model"]), counts_of(call)
-            scale = (real.uncached + real.read + real.written) / tokens_ahead(prompt)
-            cache = cache or Cache(prompt.rule)
-            read = cache.send(spans_of(prompt, scale)).read
-            assert read == pytest.approx(real.read, rel=0.05), name
+def predictions(shared_data, *, claude):
+    """For each recording that starts cold, the predicted and the reported read of every call."""
+    for entry in json.loads((shared_data / "pairs/catalog.json").read_text()):
+        is_claude = "claude" in entry["model"] and entry["provider"] != "openrouter"
+        if entry["first_call_read_zero"] and is_claude == claude:
+            lines = (shared_data / "pairs" / entry["file"]).read_text().splitlines()
+            yield list(predict(map(json.loads, lines), Cache(rule_for(entry["model"]))))
+
+
+def predict(calls, cache):
+    earlier = []
+    for call in calls:
+        prompt, real = Prompt.from_request(call["request"], call["model"]), counts_of(call)
+        scale = (real.uncached + real.read + real.written) / tokens_ahead(prompt)
+        if prompt.rule.needs_marker:
+            yield cache.send(spans_of(prompt, scale)).read, real.read
+        else:  # A step cache also keeps part of a block, which takes a comparison of the texts.
+            kept = (kept_and_rewritten(other, prompt, scale)[0] for other in earlier)
+            yield max(kept, default=0), real.read
+        earlier.append(prompt)
+
+
+@pytest.mark.parametrize(("claude", "score"), [(True, (20, 42, 42, 42)), (False, (20, 51, 46, 42))])
+def test_recordings_that_start_cold_are_predicted_call_by_call(shared_data, claude, score):
+    recordings = list(predictions(shared_data, claude=claude))
+    calls = [call for recording in recordings for call in recording]
+    hit_or_miss = sum(bool(predicted) == bool(real) for predicted, real in calls)
+    close = sum(abs(predicted - real) <= 0.05 * real for predicted, real in calls)
+    assert (len(recordings), len(calls), hit_or_miss, close) == score
 
 
 @pytest.mark.parametrize(

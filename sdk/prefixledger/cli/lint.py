@@ -66,7 +66,7 @@ def _check(path: Path, model: str | None, fixing: bool) -> list[Placed]:
     volatile = any(finding.rule == "volatile-variable" for finding in findings)
     if fixing and volatile and isinstance(subject, Document) and (fixed := fix(subject)) != subject:
         source.rewrite(subject, fixed)
-        echo(f"Fixed {path}: its per-request lines are now in the tail.", err=True)
+        echo(f"Fixed {path}: moved per-request lines to the tail.", err=True)
         return _check(path, model, fixing=False)
     return [Placed(str(path), *source.locate(finding), finding) for finding in findings]
 

@@ -54,8 +54,8 @@ class Source:
     def rewrite(self, original: Document, fixed: Document) -> None:
         """Write `fixed` to the file, with its comments, line ends and byte order mark."""
         text = self._as_json(fixed) if self.is_json else self._as_yaml(original, fixed)
-        if "\r\n" in self.text:
-            text = text.replace("\r\n", "\n").replace("\n", "\r\n")
+        if line_end := re.search(r"\r\n?", self.text):
+            text = text.replace("\n", line_end[0])
         if load_text(text, self.path.name) != fixed:
             raise BadInput("cannot be rewritten safely; move the lines by hand", str(self.path))
         self.path.write_bytes((_BOM * self.original.startswith(_BOM) + text).encode())
@@ -75,7 +75,7 @@ class Source:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+        return [0, *(match.end() for match in re.finditer(r"\r\n?|\n", self.text))]
 
     @cached_property
     def _by_value(self) -> dict[str, list[Scalar]]:
@@ -99,7 +99,7 @@ class Source:
     def _as_yaml(self, original: Document, fixed: Document) -> str:
         from ruamel.yaml import YAML
 
-        yaml, source = YAML(), self.text.replace("\r\n", "\n")
+        yaml, source = YAML(), re.sub(r"\r\n?", "\n", self.text)
         yaml.preserve_quotes, yaml.width = True, 10**9
         dash = re.search(r"^(?:system|messages):.*\n(?:\s*#.*\n|\n)*( *)-", source, re.MULTILINE)
         offset = len(dash[1]) if dash else 2

@@ -3,15 +3,18 @@
 import re
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from prefixledger.document import Document
 from prefixledger.layout import tokens_ahead
 from prefixledger.lint.findings import Fault
 from prefixledger.prompt import Prompt
-from prefixledger.slots import NAME, Rate, Slot
+from prefixledger.slots import NAME, Rate, Slot, Variable
 
 # Less than this is the sentence around a variable, which has nowhere better to be.
 STRANDED_TOKENS = 100
 
+_ANY = Variable(Rate.REQUEST)
 _SLOT_LIKE = re.compile(
     rf"\{{\{{[ \t]*(?P<mustache>{NAME})[ \t]*\}}\}}"
     rf"|(?<!\$)\$\{{(?P<dollar>{NAME})\}}"
@@ -103,21 +106,22 @@ def undeclared(document: Document, prompt: Prompt) -> Iterator[Fault]:
 
 
 def _slot_like(document: Document, text: str) -> Iterator[tuple[int, str, str, str]]:
-    jinja = document.syntax == "jinja"
     for match in _SLOT_LIKE.finditer(text):
         syntax = match.lastgroup or ""
-        name, own = match[syntax], syntax == document.syntax
-        escaped = (syntax, document.syntax) == ("mustache", "format")
-        if own and name in document.variables:
-            continue
-        if not (jinja and syntax in ("mustache", "jinja")) and (
-            not escaped or name in document.variables
-        ):
-            yield match.start(), name, match[0], syntax
-    for name in document.engine.names(text) if jinja else ():
-        if name not in document.variables:
-            use = re.search(rf"[{{$][^{{}}\n]{{0,200}}?\b({re.escape(name)})\b", text)
-            yield use.start(1) if use else 0, name, name, "jinja"
+        if not _is_understood(document, syntax, match[syntax]):
+            yield match.start(), match[syntax], "{% %}" if syntax == "jinja" else match[0], syntax
+    if document.syntax == "jinja":
+        unknown = set(document.engine.names(text)) - document.variables.keys()
+        as_if = structs.replace(document.engine, variables=dict.fromkeys(unknown, _ANY))
+        yield from ((slot.start, slot.name, slot.name, "jinja") for slot in as_if.slots(text))
+
+
+def _is_understood(document: Document, syntax: str, name: str) -> bool:
+    if document.syntax == "jinja":
+        return syntax in ("mustache", "jinja")
+    if (document.syntax, syntax) == ("format", "mustache"):
+        return name not in document.variables  # Doubled braces are that syntax's escape.
+    return syntax == document.syntax and name in document.variables
 
 
 def _advice_on(document: Document, name: str, written: str, syntax: str) -> tuple[str, str]:
