@@ -7,7 +7,8 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,10 @@ INITDB = (
     "--lc-ctype=en_US.UTF-8" if sys.platform == "darwin" else "--lc-ctype=C.UTF-8",
 )
 TUNING = "-c jit=off -c max_wal_size=4GB -c random_page_cost=1.1 -c work_mem=32MB"
+ALIVE = (
+    "database-alive.lock"  # Every PostgreSQL process inherits it, so it is held while any lives.
+)
+ALONE = fcntl.LOCK_EX | fcntl.LOCK_NB
 
 
 def program(name: str, version: str = "*") -> Path:
@@ -79,31 +84,36 @@ class Cluster:
                 self.start()
                 yield self.url
         finally:
-            alone = self.home.lock("database-users.lock", fcntl.LOCK_EX | fcntl.LOCK_NB)
-            with suppress(BlockingIOError), alone:
+            with suppress(BlockingIOError), self.home.lock("database-users.lock", ALONE):
                 self.stop()
 
     def start(self) -> None:
+        """Start it unless it runs, and wait until it takes connections."""
         with self.home.lock("database-start.lock"):
             if not self.data.exists():
                 self._create()
             saved = self.home.file("database-port")
-            if not self._is_running():
-                # Processes that already know the port need the same one after a crash.
-                port = self.port or free_port(int(saved.read_text() or 0))
-                saved.write_text(str(port))
-                options = f"-h 127.0.0.1 -p {port} -k '' {TUNING} {self.options}"
-                self._run(self.data, "pg_ctl", "start", "--timeout=600", "-o", options)
-            self.port = int(saved.read_text())
+            while True:
+                with suppress(BlockingIOError), self.home.lock(ALIVE, ALONE) as alive:
+                    # Processes that already know the port need the same one after a crash.
+                    saved.write_text(str(self.port or free_port(int(saved.read_text() or 0))))
+                    self._launch(saved.read_text(), alive)
+                self.port = int(saved.read_text())
+                probe = [self._program("pg_isready"), "-q", "-h127.0.0.1", f"-p{self.port}"]
+                if subprocess.run(probe, env={}).returncode == 0:
+                    return
+                time.sleep(0.1)
 
     def stop(self) -> None:
-        if self.data.exists() and self._is_running():
-            self._run(self.data, "pg_ctl", "stop", "--mode=fast")
+        with suppress(BlockingIOError), self.home.lock(ALIVE, ALONE):
+            return
+        self._run(self.data, "pg_ctl", "stop", "--mode=fast", "--timeout=600")
 
-    def _is_running(self) -> bool:
-        with _as_owner(self.data) as how:
-            status = subprocess.run([self._program("pg_ctl"), "status"], capture_output=True, **how)
-        return status.returncode == 0
+    def _launch(self, port: str, alive: int) -> None:
+        # A process id proves nothing after a crash: it may be a zombie's, or another program's.
+        (self.data / "postmaster.pid").unlink(missing_ok=True)
+        options = f"-h 127.0.0.1 -p {port} -k '' {TUNING} {self.options}"
+        self._run(self.data, "pg_ctl", "start", "--timeout=600", "-o", options, inherit=[alive])
 
     def _create(self) -> None:
         # Built aside and renamed, so that an interrupted first start leaves no half cluster.
@@ -122,9 +132,11 @@ class Cluster:
         made_by = self.data / "PG_VERSION"
         return program(name, made_by.read_text().strip() if made_by.exists() else "*")
 
-    def _run(self, data: Path, name: str, *arguments: str, stdin: str = "") -> None:
+    def _run(
+        self, data: Path, name: str, *arguments: str, stdin: str = "", inherit: Sequence[int] = ()
+    ) -> None:
         log = self.home.file("postgres.log")
-        with log.open("a") as out, _as_owner(data, stdin) as how:
+        with log.open("a") as out, _as_owner(data, stdin, inherit) as how:
             done = subprocess.run([self._program(name), *arguments], stdout=out, stderr=out, **how)
         if done.returncode:
             last_lines = "\n".join(log.read_text(errors="replace").splitlines()[-6:])
@@ -139,7 +151,7 @@ def _unprivileged_account() -> pwd.struct_passwd:
 
 
 @contextmanager
-def _as_owner(data: Path, stdin: str = "") -> Iterator[dict[str, Any]]:
+def _as_owner(data: Path, stdin: str, inherit: Sequence[int]) -> Iterator[dict[str, Any]]:
     """Arguments for `subprocess.run` that run a PostgreSQL program on this data folder.
 
     PostgreSQL refuses to run as root, and another account cannot pass through root's folders,
@@ -156,6 +168,6 @@ def _as_owner(data: Path, stdin: str = "") -> Iterator[dict[str, Any]]:
             descriptors.callback(os.close, folder)
             owner = data.stat()
             os.fchown(reader, owner.st_uid, owner.st_gid)
-            how.update(user=owner.st_uid, group=owner.st_gid, extra_groups=[], pass_fds=[folder])
-            data = Path(f"/proc/self/fd/{folder}")
-        yield how | {"env": {"PGDATA": str(data), "LC_ALL": "C"}}
+            how.update(user=owner.st_uid, group=owner.st_gid, extra_groups=[])
+            data, inherit = Path(f"/proc/self/fd/{folder}"), [*inherit, folder]
+        yield how | {"pass_fds": inherit, "env": {"PGDATA": str(data), "LC_ALL": "C"}}

@@ -34,11 +34,11 @@ class Home:
         return path
 
     @contextmanager
-    def lock(self, name: str, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
+    def lock(self, name: str, mode: int = fcntl.LOCK_EX) -> Iterator[int]:
         """The system drops the lock when its holder dies, so a kill leaves nothing stale."""
         with self.file(name).open() as file:
             fcntl.flock(file, mode)
-            yield
+            yield file.fileno()
 
     def secret(self, name: str) -> str:
         """A random value, made on first use."""

@@ -230,5 +230,10 @@ CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # No state file for a kill to c
 CELERY_BEAT_SCHEDULE = {
     **every(2, "metrics.tasks.ingest"),
     **every(15, "registry.tasks.deliver"),
+    **every(20, "metrics.tasks.watch"),
+    **every(60, "metrics.tasks.poll"),
+    **every(120, "metrics.tasks.send_reports"),
+    **every(300, "metrics.tasks.watch_trends"),
+    **every(3600, "metrics.advice.refresh"),
     **every(3600, "metrics.tasks.tidy"),
 }

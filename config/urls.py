@@ -6,7 +6,7 @@ from registry.admin.site import site
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
-    path("accounts/", include("allauth.urls")),
+    path("accounts/", include("registry.urls")),
     path("admin/", site.urls),
     path("api/v1/", include("metrics.api.urls")),
     path("api/v1/", include("registry.api.urls")),  # Last, because it ends in a catch-all 404.

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from wsgiref.types import WSGIEnvironment
@@ -29,6 +30,7 @@ class Handler(WSGIHandler):
 
 
 get_resolver().check()  # Loads every view now, so that the first request need not wait for it.
+gc.freeze()  # No collection then pauses to look through them.
 # A fetch that arrives while a batch is being parsed waits this long for its turn.
 sys.setswitchinterval(0.001)
 application = Remembering(Handler())
