@@ -3,9 +3,8 @@
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
-import click
 import httpx2
 import pytest
 
@@ -55,13 +54,8 @@ class Fleet:
         kill(postgres_processes(self.cluster.home.path))
 
     def start_database(self):
-        def started():
-            # PostgreSQL refuses to start until the system has cleared away its old processes.
-            with suppress(click.ClickException):
-                self.cluster.start()
-            return all(httpx2.get(f"{stack.url}/readyz").is_success for stack in self.stacks)
-
-        eventually(started)
+        self.cluster.start()
+        eventually(lambda: all(httpx2.get(f"{each.url}/readyz").is_success for each in self.stacks))
 
 
 @pytest.fixture(scope="module", params=["default broker", "redis"])

@@ -1,8 +1,13 @@
 """Helpers for tests that run real programs."""
 
+import os
 import shutil
+import signal
+import subprocess
 import time
+from contextlib import contextmanager, suppress
 
+import httpx2
 import pytest
 
 
@@ -17,3 +22,26 @@ def eventually(condition, seconds=90):
         assert time.monotonic() < deadline, f"Still false after {seconds} s: {condition}"
         time.sleep(0.05)
     return value
+
+
+@contextmanager
+def serving(command, health_url, folder, env=None):
+    """Run a server in `folder`, from when it answers until the block ends."""
+    log_file = folder / "server.log"
+    with log_file.open("a") as log:
+        server = subprocess.Popen(
+            command, cwd=folder, env=env, stdout=log, stderr=log, start_new_session=True
+        )
+
+    def healthy():
+        assert server.poll() is None, log_file.read_text()
+        with suppress(httpx2.TransportError):
+            return httpx2.get(health_url).is_success
+
+    try:
+        eventually(healthy, 600)
+        yield
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()

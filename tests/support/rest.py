@@ -1,11 +1,31 @@
 """The main loop's steps over REST, for tests and benchmarks that run a real server."""
 
+import httpx2
+
 from tests.support.programs import eventually
 
 
 def ok(response):
     assert response.is_success, f"{response.request.url}: {response.status_code} {response.text}"
     return response.json()
+
+
+def sign_in(url, password):
+    """An HTTP client with the admin's session."""
+    browser = httpx2.Client(base_url=url, follow_redirects=True, timeout=60)
+    form = browser.get("/")
+    fields = {"login": "admin", "password": password}
+    page = browser.post(
+        form.url, data=fields | {"csrfmiddlewaretoken": browser.cookies["csrftoken"]}
+    )
+    assert (page.status_code, page.url.path) == (200, "/admin/")
+    return browser
+
+
+def issue(api, agent, prefixes):
+    """Create an agent's account, and give its token's `id` and `secret`."""
+    ok(api.post("/users", json={"username": agent, "role": "agent"}))
+    return ok(api.post("/tokens", json={"user": agent, "prefixes": prefixes}))
 
 
 def save(api, prefix, document):
@@ -15,10 +35,14 @@ def save(api, prefix, document):
     return ok(api.post(f"/prefixes/{prefix}/versions", json=body))["id"]
 
 
+def propose(api, version):
+    proposal = {"version": version, "environment": "production", "reason": "Ship it"}
+    return ok(api.post("/changes", json=proposal))["id"]
+
+
 def release(api, version):
     """As an admin, who passes the gate alone. Gives the release's id."""
-    proposal = {"version": version, "environment": "production", "reason": "Ship it"}
-    change = ok(api.post("/changes", json=proposal))["id"]
+    change = propose(api, version)
     return ok(api.post(f"/changes/{change}/release", json={"override": "No reviewer"}))["id"]
 
 

@@ -1,0 +1,3 @@
+from tests.support.matrix import PEOPLE, Call
+
+CALLS = [Call("GET /metrics", PEOPLE)]
