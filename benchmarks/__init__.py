@@ -1,0 +1,1 @@
+"""Measures Prefixledger beside its peers and the machine's limits. Run `make bench`."""
