@@ -1,27 +1,38 @@
 """Filters and tags that every page has. A figure that is unknown is a dash, never a zero."""
 
 import json
+import re
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
 from django import template
+from django.db.models import Model
+from django.template.defaultfilters import date
 from django.urls import reverse
+from django.utils.html import escape, format_html
+from django.utils.safestring import mark_safe
+from django.utils.timesince import timesince
+from django.utils.timezone import localtime
+
+from prefixledger import money
+from registry.models import Owned, Version
 
 register = template.Library()
 
 UNKNOWN = "\N{EM DASH}"
 MINUS = "\N{MINUS SIGN}"
+COLOURS = {
+    "good": {"active", "released", "sent", "better", "approve", "added", "done"},
+    "warn": {"warning", "pending", "canary", "expired", "silent", "queued", "moved"},
+    "bad": {"error", "failed", "worse", "reject", "rejected", "rollback", "removed", "withdrawn"},
+    "accent": {"open", "promote", "admin", "owner", "changed"},
+}
 
-Figure = Decimal | float | str | None
 
-
-def known(value: Figure) -> bool:
+def known(value: object) -> bool:
     # A template hands a filter "" for a variable that it cannot find.
     return value is not None and value != ""
-
-
-def sign(value: Decimal | float, plus: str = "") -> str:
-    return MINUS if value < 0 else plus if value > 0 else ""
 
 
 @register.filter
@@ -47,25 +58,43 @@ def percent(value: Any) -> str:
 
 
 @register.filter
+def hit_rate(row: Any) -> str:
+    if row and row["hit_rate"] is None and row["unreported_requests"]:
+        return "not reported"
+    return percent(row["hit_rate"] if row else None)
+
+
+@register.filter
+def sums(row: Any) -> str:
+    """The two sums behind a row's hit rate."""
+    if not row or row["hit_rate"] is None:
+        return ""
+    return f"{compact(row['read_tokens'])} of {compact(row['input_tokens'])}"
+
+
+def hit_rate_in_full(row: Any) -> str:
+    return f"{hit_rate(row)} ({sums(row)})".removesuffix(" ()")
+
+
+@register.filter
 def points(value: Any) -> str:
     """A change in a rate."""
-    if not known(value):
-        return UNKNOWN
-    rounded = round(value * 100, 1)
-    return f"{sign(rounded, '+')}{abs(rounded):.1f} pts"
+    return f"{value * 100:+z.1f} pts".replace("-", MINUS) if known(value) else UNKNOWN
 
 
 @register.filter
 def usd(value: Any, plus: str = "") -> str:
-    """Money, with more places where cents would hide it. `plus` is the sign of a rise."""
     if not known(value):
         return UNKNOWN
-    amount = Decimal(value)
-    size = abs(amount)
-    if 0 < size < Decimal("0.00005"):
-        return f"{sign(amount, plus)}<$0.0001"
-    places = 0 if size >= 1000 else 4 if 0 < size < Decimal("0.01") else 2
-    return f"{sign(amount, plus)}${size:,.{places}f}"
+    return money.usd(Decimal(value), plus).replace("-", MINUS)
+
+
+@register.filter
+def rate(value: Any) -> str:
+    """A price per million tokens, with every place that it has."""
+    if not known(value):
+        return UNKNOWN
+    return "$" + re.sub(r"0{1,4}$", "", f"{value:,.6f}")
 
 
 @register.filter
@@ -77,8 +106,54 @@ def tone(change: Any, good: str = "down") -> str:
 
 
 @register.filter
+def moment(time: datetime | None, text: str = "") -> str:
+    if not time:
+        return UNKNOWN
+    local = localtime(time)
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>',
+        local.isoformat(),
+        date(local, "j M Y, H:i:s T"),
+        text or date(local, "j M Y, H:i"),
+    )
+
+
+@register.filter
+def ago(time: datetime | None) -> str:
+    if not time:
+        return UNKNOWN
+    span = timesince(time, depth=1)
+    return moment(time, "just now" if span.startswith("0") else f"{span} ago")
+
+
+@register.filter
+def address(row: Model) -> str:
+    """The page of a prefix, fragment, version, change, rollout or team."""
+    if isinstance(row, Version):
+        return reverse("admin:version", args=[row.prefix.name, row.number])
+    key = row.name if isinstance(row, Owned) else row.pk
+    return reverse(f"admin:{row._meta.model_name}", args=[key])
+
+
+@register.filter
+def colour(status: str) -> str:
+    return next((name for name, statuses in COLOURS.items() if status in statuses), "muted")
+
+
+@register.filter
+def badge(status: str) -> str:
+    return format_html('<span class="badge {}">{}</span>', colour(status), words(status))
+
+
+@register.filter
 def words(name: object) -> str:
     return str(name).replace("_", " ")
+
+
+@register.filter
+def coded(sentence: str) -> str:
+    """A message whose `quoted` names are set as code."""
+    return mark_safe(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(sentence)))
 
 
 @register.filter

@@ -22,3 +22,8 @@ document.addEventListener("keydown", (event) => {
     document.querySelector("#search")?.focus();
   }
 });
+
+// A diff opens at its first divergence, if that would otherwise be out of sight.
+if (document.querySelector("[data-opens-at-divergence]") && !location.hash && !scrollY) {
+  (document.querySelector(".caret") ?? document.querySelector("#divergence"))?.scrollIntoView({ block: "nearest" });
+}

@@ -1,0 +1,116 @@
+"""The range of time that a page shows, which lives in its address."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+from django import forms
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.http import HttpRequest
+
+from metrics import periods
+from metrics.admin.charts import Chart, Mark, Series
+from metrics.figures import Row
+from prefixledger.errors import BadInput
+from registry import clock
+from registry.admin.forms import Day, Form
+from registry.templatetags.ui import hit_rate_in_full
+
+DAY = timedelta(days=1)
+MOST_DAYS = 731
+MOST_LINES = 8
+_SANE = [MinValueValidator(date(2000, 1, 1)), MaxValueValidator(date(2999, 1, 1))]
+
+
+class PeriodForm(Form):
+    days = forms.IntegerField(required=False, min_value=1, max_value=MOST_DAYS)
+    start = Day(required=False, validators=_SANE)
+    end = Day(required=False, validators=_SANE)
+
+
+@dataclass(frozen=True)
+class Period:
+    """Whole UTC days, since those are the cheapest to read, or else the last 24 hours."""
+
+    start: datetime
+    end: datetime
+    days: int | None = None  # Set when it ends now.
+
+    PRESETS = {1: "24 hours", 7: "7 days", 30: "30 days", 90: "90 days"}
+
+    @classmethod
+    def of(cls, request: HttpRequest, days: int = 7) -> "Period":
+        given = PeriodForm(request.GET).require_valid()
+        if not given["start"]:
+            return cls.last(given["days"] or days)
+        last_day = given["end"] or clock.now().date()
+        if not 0 <= (last_day - given["start"]).days < MOST_DAYS:
+            raise BadInput(f"must be on or up to {MOST_DAYS} days before the end", "start")
+        start, end = (datetime.combine(day, time(), UTC) for day in (given["start"], last_day))
+        return cls(start, end + DAY)
+
+    @classmethod
+    def last(cls, days: int) -> "Period":
+        step = 3600 if days == 1 else periods.DAY
+        end = periods.floor(clock.now(), step) + timedelta(seconds=step)
+        return cls(end - days * DAY, end, days)
+
+    @property
+    def span(self) -> dict[str, Any]:
+        return {"start": self.start, "end": self.end}
+
+    @property
+    def before(self) -> "Period":
+        """The period ahead of this one, cut to as much as has passed of this one."""
+        length = self.end - self.start
+        return Period(self.start - length, min(self.end, clock.now()) - length)
+
+    @property
+    def doubled(self) -> "Period":
+        return Period(self.before.start, self.end)
+
+    @property
+    def last_day(self) -> datetime:
+        return self.end - timedelta(seconds=1)
+
+    @property
+    def grain(self) -> str:
+        return "hour" if self.end - self.start <= 2 * DAY else "day"
+
+    @property
+    def steps(self) -> list[Any]:
+        """Each value that a row's `grain` can have."""
+        step = timedelta(hours=1) if self.grain == "hour" else DAY
+        starts = [self.start + n * step for n in range((self.end - self.start) // step)]
+        return starts if self.grain == "hour" else [start.date() for start in starts]
+
+    def place(self, moment: datetime) -> float:
+        return (moment - self.start) / (self.end - self.start)
+
+    def lines(self, rows: Iterable[Row], key: str) -> dict[Any, list[Row]]:
+        """For each value of `key`, a row for every step. It is empty where there were no calls."""
+        found: dict[Any, dict[Any, Row]] = defaultdict(dict)
+        for row in rows:
+            found[row.get(key)][row[self.grain]] = row
+        steps = self.steps
+        return {name: [line.get(step, {}) for step in steps] for name, line in found.items()}
+
+    def chart(self, title: str, rows: Iterable[Row], key: str, marks: Sequence[Mark] = ()) -> Chart:
+        """The hit rate over time, with a line for each of the busiest values of `key`."""
+        busiest = sorted(
+            self.lines(rows, key).items(),
+            key=lambda line: -sum(row.get("input_tokens", 0) for row in line[1]),
+        )
+        series = [
+            Series(
+                name or "All calls",
+                [row.get("hit_rate") for row in line],
+                [hit_rate_in_full(row) for row in line],
+            )
+            for name, line in busiest[:MOST_LINES]
+        ]
+        pattern = "%-d %b %H:%M" if self.grain == "hour" else "%-d %b"
+        labels = [step.strftime(pattern) for step in self.steps]
+        return Chart(title, f"{self.grain.capitalize()} (UTC)", labels, series, marks)

@@ -1,0 +1,39 @@
+"""Tags for the pages that show usage."""
+
+from datetime import UTC, datetime
+from urllib.parse import urlsplit
+
+from django import template
+
+from metrics.causes import Cause
+from metrics.demo import is_demo
+
+register = template.Library()
+register.simple_tag(is_demo)
+
+MEANINGS = {
+    Cause.TOO_SHORT: "The reusable part is under the model's minimum.",
+    Cause.NOT_MARKED: "The model needs a cache marker, and the calls had none.",
+    Cause.DRIFT: "What was sent is not what was released.",
+    Cause.VARIABLE: "The text lies behind a value that changes.",
+    Cause.RELEASE: "A new version had to be written to the cache.",
+    Cause.MODEL_SWITCH: "The cache was warm, but on another model.",
+    Cause.EXPIRED: "The entry ran out between calls.",
+    Cause.UNEXPLAINED: "Eviction, routing or a parallel cold start.",
+}
+
+
+@register.filter
+def meaning(cause: str) -> str:
+    return MEANINGS[Cause(cause)]
+
+
+@register.filter
+def from_unix(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+@register.filter
+def local(url: str) -> str:
+    """A report's links are absolute for email. A page keeps to the host that served it."""
+    return urlsplit(url)._replace(scheme="", netloc="").geturl()

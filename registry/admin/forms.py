@@ -1,0 +1,90 @@
+"""How a page writes: a form collects values for the same function that the API calls."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from prefixledger.errors import BadInput
+from registry.admin.site import Request
+from registry.errors import Refusal
+
+
+class Form(forms.Form):
+    template_name = "admin/parts/form.html"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, label_suffix="", **kwargs)
+
+    def refuse(self, refusal: Exception) -> None:
+        if isinstance(refusal, BadInput) and refusal.field in self.fields:
+            self.add_error(refusal.field, refusal.message)
+        else:
+            self.add_error(None, str(refusal))
+
+    def require_valid(self) -> dict[str, Any]:
+        """The values of a form that comes from an address, where there is no field to mark."""
+        for field, errors in self.errors.items():
+            raise BadInput(str(errors[0]), field.strip("_"))
+        return self.cleaned_data
+
+
+class Prose(forms.CharField):
+    widget = forms.Textarea({"rows": 3})
+
+
+class Day(forms.DateField):
+    widget = forms.DateInput({"type": "date"})
+
+
+class Names(forms.CharField):
+    """A list, separated by commas or spaces."""
+
+    def clean(self, value: Any) -> list[str]:
+        return super().clean(value).replace(",", " ").split()
+
+
+def choices(names: Iterable[Any], empty: str | None = None) -> list[tuple[str, str]]:
+    return [("", empty)] * (empty is not None) + [(str(name), str(name)) for name in names]
+
+
+def bound(form_class: type[Form], request: Request, **initial: Any) -> Any:
+    posted = (request.POST, request.FILES) if request.method == "POST" else ()
+    return form_class(*posted, initial=initial)
+
+
+def form_page(
+    request: Request,
+    form: Form,
+    perform: Callable[..., HttpResponse],
+    template: str = "admin/form.html",
+    more: Callable[[], dict[str, Any]] = dict,
+    **context: Any,
+) -> HttpResponse:
+    """Call `perform` with the form's values. A refusal shows the form again, as it was typed.
+
+    `more` gives the context that is too slow to build for a write that then redirects.
+    """
+    if form.is_valid():
+        try:
+            return perform(**form.cleaned_data)
+        except (Refusal, BadInput) as refusal:
+            form.refuse(refusal)
+    context |= {"form": form, **more()}
+    return render(request, template, context, status=400 if form.errors else 200)
+
+
+def done(request: Request, message: str, page: str, *args: object) -> HttpResponse:
+    messages.success(request, message)
+    return redirect(f"admin:{page}", *args)
+
+
+def confirm(
+    request: Request, perform: Callable[[], HttpResponse], title: str, warning: str, **context: Any
+) -> HttpResponse:
+    """A form with no fields, whose button is the first word of its title."""
+    context |= {"title": title, "warning": warning, "button": title.split()[0], "danger": True}
+    return form_page(request, bound(Form, request), perform, **context)

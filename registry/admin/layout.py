@@ -1,0 +1,66 @@
+"""The layout bar: a prefix from left to right in cache order, each block as wide as its tokens."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate, groupby
+
+from prefixledger.prompt import Location, Prompt
+from prefixledger.slots import Slot
+
+MOST_SEGMENTS = 16  # In one part. More than that are drawn as one.
+MOST_PINS = 40
+
+
+@dataclass(frozen=True)
+class Segment:
+    part: str
+    name: str
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    prompt: Prompt
+    label: str = ""
+    scale: int = 0  # The tokens that fill the bar, where two bars are to be compared.
+    diverges: Location | None = None
+
+    @property
+    def size(self) -> int:
+        return self.prompt.tokens + (self.prompt.tail.tokens if self.prompt.tail else 0)
+
+    def percent(self, tokens: float) -> float:
+        return round(100 * tokens / max(self.scale, self.size, 1), 2)
+
+    def segments(self) -> Iterator[tuple[Segment, float]]:
+        found = []
+        for part, group in groupby(self.prompt.blocks, key=lambda block: block.part):
+            blocks = [Segment(part, block.name, block.tokens) for block in group]
+            name = f"{len(blocks):,} {'sections' if part == 'system' else part}"
+            merged = Segment(part, name, sum(block.tokens for block in blocks))
+            found += blocks if len(blocks) <= MOST_SEGMENTS else [merged]
+        if self.prompt.tail:
+            found.append(Segment("tail", "tail", self.prompt.tail.tokens))
+        return ((segment, self.percent(segment.tokens)) for segment in found)
+
+    def cache_points(self) -> list[tuple[int, float]]:
+        ends = list(accumulate(block.tokens for block in self.prompt.blocks))
+        return [(ends[at], self.percent(ends[at])) for at in sorted(self.prompt.markers)]
+
+    def variables(self) -> list[tuple[Slot, float]]:
+        """The first use of each. Its place in a block is by characters, which is near enough."""
+        found: dict[str, tuple[Slot, float]] = {}
+        ahead = 0
+        for block in self.prompt.blocks:
+            for slot in block.slots:
+                token = ahead + block.tokens * slot.start / len(block.text)
+                found.setdefault(slot.name, (slot, self.percent(token)))
+            ahead += block.tokens
+        return list(found.values())[:MOST_PINS]
+
+    def rewritten(self) -> tuple[float, float] | None:
+        """The left edge and the width of what lies behind the divergence."""
+        if not self.diverges:
+            return None
+        start = min(self.diverges.token, self.prompt.tokens)
+        return self.percent(start), self.percent(self.prompt.tokens - start)

@@ -1,0 +1,104 @@
+"""Lists. Django's changelist searches, filters and pages them, and a template draws the rows."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.admin.exceptions import DisallowedModelAdminLookup
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.contrib.admin.views.main import ChangeList
+from django.db.models import Model, QuerySet
+from django.http import HttpResponse, QueryDict, StreamingHttpResponse
+from django.shortcuts import render
+
+from prefixledger.errors import BadInput
+from registry.admin.site import Request, site
+from registry.spreadsheet import download
+
+PAGE = 50
+DATE_RANGE = {"created_at__date__gte", "created_at__date__lte"}
+
+
+class Listing(admin.ModelAdmin):
+    """Its `get_queryset` narrows the rows to what `request.actor` may read."""
+
+    list_per_page = PAGE
+    list_max_show_all = 0
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+    dated = False
+    columns: dict[str, str] = {}  # The heading and the lookup of each column in the CSV file.
+
+    def lookup_allowed(self, lookup: str, *args: Any) -> bool:  # type: ignore[override]
+        # Any other lookup could spell out a column that the page does not show.
+        names = {getattr(option, "parameter_name", "") for option in self.list_filter}
+        return lookup in names or (self.dated and lookup in DATE_RANGE)
+
+    def changelist(self, request: Request) -> ChangeList:
+        given = QueryDict(mutable=True)
+        given.update({key: value for key, value in request.GET.items() if value})
+        request.GET = given  # type: ignore[assignment]
+        try:
+            return self.get_changelist_instance(request)
+        except (IncorrectLookupParameters, DisallowedModelAdminLookup):
+            raise BadInput("This list has no such page, filter or date.") from None
+
+    def context(self, request: Request, rows: Sequence[Any]) -> dict[str, Any]:
+        """What the template needs besides the rows of this page."""
+        return {}
+
+    def table(self, rows: QuerySet[Any]) -> Iterable[Iterable[object]]:
+        values = rows.prefetch_related(None).values_list(*self.columns.values())
+        return chain([self.columns], values.iterator())
+
+
+def listing(model: type[Model], name: str) -> Callable[[type[Listing]], type[Listing]]:
+    """Serve NAME/ from the template admin/NAME.html, and the same rows as NAME.csv."""
+
+    def add(listing_class: type[Listing]) -> type[Listing]:
+        lister = listing_class(model, site)
+
+        @site.page(f"{name}/", name)
+        def page(request: Request) -> HttpResponse:
+            changelist = lister.changelist(request)
+            rows = list(changelist.result_list)
+            context = {
+                "title": name.capitalize(),
+                "cl": changelist,
+                "rows": rows,
+                "page": changelist.paginator.page(
+                    changelist.page_num if changelist.multi_page else 1
+                ),
+                "export": f"admin:{name}_csv" if lister.columns else None,
+            }
+            return render(request, f"admin/{name}.html", context | lister.context(request, rows))
+
+        def export(request: Request) -> StreamingHttpResponse:
+            return download(f"{name}.csv", lister.table(lister.changelist(request).queryset))
+
+        if lister.columns:
+            site.page(f"{name}.csv", f"{name}_csv")(export)
+        return listing_class
+
+    return add
+
+
+def by(name: str, lookup: str = "") -> type[admin.SimpleListFilter]:
+    """A filter that offers only the values in rows that the reader may see."""
+    lookup = lookup or name
+
+    class Filter(admin.SimpleListFilter):
+        title = parameter_name = name
+
+        def lookups(self, request: Any, model_admin: Any) -> list[tuple[str, str]]:
+            values = model_admin.get_queryset(request).order_by(lookup).values_list(lookup)
+            return [(value, value) for (value,) in values.distinct() if value]
+
+        def has_output(self) -> bool:
+            return True
+
+        def queryset(self, request: Any, queryset: QuerySet[Any]) -> QuerySet[Any]:
+            return queryset.filter(**{lookup: self.value()}) if self.value() else queryset
+
+    return Filter
