@@ -121,8 +121,9 @@ def open_change(
     version, _ = versions.save(
         actor=actor, prefix=prefix, document=edited, message=reason, base=live
     )
-    proposal = {"version": version, "environment": environment, "reason": reason, "base": live}
-    return changes.propose(actor=actor, **proposal)[0]
+    return changes.propose(
+        actor=actor, version=version, environment=environment, reason=reason, base=live
+    )[0]
 
 
 def _days(start: datetime, end: datetime) -> dict[str, date]:

@@ -109,7 +109,7 @@ def _without_traffic(document: Document, live: Document | None, book: PriceBook)
         Prompt.of(document, model),
     )
     price = book.price(new.model)
-    found = impact.change_cost(old, new, rates=price and price.rates(new.tokens))
+    found = impact.change_cost(old, new, rates=price.rates(new.tokens) if price else None)
     what = "the extra cost" if live else "the prefix's cost"
     return Forecast(
         one_off_usd=found.one_off_usd,

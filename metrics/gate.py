@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable
+from decimal import Decimal
 
 from metrics.forecast import PERIOD, Forecast, forecast
 from metrics.models import Rollup
@@ -52,17 +53,18 @@ def _identity(finding: Finding) -> tuple[str, str]:
 def budget_check(change: Change, live: Version | None) -> Assessment:
     prefix = change.environment.prefix
     found = forecast(prefix, change.version.document, live.document if live else None)
-    checks = [] if prefix.daily_budget is None else [_against_budget(prefix, found, live)]
+    limit = prefix.daily_budget
+    checks = [] if limit is None else [_against_budget(limit, found, live)]
     return Assessment(checks, found.as_json())
 
 
-def _against_budget(prefix: Prefix, found: Forecast, live: Version | None) -> Check:
-    budget = f"the budget of {usd(prefix.daily_budget)}"
+def _against_budget(limit: Decimal, found: Forecast, live: Version | None) -> Check:
+    budget = f"the budget of {usd(limit)}"
     if found.daily_usd is None:
         lacking = "price" if found.calls_per_day else "traffic"
         message = f"With no {lacking} there is no daily cost to hold against {budget}."
         return Check("budget", message, severity="warning")
     daily = f"The forecast is {usd(found.daily_usd, '+')} a day"
-    if found.daily_usd <= prefix.daily_budget:
+    if found.daily_usd <= limit:
         return Check("budget", f"{daily}, within {budget}.")
     return Check("budget", f"{daily}, above {budget}.", live is not None, "error")

@@ -14,6 +14,7 @@ from prefixledger.fix import fix, reorder
 from prefixledger.layout import tokens_ahead
 from prefixledger.prices import Rates
 from prefixledger.prompt import Prompt
+from prefixledger.replay import LIFETIMES
 from prefixledger.rules import spell
 
 # A smaller saving is within the error of the replay.
@@ -86,21 +87,18 @@ def _lifetime(case: Case) -> Iterator[Remedy]:
     markable = (stream for stream, _ in case.streams if stream.rule.needs_marker)
     if not (stream := next(markable, None)):
         return
-    warm = {
-        cache: f"{warmth.shared:.0%} within {spell(stream.rule.lifetime(cache))}"
-        for cache, warmth in stream.traffic.warmth.items()
-    }
+    short, long = (stream.traffic.warmth[cache].shared for cache in LIFETIMES)
+    gaps = f"{short:.0%} of the calls to {stream.model} come within "
+    gaps += f"{spell(stream.rule.short_seconds)} of the one before"
+    if stream.rule.long_seconds:
+        gaps += f", and {long:.0%} within {spell(stream.rule.long_seconds)}"
     why = {
-        "short": "the long lifetime's dearer writes are not paid back",
+        "short": "the cheaper writes are enough to keep it warm",
         "long": "fewer calls would find the cache cold",
         "none": "too few writes are read to pay for them",
     }
-    yield Remedy(
-        _LIFETIME_KINDS[best],
-        case.current - costs[best],
-        f"Set `cache: {best}`: {why[best]}. Of the calls to {stream.model}, those that follow "
-        f"another are {' and '.join(dict.fromkeys(warm.values()))}.",
-    )
+    message = f"Set `cache: {best}`, because {why[best]}: {gaps}."
+    yield Remedy(_LIFETIME_KINDS[best], case.current - costs[best], message)
 
 
 def _quiet_paths(case: Case) -> Iterator[Remedy]:

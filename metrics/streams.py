@@ -1,7 +1,7 @@
 """One model's calls to a prefix, reduced to what the cache model needs to replay them."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -53,7 +53,7 @@ class Stream:
         self._warm = {cache: _Warm(self.rule.lifetime(cache)) for cache in LIFETIMES}
         self._last: dict[Hashable, float] = {}
         self._turns: dict[Hashable, Call] = {}
-        self._tariffs: Counter[tuple[str, str, int]] = Counter()
+        self._tariffs: defaultdict[tuple[str, str, int], float] = defaultdict(float)
         self._weight = self._turn = self._tail = self._with_variant = self._in_conversation = 0.0
         self._billed = [0.0] * 4
 
@@ -156,7 +156,7 @@ class Stream:
 
     def rates(self, book: PriceBook, model: str) -> Rates | None:
         """Today's prices of `model`, averaged over these calls' providers, tariffs and tiers."""
-        shares: Counter[Rates] = Counter()
+        shares: defaultdict[Rates, float] = defaultdict(float)
         prices = {}
         for (provider, tariff, size), weight in self._tariffs.items():
             terms = provider if model == self.model else "", tariff
@@ -164,5 +164,6 @@ class Stream:
                 prices[terms] = book.price(model, *terms)
             if price := prices[terms]:
                 shares[price.rates(size)] += weight * max(size, 1)
-        parts = [rates.scaled(Decimal(share / shares.total())) for rates, share in shares.items()]
-        return Rates(*map(sum, zip(*parts, strict=True))) if parts else None
+        total = sum(shares.values())
+        parts = [rates.scaled(Decimal(share / total)) for rates, share in shares.items()]
+        return Rates._make(map(sum, zip(*parts, strict=True))) if parts else None

@@ -33,7 +33,7 @@ def spans_of(prompt: Prompt, scale: float = 1) -> list[Span]:
 
 def tokens_in(rule: Rule, block: Block, offset: int | None = None) -> float:
     """The model's own count of a block, or of its text ahead of `offset`, as an estimate."""
-    tokens = block.tokens if offset is None else block.tokens_before(offset)
+    tokens: float = block.tokens if offset is None else block.tokens_before(offset)
     if block.part != "tools":
         return tokens * rule.scale
     if block.kind != "slot":  # A slot's size is declared, and so needs no allowance for framing.

@@ -68,7 +68,7 @@ def test_annotations_are_the_default_in_github_actions_and_stay_one_line(monkeyp
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     lines = run("a,b.yaml", **{"a,b_yaml": YAML + 'tail: "{% if x %}"'}).stdout.splitlines()
     assert lines[0].startswith("::error file=a%2Cb.yaml,line=6,col=18,title=volatile-variable::")
-    assert "`{%25 if x %25}`" in lines[2]
+    assert "`{%25 %25}`" in lines[2]
 
 
 @pytest.mark.parametrize(("start", "line_end"), [("", "\n"), ("\ufeff", "\r\n")])

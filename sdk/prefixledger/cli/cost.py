@@ -9,26 +9,20 @@ from prefixledger.money import usd
 from prefixledger.values import convert
 
 
-class Share(click.ParamType):
-    name = "share"
-
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        number = click.FLOAT.convert(str(value).removesuffix("%"), param, ctx)
-        share = number / 100 if str(value).endswith("%") else number
-        if not 0 <= share <= 1:
-            self.fail(f"{value} is not a share such as 0.9 or 90%.", param, ctx)
-        return share
+def share(given: str) -> float:
+    number = float(given.removesuffix("%")) / (100 if given.endswith("%") else 1)
+    if not 0 <= number <= 1:
+        raise ValueError(f"{given} is not a share such as 0.9 or 90%.")
+    return number
 
 
 @click.command("cost")
 @click.option("--prefix-tokens", type=int, required=True, help="The size of the prefix.")
 @click.option("--turn-tokens", type=int, default=0, help="New input behind it on each call.")
-@click.option("--stable-share", type=Share(), default=1.0, help="The part that never changes.")
+@click.option("--stable-share", type=share, default="1", help="The part that never changes.")
 @click.option("--calls-per-day", type=float, default=1000.0, show_default=True)
 @click.option("--arrivals", type=click.Choice(["even", "random"]), default="even")
-@click.option("--hit-rate", type=Share(), help="The prefix's hit rate, if you know it.")
+@click.option("--hit-rate", type=share, help="The prefix's hit rate, if you know it.")
 @click.option(
     "--cache", "--lifetime", type=click.Choice(["short", "long", "none"]), default="short"
 )
@@ -61,8 +55,8 @@ def _show(estimate: Estimate) -> None:
     rows = [(label, usd(cost), usd(cost * 30)) for label, cost in costs.items()]
     echo_table(("Input cost", "a day", "30 days"), rows)
     echo()
-    if (share := estimate.saved_share) is not None:
-        verdict = f"saves {share:.1%}" if share >= 0 else f"costs {-share:.1%} more than list"
+    if (saved := estimate.saved_share) is not None:
+        verdict = f"saves {saved:.1%}" if saved >= 0 else f"costs {-saved:.1%} more than list"
         echo(f"At a hit rate of {estimate.hit_rate:.1%}, caching {verdict}.", bold=True)
     if estimate.break_even_share:
         echo(f"It breaks even when {estimate.break_even_share:.1%} of the prefix is read.")

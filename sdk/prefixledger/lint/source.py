@@ -15,6 +15,7 @@ from prefixledger.lint.findings import Finding
 from prefixledger.loading import load_text, parse
 
 _JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
+_WORD = re.compile(r"[{$%]*[\w:-]+|.", re.DOTALL)
 _BOM = "\ufeff"
 
 
@@ -62,7 +63,7 @@ class Source:
 
     def _within(self, scalar: Scalar, offset: int) -> int:
         """Quoting and folding shift offsets, so the word there is found again by counting it."""
-        word = re.compile(r"[{$%]*[\w:-]*").match(scalar.value, offset)[0] or scalar.value[offset]
+        word = _WORD.findall(scalar.value, offset, offset + 100)[0]
         at = self.text.find("\n", scalar.start) if self.text[scalar.start] in "|>" else scalar.start
         for _ in range(scalar.value.count(word, 0, offset)):
             at = self.text.find(word, at, scalar.end) + len(word)

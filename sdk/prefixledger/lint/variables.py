@@ -7,7 +7,7 @@ from msgspec import structs
 
 from prefixledger.document import Document
 from prefixledger.layout import tokens_ahead
-from prefixledger.lint.findings import Fault
+from prefixledger.lint.findings import Fault, Severity
 from prefixledger.prompt import Prompt
 from prefixledger.slots import NAME, Rate, Slot, Variable
 
@@ -88,7 +88,7 @@ def _stranding(prompt: Prompt, slots: list[tuple[int, Slot]]) -> Iterator[Fault]
             f"pays for its own copy of about {stranded:,} fixed tokens."
         )
         remedy = "Move its line to a section of its own, at the end."
-        severity = "warning" if slot.rate > Rate.TENANT else "note"
+        severity: Severity = "warning" if slot.rate > Rate.TENANT else "note"
         yield Fault("split-cache", severity, reason, remedy, position, slot.start, slot.name)
 
 
