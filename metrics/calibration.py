@@ -46,9 +46,10 @@ def profiles_of(prefix_ids: Iterable[int]) -> defaultdict[int, Profiles]:
         for row in group:
             # A version that never hits cannot show its share, so it takes the one before it.
             share = share if row.history_share is None else row.history_share
-            found[prefix][row.version_id, row.model] = Profile(
-                rule_for(row.model), row.lifetime, row.tokens, row.stable, row.measured, share
-            )
+            rule = rule_for(row.model)
+            stable = sizes.stable_tokens(rule, row.tokens, row.stable_share)
+            profile = Profile(rule, row.lifetime, row.tokens, stable, row.measured, share)
+            found[prefix][row.version_id, row.model] = profile
     return found
 
 
@@ -113,6 +114,20 @@ def _save(samples: dict[Key, list[Seen]], stored: dict[Key, Calibration]) -> Non
             layout = _layout(versions[version].digest, model)
             rows.append(_calibration(prefix, version, model, sample, layout))
     Calibration.objects.bulk_create(rows)
+    _correct_estimates({prefix for prefix, _, _ in samples})
+
+
+def _correct_estimates(prefix_ids: set[int]) -> None:
+    """An estimate is taken to be as far out as that of the last version that was measured."""
+    errors: dict[tuple[int, str], float] = {}
+    rows = Calibration.objects.filter(prefix__in=prefix_ids).defer("sample")
+    for row in rows.order_by("version"):
+        if row.measured:
+            errors[row.prefix_id, row.model] = row.tokens / (row.estimate or row.tokens or 1)
+            continue
+        error = errors.get((row.prefix_id, row.model), 1)
+        if row.tokens != (tokens := min(round(row.estimate * error), row.least_input)):
+            rows.filter(pk=row.pk).update(tokens=tokens)
 
 
 def _calibration(
@@ -126,7 +141,9 @@ def _calibration(
         tokens=tokens,
         measured=measured,
         history_share=sizes.history_share(sample, tokens),
-        stable=layout.stable(tokens),
+        estimate=layout.estimate,
+        least_input=min(seen.input for seen in sample),
+        stable_share=layout.stable_share,
         lifetime=layout.lifetime,
         sample=msgspec.msgpack.encode(sample),
         until=sample[-1].time if len(sample) == SAMPLE_SIZE else None,

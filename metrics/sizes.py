@@ -32,8 +32,8 @@ class Layout(NamedTuple):
     lifetime: int
     estimate: int
     fastest: Rate | None = None
-    stable_share: float = 1
-    """The part that lies ahead of a per-request variable and ends at a cache point."""
+    stable_share: float | None = None
+    """The part up to the last cache point ahead of a per-request variable, if there is one."""
 
     @classmethod
     def of(cls, document: Document, model: str) -> Self:
@@ -41,14 +41,9 @@ class Layout(NamedTuple):
         rule, spans = prompt.rule, spans_of(prompt)
         tokens = sum(span.tokens for span in spans)
         fastest = max((slot.rate for block in prompt.blocks for slot in block.slots), default=None)
-        stable = max(readable(rule, spans).values(), default=0)
-        lifetime = rule.lifetime(document.cache)
-        return cls(rule, lifetime, round(tokens), fastest, stable / (tokens or 1))
-
-    def stable(self, size: int) -> int | None:
-        if self.fastest != Rate.REQUEST:
-            return None
-        return int(self.rule.keeps(round(size * self.stable_share)))
+        stable = max(readable(rule, spans).values(), default=0) / (tokens or 1)
+        share = stable if fastest == Rate.REQUEST else None
+        return cls(rule, rule.lifetime(document.cache), round(tokens), fastest, share)
 
 
 def size(sample: Sequence[Seen], layout: Layout) -> tuple[int, bool]:
@@ -57,6 +52,8 @@ def size(sample: Sequence[Seen], layout: Layout) -> tuple[int, bool]:
     if reads := Counter(_whole_reads(sample, layout)):
         evidence.append(min(reads, key=lambda read: (-reads[read], read)))
     least_input = min(call.input for call in sample)
+    if max(layout.estimate, least_input) < layout.rule.minimum:
+        evidence = []  # The prefix is too short to be cached, so those were conversations.
     return min(least_input, *evidence or [layout.estimate]), bool(evidence)
 
 
@@ -80,3 +77,7 @@ def history_share(sample: Sequence[Seen], tokens: int) -> float | None:
     rest = sum(call.input - tokens for call in hits)
     # Rounded, so that one more call seldom forces a rebuild.
     return round(min(read / rest, 1), 2) if rest else 0.0
+
+
+def stable_tokens(rule: Rule, tokens: int, share: float | None) -> int | None:
+    return None if share is None else int(rule.keeps(round(tokens * share)))

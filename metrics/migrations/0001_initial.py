@@ -195,11 +195,11 @@ class Migration(migrations.Migration):
                         help_text="Of the input past the prefix, what its hits read.", null=True
                     ),
                 ),
+                ("estimate", models.BigIntegerField(help_text="The local count.")),
+                ("least_input", models.IntegerField()),
                 (
-                    "stable",
-                    models.BigIntegerField(
-                        help_text="Tokens ahead of a per-request variable.", null=True
-                    ),
+                    "stable_share",
+                    models.FloatField(help_text="Ahead of a per-request variable.", null=True),
                 ),
                 ("lifetime", models.IntegerField(help_text="Seconds.")),
                 ("sample", models.BinaryField()),

@@ -77,7 +77,9 @@ class Calibration(models.Model):
     history_share = models.FloatField(
         null=True, help_text="Of the input past the prefix, what its hits read."
     )
-    stable = models.BigIntegerField(null=True, help_text="Tokens ahead of a per-request variable.")
+    estimate = models.BigIntegerField(help_text="The local count.")
+    least_input = models.IntegerField()
+    stable_share = models.FloatField(null=True, help_text="Ahead of a per-request variable.")
     lifetime = models.IntegerField(help_text="Seconds.")
     sample = models.BinaryField()
     until = models.FloatField(null=True, help_text="When the sample's last call came, once full.")

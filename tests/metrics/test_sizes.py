@@ -19,6 +19,7 @@ READS = [Seen(0, 0, 5400, 0, 1), Seen(1, 4992, 5400, 0, 1), Seen(2, 5120, 5900, 
         (READS, PLAIN._replace(fastest=Rate.TENANT), (4992, True)),
         (READS, PLAIN._replace(fastest=Rate.REQUEST), (4000, False)),
         ([Seen(0, 0, 3000, 0), Seen(999, 64, 3000, 0)], PLAIN, (3000, False)),
+        ([Seen(0, 0, 500, 0), Seen(9, 0, 1500, 1400)], PLAIN._replace(estimate=300), (300, False)),
     ],
 )
 def test_a_version_is_as_large_as_its_first_calls_show(sample, layout, expected):
@@ -35,8 +36,8 @@ def test_a_clock_spoils_what_follows_the_last_cache_point_ahead_of_it():
     half = "Answer briefly and kindly. " * 500
     sections = [{"name": "rules", "text": half}, {"name": "clock", "text": half + "{{now}}"}]
     document = Document.parse({"system": sections, "variables": {"now": "request"}})
-    assert Layout.of(document, SONNET).stable(10_000) == pytest.approx(5000, abs=20)
-    assert Layout.of(document, "gpt-4.1").stable(10_000) in range(9856, 10_000, 128)
+    assert Layout.of(document, SONNET).stable_share == pytest.approx(0.5, abs=0.01)
+    assert Layout.of(document, "gpt-4.1").stable_share == pytest.approx(1, abs=0.01)
 
 
 def test_only_the_first_200_calls_count_and_a_late_one_rebooks_the_rest(feed):
@@ -45,3 +46,11 @@ def test_only_the_first_200_calls_count_and_a_late_one_rebooks_the_rest(feed):
     assert Calibration.objects.get().tokens == 5000
     feed.send(event(1, version, written=2000))
     assert feed.misses == {"release": 2000, "expired": 202 * 2000}
+
+
+def test_a_version_that_never_caches_is_sized_like_the_last_one_measured(feed):
+    document = {"system": [{"name": "rules", "text": "Answer briefly and kindly. " * 300}]}
+    cached, never = (feed.cast.save(document | {"cache": cache}) for cache in ("short", "none"))
+    feed.send(event(1, never, uncached=9000))
+    feed.send(event(0, cached, written=2500))
+    assert feed.misses["not_marked"] == 2500
