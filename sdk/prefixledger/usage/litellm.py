@@ -36,10 +36,19 @@ def body_of(payload: Body) -> Body | None:
     } | _labels(payload)
 
 
-def _real_model(payload: Body) -> Any:
-    """`model_group` is the alias, and the proxy puts that in the response too."""
-    model = _dig(payload, "metadata", "base_model") or payload.get("model")
-    return str(model).removeprefix(f"{payload.get('custom_llm_provider')}/") if model else None
+def _real_model(payload: Body) -> str | None:
+    """`model_group` is an alias, which other fields may repeat. So is an Azure deployment."""
+    provider = payload.get("custom_llm_provider")
+    names = [
+        _dig(payload, "response", "model") if provider == "azure" else None,
+        payload.get("model"),
+        _dig(payload, "hidden_params", "litellm_model_name"),
+        _dig(payload, "model_map_information", "model_map_key"),
+        _dig(payload, "response", "model"),
+    ]
+    real = (name for name in names if name and name != payload.get("model_group"))
+    model = next(real, payload.get("model"))
+    return model.removeprefix(f"{provider}/") if isinstance(model, str) else None
 
 
 def _provider_id(response_id: Any) -> Any:

@@ -1,17 +1,16 @@
 """Reads one call, as JSON text or as an object, into a `Record` that holds no prompt text."""
 
 import json
-import re
 from typing import Any, TypeVar
 
 import msgspec
 
+from prefixledger import values
 from prefixledger.errors import BadInput
 from prefixledger.usage.envelopes import unwrap
 from prefixledger.usage.wire import Record
 
 _decode = msgspec.json.Decoder(Record).decode
-COMPLAINT = re.compile(r"(.*) - at `\$\.(.*)`")
 T = TypeVar("T")
 
 
@@ -47,8 +46,6 @@ def _load(text: str) -> dict[str, Any]:
 def convert(value: dict[str, Any], shape: type[T]) -> T:
     """Numbers may be text, as they are in CSV and in OTLP's JSON."""
     try:
-        return msgspec.convert(value, shape, strict=False)
-    except msgspec.ValidationError as error:
-        raise BadInput(COMPLAINT.sub(r"\2: \1", str(error)).replace("`", "")) from None
+        return values.convert(value, shape, strict=False)
     except UnicodeError:
         raise BadInput("a name or a count is not valid Unicode; save it as UTF-8") from None
