@@ -1,59 +1,79 @@
 """OTLP's two encodings of a trace export, reduced to the attributes that describe usage."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import msgspec
-from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+from google.protobuf import descriptor_pb2, message, message_factory, text_format
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
 from prefixledger.errors import BadInput
 from prefixledger.usage.spans import KEYS, Span
 
+# The parts of trace.proto that we read. Attributes stay bytes, so that one which repeats is decoded
+# once and a prompt not at all; with the official classes, a span takes twice as long.
+SCHEMA = """
+name: "usage.proto" syntax: "proto3"
+message_type { name: "Export" field { name: "groups" number: 1 label: 3 type_name: "Group" } }
+message_type { name: "Group" field { name: "resource" number: 1 label: 1 type_name: "Resource" }
+                             field { name: "scopes" number: 2 label: 3 type_name: "Scope" } }
+message_type { name: "Resource" field { name: "attributes" number: 1 label: 3 type: TYPE_BYTES } }
+message_type { name: "Scope" field { name: "spans" number: 2 label: 3 type_name: "Span" } }
+message_type { name: "Span" field { name: "trace_id" number: 1 label: 1 type: TYPE_BYTES }
+                            field { name: "span_id" number: 2 label: 1 type: TYPE_BYTES }
+                            field { name: "start" number: 7 label: 1 type: TYPE_FIXED64 }
+                            field { name: "attributes" number: 9 label: 3 type: TYPE_BYTES } }
+"""
+_schema = text_format.Parse(SCHEMA, descriptor_pb2.FileDescriptorProto())
+_ProtobufExport = message_factory.GetMessages([_schema])["Export"]
+ENCODED_KEYS = {KeyValue(key=key).SerializeToString(): key for key in KEYS}
+KEY_TAG = 0x0A
+# What precedes a value that is a short string, or an integer of up to three bytes.
+STRING_HEADS = {size: bytes([0x12, size + 2, 0x0A, size]) for size in range(126)}
+INTEGER_HEADS = [bytes([0x12, size + 1, 0x18]) for size in (1, 2, 3)]
 SCALARS = ("string_value", "int_value", "double_value", "bool_value")
-
-
-def _shallow(**numbers: int) -> Any:
-    """A message type that leaves its parts as bytes, so that a repeated part is decoded once."""
-    file = descriptor_pb2.FileDescriptorProto(name="shallow.proto", syntax="proto3")
-    fields = file.message_type.add(name="Shallow").field
-    for name, number in numbers.items():
-        fields.add(name=name, number=number, type="TYPE_BYTES", label="LABEL_REPEATED")
-    fields.add(name="start_time", number=7, type="TYPE_FIXED64", label="LABEL_OPTIONAL")
-    added = descriptor_pool.DescriptorPool().AddSerializedFile(file.SerializeToString())
-    return message_factory.GetMessageClass(added.message_types_by_name["Shallow"]).FromString
-
-
-_export = _shallow(resource_spans=1)
-_resource_spans = _shallow(resource=1, scope_spans=2)
-_resource = _shallow(attributes=1)
-_scope_spans = _shallow(spans=2)
-_span = _shallow(trace_id=1, span_id=2, attributes=9)
+IGNORED = ("", None)
 
 
 def protobuf_spans(body: bytes) -> Iterator[Span]:
-    attribute = cache(_attribute)  # For this body only, since it holds prompts.
+    attribute = _Attributes().__getitem__
     try:
-        for group in map(_resource_spans, _export(body).resource_spans):
-            shared = dict(map(attribute, _resource(b"".join(group.resource)).attributes))
-            for scope in map(_scope_spans, group.scope_spans):
-                for span in map(_span, scope.spans):
+        for group in _ProtobufExport.FromString(body).groups:  # type: ignore[attr-defined]
+            shared = dict(map(attribute, group.resource.attributes))
+            for scope in group.scopes:
+                for span in scope.spans:
                     attributes = shared.copy()
                     attributes.update(map(attribute, span.attributes[:]))
-                    identity = b"".join(span.trace_id[:] + span.span_id[:])
-                    yield Span(identity.hex(), span.start_time, attributes)
-    except message.DecodeError:
+                    yield Span((span.trace_id + span.span_id).hex(), span.start, attributes)
+    except (message.DecodeError, UnicodeError):
         raise BadInput("The body is not an OTLP trace export in protobuf.") from None
 
 
-def _attribute(encoded: bytes) -> tuple[str, Any]:
+class _Attributes(dict[bytes, tuple[str, Any]]):
+    """Encoded `KeyValue`s, each decoded when first seen. The usual ones are read in place."""
+
+    def __missing__(self, encoded: bytes) -> tuple[str, Any]:
+        if len(encoded) < 2 or encoded[0] != KEY_TAG:
+            return _decode_attribute(encoded)
+        end = encoded[1] + 2
+        if (key := ENCODED_KEYS.get(encoded[:end])) is None:
+            return IGNORED
+        head, rest = encoded[end : end + 4], encoded[end + 4 :]
+        if head == STRING_HEADS.get(len(rest)):
+            pair: tuple[str, Any] = key, rest.decode()
+        elif len(rest) < 3 and head[:-1] == INTEGER_HEADS[len(rest)]:
+            low, middle, high = (head[-1:] + rest + b"\0\0")[:3]
+            pair = key, low & 127 | (middle & 127) << 7 | high << 14
+        else:
+            pair = _decode_attribute(encoded)
+        self[encoded] = pair
+        return pair
+
+
+def _decode_attribute(encoded: bytes) -> tuple[str, Any]:
     pair = KeyValue.FromString(encoded)
-    if (key := pair.key) in KEYS:
-        value = pair.value
-        if (kind := value.WhichOneof("value")) in SCALARS:
-            return key, getattr(value, kind)
-    return "", None
+    kind = pair.value.WhichOneof("value")
+    return (pair.key, getattr(pair.value, kind)) if kind in SCALARS else IGNORED
 
 
 class _Json(msgspec.Struct, rename="camel", gc=False):
@@ -111,12 +131,12 @@ def _attributes(span: _Span) -> dict[str, Any]:
     return {
         pair.key: scalar
         for pair in span.attributes or ()
-        if pair.key in KEYS and pair.value and (scalar := _scalar(pair.value)) is not None
+        if pair.key in KEYS
+        and (value := pair.value)
+        and (scalar := value.string_value or value.int_value or _other_scalar(value)) is not None
     }
 
 
-def _scalar(value: _Value) -> Any:
-    for scalar in (value.string_value, value.int_value, value.double_value):
-        if scalar is not None:
-            return scalar
-    return value.bool_value
+def _other_scalar(value: _Value) -> Any:
+    scalars = (value.int_value, value.double_value, value.bool_value)
+    return next((scalar for scalar in scalars if scalar is not None), None)

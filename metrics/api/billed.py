@@ -3,7 +3,6 @@
 from datetime import datetime
 from typing import Any
 
-from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.response import Response
 
@@ -15,6 +14,7 @@ from metrics.polling.coverage import coverage
 from registry import access
 from registry.api.base import ApiView, Request
 from registry.api.paging import RowPages
+from registry.api.schema import call
 
 
 class Period(serializers.Serializer):
@@ -60,14 +60,14 @@ class PeriodView(ApiView):
 class Billed(PeriodView):
     pagination_class = RowPages
 
-    @extend_schema(parameters=[Period], responses=BilledRow(many=True))
+    @call("list_billed_usage", BilledRow(many=True), query=Period)
     def get(self, request: Request) -> Response:
         """Usage as providers billed it. It is never part of `/hit-rate`."""
         return self.page(billed.rows(request.actor, *self.period()))
 
 
 class CoverageView(PeriodView):
-    @extend_schema(parameters=[Period], responses=CoverageShape)
+    @call("get_coverage", CoverageShape, query=Period)
     def get(self, request: Request) -> Response:
         """The share of billed input tokens that belongs to a prefix, and how polling is going."""
         access.require_admin(request.actor, "see the whole organisation's coverage")

@@ -4,7 +4,7 @@ import io
 
 from django.http import HttpResponse
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter
 from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from rest_framework import serializers
@@ -18,6 +18,7 @@ from prefixledger.usage.spans import parse_spans
 from prefixledger.usage.unpacking import MB
 from registry import clock, errors
 from registry.api.base import ApiView, Request
+from registry.api.schema import call
 
 MAX_RECORDS = 100_000
 PROTOBUF = "application/x-protobuf"
@@ -25,6 +26,7 @@ EVENTS = {
     "application/x-ndjson": OpenApiTypes.STR,
     "application/json": {"type": "array", "items": {"type": "object"}},
 }
+TRACES = {PROTOBUF: OpenApiTypes.BINARY, "application/json": OpenApiTypes.OBJECT}
 IDEMPOTENCY_KEY = OpenApiParameter(
     "Idempotency-Key",
     location=OpenApiParameter.HEADER,
@@ -77,7 +79,7 @@ class UsageView(Receiver):
 
     source = "events"
 
-    @extend_schema(request=EVENTS, parameters=[IDEMPOTENCY_KEY], responses={202: Receipt})
+    @call(None, Receipt, body=EVENTS, query=IDEMPOTENCY_KEY, status=202)
     def post(self, request: Request) -> Response:
         text = unpacking.text_of(self.content())
         if not (head := jsontext.head_of(text)):
@@ -96,14 +98,14 @@ class LiteLLMView(UsageView):
 
 
 class TracesView(Receiver):
-    """Report calls as OTLP/HTTP spans in the GenAI or OpenInference conventions."""
+    """Report calls as OTLP/HTTP spans in the GenAI or OpenInference conventions.
+
+    The answer is in the encoding of the request.
+    """
 
     source = "otlp"
 
-    @extend_schema(
-        request={PROTOBUF: OpenApiTypes.BINARY, "application/json": OpenApiTypes.OBJECT},
-        responses={(200, PROTOBUF): OpenApiTypes.BINARY, 200: OpenApiTypes.OBJECT},
-    )
+    @call(None, OpenApiTypes.OBJECT, body=TRACES)
     def post(self, request: Request) -> HttpResponse:
         binary = "protobuf" in request.content_type
         spans = (otlp.protobuf_spans if binary else otlp.json_spans)(self.content().read())

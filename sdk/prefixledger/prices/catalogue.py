@@ -18,6 +18,8 @@ import msgspec
 Steps = list[tuple[int, Decimal]]
 """One rate by input size: (the size that a call must exceed, the rate), from the base up."""
 
+_regex = cache(re.compile)  # One seller has more patterns than the cache in `re` holds.
+
 
 class Card(msgspec.Struct, array_like=True):
     """Some rates, by the names in `Rates`, and when they apply."""
@@ -51,7 +53,9 @@ class Seller(msgspec.Struct, array_like=True):
     encoded_listings: msgspec.Raw
 
     def listing(self, model: str) -> Listing | None:
-        return next((each for each in _listings(self.name) if re.match(each.pattern, model)), None)
+        return next(
+            (each for each in _listings(self.name) if _regex(each.pattern).match(model)), None
+        )
 
 
 @cache

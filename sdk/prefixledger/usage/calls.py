@@ -61,7 +61,7 @@ def events_of(r: Record, default_time: float | None) -> list[Event]:
     if time is None:
         raise NoTime("time: missing")
     call_id = side.id or r.id or r.responseId or r.response_id or side.RequestId
-    conversation = r.conversation.id if isinstance(r.conversation, Metadata) else r.conversation
+    conversation = r.conversation.id if type(r.conversation) is Metadata else r.conversation
     version = r.version or (r.metadata and r.metadata.prefixledger_version)
     # By position, because keywords would take as long again as all the rest of this function.
     event = Event(
@@ -111,7 +111,9 @@ def _seller(record: Record, usage: Usage, side: Metadata) -> str:
 def _tariff(r: Record, u: Usage, side: Metadata) -> str:
     tier = u.service_tier or r.service_tier or u.serviceTier or u.trafficType or u.traffic_type
     tier = tier or side.service_tier or (r.serviceTier and r.serviceTier.type)
-    return tariff("batch" if r.batch else tier, u.speed, u.inference_geo)
+    if tier or r.batch or u.speed or u.inference_geo:
+        return tariff("batch" if r.batch else tier, u.speed, u.inference_geo)
+    return ""
 
 
 @lru_cache(maxsize=256)

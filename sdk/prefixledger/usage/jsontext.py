@@ -27,7 +27,7 @@ def head_of(text: TextIO) -> str:
 def split(head: str, rest: TextIO, limit: float = math.inf) -> Iterator[tuple[int, str]]:
     """Each record with its line, or with its position where lines mean nothing."""
     start = head.strip()
-    if start[:1] in "[{" and not ("\n" in start and OBJECT_LINE.search(start)):
+    if start.startswith(("[", "{")) and not ("\n" in start and OBJECT_LINE.search(start)):
         return numbered(_values(head, rest), limit)
     return (each for each in numbered(lines(head, rest), limit) if not each[1].isspace())
 
@@ -41,25 +41,29 @@ def lines(head: str, rest: TextIO) -> Iterator[str]:
 
 def _values(buffer: str, rest: TextIO) -> Iterator[str]:
     scan = json.JSONDecoder(parse_int=str).raw_decode
-    number, end = 1, 0
+    number, end, open_arrays = 1, 0, 0
     while True:
         start = SEPARATORS.match(buffer, end).end()  # type: ignore[union-attr]
+        open_arrays += buffer.count("[", end, start) - buffer.count("]", end, start)
         try:
             _, end = scan(buffer, start)
         except RecursionError:
             raise BadInput(f"Record {number} is nested too deeply.") from None
         except json.JSONDecodeError as error:
             buffer, end = buffer[start:], 0
-            if len(buffer) >= MAX_RECORD:
-                raise TooLarge(
-                    f"Record {number} does not end within {MAX_RECORD // MB} MB."
-                ) from None
-            if more := rest.read(max(CHUNK, len(buffer))):
+            if more := _more(rest, len(buffer), number):
                 buffer += more
-            elif buffer:
+            elif buffer or open_arrays:
                 raise BadInput(f"Record {number} is not valid JSON: {error.msg}.") from None
             else:
                 return
         else:
             yield buffer[start:end]
             number += 1
+
+
+def _more(rest: TextIO, held: int, number: int) -> str:
+    """Doubles what is held, so that a long record is scanned a few times and not once a chunk."""
+    if held >= MAX_RECORD:
+        raise TooLarge(f"Record {number} is not valid JSON of at most {MAX_RECORD // MB} MB.")
+    return rest.read(max(CHUNK, held))

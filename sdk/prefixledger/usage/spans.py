@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import field
@@ -24,7 +24,7 @@ OUR_VERSION = re.compile(r"[0-9a-f]{64}|[a-z0-9._-]+@[0-9]+")
 _decode_response = msgspec.json.Decoder(Metadata).decode
 
 
-class Span(NamedTuple):
+class Span(msgspec.Struct, gc=False):
     id: str
     nanoseconds: int
     attributes: dict[str, Any]
@@ -100,13 +100,14 @@ def _event(span: Span, a: Attributes, received: float) -> Event:
     model = a.model or a.oi_model or a.old_oi_model or a.asked_model or a.oi_asked_model
     if not model:
         raise BadInput("missing", "gen_ai.request.model")
+    version = a.version
+    if a.oi_version and not version and OUR_VERSION.fullmatch(f"{a.oi_version}"):
+        version = a.oi_version
     event = Event(model, unix_time(span.nanoseconds / 1e9) or received, *_counts(a))
     event.id = a.id or _response_id(a.oi_response) or span.id or None
     event.provider = a.provider or a.old_provider or a.oi_provider
     event.tariff = tariff(a.tier or a.old_tier)
-    event.prefix, event.version = a.prefix, f"{a.version}"
-    if a.oi_version and not a.version and OUR_VERSION.fullmatch(f"{a.oi_version}"):
-        event.version = f"{a.oi_version}"
+    event.prefix, event.version = a.prefix, f"{version}"
     event.conversation = f"{a.conversation or a.oi_conversation}"
     event.caller = "" if a.service.startswith("unknown_service") else a.service
     event.environment, event.cache_scope = a.environment, a.cache_scope

@@ -22,6 +22,7 @@ ROWS_BEFORE_HEADER = 20
 NOTHING = {"", "null", "none", "nan", "n/a", "na", "-"}
 TRUTHS = {"yes": "true", "no": "false", "y": "true", "n": "false"}
 CACHE_COUNT = re.compile(r"(?!.*(miss|cost|price|usd|rate)).*cach.*(token|read|writ|creat)|cached$")
+ANY_COUNT = re.compile(rf"{CACHE_COUNT.pattern}|.*token|.*output|.*completion")
 WHOLE_NUMBER = re.compile(r"([0-9]+)([.,]00?)?")
 GROUPED = re.compile(r"[0-9]{1,3}(?P<mark>[\s,.'])[0-9]{3}((?P=mark)[0-9]{3})*")
 
@@ -57,6 +58,7 @@ def _columns() -> dict[str, Path]:
 
 COLUMNS = _columns()
 INPUTS = {"usage", "inputtokens", "prompttokens", "prompttokencount", "uncachedtokens"}
+OUTPUTS = {"usage", "outputtokens", "completiontokens", "candidatestokencount"}
 
 
 class Header(NamedTuple):
@@ -96,11 +98,13 @@ class Table:
         self.header = header
         self.paths = [COLUMNS.get(_squash(name)) for name in header.names]
         self.decimal_mark = "," if header.separator == ";" else "."
+        has_output = not OUTPUTS.isdisjoint(map(_squash, header.names))
+        needed = CACHE_COUNT if has_output else ANY_COUNT
         for name, path in zip(header.names, self.paths, strict=True):
-            if path is None and CACHE_COUNT.match(_squash(name)):
+            if path is None and needed.match(_squash(name)):
                 raise BadInput(
-                    f"the column {name[:60]!r} would be left out of the hit rate; name it as its "
-                    "provider does, such as cache_read_input_tokens or cached_tokens",
+                    f"the column {name[:60]!r} would be left out of the figures; name it as its "
+                    "provider does, such as cache_read_input_tokens or output_tokens",
                     f"line {header.line}",
                 )
 

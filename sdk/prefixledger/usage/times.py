@@ -9,6 +9,7 @@ EARLIEST = datetime(2015, 1, 1, tzinfo=UTC).timestamp()
 LATEST = datetime(2100, 1, 1, tzinfo=UTC).timestamp()
 EXAMPLE = "write it like 2026-12-21T09:30:00Z"
 NUMBER = re.compile(r"[0-9]{1,19}(\.[0-9]{1,9})?")
+DAY_AND_YEAR = re.compile(r"\d\D+\d")
 DAY_OR_MONTH_FIRST = re.compile(r"\b(0?[1-9]|1[0-2])[-/.](0?[1-9]|1[0-2])[-/.]\d{2,4}\b")
 
 
@@ -41,7 +42,11 @@ def _from_other_spelling(text: str) -> datetime:
     if (date := DAY_OR_MONTH_FIRST.search(text)) and int(date[1]) != int(date[2]):
         raise BadInput(f"time: {date[0]} could be day first or month first; {EXAMPLE}")
     try:
-        moment = parser.parse(text[:100], default=datetime(1, 1, 1, tzinfo=UTC), tzinfos=_zone)
+        if not DAY_AND_YEAR.search(text := text[:100]):
+            raise ValueError(text)
+        # dateutil reads GMT+1 as POSIX does, which is the opposite of what logs mean by it.
+        text = re.sub(r"(GMT|UTC)(?=[+-])|\(.*\)", "", text)
+        moment = parser.parse(text, default=datetime(1, 1, 1, tzinfo=UTC), tzinfos=_zone)
         moment.timestamp()
     except (ValueError, ArithmeticError):
         raise BadInput(f"time: not a date and time in a known zone; {EXAMPLE}") from None
