@@ -1,0 +1,63 @@
+"""`prefixledger ingest`, against a real stack."""
+
+import gzip
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+CSV = "time,model,input_tokens,cache_read_input_tokens\n" + "2026-03-02 09:30,m,400,600\n" * 2
+RANGE = {"from": "2026-03-01T00:00:00Z", "to": "2026-03-08T00:00:00Z", "by": "day"}
+
+
+@pytest.fixture
+def ingest(stack, request, tmp_path):
+    """Runs the command in a folder, and for a prefix, of the test's own."""
+    name = request.node.name[5:45].replace("_", "-").strip("-")
+    stack.api().post("/prefixes", json={"name": name}).raise_for_status()
+
+    def run(*arguments, **streams):
+        return subprocess.run(
+            ["prefixledger", "ingest", "--prefix", name, *arguments],
+            env=stack.env | {"PREFIXLEDGER_TOKEN": stack.admin_token},
+            cwd=tmp_path,
+            text=True,
+            **{"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+            | streams,
+        )
+
+    def days():
+        rows = stack.api().get("/hit-rate", params=RANGE | {"prefix": name}).json()["results"]
+        return {row["day"]: row["requests"] for row in rows}
+
+    run.days = days
+    return run
+
+
+def test_a_mended_file_adds_only_the_mended_line(ingest, tmp_path):
+    (tmp_path / "calls.csv").write_text(CSV + "2026-03-03 09:30,m,many,0\n")
+    done = ingest("calls.csv")
+    assert (done.returncode, done.stdout) == (1, "calls.csv: 2 accepted, 1 refused\n")
+    assert done.stderr.startswith("calls.csv:4: input_tokens: ")
+    assert ingest.days() == {"2026-03-02": 2}
+
+    (tmp_path / "calls.gz").write_bytes(gzip.compress(f"{CSV}2026-03-03 09:30,m,7,0\n".encode()))
+    assert ingest("calls.gz").returncode == 0
+    assert ingest.days() == {"2026-03-02": 2, "2026-03-03": 1}
+
+
+def test_a_file_without_times_asks_on_a_terminal(ingest, tmp_path):
+    (tmp_path / "calls.jsonl").write_text(json.dumps({"model": "m", "usage": {"input_tokens": 5}}))
+    done = ingest("calls.jsonl")
+    assert (done.returncode, ingest.days()) == (2, {})
+    assert "--time" in done.stderr
+
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"2026-03-04\n")
+    assert ingest("calls.jsonl", stdin=terminal, stderr=terminal).returncode == 0
+    assert "100%" in os.read(keyboard, 10_000).decode()
+    os.close(keyboard)
+    os.close(terminal)
+    assert ingest.days() == {"2026-03-04": 1}

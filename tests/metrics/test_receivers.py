@@ -1,0 +1,183 @@
+import gzip
+import json
+import tracemalloc
+
+import pytest
+from google.protobuf.json_format import MessageToJson
+from hypothesis import given
+from hypothesis import strategies as st
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+
+from metrics import otlp, pipeline
+from metrics.api.usage import PROTOBUF
+from metrics.models import Batch
+from tests.support.feed import SONNET, event
+from tests.support.traces import export
+
+TRACES = "/usage/otlp/v1/traces"
+DOCUMENT = {"system": [{"name": "persona", "text": "Be brief."}]}
+GENAI = {
+    "gen_ai.operation.name": "chat",
+    "gen_ai.request.model": SONNET,
+    "gen_ai.usage.input_tokens": 10_000,
+    "gen_ai.usage.cache_read.input_tokens": 6000,
+    "gen_ai.usage.cache_write.input_tokens": 3000,
+    "gen_ai.usage.cache_creation.input_tokens": 3000,
+    "gen_ai.usage.output_tokens": 50,
+}
+OPENINFERENCE = {
+    "openinference.span.kind": "LLM",
+    "llm.model_name": SONNET,
+    "llm.token_count.prompt": 10_000,
+    "llm.token_count.prompt_details.cache_read": 6000,
+    "llm.token_count.prompt_details.cache_write": 3000,
+    "llm.token_count.completion": 50,
+}
+
+
+def post(feed, body, path="/usage", kind="application/x-ndjson", **headers):
+    answer = feed.api.post(path, body, content_type=kind, headers=headers)
+    pipeline.drain()
+    return answer
+
+
+def tokens(row):
+    return [row[f"{kind}_tokens"] for kind in ("uncached", "read", "write", "output")]
+
+
+@pytest.mark.parametrize(
+    "kind", ["application/json", "application/x-www-form-urlencoded", "text/plain"]
+)
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_good_lines_are_kept_and_bad_ones_named(feed, kind, pack):
+    lines = [json.dumps(event(read=9600)), "{", json.dumps(event(uncached=-1)), json.dumps(event())]
+    answer = post(feed, pack("\n".join(lines).encode()), kind=kind)
+    assert (answer.status_code, answer.json()["accepted"]) == (202, 2)
+    syntax, count = answer.json()["rejected"]
+    assert (syntax["line"], count["line"]) == (2, 3)
+    assert count["reason"].startswith("usage.input_tokens: ")
+    assert tokens(feed.total) == [800, 9600, 0, 0]
+
+
+def test_a_repeated_id_counts_once_and_rows_without_one_each_time(feed):
+    feed.send(*[event(id="r1", read=2000)] * 3, *[event(read=500)] * 2)
+    assert (feed.total["requests"], feed.total["read_tokens"]) == (3, 3000)
+
+
+def test_a_compaction_pass_adds_tokens_but_no_request(feed):
+    call = event(id="r", uncached=500)
+    call["usage"]["iterations"] = [
+        {"type": "compaction", "input_tokens": 60_000},
+        {"type": "message", "input_tokens": 500},
+    ]
+    assert feed.send(call, call)["accepted"] == 2
+    assert (feed.total["requests"], feed.total["input_tokens"]) == (1, 60_500)
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "message"),
+    [
+        (b"", {}, "empty"),
+        (b'[{"model": ', {}, "Record 1 is not valid JSON"),
+        (b"\x1f\x8b damaged", {}, "gzip"),
+        (b"{}", {"Content-Encoding": "br"}, "only gzip"),
+        (b"--x", {"kind": "multipart/form-data; boundary=x"}, "--data-binary"),
+        (b"\xff\xff", {"path": TRACES, "kind": PROTOBUF}, "protobuf"),
+        (b'{"resourceSpans": 1}', {"path": TRACES}, "resourceSpans"),
+    ],
+)
+def test_a_body_that_cannot_be_read_gets_a_400(feed, body, options, message):
+    answer = post(feed, body, **options)
+    assert answer.status_code == 400
+    assert message in answer.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    ("path", "filler"),
+    [
+        ("/usage", b"\n"),
+        ("/usage", b"x"),
+        ("/usage", b"["),
+        ("/usage/litellm", b"{"),
+        (TRACES, b" "),
+    ],
+)
+def test_an_endlessly_compressed_body_is_refused_in_bounded_memory(feed, path, filler):
+    ten_gigabytes = gzip.compress(filler * 2**20) * 10_000
+    tracemalloc.start()
+    answer = post(feed, ten_gigabytes, path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert answer.status_code == 413
+    assert peak < 200 * 2**20
+    assert not Batch.objects.exists()
+
+
+def test_every_recorded_line_is_ingested(feed, shared_data):
+    for path in [*shared_data.glob("usage/*"), *shared_data.glob("streams/*")]:
+        receipt = feed.api.post("/usage", path.read_bytes(), content_type="text/plain").json()
+        assert (receipt["accepted"], receipt["rejected"]) == (path.read_text().count("\n"), [])
+    pipeline.drain()
+    assert {batch.status for batch in Batch.objects.all()} == {"done"}
+
+
+@pytest.mark.parametrize("attributes", [GENAI, OPENINFERENCE])
+@pytest.mark.parametrize("kind", [PROTOBUF, "application/json"])
+def test_a_span_counts_once_under_its_version(feed, attributes, kind):
+    release = feed.release(-1, DOCUMENT)
+    request = export(
+        attributes | {"gen_ai.prompt.version": 1},
+        attributes | {"gen_ai.operation.name": "invoke_agent", "openinference.span.kind": "AGENT"},
+        {"http.request.method": "GET"},
+        resource={"gen_ai.prompt.name": "support", "service.name": "checkout-bot"},
+    )
+    body = request.SerializeToString() if kind == PROTOBUF else MessageToJson(request).encode()
+    for _ in range(2):
+        answer = post(feed, gzip.compress(body), TRACES, kind, **{"Content-Encoding": "gzip"})
+        assert (answer.status_code, answer["Content-Type"]) == (200, kind)
+        assert answer.content in (b"", b"{}")
+    [row] = feed.rows("release,caller")
+    assert (row["release"], row["caller"], row["requests"]) == (release.pk, "checkout-bot", 1)
+    assert tokens(row) == [1000, 6000, 3000, 50]
+
+
+def test_a_span_whose_input_leaves_the_cache_out_is_not_lost(feed):
+    request = export(GENAI | {"gen_ai.usage.input_tokens": 1000})
+    post(feed, request.SerializeToString(), TRACES, PROTOBUF)
+    assert tokens(feed.total) == [1000, 6000, 3000, 50]
+
+
+def test_a_bad_span_is_a_partial_success(feed):
+    request = export(GENAI, GENAI | {"gen_ai.usage.output_tokens": -1})
+    answer = post(feed, request.SerializeToString(), TRACES, PROTOBUF)
+    refused = ExportTraceServiceResponse.FromString(answer.content).partial_success
+    assert refused.rejected_spans == 1
+    assert refused.error_message.startswith("span 2: gen_ai.usage.output_tokens: ")
+    assert feed.total["requests"] == 1
+
+
+def test_one_call_by_three_routes_counts_once(feed):
+    traced = export(OPENINFERENCE | {"output.value": '{"id": "r", "choices": []}'})
+    post(feed, traced.SerializeToString(), TRACES, PROTOBUF)
+    usage = {"prompt_tokens": 10_000, "cached_tokens": 6000}
+    payload = {"id": "r", "call_type": "completion", "model": SONNET, "response": {"usage": usage}}
+    assert post(feed, json.dumps([payload]), "/usage/litellm").json()["accepted"] == 1
+    feed.send(event(id="r", uncached=1000, read=6000, written=3000))
+    assert (feed.total["requests"], tokens(feed.total)) == (1, [1000, 6000, 3000, 50])
+
+
+@given(
+    st.integers(-(2**63), 2**63 - 1) | st.integers(0, 2**22) | st.text(max_size=140) | st.booleans()
+)
+def test_attributes_read_in_place_equal_what_the_official_classes_wrote(value):
+    request = export({"gen_ai.response.id": value, "gen_ai.input.messages": value})
+    [span] = otlp.protobuf_spans(request.SerializeToString())
+    assert span.attributes == {"gen_ai.response.id": value, "": None}
+
+
+def test_an_empty_export_is_a_success(feed):
+    empty = ExportTraceServiceRequest().SerializeToString()
+    assert post(feed, empty, TRACES, PROTOBUF).status_code == 200
