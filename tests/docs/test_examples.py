@@ -1,0 +1,37 @@
+import shutil
+import subprocess
+
+import pytest
+
+from tests.docs.pages import PAGES, ROOT, script
+from tests.support.programs import required
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_example_on_the_page_runs(page, stack, tmp_path, request):
+    steps = script(page)
+    env = stack.env | {
+        "PREFIXLEDGER_TOKEN": stack.admin_token,
+        "PREFIXLEDGER_CACHE": str(tmp_path / "cache"),
+    }
+    if any(word in steps for word in ("import anthropic", "import openai", "agent.ts")):
+        env |= request.getfixturevalue("provider_env")
+    if "agent.ts" in steps:
+        request.getfixturevalue("node")
+    for program in ("curl", "jq", "git"):
+        if f"{program} " in steps:
+            required(program, "install it with the system's package manager.")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+
+    done = subprocess.run(
+        ["bash", "-c", steps],
+        cwd=tmp_path,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=300,
+    )
+
+    assert done.returncode == 0, done.stdout[-3000:]

@@ -1,0 +1,122 @@
+import copy
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from prefixledger import BadInput, Prefix
+from prefixledger.apis import APIS
+from prefixledger.canary import in_canary
+from prefixledger.client.events import event_line, labels_of
+from prefixledger.client.origin import origin_of
+from prefixledger.client.versions import verified_version
+from prefixledger.document import Document, version_id
+from prefixledger.tokens import count
+from tests.support.agents import SUPPORT, VARIABLES
+
+
+def prefix_of(data):
+    stored = Document.parse(data).dumps()
+    version = verified_version(version_id("support", stored), "support", 1, stored)
+    return Prefix(version, 1, "production", None, checked_at=0, stale=False)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_changing_a_request_leaves_the_next_one_as_released(api):
+    def ruin(value):
+        for item in list(value.values() if isinstance(value, dict) else value):
+            if isinstance(item, dict | list):
+                ruin(item)
+        value.clear()
+
+    prefix = prefix_of(SUPPORT)
+    request = prefix.build(api, "Hello", VARIABLES)
+    before = json.dumps(request)
+
+    ruin(request)
+
+    assert json.dumps(prefix.build(api, "Hello", VARIABLES)) == before
+
+
+def test_a_missing_value_or_model_is_named():
+    with pytest.raises(BadInput, match=r"variables\.shop"):
+        prefix_of(SUPPORT).build("anthropic", "Hello", {"now": "noon"})
+    with pytest.raises(BadInput, match="model"):
+        prefix_of({}).build("anthropic", "Hello")
+
+
+def test_bedrock_accepts_a_conversation_with_a_tool_call():
+    from botocore.loaders import Loader
+    from botocore.model import ServiceModel
+    from botocore.validate import validate_parameters
+
+    use = {"toolUseId": "t1", "name": "lookup_order", "input": {"number": "12"}}
+    result = {"toolUseId": "t1", "content": [{"text": "It has left."}]}
+    history = [
+        {"role": "user", "content": [{"text": "Where is order 12?"}]},
+        {"role": "assistant", "content": [{"toolUse": use}]},
+        {"role": "user", "content": [{"toolResult": result}]},
+    ]
+    kept = copy.deepcopy(history)
+
+    request = prefix_of(SUPPORT).build("bedrock-converse", history, VARIABLES)
+
+    service = ServiceModel(Loader().load_service_model("bedrock-runtime", "service-2"))
+    validate_parameters(request, service.operation_model("Converse").input_shape)
+    ending = [key for part in request["messages"][-1]["content"] for key in part]
+    assert ending == ["toolResult", "cachePoint", "text"]
+    assert history == kept
+
+
+def test_gemini_sends_a_conversation_with_a_tool_call():
+    import httpx2
+    from google import genai
+    from google.genai import types
+
+    sent = []
+
+    def answer(request):
+        sent.append(json.loads(request.content))
+        return httpx2.Response(200, json={"usageMetadata": {"promptTokenCount": 9}})
+
+    http = httpx2.Client(transport=httpx2.MockTransport(answer))
+    gemini = genai.Client(api_key="unused", vertexai=False, http_options={"httpx_client": http})
+    call = types.Part.from_function_call(name="lookup_order", args={"number": "12"})
+    result = types.Part.from_function_response(name="lookup_order", response={"left": True})
+    history = [types.UserContent("Where?"), types.ModelContent([call]), types.UserContent([result])]
+    request = prefix_of(SUPPORT).build("gemini", history, VARIABLES, model="gemini-2.5-flash")
+
+    response = gemini.models.generate_content(**request)
+
+    [body] = sent
+    assert body["contents"][-1]["parts"] == [{"text": f"The time is {VARIABLES['now']}."}]
+    assert len(body["tools"][0]["functionDeclarations"]) == len(SUPPORT["tools"])
+    assert body["systemInstruction"]["parts"][0]["text"] == SUPPORT["system"][0]["text"]
+    event = json.loads(event_line(response, labels_of(request)))
+    assert (event["model"], event["usage_metadata"]["prompt_token_count"]) == (request["model"], 9)
+
+
+@pytest.mark.parametrize(
+    "now",
+    ["2027-01-04T09:30:00.123Z", "Monday, the fourth of January", "\u4e00\u6708\u56db\u65e5" * 9],
+)
+def test_the_tail_is_never_counted_short(now):
+    origin = origin_of(prefix_of(SUPPORT).build("anthropic", "Hello", VARIABLES | {"now": now}))
+
+    assert count(f"The time is {now}.") <= origin.tail_tokens() <= 3 * count(f"The time is {now}.")
+
+
+@given(st.text(), st.integers(0, 100), st.integers(0, 100))
+def test_raising_a_canary_keeps_its_members(key, percent, more):
+    assert in_canary("v", key, percent) <= in_canary("v", key, percent + more)
+    assert in_canary("v", key, 100) > in_canary("v", key, 0)
+
+
+def test_an_agent_loads_nothing_heavy():
+    code = "import sys; from prefixledger import Client; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+    assert not {"django", "jinja2", "ruamel", "splintr", "genai_prices", "click"} & set(loaded)
