@@ -27,7 +27,7 @@ from registry import (
     versions,
 )
 from registry.access import Action, Actor
-from registry.errors import Conflict, NotFound, Refusal
+from registry.errors import Conflict, Forbidden, NotFound, Refusal
 from registry.models import Change, Environment, FragmentVersion, Prefix, Rollout, Version
 
 
@@ -76,8 +76,10 @@ def start(
             for place in _places(actor, target, environment)
             if any(number < target.number for number in _pins(place, target).values())
         ]
-        if not any(access.allows(actor, Action.EDIT, place.prefix) for place in behind):
-            raise Conflict(f"No prefix that you can edit is behind {target} in {environment}.")
+        if not behind:
+            raise Conflict(f"No prefix that you can see is behind {target} in {environment}.")
+        if all(access.why_not(actor, Action.EDIT, each.prefix, environment) for each in behind):
+            raise Forbidden(f"You can edit none of the prefixes that are behind {target}.")
         if earlier := target.rollouts.filter(environment=environment).first():
             rollout = earlier
         else:

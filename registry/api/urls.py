@@ -30,7 +30,6 @@ urlpatterns = [
     path("prefixes/<str:name>/canary/raise", releases.RaiseCanary.as_view()),
     path("prefixes/<str:name>/canary/promote", releases.PromoteCanary.as_view()),
     path("prefixes/<str:name>/canary/abort", releases.AbortCanary.as_view()),
-    path("diff", versions.Diff.as_view()),
     path("changes", changes.Changes.as_view()),
     path("changes/<int:id>", changes.OneChange.as_view()),
     path("changes/<int:id>/approve", changes.Approve.as_view()),

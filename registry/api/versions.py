@@ -1,4 +1,4 @@
-"""Saving, listing, comparing and blaming versions."""
+"""Saving, listing and blaming versions."""
 
 from typing import Any
 
@@ -8,7 +8,6 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from prefixledger.diff import diff
 from registry import access, blame, prefixes, versions
 from registry.access import Action
 from registry.api.base import ApiView, Input, Request, Text, find
@@ -74,27 +73,6 @@ class Versions(ApiView):
         given["base"] = find(prefix.versions.all(), "base", digest=given.get("base"))
         version, created = versions.save(actor=request.actor, prefix=prefix, **given)
         return Response(FullVersion(version).data, 201 if created else 200)
-
-
-class DiffQuery(serializers.Serializer):
-    to = Text()
-    model = Text(required=False, max_length=200)
-    calls_per_day = serializers.IntegerField(required=False, min_value=0, max_value=10**12)
-
-    def get_fields(self) -> dict[str, Any]:
-        return {"from": Text(), **super().get_fields()}
-
-
-class Diff(ApiView):
-    @call("diff", OpenApiTypes.OBJECT, query=DiffQuery)
-    def get(self, request: Request) -> Response:
-        query = self.query(DiffQuery)
-        before, after = (
-            versions.get(request.actor, query[side]).document for side in ("from", "to")
-        )
-        models = [query["model"]] if query.get("model") else []
-        found = diff(before, after, models=models, calls_per_day=query.get("calls_per_day"))
-        return Response(found.as_json())
 
 
 class BlamedLine(serializers.Serializer):

@@ -1,8 +1,11 @@
 """The fixed cast of every test, and the prefix `support` that they work on."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from threading import Barrier
 
 import pytest
+from django.db import connection
 from rest_framework.test import APIClient
 
 from registry import changes, prefixes, releases, reviews, rollback, tokens, versions
@@ -22,7 +25,7 @@ class Api(APIClient):
 
 class Person:
     def __init__(self, name, role="member", **scope):
-        self.user = User.objects.create(username=name, role=role, email=f"{name}@example.com")
+        self.user = User.objects.create_user(name, role=role, email=f"{name}@example.com")
         self.scope = scope
 
     @cached_property
@@ -68,6 +71,11 @@ class Cast:
         Grant.objects.create(prefix=prefix, user=self.viewer.user, role="viewer")
         return prefix
 
+    def add_owner(self, name, section="", prefix=None):
+        person, prefix = Person(name), prefix or self.prefix
+        Grant.objects.create(prefix=prefix, user=person.user, role="owner", section=section)
+        return person
+
     def environment(self, name="production", prefix=None):
         return prefixes.get_environment(prefix or self.prefix, name)
 
@@ -96,6 +104,22 @@ class Cast:
     def roll_back(self, environment="production", prefix=None, by=None, **options):
         options = {"actor": (by or self.editor).actor, "reason": "It broke", **options}
         return rollback.roll_back(environment=self.environment(environment, prefix), **options)
+
+
+def at_once(*calls):
+    """Each call's result, with every call on its own connection and all starting together."""
+    start = Barrier(len(calls))
+
+    def run(call):
+        try:
+            connection.ensure_connection()
+            start.wait()
+            return call()
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(run, calls))
 
 
 def sections(**texts):
