@@ -1,5 +1,6 @@
 """Lists as `{results, next}`."""
 
+import re
 from typing import Any
 
 from rest_framework import pagination
@@ -29,7 +30,7 @@ class Pages(_ResultsAndNext, pagination.CursorPagination):
 
     def decode_cursor(self, request: Any) -> Any:
         cursor = super().decode_cursor(request)
-        if cursor and not (cursor.position or "0").isdecimal():
+        if cursor and not re.fullmatch("[0-9]{1,19}", cursor.position or "0"):
             raise NotFound(self.invalid_cursor_message)
         return cursor
 

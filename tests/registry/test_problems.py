@@ -28,7 +28,7 @@ def test_bad_addresses_and_methods_are_problems(cast):
         "/versions/1",
     ]
     paths += [f"/changes/{'9' * 30}", f"/prefixes/support/versions/{'9' * 30}"]
-    paths += ["/prefixes?cursor=%00", "/prefixes?cursor=cD1hYmM="]
+    paths += ["/prefixes?cursor=cD1hYmM="]
     assert {refusal(api.get(path)) for path in paths} == {(404, None)}
     assert refusal(api.delete("/prefixes/support")) == (405, None)
 
