@@ -40,7 +40,7 @@ def profiles_of(prefix_ids: Iterable[int]) -> defaultdict[int, Profiles]:
     found: defaultdict[int, Profiles] = defaultdict(Profiles)
     rows = Calibration.objects.filter(prefix__in=list(prefix_ids)).defer("sample")
     for prefix, group in groupby(
-        rows.order_by("prefix", "version", "model"), attrgetter("prefix_id")
+        rows.order_by("prefix_id", "version_id", "model"), attrgetter("prefix_id")
     ):
         share = 0.0
         for row in group:
@@ -121,7 +121,7 @@ def _correct_estimates(prefix_ids: set[int]) -> None:
     """An estimate is taken to be as far out as that of the last version that was measured."""
     errors: dict[tuple[int, str], float] = {}
     rows = Calibration.objects.filter(prefix__in=prefix_ids).defer("sample")
-    for row in rows.order_by("version"):
+    for row in rows.order_by("version_id"):
         if row.measured:
             errors[row.prefix_id, row.model] = row.tokens / (row.estimate or row.tokens or 1)
             continue
