@@ -6,7 +6,8 @@ import random
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import count
+from itertools import count, groupby
+from operator import attrgetter
 
 from prefixledger.caching import Cache, Span
 from prefixledger.canary import in_canary
@@ -147,5 +148,9 @@ class Simulation:
 
 def _layout(version: Version, model: str) -> tuple[list[Span], int]:
     prompt = Prompt.of(version.document, model)
-    spans = [s._replace(key=hash(s.key), tokens=round(s.tokens)) for s in spans_of(prompt)]
+    # Joined into one span for each rate, which makes the simulation several times quicker.
+    spans = []
+    for rate, group in groupby(spans_of(prompt), attrgetter("rate")):
+        keys, tokens, markers, *_ = zip(*group, strict=True)
+        spans.append(Span(hash(keys), round(sum(tokens)), markers[-1], rate))
     return spans, round(tail_tokens(prompt))

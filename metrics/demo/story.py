@@ -30,14 +30,14 @@ PREFIXES = {
 
 def _agents() -> dict[str, Agent]:
     return {
-        "web-chat": Agent("support-agent", 20, {SONNET: 3}, completes={SONNET: 0.86}, tenants=6),
+        "web-chat": Agent("support-agent", 14, {SONNET: 3}, completes={SONNET: 0.86}, tenants=6),
         "kiosk": Agent("support-agent", 1, {SONNET: 2}, tenants=1),
-        "ticket-queue": Agent("ticket-triage", 14, {HAIKU: 1}, question=250, answer=20),
+        "ticket-queue": Agent("ticket-triage", 8, {HAIKU: 1}, question=250, answer=20),
         "refund-sampler": Agent("refund-auditor", 9, {SONNET: 1}, question=600),
         "refund-backfill": Agent("refund-auditor", 0.5, {SONNET: 1}, marks=False),
         "ci-runner": Agent(
             "code-reviewer",
-            10,
+            7,
             {OPUS: 3, HAIKU: 9},
             other_model=0.03,
             switches=0.02,
@@ -45,8 +45,8 @@ def _agents() -> dict[str, Agent]:
             question=1500,
             answer=400,
         ),
-        "search-box": Agent("help-search", 30, {"gpt-5.4": 1}, question=900, evicted=0.04),
-        "storefront": Agent("shopping-guide", 9, {"gpt-5.6": 2}, question=150),
+        "search-box": Agent("help-search", 16, {"gpt-5.4": 1}, question=900, evicted=0.04),
+        "storefront": Agent("shopping-guide", 6, {"gpt-5.6": 2}, question=150),
     }
 
 
@@ -74,13 +74,13 @@ def _scenes(company: Company, now: datetime) -> Iterator[tuple[datetime, Callabl
         -16.5: _soften_the_tone,
         -11.4: _update_the_disclaimer,
         -4.6: _try_greeting_searchers,
-        -4.4: lambda company: None,  # The watch looks, and rolls the canary back.
+        -4.2: lambda company: None,  # The watch looks, and rolls the canary back.
         0: _change_the_traffic,
         1.4: _add_a_clock,
         2.5: _trim_the_examples,
         4.4: _roll_the_clock_back,
     }
-    hours_ago = {50: _try_a_new_guide, 30: _add_the_branch, 3: _ask_for_the_date}
+    hours_ago = {50: _try_a_new_guide, 44: _add_the_branch, 3: _ask_for_the_date}
     for days, scene in days_from_monday.items():
         yield monday + timedelta(days=days), partial(scene, company)
     for hours, scene in hours_ago.items():
@@ -133,7 +133,7 @@ def _try_greeting_searchers(company: Company) -> None:
     document = edited(
         company.live("help-search"), "task", "Answer", "Greet {{name}}. Answer", name="user"
     )
-    company.ship("help-search", document, "Greet signed-in customers by name", canary=25)
+    company.ship("help-search", document, "Greet signed-in customers by name", canary=30)
 
 
 def _change_the_traffic(company: Company) -> None:
@@ -142,7 +142,7 @@ def _change_the_traffic(company: Company) -> None:
     agents["ci-runner"].other_model, agents["ci-runner"].switches = 0.2, 0.05
     agents["refund-sampler"].per_hour = 5
     agents["search-box"].drifts, agents["search-box"].question = 0.06, 1400
-    agents["storefront"].per_hour, agents["storefront"].answer = 16, 320
+    agents["storefront"].per_hour, agents["storefront"].answer = 10, 320
     rates = {
         "input": Decimal(4),
         "read": Decimal("0.4"),

@@ -1,5 +1,6 @@
 """Sending each week's report once, keeping it, and revising it when its figures change."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -135,7 +136,7 @@ def _keep(scope: Scope, week: Week, report: Report, revision: int, sums: Sums) -
         prefix=scope.prefix,
         revision=revision,
         prefix_ids=list(scope.prefixes),
-        content=msgspec.json.encode(report).decode(),
+        content=report.dumps(),
     )
     edition.fingerprint = _fingerprint(edition, sums)
     edition.save()
@@ -145,7 +146,7 @@ def _keep(scope: Scope, week: Week, report: Report, revision: int, sums: Sums) -
 def _deliver(scope: Scope, made: Report, recipients: list[Destination | str]) -> None:
     text, html = formats.markdown(made), formats.html(made)
     summary = ("week", "team", "prefix", "revision", "url", "headline", "hit_rate", "cost_usd")
-    data = msgspec.to_builtins({name: getattr(made, name) for name in summary})
+    data = {name: value for name, value in json.loads(made.dumps()).items() if name in summary}
     for to in recipients:
         by_mail = isinstance(to, str) or to.channel == Destination.Channel.EMAIL
         outbox.send(

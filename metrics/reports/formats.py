@@ -1,12 +1,12 @@
 """A report as CSV, Markdown, and HTML that a mail client can show."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-import msgspec
 from django.http import HttpResponse
 from django.template.loader import render_to_string
 
@@ -21,7 +21,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~]|(?<![^\W_])_|_(?![^\W_])")
 
 def csv(report: Report) -> str:
     """One table with every figure. `section` says which of the other columns a row fills."""
-    data = msgspec.to_builtins(report)
+    data = json.loads(report.dumps())
     rows = [
         {"section": "headline", "message": report.headline, "simulated": report.simulated},
         *(

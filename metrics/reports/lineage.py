@@ -43,7 +43,7 @@ def _cell_claims(traffic: Traffic, model: str) -> Iterator[Claim]:
                 mended = old / before.reusable - new / after.reusable
                 yield Claim(served, cause, "sound", mended, waning=mended > 0)
     gains = _gains(lineage, [cell])
-    sizes = {served: served.sizes[model] for served in lineage if model in served.sizes}
+    sizes = _sizes(lineage, model)
     for served, step in _steps(lineage, sizes):
         if abs(step) > SIZE_NOISE * sizes[served]:
             yield Claim(served, "size", "reusable", step * gains[served], gains[served] < 0)
@@ -56,6 +56,23 @@ def _cell_claims(traffic: Traffic, model: str) -> Iterator[Claim]:
         }
         for served, step in _steps(lineage, warmth):
             yield Claim(served, "lifetime", "warm", step * gains[served], gains[served] < 0)
+
+
+def _sizes(lineage: Sequence[Served], model: str) -> dict[Served, float]:
+    """A release that had no calls on this model takes the size of an heir that only reworded it."""
+    sizes: dict[Served, float] = {
+        each: each.sizes[model] for each in lineage if model in each.sizes
+    }
+    for served in reversed(lineage):
+        parent = served.parent
+        if (
+            parent
+            and parent not in sizes
+            and served in sizes
+            and not served.traits.may_change("too_short", parent.traits)
+        ):
+            sizes[parent] = sizes[served]
+    return sizes
 
 
 def _model_claims(traffic: Traffic) -> Iterator[tuple[str, Claim]]:

@@ -6,6 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from registry.api.base import Renderer
+
 Row = dict[str, Any]
 
 
@@ -135,6 +137,10 @@ class Report(Struct, frozen=True, kw_only=True):
     tasks: list[TaskCost]
     coverage: Coverage
     advice: list[Row]
+
+    def dumps(self) -> str:
+        """The JSON that the API serves."""
+        return Renderer().render(self).decode()
 
     @property
     def title(self) -> str:

@@ -15,19 +15,19 @@ from metrics.periods import quarter_of
 from metrics.pricing import TokenRates
 from metrics.reports.traits import Traits
 from metrics.watch import alerts
-from metrics.watch.sequential import Comparison, Outcome, compare
+from metrics.watch.sequential import TOLERANCE, Comparison, Outcome, compare
 from metrics.watch.units import Side, excused
 from registry import clock
 from registry.models import Release
 
 WATCHED_CALLS = 10_000
-"""The watch reads a release's first so many calls, and as many of its baseline's."""
+WATCHED_FOR = timedelta(days=7)
+"""The watch reads a release's first calls, up to either limit."""
+BASELINE_CALLS = 5_000
 MOST_READ = 250_000
 """A canary's calls lie among its control's, so this bounds the reading for a very small one."""
-RECENT = timedelta(days=7)
+GROWTH = 0.05
 PATIENCE = timedelta(minutes=2)
-GROWTH = 0.1
-"""New calls are judged at once if they add this share, and otherwise after `PATIENCE`."""
 
 
 def sweep() -> None:
@@ -53,7 +53,7 @@ def _due() -> Iterator[tuple[Release, int]]:
     """Releases that have new evidence, each with the calls that it and its baseline have had."""
     now = clock.now()
     serving = Q(environment__live=F("pk")) | Q(environment__canary=F("pk"))
-    releases = Release.objects.filter(serving | Q(created_at__gte=now - RECENT))
+    releases = Release.objects.filter(serving | Q(created_at__gte=now - WATCHED_FOR))
     releases = releases.exclude(previous=None).exclude(verdict__settled=True)
     found = list(releases.select_related("verdict", "previous").order_by("id"))
     days = Rollup.objects.days().filter(
@@ -62,12 +62,19 @@ def _due() -> Iterator[tuple[Release, int]]:
     )
     counts = dict(days.values_list("release").annotate(Sum("requests")))
     for release in found:
-        own, last = counts.get(release.pk, 0), getattr(release, "verdict", None)
-        calls = own + counts.get(release.previous_id, 0)
-        if not own or (last and calls == last.calls):
-            continue
-        if not last or calls - last.calls >= GROWTH * own or now - last.judged_at >= PATIENCE:
-            yield release, calls
+        if own := counts.get(release.pk):
+            # More calls of the baseline are news only while it is small.
+            calls = own + min(counts.get(release.previous_id, 0), BASELINE_CALLS // 5)
+            last = getattr(release, "verdict", None)
+            if not last or _may_have_changed(last, calls - last.calls, own):
+                yield release, calls
+
+
+def _may_have_changed(last: Verdict, fresh: int, own: int) -> bool:
+    """A few more calls cannot overturn many good ones, but they can settle a doubtful verdict."""
+    doubtful = last.low is None or last.low < -TOLERANCE
+    waited = clock.now() - last.judged_at >= PATIENCE
+    return abs(fresh) >= GROWTH * own or bool(fresh and doubtful and waited)
 
 
 def _quarters(release: Release) -> tuple[list[int], bool]:
@@ -75,15 +82,15 @@ def _quarters(release: Release) -> tuple[list[int], bool]:
     assert release.previous
     rows = Rollup.objects.filter(daily=False, prefix=release.prefix_id)
     own = _counts(rows.filter(release=release), "start")
-    watched = _first(own, WATCHED_CALLS)
-    everyone = _counts(rows.filter(start__in=watched), "start")
-    watched = _first(everyone, MOST_READ)
+    end = min(_first(own, WATCHED_CALLS)[-1], own[0][0] + WATCHED_FOR)
+    everyone = dict(_counts(rows.filter(start__range=(own[0][0], end)), "start"))
+    watched = _first([(start, everyone[start]) for start, _ in own if start <= end], MOST_READ)
     before = rows.filter(
         version=release.previous.version_id,
         release__environment=release.environment_id,
         start__lte=watched[-1],
     )
-    baseline = _first(_counts(before.exclude(release=release), "-start"), WATCHED_CALLS)
+    baseline = _first(_counts(before.exclude(release=release), "-start"), BASELINE_CALLS)
     quarters = sorted({quarter_of(start.timestamp()) for start in watched + baseline})
     return quarters, bool(baseline) and len(watched) < len(own)
 

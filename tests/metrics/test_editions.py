@@ -1,0 +1,110 @@
+from datetime import date
+from decimal import Decimal
+
+import pytest
+from django.core import mail
+
+from metrics import pipeline, pricing
+from metrics.models import Batch, Edition
+from metrics.reports import editions
+from registry import clock, outbox, tasks
+from registry.models import Delivery, Destination, Grant, Prefix, Team
+from tests.metrics.test_weekly_report import STABLE, WEEK, report, warm
+from tests.support.feed import SONNET, event, minute
+
+PAST = -4 * WEEK
+"""The Monday of 2026-W48."""
+
+
+@pytest.fixture
+def version(feed):
+    version = feed.release(PAST, STABLE).version
+    feed.send(*warm(version, PAST, 10))
+    Batch.objects.update(received_at=minute(PAST))
+    return version
+
+
+def sweep(at=PAST + WEEK + 61):
+    with clock.at(minute(at)):
+        editions.sweep()
+    sent = Delivery.objects.filter(event=editions.EVENT).order_by("id")
+    return list(sent.values_list("recipient", "subject"))
+
+
+def test_a_week_is_sent_once_to_admins_and_to_each_owning_team(version):
+    assert sweep(PAST + WEEK + 30) == []
+    assert (
+        sweep()
+        == sweep()
+        == [
+            ("admin@example.com", "Weekly report 2026-W48"),
+            ("owner@example.com", "Weekly report 2026-W48 for team platform"),
+        ]
+    )
+
+
+def test_the_email_has_both_plain_text_and_html(version):
+    sweep()
+    tasks.deliver()
+    message = next(each for each in mail.outbox if each.subject == "Weekly report 2026-W48")
+    assert "Hit rate was 84% over 10 calls" in message.body
+    assert "Hit rate was 84% over 10 calls" in message.alternatives[0].content
+
+
+def test_weeks_missed_in_downtime_are_sent_in_order(feed, version):
+    feed.send(*warm(version, PAST + WEEK, 5), *warm(version, PAST + 2 * WEEK, 5))
+    subjects = [subject for to, subject in sweep(PAST + 3 * WEEK + 61) if to.startswith("admin")]
+    assert subjects == [f"Weekly report 2026-W{number}" for number in (48, 49, 50)]
+
+
+def test_a_failure_while_sending_leaves_the_week_due(version, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(outbox, "send", None)
+        with pytest.raises(TypeError):
+            sweep()
+    assert not Edition.objects.exists()
+    assert len(sweep()) == 2
+
+
+def test_a_destination_for_one_prefix_hears_of_no_other(feed, cast, version):
+    cast.add_prefix("payroll")
+    feed.send(event(PAST, prefix="payroll"))
+    Destination.objects.create(
+        name="hook", channel="webhook", address="http://127.0.0.1:9/", prefix=cast.prefix
+    )
+    sweep()
+    delivery = Delivery.objects.get(event=editions.EVENT, recipient="hook")
+    assert (delivery.data["prefix"], delivery.data["hit_rate"]["denominator"]) == (
+        "support",
+        64_000,
+    )
+    assert "over 10 calls" in delivery.text
+
+
+def test_late_events_and_new_prices_make_revisions_and_what_was_sent_is_kept(feed, cast, version):
+    sent = sweep()
+    first, as_sent = report(feed, "2026-W48"), report(feed, "2026-W48.md")
+    feed.send(event(PAST + 10, version, read=6000))
+    assert report(feed, "2026-W48")["revision"] is None
+    sweep()
+    rates = {"input": Decimal(1), "output": Decimal(1)}
+    pricing.set_price(actor=cast.admin.actor, model=SONNET, since=date(2026, 1, 1), **rates)
+    pipeline.drain()
+
+    assert sweep() == sweep() == sent
+    assert (first["revision"], report(feed, "2026-W48")["revision"]) == (1, 3)
+    assert report(feed, "2026-W48", revision=1) == first
+    assert report(feed, "2026-W48.md", revision=1) == as_sent
+    assert report(feed, "2026-W48", revision=2)["requests"]["value"] == 11
+    report(feed, "2026-W48", revision=4, status=404)
+
+
+def test_a_kept_report_is_only_for_those_who_may_read_all_of_it(feed, cast, version):
+    hidden = cast.add_prefix("payroll")
+    Grant.objects.filter(prefix=hidden).delete()
+    sweep()
+    assert report(feed, "2026-W48", by=cast.owner, team="platform", revision=1)["revision"] == 1
+    report(feed, "2026-W48", by=cast.owner, revision=1, status=404)
+    report(feed, "2026-W48", by=cast.viewer, team="platform", revision=1, status=404)
+    Prefix.objects.filter(pk=hidden.pk).update(owner=Team.objects.create(name="finance"))
+    report(feed, "2026-W48", by=cast.owner, team="platform", revision=1, status=404)

@@ -1,0 +1,152 @@
+import pytest
+
+from metrics.models import Alert, Verdict
+from metrics.watch import trends, verdicts
+from registry import clock, fragments, prefixes
+from registry.models import Delivery
+from tests.metrics.test_weekly_report import CLOCK, RULES, STABLE, warm
+from tests.support.cast import sections
+from tests.support.feed import event, minute
+
+REWORDED = sections(persona="Hello.\nBe very kind.", rules=RULES)
+
+
+@pytest.fixture
+def control(feed):
+    release = feed.release(0, STABLE)
+    feed.send(*warm(release.version, 0, 300))
+    return release
+
+
+@pytest.fixture
+def opted_in(cast):
+    prefixes.set_policy(actor=cast.owner.actor, prefix=cast.prefix, auto_rollback=True)
+
+
+def outcome(feed, release, *events):
+    feed.send(*events)
+    verdicts.sweep()
+    return Verdict.objects.get(release=release).outcome
+
+
+def spoiled(release, count=30, start=300, **labels):
+    return [event(start + n, release.version, written=6000, **labels) for n in range(count)]
+
+
+def test_a_worse_release_alerts_its_owners_once_and_stays(feed, cast, control):
+    release = feed.release(300, CLOCK)
+    assert outcome(feed, release, *spoiled(release)) == "worse"
+    assert outcome(feed, release, *spoiled(release, start=400)) == "worse"
+    message = Delivery.objects.get(event="watch.worse")
+    assert message.recipient == "owner@example.com"
+    assert "reuse rate 0% over 30 units, against 100% over 299" in message.text
+    assert cast.environment().live == release
+    listed = cast.viewer.api.get("/prefixes/support/verdicts").json()["results"]
+    assert [(row["release"], row["outcome"]) for row in listed] == [(release.pk, "worse")]
+    assert cast.viewer.api.get("/alerts").json()["results"][0]["prefix"] == "support"
+    assert cast.outsider.api.get("/alerts").json()["results"] == []
+
+
+@pytest.mark.parametrize("canary", [None, 10])
+def test_a_prefix_that_opted_in_is_rolled_back(feed, cast, control, opted_in, canary):
+    release = feed.release(300, CLOCK, canary=canary)
+    outcome(feed, release, *spoiled(release))
+    production = cast.environment()
+    assert (production.live.version, production.canary) == (control.version, None)
+    assert production.live.reason.startswith("The watch judged release 2. Worse")
+    assert Alert.objects.get().subject.endswith("was rolled back")
+
+
+def test_a_fragments_update_is_never_taken_back_automatically(feed, cast, control, opted_in):
+    fragment = fragments.create(actor=cast.editor.actor, name="legal")
+    fragments.save(actor=cast.editor.actor, fragment=fragment, text="No advice.", message="First")
+    release = feed.release(300, CLOCK | {"system": [*CLOCK["system"], {"include": "legal@1"}]})
+    assert outcome(feed, release, *spoiled(release)) == "worse"
+    assert cast.environment().live == release
+    assert "would take back legal@1" in Alert.objects.get().text
+
+
+def test_a_later_canary_is_not_aborted_for_the_live_releases_fault(feed, cast, control, opted_in):
+    release = feed.release(300, CLOCK)
+    canary = feed.release(400, REWORDED, canary=10)
+    assert outcome(feed, release, *spoiled(release)) == "worse"
+    assert cast.environment().canary == canary
+
+
+def test_a_release_that_was_already_replaced_is_judged_but_not_acted_on(
+    feed, cast, control, opted_in
+):
+    release = feed.release(300, CLOCK)
+    mended = feed.release(400, REWORDED)
+    with clock.at(minute(500)):
+        assert outcome(feed, release, *spoiled(release)) == "worse"
+        assert outcome(feed, mended, *warm(mended.version, 400)) == "better"
+    assert cast.environment().live == mended
+    assert not Alert.objects.exists()
+
+
+def test_a_harmless_release_is_the_same_once_there_is_enough_data(feed, control):
+    release = feed.release(300, REWORDED)
+    calls = warm(release.version, 300)
+    assert outcome(feed, release, *calls[:4]) == "too_little_data"
+    assert outcome(feed, release, *calls[4:]) == "same"
+
+
+def test_calls_that_start_together_are_warm_up(feed, control):
+    release = feed.release(300, REWORDED)
+    together = [event(300 + n / 1000, release.version, written=6000) for n in range(50)]
+    assert outcome(feed, release, *together, *warm(release.version, 302)[1:]) == "same"
+
+
+def test_misses_with_no_known_cause_count_after_warm_up(feed, control):
+    release = feed.release(300, REWORDED)
+    assert outcome(feed, release, *spoiled(release)) == "worse"
+
+
+def test_a_small_canary_is_allowed_its_colder_cache(feed, control):
+    canary = feed.release(300, REWORDED, canary=2)
+    seldom = [call for n in range(60) for call in warm(canary.version, 300 + n * 20, 2)]
+    assert outcome(feed, canary, *seldom) == "same"
+
+
+def test_a_release_that_trims_the_prefix_is_not_worse_though_it_reuses_nothing(feed, control):
+    release = feed.release(300, sections(persona="Be brief. " * 40))
+    calls = [event(300 + n, release.version, uncached=500) for n in range(100)]
+    assert outcome(feed, release, *calls) == "same"
+    assert Verdict.objects.get().reuse_rate == 0
+
+
+def test_a_conversation_is_one_unit(feed, control):
+    release = feed.release(300, REWORDED)
+    assert outcome(feed, release, *spoiled(release, conversation="c")) == "too_little_data"
+    assert Verdict.objects.get().units == 1
+
+
+def alerts(at):
+    with clock.at(minute(at)):
+        trends.sweep()
+        trends.sweep()
+    return list(Alert.objects.values_list("subject", flat=True))
+
+
+def test_a_drop_with_no_release_is_told_once_with_its_cause(feed, control):
+    feed.send(*(event(360 + n / 5, control.version, read=6000) for n in range(300)))
+    assert alerts(420) == []
+    feed.send(*(event(420 + n / 5, control.version, written=6000, drift=True) for n in range(300)))
+    assert alerts(480) == ["support: reuse rate fell from 100% to 0% with no release"]
+    assert Alert.objects.get().text.endswith("was drift.")
+
+
+def test_a_drop_that_a_release_brought_is_left_to_its_verdict(feed, control):
+    release = feed.release(400, CLOCK)
+    feed.send(*(event(420 + n / 5, release.version, written=6000) for n in range(300)))
+    assert alerts(480) == []
+
+
+@pytest.mark.parametrize(
+    ("calls", "output", "told"),
+    [(300, 100, ["support: spend rose by 49% at steady volume"]), (300, 30, []), (450, 0, [])],
+)
+def test_a_swing_in_spend_is_told_only_at_steady_volume(feed, control, calls, output, told):
+    feed.send(*warm(control.version, 1440, calls, output=output))
+    assert alerts(2880) == told
