@@ -92,7 +92,7 @@ def test_open_conversations_add_to_the_one_off_cost(cast, simulation):
     calls = [Call(604_800 - 60 * n, conversation=f"{n % 4}-{n // 40}") for n in range(1440, 0, -1)]
     simulation.serve(STABLE, calls)
     found = forecast(cast.prefix, document("Welcome.\n" + RULES), STABLE)
-    assert float(found.one_off_usd) == pytest.approx((5500 + 3.6 * 2000) * 3.45e-6, rel=0.02)
+    assert float(found.one_off_usd) == pytest.approx((5500 + 3.6 * 1620) * 3.45e-6, rel=0.02)
     assert found.calls_per_day == 1440
 
 
