@@ -46,7 +46,7 @@ class ScenarioForm(Form):
         label="Stable share, in percent", min_value=0, max_value=100, widget=slider(0, 100)
     )
     calls_per_day = forms.FloatField(label="Calls a day", widget=slider(1, 10_000_000))
-    arrivals = forms.ChoiceField(choices=[("even", "evenly spaced"), ("random", "at random")])
+    arrivals = forms.ChoiceField(choices=choices(["even", "random"]))
     cache = forms.ChoiceField(label="Lifetime", choices=choices(["short", "long", "none"]))
     model = forms.CharField(required=False, help_text="Or give prices, in USD per million tokens.")
     input_price = forms.FloatField(required=False)

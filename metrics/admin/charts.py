@@ -29,6 +29,7 @@ class Chart:
     marks: Sequence[Mark] = ()
     kind: Literal["line", "waterfall"] = "line"
     unit: Literal["percent", "usd"] = "percent"
+    legend: bool = True
 
     def as_json(self) -> str:
         return json.dumps(asdict(self))

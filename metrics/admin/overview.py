@@ -34,7 +34,7 @@ def overview(request: Request) -> HttpResponse:
         "title": "Overview",
         "period": period,
         "totals": totals(actor, period),
-        "chart": shown.chart("Hit rate", over_time, "all", [Mark(0.5, "This period")]),
+        "chart": shown.chart("Hit rate", over_time, [Mark(0.5, "This period")]),
         "attention": _attention(actor),
         "summaries": summaries(actor, _dearest(actor, period), period),
         "count": access.prefixes(actor).count(),

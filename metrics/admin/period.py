@@ -97,7 +97,7 @@ class Period:
         steps = self.steps
         return {name: [line.get(step, {}) for step in steps] for name, line in found.items()}
 
-    def chart(self, title: str, rows: Iterable[Row], key: str, marks: Sequence[Mark] = ()) -> Chart:
+    def chart(self, title: str, rows: Iterable[Row], marks: Sequence[Mark], key: str = "") -> Chart:
         """The hit rate over time, with a line for each of the busiest values of `key`."""
         busiest = sorted(
             self.lines(rows, key).items(),
@@ -113,4 +113,4 @@ class Period:
         ]
         pattern = "%-d %b %H:%M" if self.grain == "hour" else "%-d %b"
         labels = [step.strftime(pattern) for step in self.steps]
-        return Chart(title, f"{self.grain.capitalize()} (UTC)", labels, series, marks)
+        return Chart(title, f"{self.grain.capitalize()} (UTC)", labels, series, marks, legend=bool(key))

@@ -81,7 +81,7 @@ def overview(request: Request, name: str) -> HttpResponse:
         "subject": prefix,
         "period": period,
         "totals": totals(actor, period, prefix),
-        "chart": period.chart("Hit rate by model", over_time, "model", _marks(prefix, period)),
+        "chart": period.chart("Hit rate by model", over_time, _marks(prefix, period), "model"),
         "misses": figures.misses(actor, **within),
         "environments": _environments(prefix),
         "stragglers": callers.stragglers(Prefix.objects.filter(pk=prefix.pk)),
@@ -94,7 +94,7 @@ def overview(request: Request, name: str) -> HttpResponse:
 
 
 def _environments(prefix: Prefix) -> QuerySet[Environment]:
-    rows = prefix.environments.select_related("live__version", "canary__version", "canary__verdict")
+    rows = prefix.environments.select_related("live__version", "canary__version", "live__verdict", "canary__verdict")
     earlier = Release.objects.filter(environment=OuterRef("pk"), previous__isnull=False)
     rows = rows.annotate(has_history=Exists(earlier)).order_by("-protected", "pk")
     return rows.defer("live__version__stored", "canary__version__stored")

@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.template.defaultfilters import truncatechars
 from msgspec import json
 
 from metrics.admin.charts import Chart, Series
@@ -21,7 +22,7 @@ from registry.errors import NotFound
 from registry.models import Team
 from registry.templatetags.ui import percent, points, usd, words
 
-MOST_STEPS = 4
+MOST_STEPS = 5
 
 
 class ScopeForm(Form):
@@ -93,20 +94,20 @@ def _waterfall(
     movers.sort(key=lambda mover: -abs(getattr(mover, key)))
     steps = [(_name(mover), getattr(mover, key)) for mover in movers[:MOST_STEPS]]
     if movers[MOST_STEPS:]:
-        steps.append(("All\nothers", figure.change - sum(size for _, size in steps)))
+        steps.append(("All others", figure.change - sum(size for _, size in steps)))
     sizes = [size for _, size in steps]
     series = Series(
         title,
         [float(value) for value in (figure.previous, *sizes, figure.value)],
         [level(figure.previous), *map(step, sizes), level(figure.value)],
     )
-    labels = ["Week\nbefore", *(name for name, _ in steps), "This\nweek"]
+    labels = ["The week before", *(name for name, _ in steps), "This week"]
     unit = "usd" if key == "cost_change_usd" else "percent"
     return Chart(
-        f"{title}, from last week to this", "Step", labels, [series], kind="waterfall", unit=unit
+        f"{title}, from last week to this", "Step", labels, [series], kind="waterfall", unit=unit, legend=False
     )
 
 
 def _name(mover: Mover) -> str:
     what = f"Release {mover.release_number}" if mover.release else words(mover.kind).capitalize()
-    return f"{what}\n{mover.prefix or ''}".strip()
+    return f"{what}, {truncatechars(mover.prefix, 20)}" if mover.prefix else what

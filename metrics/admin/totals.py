@@ -4,6 +4,7 @@ from typing import Any
 
 from metrics import figures
 from metrics.admin.period import Period
+from metrics.models import Rollup
 from registry.access import Actor
 from registry.models import Prefix
 from registry.templatetags.ui import number
@@ -12,6 +13,9 @@ from registry.templatetags.ui import number
 def totals(actor: Actor, period: Period, prefix: Prefix | None = None) -> dict[str, Any]:
     [now] = figures.hit_rate(actor, prefix=prefix, **period.span)
     [before] = figures.hit_rate(actor, prefix=prefix, **period.before.span)
+    # Money from a period that history only partly covers would show a rise that never was.
+    history = figures.visible(Rollup, actor, prefix).days()
+    earlier = before if history.filter(start__lte=period.before.start).exists() else {}
     calls = f"{number(now['requests'])} calls"
     if now["unpriced_requests"]:
         calls += f", {number(now['unpriced_requests'])} of them unpriced"
@@ -24,7 +28,7 @@ def totals(actor: Actor, period: Period, prefix: Prefix | None = None) -> dict[s
         "now": now,
         "hit_rate": change(now, before, "hit_rate"),
         "money": [
-            {"label": label, "value": now[key], "change": change(now, before, key)}
+            {"label": label, "value": now[key], "change": change(now, earlier, key)}
             | {"good": good, "note": note}
             for label, key, good, note in money
         ],

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 from django import template
+from django.utils.html import format_html
 
 from metrics.causes import Cause
 from metrics.demo import is_demo
@@ -37,3 +38,10 @@ def from_unix(seconds: float) -> datetime:
 def local(url: str) -> str:
     """A report's links are absolute for email. A page keeps to the host that served it."""
     return urlsplit(url)._replace(scheme="", netloc="").geturl()
+
+
+@register.filter
+def stacked(cell: str) -> str:
+    """A report's figure, with what it has in brackets on a line of its own."""
+    figure, _, detail = cell.removesuffix(")").partition(" (")
+    return format_html("{}<small>{}</small>", figure, detail)

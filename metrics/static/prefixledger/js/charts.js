@@ -42,7 +42,7 @@ function waterfall({ name, values }, unit) {
     backgroundColor: values.map((value, at) => colour(isLevel(at) ? "series-0" : isGood(value) ? "rise" : "fall")),
     borderRadius: 3,
     borderSkipped: false,
-    maxBarThickness: 64,
+    maxBarThickness: 22,
     minBarLength: 2,
   };
 }
@@ -68,50 +68,40 @@ function drawMarks({ ctx, chartArea: area }, marks) {
   ctx.restore();
 }
 
-function drawSteps(chart, notes) {
+function drawNotes(chart, notes) {
   const { ctx } = chart;
   ctx.save();
-  ctx.font = `600 11px ${Chart.defaults.font.family}`;
-  ctx.textAlign = "center";
+  ctx.font = `600 12px ${Chart.defaults.font.family}`;
+  ctx.textBaseline = "middle";
   ctx.fillStyle = colour("text");
-  chart.getDatasetMeta(0).data.forEach((bar, at) => {
-    if (bar.width > 28) ctx.fillText(notes[at], bar.x, Math.min(bar.y, bar.base) - 6);
-  });
+  chart.getDatasetMeta(0).data.forEach((bar, at) => ctx.fillText(notes[at], Math.max(bar.x, bar.base) + 6, bar.y));
   ctx.restore();
 }
 
-function configuration({ kind, unit, labels, series, marks }) {
+function configuration({ kind, unit, labels, series, marks, legend }) {
   const steps = kind === "waterfall";
-  const { format } = FORMATS[unit];
   const describe = ({ datasetIndex, dataIndex }) =>
     `${series[datasetIndex].name}: ${series[datasetIndex].notes[dataIndex]}`;
+  const named = { offset: true, grid: { display: false }, ticks: { autoSkip: !steps, maxRotation: 0, autoSkipPadding: 28 } };
+  const measured = {
+    beginAtZero: true,
+    suggestedMax: unit === "percent" ? 1 : undefined,
+    border: { display: false },
+    ticks: { maxTicksLimit: 6, maxRotation: 0, callback: (value) => FORMATS[unit].format(value) },
+  };
   return {
     type: steps ? "bar" : "line",
-    data: {
-      labels: steps ? labels.map((label) => label.split("\n")) : labels,
-      datasets: steps ? [waterfall(series[0], unit)] : series.map(line),
-    },
-    plugins: [{ afterDatasetsDraw: (chart) => (steps ? drawSteps(chart, series[0].notes) : drawMarks(chart, marks)) }],
+    data: { labels, datasets: steps ? [waterfall(series[0], unit)] : series.map(line) },
+    plugins: [{ afterDatasetsDraw: (chart) => (steps ? drawNotes(chart, series[0].notes) : drawMarks(chart, marks)) }],
     options: {
       animation: false,
       maintainAspectRatio: false,
-      layout: { padding: { top: 22 } },
-      interaction: { mode: "index", intersect: false },
-      scales: {
-        x: {
-          offset: true,
-          grid: { display: false },
-          ticks: steps ? { autoSkip: false } : { maxRotation: 0, autoSkipPadding: 28 },
-        },
-        y: {
-          min: 0,
-          suggestedMax: unit === "percent" ? 1 : undefined,
-          border: { display: false },
-          ticks: { maxTicksLimit: 6, callback: (value) => format(value) },
-        },
-      },
+      indexAxis: steps ? "y" : "x",
+      layout: { padding: steps ? { right: 56 } : { top: 22 } },
+      interaction: { mode: "index", axis: steps ? "y" : "x", intersect: false },
+      scales: steps ? { x: measured, y: named } : { x: named, y: measured },
       plugins: {
-        legend: { display: !steps, position: "bottom", labels: { usePointStyle: true, boxHeight: 7 } },
+        legend: { display: legend, position: "bottom", labels: { usePointStyle: true, boxHeight: 7 } },
         tooltip: { callbacks: { label: describe } },
       },
     },
