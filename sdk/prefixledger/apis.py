@@ -7,8 +7,6 @@ from prefixledger.errors import BadInput
 from prefixledger.rules import Rule
 from prefixledger.tools import COMMON, OPTIONS, SCHEMA, Json, Tool
 
-_NO_ARGUMENTS = {"type": "object", "properties": {}}
-
 
 class Api:
     """What the APIs share. Each subclass holds only what its API does differently."""
@@ -65,7 +63,7 @@ class Api:
     def _function(self, tool: Tool) -> Json:
         accepted = COMMON | OPTIONS[self.name]
         fields = {k: v for k, v in tool.fields.items() if k in accepted and v is not None}
-        fields[SCHEMA] = fields.get(SCHEMA) or _NO_ARGUMENTS
+        fields[SCHEMA] = fields.get(SCHEMA) or {"type": "object", "properties": {}}
         return {self.schema_key if key == SCHEMA else key: value for key, value in fields.items()}
 
     def _wrap(self, function: Json) -> Json:

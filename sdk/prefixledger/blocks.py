@@ -9,7 +9,7 @@ from prefixledger.document import Document, Section, ToolSlot
 from prefixledger.slots import Rate, Slot
 from prefixledger.tokens import count
 from prefixledger.tools import SCHEMA, Tool
-from prefixledger.values import compact, join_path, steps_to
+from prefixledger.values import compact, comparable, join_path, steps_to
 
 PARTS = ("params", "tools", "system", "messages")
 
@@ -30,7 +30,8 @@ class Location(Struct, frozen=True):
 
     def __str__(self) -> str:
         within = self.path or f"line {self.line}, column {self.column}"
-        return f"{self.part}[{self.index}] {self.name}".rstrip() + f", {within}"
+        block = f"{self.part}[{self.index}] {self.name}".rstrip()
+        return block if within == "$" else f"{block}, {within}"
 
 
 class Block(Struct, frozen=True, dict=True):
@@ -87,7 +88,7 @@ class Block(Struct, frozen=True, dict=True):
 
 
 def tool_block(index: int, tool: Tool) -> Block:
-    text = compact(tool.fields)
+    text = comparable(tool.fields)
     return Block("tools", index, tool.name, text, "tool", schema_key=tool.schema_key, is_json=True)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from prefixledger.blocks import Block, tool_block
 from prefixledger.errors import BadInput
 from prefixledger.tools import MARKER_KEYS, Json, read_tools
-from prefixledger.values import compact, convert
+from prefixledger.values import comparable, convert
 
 SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
 MESSAGE_KEYS = ("messages", "input", "contents")
@@ -143,14 +143,17 @@ def _parts(content: Any, field: str) -> list[Any]:
 
 
 def _marker(part: Json) -> str | None:
-    return next((lifetime_of(part[key]) for key in MARKER_KEYS if part.get(key)), None)
+    keys = MARKER_KEYS & part.keys()
+    return lifetime_of(part[min(keys)]) if keys else None
 
 
 def _read_part(given: Any, part: str, index: int, role: str) -> Marked:
     if isinstance(given, str):
         given = {"text": given}
     elif not isinstance(given, dict):
-        raise BadInput(f"expected text or an object, got {compact(given)[:40]}", f"{part}[{index}]")
+        raise BadInput(
+            f"expected text or an object, got {comparable(given)[:40]}", f"{part}[{index}]"
+        )
     marker, text = _marker(given), given.get("text")
     if isinstance(text, str):
         kind = "tool_result" if role == "tool" else "text"
@@ -161,7 +164,7 @@ def _read_part(given: Any, part: str, index: int, role: str) -> Marked:
     kind = _KINDS.get(str(fields.get("type")) if "type" in fields else next(iter(fields)), "other")
     if kind == "tool_result" and (result := _result_text(fields)):
         return Block(part, index, role, result[0], kind, role), marker or result[1]
-    return Block(part, index, role, compact(fields), kind, role, is_json=True), marker
+    return Block(part, index, role, comparable(fields), kind, role, is_json=True), marker
 
 
 def _result_text(fields: Json) -> tuple[str, str | None] | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from prefixledger.apis import Api
-from prefixledger.tools import Json
+from prefixledger.tools import MARKER_KEYS, Json, without_markers
 from prefixledger.values import plain
 
 
@@ -12,8 +12,13 @@ def mark_history(api: Api, history: list[Any], marker: Callable[[], Json], limit
     """Mark the end of the history and, if `limit` allows, where the previous call's ended.
 
     The second marker finds the previous call's entry however many blocks the turn has added.
-    Marked messages are replaced by copies.
+    The caller's own markers give way, or there could be too many. Changed messages are copies.
     """
+    for position, message in enumerate(history):
+        if isinstance(message, dict) and isinstance(parts := message.get("content"), list):
+            for part in parts:
+                if isinstance(part, dict) and not MARKER_KEYS.isdisjoint(part):
+                    history[position] = message | {"content": _unmarked(parts)}
     position = len(history) - 1
     for _ in range(limit):
         while position >= 0 and not _mark(api, history, position, marker()):
@@ -22,6 +27,10 @@ def mark_history(api: Api, history: list[Any], marker: Callable[[], Json], limit
             position -= 1
         while position >= 0 and _from_model(history[position]):
             position -= 1
+
+
+def _unmarked(parts: list[Any]) -> list[Json]:
+    return list(filter(None, (without_markers(plain(part)) for part in parts)))
 
 
 def _from_model(message: Any) -> bool:
@@ -40,8 +49,6 @@ def _mark(api: Api, history: list[Any], position: int, marker: Json) -> bool:
     parts = [api.text(content)] if isinstance(content, str) else list(content)
     for index in reversed(range(len(parts))):
         part = parts[index] = plain(parts[index])
-        if not marker.keys().isdisjoint(part):
-            return True  # The caller has marked it.
         if part.get("type") not in api.unmarkable and part.get("text") != "":
             api.mark(parts, index, marker)
             history[position] = message | {key: parts}

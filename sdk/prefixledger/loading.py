@@ -11,12 +11,13 @@ from prefixledger.document import KEYS, Document
 from prefixledger.errors import BadInput
 from prefixledger.parsing import parse_json, parse_yaml
 from prefixledger.prompt import Prompt
-from prefixledger.tools import MARKER_KEYS
+from prefixledger.tools import MARKER_KEYS, without_markers
 from prefixledger.values import MAX_BYTES, check_json
 
 _PARSERS = {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}
 _DOCUMENT_ONLY = {"cache", "syntax", "jinja", "params", "tail", "variables"}
 _REQUEST_ONLY = {*bodies.SYSTEM_KEYS, *bodies.MESSAGE_KEYS, "toolConfig", "config"} - {*KEYS}
+_NOT_PARAMS = {"cache_control", "prompt_cache_options", "stream", "stream_options"}
 _MAX_FILE_BYTES = 4 * MAX_BYTES  # A file has indentation and comments that the stored text lacks.
 
 
@@ -101,7 +102,8 @@ def to_document(value: Any) -> Document:
         raise BadInput("is empty")
     if is_request(value):
         check_json(value)
-        return Document.parse(_from_request(bodies.unwrap(value)))
+        tools = bodies.tool_entries(bodies.unwrap(value))
+        return Document.parse(document_data(Prompt.from_request(value), tools))
     if isinstance(value, dict) and value.keys() & {"result", "nextCursor", "ttlMs"}:
         listing = value.get("result", value)  # The answer to MCP's tools/list.
         if isinstance(listing, dict) and "tools" in listing:
@@ -115,27 +117,20 @@ def _is_structured(value: Any) -> bool:
     return isinstance(value, dict) and bool(value.keys() & {*KEYS, *_REQUEST_ONLY, "result"})
 
 
-def _from_request(body: dict[str, Any]) -> dict[str, Any]:
+def document_data(prompt: Prompt, tool_entries: list[Any]) -> dict[str, Any]:
     """Messages become fixed messages up to the first that is more than text."""
-    prompt = Prompt.from_request(body)
     system = [block for block in prompt.blocks if block.part == "system"]
     messages = takewhile(
         lambda block: block.kind == "text" and block.role in ("user", "assistant"),
         (block for block in prompt.blocks if block.part == "messages"),
     )
-    tools = (_without(entry, MARKER_KEYS) for entry in bodies.tool_entries(body))
+    tools = map(without_markers, tool_entries)
     data = {
         "model": prompt.model,
         "cache": "long" if "long" in (prompt.automatic, *prompt.markers.values()) else None,
-        "params": _without(
-            prompt.settings, ("cache_control", "prompt_cache_options", "stream", "stream_options")
-        ),
+        "params": {k: v for k, v in prompt.settings.items() if k not in _NOT_PARAMS},
         "tools": [entry for entry in tools if entry],
         "system": [{"name": f"section-{b.index + 1}", "text": b.text} for b in system],
         "messages": [{"role": block.role, "text": block.text} for block in messages],
     }
     return {key: value for key, value in data.items() if value}
-
-
-def _without(mapping: Any, keys: tuple[str, ...]) -> dict[str, Any]:
-    return {key: value for key, value in mapping.items() if key not in keys}

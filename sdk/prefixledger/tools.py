@@ -10,7 +10,7 @@ from prefixledger.values import convert
 
 Json = dict[str, Any]
 
-MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint", "cachePoint")
+MARKER_KEYS = frozenset({"cache_control", "prompt_cache_breakpoint", "cachePoint"})
 SCHEMA = "input_schema"
 _SCHEMA_KEYS = {
     SCHEMA,
@@ -61,7 +61,7 @@ class _Function(Struct):
 
 def read_tools(entry: Any, field: str, gemini: bool = False) -> list[Tool]:
     """The tools in one entry of a list. Gemini's entries hold several, and a marker holds none."""
-    entry = {k: v for k, v in convert(entry, dict, field).items() if k not in MARKER_KEYS}
+    entry = without_markers(_object(entry, field))
     for key in ("functionDeclarations", "function_declarations"):
         if key in entry:
             return [
@@ -78,6 +78,14 @@ def read_tools(entry: Any, field: str, gemini: bool = False) -> list[Tool]:
     return [_function(entry, field, gemini)] if entry else []
 
 
+def without_markers(entry: Json) -> Json:
+    return {key: value for key, value in entry.items() if key not in MARKER_KEYS}
+
+
+def _object(value: Any, field: str) -> Json:
+    return value if isinstance(value, dict) else convert(value, dict, field)
+
+
 def _is_builtin(entry: Mapping[str, Any]) -> bool:
     if not _SCHEMA_KEYS.isdisjoint(entry):
         return False
@@ -89,10 +97,10 @@ def _is_builtin(entry: Mapping[str, Any]) -> bool:
 
 def _function(given: Any, field: str, gemini: bool = False) -> Tool:
     fields, schema_key = {}, SCHEMA
-    for key, value in convert(given, dict, field).items():
+    for key, value in _object(given, field).items():
         if key in _SCHEMA_KEYS:
             schema_key = key
-            schema = convert(value, dict, f"{field}.{key}") if value is not None else None
+            schema = _object(value, f"{field}.{key}") if value is not None else None
             fields[SCHEMA] = schema["json"] if schema and schema.keys() == {"json"} else schema
         elif key in _SENT:
             fields[key] = value

@@ -21,8 +21,17 @@ _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*":?|[][{},]')
 
 
 def compact(value: Any) -> str:
-    """JSON with no spaces and no reordering."""
+    """JSON with no spaces and no reordering. Digests are taken of this, so it must never change."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def comparable(value: Any) -> str:
+    """As `compact` but for the spelling of some floats, and ten times as fast."""
+    return msgspec.json.encode(value, enc_hook=_stand_in).decode()
+
+
+def _stand_in(value: Any) -> Any:
+    return plain(value) if hasattr(value, "model_dump") else repr(value)
 
 
 def plain(value: Any) -> Any:

@@ -11,9 +11,8 @@ from prefixledger.diff import Diff, Side, diff
 from prefixledger.document import Document
 from prefixledger.lines import Line, visible
 from prefixledger.money import usd
-from prefixledger.values import convert
 
-_VERSION = re.compile(r"([a-z0-9._-]+)@([0-9]+)")
+_VERSION = re.compile(r"[a-z0-9._-]+@[0-9]+|[0-9a-f]{64}")
 _CONTEXT = 60  # Characters on either side of what changed in a line.
 _MAX_ROWS = 40  # For each block.
 
@@ -35,7 +34,7 @@ def command(
 ) -> None:
     """Show where B stops matching A's cache, and what that costs.
 
-    Each side is a file, or a version in the registry as name@number.
+    Each side is a file, or a version in the registry as name@number or by its id.
     """
     if calls_per_day is not None and not 0 <= calls_per_day <= 1e12:
         raise click.BadParameter("must be from 0 to 10^12.", param_hint="--calls-per-day")
@@ -47,13 +46,13 @@ def command(
 
 
 def _load(side: str) -> Side:
-    version = _VERSION.fullmatch(side)
-    if not version or Path(side).exists():
+    if not _VERSION.fullmatch(side) or Path(side).exists():
         return loading.load_either(side)
-    from prefixledger.remote import Remote, path_of  # Files should not wait for an HTTP library.
+    # Files should not wait for an HTTP library.
+    from prefixledger.cli.targets import find_version
+    from prefixledger.remote import Remote
 
-    answer = Remote.from_env().get(path_of("prefixes", version[1], "versions", version[2]))
-    return Document.parse(convert(answer, dict).get("document"))
+    return Document.parse(find_version(Remote.from_env(), side)["document"])
 
 
 def _show(result: Diff, full: bool) -> None:
