@@ -1,0 +1,104 @@
+"""What a log of real requests loses to the cache, and why."""
+
+import heapq
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from decimal import Decimal
+from typing import Any
+
+from prefixledger.audit.agents import Agent
+from prefixledger.audit.auditor import Auditor
+from prefixledger.audit.breakers import Breaker
+from prefixledger.audit.calls import Skipped, read_calls
+from prefixledger.errors import BadInput
+from prefixledger.money import usd
+from prefixledger.usage.unpacking import Readable
+
+LISTED_PROMPTS = 20
+
+
+@dataclass(frozen=True)
+class Audit:
+    calls: int
+    conversations: int
+    prompt_count: int
+    agents: Sequence[Agent]  # The busiest, busiest first.
+    breakers: Sequence[Breaker]
+    skipped: Skipped
+    notes: Sequence[str]
+
+    @property
+    def cost_usd(self) -> Decimal | None:
+        """None if there are breakers and none of them could be priced."""
+        costs = [breaker.cost_usd for breaker in self.breakers if breaker.cost_usd is not None]
+        return sum(costs, Decimal(0)) if costs or not self.breakers else None
+
+    @property
+    def summary(self) -> str:
+        scope = f"{counted(self.calls, 'call')} in {counted(self.conversations, 'conversation')}"
+        scope += f", from {counted(self.prompt_count, 'prompt')}"
+        if not self.breakers:
+            return f"{scope}: nothing breaks the cache."
+        tokens = sum(breaker.missed_tokens for breaker in self.breakers)
+        cost = "which could not be priced" if self.cost_usd is None else f"or {usd(self.cost_usd)}"
+        return f"{scope}: {counted(len(self.breakers), 'breaker')} cost {tokens:,} tokens, {cost}."
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "calls": self.calls,
+            "conversations": self.conversations,
+            "cost_usd": None if self.cost_usd is None else str(self.cost_usd),
+            "breakers": [breaker.as_json() for breaker in self.breakers],
+            "prompts": [asdict(agent.summary) for agent in self.agents],
+            "skipped_lines": self.skipped.count,
+            "skipped": [{"line": line, "reason": reason} for line, reason in self.skipped.examples],
+            "notes": list(self.notes),
+        }
+
+
+def audit(log: Readable, model: str | None = None) -> Audit:
+    """Read JSON Lines of requests, oldest first. `model` is for calls that name none."""
+    auditor, skipped = Auditor(), Skipped()
+    busiest: dict[Agent, None] = {}
+    calls = backwards = 0
+    time = 0.0
+    for call in read_calls(log, skipped, model):
+        busiest[auditor.take(call)] = None
+        if len(busiest) > 2 * LISTED_PROMPTS:
+            busiest = dict.fromkeys(_busiest(busiest))
+        calls += 1
+        backwards += (call.time or time) < time
+        time = call.time or time
+    if not calls:
+        line, reason = skipped.examples[0] if skipped.examples else (0, "is empty")
+        raise BadInput(reason, f"line {line}" if line else "")
+    breakers = auditor.breakers.dearest_first()
+    notes = _notes(breakers, skipped, newest_first=2 * backwards > calls)
+    counts = calls, auditor.conversations, auditor.agents.count
+    return Audit(*counts, _busiest(busiest), breakers, skipped, notes)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _busiest(agents: dict[Agent, None]) -> list[Agent]:
+    return heapq.nlargest(LISTED_PROMPTS, agents, key=lambda agent: agent.summary.calls)
+
+
+def _notes(breakers: Sequence[Breaker], skipped: Skipped, newest_first: bool) -> list[str]:
+    notes = (
+        ["Tokens are estimates, scaled to each call's usage where the log has it."]
+        if breakers
+        else []
+    )
+    if unpriced := sum(breaker.unpriced_calls for breaker in breakers):
+        notes.append(
+            f"The cost leaves out {counted(unpriced, 'call')} with no known model or price."
+        )
+    if newest_first:
+        notes.append("The log seems to run newest first. Reverse it to follow its conversations.")
+    if skipped.count:
+        line, reason = skipped.examples[0]
+        notes.append(f"Skipped {counted(skipped.count, 'line')}. Line {line}: {reason}")
+    return notes

@@ -1,0 +1,163 @@
+"""Compares each call with the one that it should have matched."""
+
+from dataclasses import dataclass
+
+from msgspec import structs
+
+from prefixledger.audit import losses
+from prefixledger.audit.agents import Agent, Agents, head_of
+from prefixledger.audit.breakers import ADVICE, Breaker, Breakers
+from prefixledger.audit.calls import Call
+from prefixledger.audit.conversations import Conversations
+from prefixledger.audit.naming import name_of_change, value_at
+from prefixledger.audit.recent import Recent
+from prefixledger.divergence import Divergence, common_length, diverge, first_divergence
+
+_NOISE = 8  # Characters. A full stop behind a changing value is no loss.
+_VALUE = 200  # Characters.
+
+
+@dataclass(eq=False)
+class _Head:
+    """Tools and system text that some call has put into one model's cache."""
+
+    time: float | None
+    breaker: Breaker | None  # What made it differ from the heads before it.
+
+
+class Auditor:
+    def __init__(self) -> None:
+        self.agents = Agents()
+        self.breakers = Breakers()
+        self.conversations = 0
+        self._history = Conversations()
+        self._heads: Recent[_Head] = Recent(megabytes=20)
+
+    def take(self, call: Call) -> Agent:
+        agent = self.agents.of(call)
+        previous, edited = self._history.follow(call, agent.summary.number)
+        key = _head_key(call)
+        head = self._heads.find(key)
+        if head and head.breaker:
+            head.breaker.reuses.update(calls=1, conversations=previous is None)
+        warm = head is not None and not losses.expired(head.time, call)
+        if previous:
+            breaker = self._next_turn(agent, previous, call, edited, warm)
+        else:
+            breaker = self._same_head(agent, call) if warm else self._other_head(agent, call)
+        if head is None:
+            agent.samples.append(head_of(call))
+            head = _Head(call.time, breaker)
+        head.time = call.time
+        self._heads.put(head, [key])
+        agent.latest = call
+        agent.summary.calls += 1
+        agent.summary.conversations += previous is None
+        self.conversations += previous is None
+        return agent
+
+    def _next_turn(
+        self, agent: Agent, previous: Call, call: Call, edited: bool, warm: bool
+    ) -> Breaker | None:
+        place = first_divergence(previous.prompt, call.prompt)
+        if place is None:
+            return None
+        if not place.setting and place.position >= max(previous.head, call.head):
+            if not edited:
+                return None
+            named = _named(previous, call, place).kind
+            kind = named if named in ("timestamp", "key_order") else "history_edit"
+            place = structs.replace(place, kind=kind, prompt=call.prompt)
+        elif not place.setting:
+            agent.unsteady = head_of(previous), head_of(call)
+            place = _named(previous, call, place)
+        end = min(len(previous.keys) - previous.head + call.head, len(call.keys))
+        reach = losses.reach_of(previous, call, place, end)
+        if warm and place.position < call.head:  # Another conversation has cached this head.
+            reach = structs.replace(reach, kept=sum(call.sizes[: call.head]))
+        return self._book(agent, previous, call, place, reach)
+
+    def _other_head(self, agent: Agent, call: Call) -> Breaker | None:
+        """A conversation opens with a head that is not in the cache: which came closest?"""
+        closest = _closest(agent, call)
+        if closest is None:
+            return None
+        earlier, place = closest
+        place = _named(earlier, call, place)
+        return self._book(
+            agent, earlier, call, place, losses.reach_of(earlier, call, place, call.head)
+        )
+
+    def _same_head(self, agent: Agent, call: Call) -> Breaker | None:
+        """Its opening messages may still repeat a long text behind one changing value."""
+        earlier = agent.latest
+        if sum(call.sizes[call.head :]) < losses.WORTH_A_MARKER or _head_key(earlier) != _head_key(
+            call
+        ):
+            return None
+        place = diverge(earlier.prompt, call.prompt)
+        if place is None or place.position >= min(len(earlier.keys), len(call.keys)):
+            return None
+        old, new = (side.prompt.blocks[place.position].text for side in (earlier, call))
+        old, new = (text[value_at(text, place.offset)[2] :] for text in (old, new))
+        named = _named(earlier, call, place)
+        if named.kind == "text" or common_length(old, new) < losses.WORTH_A_MARKER:
+            return None
+        reach = losses.reach_of(earlier, call, named, place.position + 1)
+        return self._book(agent, earlier, call, named, reach)
+
+    def _book(
+        self, agent: Agent, earlier: Call, call: Call, place: Divergence, reach: losses.Reach
+    ) -> Breaker | None:
+        # A prompt that is too short to be cached loses nothing yet, but the fault is the same.
+        too_short = sum(call.sizes) < 2 * call.prompt.rule.minimum and reach.possible > 0
+        harmless = reach.possible - reach.kept <= _NOISE and not too_short
+        if harmless and place.kind != "history_edit":
+            return None
+        tokens, cost = losses.price(agent, earlier, call, reach)
+        breaker = self.breakers.at(agent.summary, earlier, call, place)
+        breaker.calls += 1
+        breaker.missed_tokens += tokens
+        breaker.priced_usd += cost or 0
+        breaker.unpriced_calls += cost is None
+        breaker.unmarked |= reach.unmarked
+        breaker.wide |= sum(call.sizes[: call.head]) - reach.possible > _VALUE
+        return breaker
+
+
+def _head_key(call: Call) -> int:
+    settings = call.prompt.voiding_settings().items()
+    seen = (setting for setting in settings if setting[1][0] != "messages")
+    return hash((call.prompt.model, frozenset(seen), *call.keys[: call.head]))
+
+
+def _closest(agent: Agent, call: Call) -> tuple[Call, Divergence] | None:
+    """The recent head that shares the longest opening with this one, and where they part."""
+    head, closest = head_of(call), None
+    for sample in reversed(agent.samples):
+        if sample.prompt.model != head.prompt.model:
+            continue
+        if sample.keys == head.keys:
+            place = first_divergence(sample.prompt, head.prompt)
+            return (sample, place) if place and place.position < call.head else None
+        if closest is None or _match_past(sample, head, closest[1]):
+            place = diverge(sample.prompt, head.prompt)
+            closest = (sample, place) if place else closest
+    return closest
+
+
+def _match_past(a: Call, b: Call, place: Divergence) -> bool:
+    at, end = place.position, place.offset + 1
+    if at >= min(a.head, b.head) or a.keys[:at] != b.keys[:at]:
+        return False
+    old, new = a.prompt.blocks[at], b.prompt.blocks[at]
+    return old.text[:end] == new.text[:end] and old.name == new.name
+
+
+def _named(earlier: Call, call: Call, place: Divergence) -> Divergence:
+    kind = place.kind if place.kind in ADVICE else "text"
+    if kind in ("text", "tool") and place.position < min(len(earlier.keys), len(call.keys)):
+        old, new = earlier.prompt.blocks[place.position], call.prompt.blocks[place.position]
+        if (old.part, old.name) == (new.part, new.name):
+            kind = name_of_change(old.text, new.text, place.offset) or kind
+    return structs.replace(place, kind=kind)

@@ -1,0 +1,195 @@
+"""Breakers: the places where calls that should have matched keep parting."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from msgspec import Struct, to_builtins
+
+from prefixledger.audit.agents import Summary
+from prefixledger.audit.calls import Call
+from prefixledger.audit.naming import value_at
+from prefixledger.blocks import PARTS, Location
+from prefixledger.divergence import Divergence
+from prefixledger.money import dollars
+from prefixledger.values import compact
+
+_CONTEXT = 70
+_NEAR = 3  # Lines. A value of several lines parts calls on one or another of them.
+_MOVE = "Move it behind the last cache marker, or into a tail after the conversation."
+_SAME_BYTES = "Build this text in one place, so that every call sends the same bytes."
+
+ADVICE = {
+    "timestamp": ("A time changes", f"{_MOVE} If the day is enough, leave out the hour."),
+    "id": ("An id changes", f"{_MOVE} If the model does not need it, send it as metadata."),
+    "path": ("A path changes", f"{_MOVE} Each path now has a cache of its own."),
+    "text": ("Some text changes", _MOVE),
+    "tool_order": ("The same tools come in another order", "Sort the tools by name."),
+    "key_order": ("JSON keys come in another order", "Serialise them in one fixed order."),
+    "tool": ("The tools change", "Send the same tools on every call; narrow them by tool_choice."),
+    "setting": ("A setting that the cache sees changes", "Keep it the same from call to call."),
+    "history_edit": (
+        "A message that was already sent is edited",
+        "Only append. Shorten a result before it is first sent, or compact seldom and all at once.",
+    ),
+    "whitespace": ("Only whitespace changes", _SAME_BYTES),
+    "invisible": ("Only invisible characters change", _SAME_BYTES),
+    "unicode_form": ("Only the Unicode form changes", _SAME_BYTES),
+}
+
+
+class Excerpt(Struct, frozen=True):
+    """What one line of the log holds at the place."""
+
+    line: int
+    ahead: str
+    value: str
+    behind: str
+
+
+@dataclass(eq=False)
+class Breaker:
+    prompt: Summary
+    kind: str
+    order: tuple[int, ...]  # Of the example, which is the earliest place seen.
+    location: Location
+    example: tuple[Excerpt, Excerpt]
+    calls: int = 0
+    missed_tokens: int = 0
+    priced_usd: Decimal = Decimal(0)
+    unpriced_calls: int = 0
+    unmarked: bool = False
+    wide: bool = False  # More than a value differs.
+    reuses: Counter[str] = field(default_factory=Counter)  # Of the heads that it brought.
+
+    @property
+    def cost_usd(self) -> Decimal | None:
+        return dollars(self.priced_usd) if self.unpriced_calls < self.calls else None
+
+    @property
+    def per_thousand_calls_usd(self) -> Decimal | None:
+        priced = self.calls - self.unpriced_calls
+        return dollars(self.priced_usd * 1000 / priced) if priced else None
+
+    @property
+    def title(self) -> str:
+        return ADVICE[self.kind][0]
+
+    @property
+    def remedy(self) -> str:
+        marker = " Then put a cache marker behind the stable part; the cost assumes one."
+        return ADVICE[self.kind][1] + marker * self.unmarked
+
+    @property
+    def is_another_agent(self) -> bool:
+        """A few wordings that each stay in use are sibling agents or versions, not a fault."""
+        if self.kind not in ("text", "tool"):
+            return False
+        if self.calls <= 2:  # A short value that lasts one conversation is no agent of its own.
+            return self.reuses["calls" if self.wide else "conversations"] >= self.calls
+        return self.calls <= 8 and self.reuses["conversations"] >= 2 * self.calls
+
+    def as_json(self) -> dict[str, Any]:
+        fields = {
+            "kind": self.kind,
+            "location": self.location.as_json(),
+            "calls": self.calls,
+            "cost_usd": self.cost_usd,
+            "per_thousand_calls_usd": self.per_thousand_calls_usd,
+            "missed_tokens": self.missed_tokens,
+            "unpriced_calls": self.unpriced_calls,
+            "prompt": self.prompt.number,
+            "message": self.title,
+            "remedy": self.remedy,
+            "example": self.example,
+        }
+        return to_builtins(fields)
+
+    def absorb(self, other: "Breaker") -> None:
+        self.calls += other.calls
+        self.missed_tokens += other.missed_tokens
+        self.priced_usd += other.priced_usd
+        self.unpriced_calls += other.unpriced_calls
+        self.unmarked |= other.unmarked
+        self.wide |= other.wide
+        self.reuses += other.reuses
+
+
+class Breakers:
+    def __init__(self) -> None:
+        self._found: dict[tuple[Any, ...], Breaker] = {}
+
+    def at(self, prompt: Summary, earlier: Call, call: Call, place: Divergence) -> Breaker:
+        """The breaker at this place, which is new if no call has parted there before."""
+        order = _order(place)
+        spread = place.kind in ("tool_order", "key_order", "tool", "history_edit")
+        key = (prompt.number, place.kind, place.setting and place.setting.path)
+        key += () if spread or place.setting else order[:3]
+        breaker = self._found.get(key)
+        if breaker is None or order < breaker.order:
+            example = _excerpt(earlier, place), _excerpt(call, place)
+            found = Breaker(prompt, place.kind, order, place.location, example)
+            breaker = self._found.setdefault(key, found)
+            breaker.order, breaker.location, breaker.example = order, found.location, example
+        return breaker
+
+    def dearest_first(self) -> list[Breaker]:
+        faults = [b for b in _merged(self._found.values()) if not b.is_another_agent]
+        return sorted(faults, key=lambda b: (b.priced_usd, b.missed_tokens, b.calls), reverse=True)
+
+
+def _order(place: Divergence) -> tuple[int, ...]:
+    if place.setting:
+        return (0, 0, 0, 0)
+    block = place.prompt.blocks[place.position]
+    return (
+        PARTS.index(block.part),
+        block.index,
+        block.text.count("\n", 0, place.offset),
+        place.offset,
+    )
+
+
+def _merged(breakers: Iterable[Breaker]) -> list[Breaker]:
+    """One value may look like an id on one call and like plain text on the next."""
+    runs: list[list[Breaker]] = []
+    for breaker in sorted(breakers, key=lambda b: (b.prompt.number, b.order)):
+        if runs and _same_value(runs[-1][-1], breaker):
+            runs[-1].append(breaker)
+        else:
+            runs.append([breaker])
+    commonest = [max(run, key=lambda breaker: breaker.calls) for run in runs]
+    for run, breaker in zip(runs, commonest, strict=True):
+        for other in run:
+            if other is not breaker:
+                breaker.absorb(other)
+    return commonest
+
+
+def _same_value(a: Breaker, b: Breaker) -> bool:
+    kinds, lines = {a.kind, b.kind}, b.order[2] - a.order[2]
+    if (a.prompt, a.order[:2]) != (b.prompt, b.order[:2]):
+        return False
+    if not kinds <= {"text", "timestamp", "id", "path"}:
+        return False
+    return lines <= _NEAR if len(kinds) == 1 else lines == 0 and "text" in kinds
+
+
+def _excerpt(call: Call, place: Divergence) -> Excerpt:
+    prompt = call.prompt
+    if place.setting:
+        name = place.setting.name
+        value = prompt.model if name == "model" else prompt.settings.get(name)
+        return Excerpt(call.line, f"{name}: ", compact(value)[: 2 * _CONTEXT], "")
+    if place.kind == "tool_order":
+        names = [
+            block.name for block in prompt.blocks[place.position :][:5] if block.kind == "tool"
+        ]
+        return Excerpt(call.line, "", names[0], "".join(f", {name}" for name in names[1:]))
+    text = prompt.blocks[place.position].text if place.position < len(prompt.blocks) else ""
+    _, start, end = value_at(text, place.offset)
+    end = min(max(end, place.offset + 1), start + 2 * _CONTEXT)
+    ahead = text[max(start - _CONTEXT, 0) : start].rpartition("\n")[2]
+    return Excerpt(call.line, ahead, text[start:end], text[end : end + _CONTEXT].partition("\n")[0])

@@ -1,0 +1,115 @@
+"""Finding the call that each call continues."""
+
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+from prefixledger.audit.calls import Call, turn_ends
+from prefixledger.audit.recent import Recent
+from prefixledger.blocks import Block
+from prefixledger.divergence import common_length
+
+
+@dataclass(eq=False)
+class Conversation:
+    latest: Call
+
+
+class Conversations:
+    def __init__(self) -> None:
+        self._open: Recent[Conversation] = Recent(megabytes=150)
+        self._sent: Recent[int] = Recent(megabytes=20)  # A hash of each call's messages.
+
+    def follow(self, call: Call, agent: int) -> tuple[Call | None, bool]:
+        """The previous call of this call's conversation, and whether its history was edited."""
+        keys = call.keys[call.head :]
+        openings = list(accumulate(keys, lambda ahead, key: hash((ahead, key)), initial=agent))[1:]
+        pairs = [hash((agent, *pair)) for pair in pairwise(keys)]
+        conversation, edited = self._find(call, openings, pairs)
+        if edited and self._extends_some_call(call, openings):
+            conversation, edited = None, False  # Its own conversation was taken for its twin.
+        for whole in openings[-1:]:
+            self._sent.put(whole, [whole])
+        previous = conversation.latest if conversation else None
+        conversation = conversation or Conversation(call)
+        conversation.latest = call
+        # The next call will hold these, unless it drops a tail or edits its history.
+        self._open.put(conversation, {*openings[:1], *openings[-4:], *pairs[-2:]}, call.weight)
+        return previous, edited
+
+    def _extends_some_call(self, call: Call, openings: list[int]) -> bool:
+        ends = turn_ends(call)
+        return bool(ends) and self._sent.find(openings[ends[-1] - call.head - 1]) is not None
+
+    def _find(self, call: Call, *indexes: list[int]) -> tuple[Conversation | None, bool]:
+        found = (next(filter(None, map(self._open.find, keys[::-1])), None) for keys in indexes)
+        candidates = [conversation for conversation in found if conversation]
+        for conversation in candidates:
+            if _is_appended(conversation.latest, call):
+                return conversation, False
+        edited = next((c for c in reversed(candidates) if _is_edited(c.latest, call)), None)
+        return edited, edited is not None
+
+
+def _shared_messages(previous: Call, call: Call) -> int:
+    """How many message blocks the two calls open with alike."""
+    old, new = previous.keys[previous.head :], call.keys[call.head :]
+    if new[: len(old)] == old:
+        return len(old)
+    return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), len(new))
+
+
+def _rests(previous: Call, call: Call) -> tuple[tuple[Block, ...], tuple[Block, ...]]:
+    shared = _shared_messages(previous, call)
+    return previous.prompt.blocks[previous.head + shared :], call.prompt.blocks[
+        call.head + shared :
+    ]
+
+
+def _is_appended(previous: Call, call: Call) -> bool:
+    """Whether `call` adds turns to `previous`, less any tail that `previous` ended with."""
+    old, new = _rests(previous, call)
+    if not old or not new:
+        return bool(new)
+    if len(old) > 1 or old[0].kind != "text" or len(previous.keys) - 1 in previous.prompt.markers:
+        return False
+    if new[0].role == "assistant":
+        return old[0].role != "assistant"
+    return len(new) > 1 and old[0].text.startswith(new[0].text)  # The tail was part of the text.
+
+
+def _is_edited(previous: Call, call: Call) -> bool:
+    """Whether `call` goes on from `previous` though it changed what `previous` sent.
+
+    Two conversations that merely open alike never meet again; an edited one does.
+    """
+    old, new = _rests(previous, call)
+    if not old or not new:
+        return False
+    if _turns(new) <= _turns(old):
+        return _slides(previous, call)
+    if len(old) == 1 and old[0].role != "assistant":
+        return old[0].kind == "tool_result" or old[0].role != new[0].role or _alike(old[0], new[0])
+    return old[0].kind == "tool_result" or _meets_again(old, new)
+
+
+def _slides(previous: Call, call: Call) -> bool:
+    """Whether early turns were dropped or summarised, while the latest stayed and more came."""
+    ending, keys = previous.keys[previous.head :][-2:], call.keys[call.head : -1]
+    was = len(previous.keys) - previous.head - 2
+    return len(ending) == 2 and any(keys[at : at + 2] == ending for at in range(was))
+
+
+def _meets_again(old: tuple[Block, ...], new: tuple[Block, ...]) -> bool:
+    later = {(block.role, block.text) for block in new}
+    kept = sum((block.role, block.text) in later for block in old[1:])
+    return kept > 0 and 2 * kept >= len(old) - 1
+
+
+def _turns(blocks: tuple[Block, ...]) -> int:
+    roles = [block.role for block in blocks]
+    return sum(b == "assistant" != a for a, b in pairwise(["", *roles]))
+
+
+def _alike(old: Block, new: Block) -> bool:
+    a, b = old.text, new.text
+    return 2 * (common_length(a, b) + common_length(a[::-1], b[::-1])) >= min(len(a), len(b))

@@ -1,0 +1,90 @@
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from prefixledger.audit import Audit, audit, counted
+from prefixledger.audit.breakers import Breaker
+from prefixledger.audit.inference import implied_document
+from prefixledger.audit.page import page
+from prefixledger.cli.output import echo, echo_json
+from prefixledger.errors import BadInput
+from prefixledger.lines import visible
+from prefixledger.loading import naming
+from prefixledger.money import usd
+from prefixledger.writing import write_document
+
+_SHOWN = 10
+_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+@click.command("audit")
+@click.argument("log", type=click.File("rb"))
+@click.option("--model", help="For calls that name none, as Gemini's and Bedrock's bodies do not.")
+@click.option("--html", type=_OUTPUT, help="Also write the findings as one HTML page.")
+@click.option("--document", type=_OUTPUT, help="Write the document that the log implies.")
+@click.option("--prompt", type=int, help="The prompt for --document. The default is the busiest.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(
+    log: BinaryIO,
+    model: str | None,
+    html: Path | None,
+    document: Path | None,
+    prompt: int | None,
+    as_json: bool,
+) -> None:
+    """Find and price what breaks the cache in a log of requests.
+
+    LOG is JSON Lines, oldest first, or - for standard input. Each line is a request body, or
+    {"time", "request", "response" or "usage"}.
+    """
+    name = getattr(log, "name", "-")
+    for output in filter(None, (html, document)):
+        if output.exists() and Path(name).exists() and output.samefile(name):
+            raise BadInput("is the log, which would be overwritten", str(output))
+    with naming(name):
+        result = audit(log, model)
+    if as_json:
+        echo_json(result.as_json())
+    else:
+        _show(result)
+    if html:
+        html.write_text(page(result, Path(name).name), encoding="utf-8", errors="replace")
+        echo(f"Wrote {html}.", err=True)
+    if document:
+        _write_document(result, prompt, document)
+
+
+def _write_document(result: Audit, number: int | None, path: Path) -> None:
+    agent = next((agent for agent in result.agents if number in (None, agent.summary.number)), None)
+    if agent is None:
+        numbers = ", ".join(str(agent.summary.number) for agent in result.agents)
+        raise BadInput(f"must be one of {numbers}", "--prompt")
+    write_document(implied_document(agent), path)
+    echo(f"Wrote prompt {agent.summary.number} to {path}. Check its variables' rates.", err=True)
+
+
+def _show(result: Audit) -> None:
+    echo(result.summary, bold=True)
+    for rank, breaker in enumerate(result.breakers[:_SHOWN], 1):
+        _show_breaker(rank, breaker)
+    echo()
+    if len(result.breakers) > _SHOWN:
+        echo(f"--json and --html list {len(result.breakers) - _SHOWN:,} more.", dim=True)
+    for note in result.notes:
+        echo(note, dim=True)
+
+
+def _show_breaker(rank: int, breaker: Breaker) -> None:
+    cost = "unpriced" if breaker.cost_usd is None else usd(breaker.cost_usd)
+    size = f"{counted(breaker.missed_tokens, 'token')} in {counted(breaker.calls, 'call')}"
+    echo()
+    echo(f"{rank}. {breaker.title}: {cost}, {size}", bold=True)
+    if breaker.per_thousand_calls_usd:
+        echo(f"   That is {usd(breaker.per_thousand_calls_usd)} for every 1,000 such calls.")
+    echo(f"   Prompt {breaker.prompt.number}, {breaker.location}")
+    for excerpt in breaker.example:
+        echo(f"   log line {excerpt.line:<6} {visible(excerpt.ahead)}", nl=False)
+        echo(visible(excerpt.value), nl=False, fg="red", bold=True)
+        echo(visible(excerpt.behind))
+    echo(f"   {breaker.remedy}")
