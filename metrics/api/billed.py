@@ -11,8 +11,7 @@ from metrics.api.figures import Moment, money
 from metrics.models.buckets import Organisation
 from metrics.polling import billed
 from metrics.polling.coverage import coverage
-from registry import access
-from registry.api.base import ApiView, Request
+from registry.api.base import AdminView, ApiView, Request
 from registry.api.paging import RowPages
 from registry.api.schema import call
 
@@ -66,11 +65,10 @@ class Billed(PeriodView):
         return self.page(billed.rows(request.actor, *self.period()))
 
 
-class CoverageView(PeriodView):
+class CoverageView(PeriodView, AdminView):
     @call("get_coverage", CoverageShape, query=Period)
     def get(self, request: Request) -> Response:
         """The share of billed input tokens that belongs to a prefix, and how polling is going."""
-        access.require_admin(request.actor, "see the whole organisation's coverage")
         found = coverage(*self.period())
         sums = {**found._asdict(), "share": found.share} if found else {}
         return Response(CoverageShape({**sums, "organisations": Organisation.objects.all()}).data)

@@ -50,7 +50,7 @@ class Receiver(ApiView):
     source: str
     max_bytes = 32 * MB
 
-    def handle_exception(self, exc: Exception) -> HttpResponse:
+    def handle_exception(self, exc: Exception) -> Response:
         too_large = isinstance(exc, unpacking.TooLarge)
         return super().handle_exception(errors.TooLarge(str(exc)) if too_large else exc)
 

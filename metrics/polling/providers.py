@@ -78,7 +78,8 @@ class Result(msgspec.Struct):
     def counts(self) -> Counts:
         output = self.output_tokens or 0
         if self.input_tokens is None:
-            split = self.cache_creation and Lifetimes(*msgspec.structs.astuple(self.cache_creation))
+            writes = self.cache_creation
+            split = Lifetimes(*msgspec.structs.astuple(writes)) if writes else None
             uncached, read = self.uncached_input_tokens or 0, self.cache_read_input_tokens
             return Counts(*exclusive(uncached, read, None, output, split))
         short, long = self.input_cache_write_30m_tokens, self.input_cache_write_12h_tokens

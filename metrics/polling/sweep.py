@@ -92,7 +92,7 @@ def _store(organisation: Organisation, hours: list[Hour], seen: set[datetime]) -
     except ValueError as error:
         raise PollFailed(f"The answer makes no sense: {error}") from None
     # An hour's groups may run over from one page to the next.
-    organisation.buckets.filter(start__in=starts - seen).delete()
+    Bucket.objects.filter(organisation=organisation, start__in=starts - seen).delete()
     seen |= starts
     Bucket.objects.bulk_create(buckets, batch_size=1000)
     if starts:
@@ -107,7 +107,7 @@ def _pages(account: Account, since: datetime) -> Iterator[list[Hour]]:
     if not re.fullmatch(r"[!-~]+", key):
         raise PollFailed(f"The worker's environment has no key in {account.key_variable}.")
     url = (account.url or provider.url).rstrip("/") + provider.path
-    query, cursors = provider.query(since), set()
+    query, cursors = provider.query(since), set[str]()
     while True:
         page = _get(f"{url}?{urlencode(query, doseq=True)}", provider.headers(key))
         yield page.data

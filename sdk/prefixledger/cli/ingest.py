@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import BinaryIO
 
 import click
 
@@ -15,6 +14,7 @@ from prefixledger.remote import Remote
 from prefixledger.usage.calls import NoTime
 from prefixledger.usage.files import Part, read_parts
 from prefixledger.usage.times import unix_time
+from prefixledger.usage.unpacking import Readable
 
 REFUSALS_SHOWN = 20
 SECONDS_TO_WAIT = 30
@@ -32,7 +32,7 @@ class Tally:
 class _Watched:
     """A file that tells the progress bar how much of it was read."""
 
-    file: BinaryIO
+    file: Readable
     advance: Callable[[int], None]
 
     def read(self, size: int) -> bytes:

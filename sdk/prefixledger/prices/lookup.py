@@ -38,7 +38,7 @@ def price_of(
 
 def tariff_factor(tariff: str) -> Decimal:
     """What a tariff usually does to standard rates, for prices that are not the catalogue's."""
-    return prod((FACTORS.get(word, 1) for word in tariff.split()), start=Decimal(1))
+    return prod((FACTORS[word] for word in tariff.split() if word in FACTORS), start=Decimal(1))
 
 
 @lru_cache(maxsize=16384)

@@ -110,7 +110,7 @@ def _seller(record: Record, usage: Usage, side: Metadata) -> str:
 
 def _tariff(r: Record, u: Usage, side: Metadata) -> str:
     tier = u.service_tier or r.service_tier or u.serviceTier or u.trafficType or u.traffic_type
-    tier = tier or side.service_tier or (r.serviceTier and r.serviceTier.type)
+    tier = tier or side.service_tier or (r.serviceTier.type if r.serviceTier else None)
     if tier or r.batch or u.speed or u.inference_geo:
         return tariff("batch" if r.batch else tier, u.speed, u.inference_geo)
     return ""

@@ -1,16 +1,14 @@
 """Splits JSON Lines, a JSON array or a run of objects into records, without holding them all."""
 
-import io
 import json
 import math
 import re
 from collections.abc import Iterator
-from functools import partial
 from itertools import chain
 from typing import TextIO
 
 from prefixledger.errors import BadInput
-from prefixledger.usage.unpacking import MB, TooLarge, numbered
+from prefixledger.usage.unpacking import MB, TooLarge, check_count, numbered
 
 MAX_RECORD = 16 * MB
 CHUNK = 2**18
@@ -20,7 +18,7 @@ SEPARATORS = re.compile(r"[\s,\[\]]*")
 
 
 def head_of(text: TextIO) -> str:
-    """The first lines, whole, by which to tell the format."""
+    """The next chunk of whole lines. The first one tells the format."""
     return text.read(CHUNK) + text.readline(MAX_RECORD)
 
 
@@ -29,14 +27,23 @@ def split(head: str, rest: TextIO, limit: float = math.inf) -> Iterator[tuple[in
     start = head.strip()
     if start.startswith(("[", "{")) and not ("\n" in start and OBJECT_LINE.search(start)):
         return numbered(_values(head, rest), limit)
-    return (each for each in numbered(lines(head, rest), limit) if not each[1].isspace())
+    return ((number, line) for number, line in lines(head, rest, limit) if line.strip())
 
 
-def lines(head: str, rest: TextIO) -> Iterator[str]:
-    for line in chain(io.StringIO(head), iter(partial(rest.readline, MAX_RECORD), "")):
-        if len(line) >= MAX_RECORD:
+def lines(head: str, rest: TextIO, limit: float) -> Iterator[tuple[int, str]]:
+    """Numbered lines. Limits are checked a chunk at a time, which leaves no Python per line."""
+    return enumerate(chain.from_iterable(_chunks(head, rest, limit)), start=1)
+
+
+def _chunks(chunk: str, rest: TextIO, limit: float) -> Iterator[list[str]]:
+    total = 0
+    while chunk:
+        if len(chunk) >= MAX_RECORD:
             raise TooLarge(f"A line is longer than {MAX_RECORD // MB} MB.")
-        yield line
+        found = chunk.removesuffix("\n").split("\n")
+        check_count(total := total + len(found), limit)
+        yield found
+        chunk = head_of(rest)
 
 
 def _values(buffer: str, rest: TextIO) -> Iterator[str]:

@@ -73,7 +73,8 @@ def _anthropic(u: Usage) -> RawCounts:
             "call it prompt_tokens if it does, or uncached_tokens if it does not"
         )
     read, written = u.cache_read_input_tokens, u.cache_creation_input_tokens
-    return exclusive(u.input_tokens or 0, read, written, u.output_tokens or 0, u.cache_creation)
+    output = u.output_tokens or u.completion_tokens or 0
+    return exclusive(u.input_tokens or 0, read, written, output, u.cache_creation)
 
 
 def _chat(u: Usage) -> RawCounts:
@@ -86,7 +87,7 @@ def _chat(u: Usage) -> RawCounts:
 
 def _responses(u: Usage) -> RawCounts:
     details = u.input_tokens_details or NO_DETAILS
-    return _openai(u, u.input_tokens or 0, details, u.output_tokens or 0)
+    return _openai(u, u.input_tokens or 0, details, u.output_tokens or u.completion_tokens or 0)
 
 
 def _openai(u: Usage, total: int, details: InputDetails, output: int) -> RawCounts:

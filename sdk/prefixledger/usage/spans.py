@@ -26,7 +26,7 @@ _decode_response = msgspec.json.Decoder(Metadata).decode
 
 class Span(msgspec.Struct, gc=False):
     id: str
-    nanoseconds: int
+    nanoseconds: float
     attributes: dict[str, Any]
     """The span's own, laid over its resource's."""
 

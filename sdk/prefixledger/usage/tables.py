@@ -13,7 +13,6 @@ from msgspec.structs import fields
 from prefixledger.errors import BadInput
 from prefixledger.usage import jsontext
 from prefixledger.usage.streams import Body
-from prefixledger.usage.unpacking import numbered
 from prefixledger.usage.wire import InputDetails, Lifetimes, Record, Usage
 
 Path = tuple[str, ...]
@@ -24,6 +23,7 @@ TRUTHS = {"yes": "true", "no": "false", "y": "true", "n": "false"}
 CACHE_COUNT = re.compile(r"(?!.*(miss|cost|price|usd|rate)).*cach.*(token|read|writ|creat)|cached$")
 ANY_COUNT = re.compile(rf"{CACHE_COUNT.pattern}|.*token|.*output|.*completion")
 WHOLE_NUMBER = re.compile(r"([0-9]+)([.,]00?)?")
+EXPONENT = re.compile(r"[0-9]\.([0-9]+)[eE]\+?([0-9]{1,2})")
 GROUPED = re.compile(r"[0-9]{1,3}(?P<mark>[\s,.'])[0-9]{3}((?P=mark)[0-9]{3})*")
 
 
@@ -81,11 +81,13 @@ def find_header(head: str) -> Header | None:
 def rows(header: Header, head: str, rest: TextIO, limit: float) -> Iterator[tuple[int, list[str]]]:
     """The rows below the header that hold anything, each with the line on which it starts."""
     csv.field_size_limit(jsontext.MAX_RECORD)  # An export may have a column of prompts.
-    lines = islice(jsontext.lines(head, rest), header.line, None)
+    lines = (
+        f"{line}\n" for _, line in islice(jsontext.lines(head, rest, limit), header.line, None)
+    )
     reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
     start = header.line + 1
     try:
-        for _, row in numbered(reader, limit):
+        for row in reader:
             if any(map(str.strip, row)) and row != header.names:
                 yield start, row
             start = header.line + reader.line_num + 1
@@ -136,4 +138,7 @@ class Table:
             return whole[1].lstrip("0") or "0"
         if (grouped := GROUPED.fullmatch(cell)) and grouped["mark"] != self.decimal_mark:
             return cell.replace(grouped["mark"], "")
+        # A spreadsheet rounds to an exponent, so it is believed only if it shows every digit.
+        if (power := EXPONENT.fullmatch(cell)) and len(power[1]) >= int(power[2]):
+            return cell
         raise BadInput("expected a whole number from 0 up, written with digits alone", name)

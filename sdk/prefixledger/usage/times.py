@@ -27,13 +27,15 @@ def unix_time(value: str | float) -> float | None:
 
 
 def _from_text(text: str) -> float:
-    if text[4:5] != "-" and NUMBER.fullmatch(text):
-        return float(text)
     try:
         moment = datetime.fromisoformat(text)
+        if moment.tzinfo:
+            return moment.timestamp()
     except ValueError:
-        moment = _from_other_spelling(text)
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        moment = None
+    if NUMBER.fullmatch(text):
+        return float(text)
+    return (moment.replace(tzinfo=UTC) if moment else _from_other_spelling(text)).timestamp()
 
 
 def _from_other_spelling(text: str) -> datetime:

@@ -45,7 +45,7 @@ class _Bounded(io.RawIOBase):
 
 def unpacked(source: Readable, limit: float = math.inf) -> io.BufferedReader:
     """The first bytes tell gzip, since neither a file's name nor a header can be relied on."""
-    stream = io.BufferedReader(_Bounded(source, limit), MB // 4)
+    stream: io.BufferedReader = io.BufferedReader(_Bounded(source, limit), MB // 4)
     if stream.peek(2).startswith(GZIP_MAGIC):
         return io.BufferedReader(_Bounded(gzip.GzipFile(fileobj=stream), limit), MB // 4)
     return stream
@@ -60,6 +60,10 @@ def text_of(stream: io.BufferedReader) -> TextIO:
 
 def numbered(records: Iterable[T], limit: float) -> Iterator[tuple[int, T]]:
     for each in enumerate(records, start=1):
-        if each[0] > limit:
-            raise TooLarge(f"More than {limit:,} records. Send them in parts.")
+        check_count(each[0], limit)
         yield each
+
+
+def check_count(records: int, limit: float) -> None:
+    if records > limit:
+        raise TooLarge(f"More than {limit:,} records. Send them in parts.")

@@ -133,7 +133,7 @@ class Diagnostics(Wire):
 
 
 class Metadata(Wire):
-    """Any of the side objects in which an id, a model or a version can travel."""
+    """The side objects in which LangChain and boto3 keep a response's id and model."""
 
     id: str | None = None
     RequestId: str | None = None
@@ -141,6 +141,11 @@ class Metadata(Wire):
     model_name: Label | None = None
     model_provider: Label | None = None
     service_tier: Label | None = None
+
+
+class Tags(Wire):
+    """What a caller attached to the request, which the provider echoes."""
+
     prefixledger_version: Label | None = None
 
 
@@ -179,7 +184,7 @@ class Record(Wire):
     modelId: Label | None = None
     usageMetadata: Usage | None = None
     usage_metadata: Usage | None = None
-    metadata: Metadata | None = None
+    metadata: Tags | None = None
     response_metadata: Metadata | None = None
     ResponseMetadata: Metadata | None = None
     # What decides the price, and the provider's own reason for a miss

@@ -33,6 +33,7 @@ SAME_CALL = {
     "utf-16 with tabs": CSV.replace(",", "\t").encode("utf-16"),
     "semicolons": CSV.replace(",", ";").replace("20000", "20.000"),
     "thousands": CSV.replace("20000", '"20,000"').replace("400", "400.0"),
+    "an exact exponent": CSV.replace("20000", "2.0000E+04"),
     "header case": f"{HEADER.title().replace('_', ' ')}\n{ROW}",
     "title and empty rows": f"Usage for December,,\n\n{HEADER}\n,,,,\n{ROW}\n\n",
     "day first": CSV.replace("2026-12-21T09:30:00Z", "21/12/2026 09:30"),
