@@ -9,7 +9,7 @@ from litellm.integrations.generic_api.generic_api_callback import GenericAPILogg
 
 
 async def main():
-    logger = GenericAPILogger()
+    logger = GenericAPILogger(flush_interval=3600)
     litellm.callbacks = [logger]
     deployments = {"quick": "openai/gpt-4o-mini", "careful": "anthropic/claude-sonnet-4-6"}
     router = litellm.Router(

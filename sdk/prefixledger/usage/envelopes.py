@@ -28,7 +28,7 @@ def unwrap(record: Body) -> Body | None:
 
 
 def _has_usage(body: Body | None) -> bool:
-    return body is not None and any(body.get(key) is not None for key in USAGE_KEYS)
+    return body is not None and any(map(body.get, USAGE_KEYS))
 
 
 def _labelled(body: Body, wrapper: Body, *, own: tuple[str, ...]) -> Body:

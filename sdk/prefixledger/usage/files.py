@@ -103,6 +103,7 @@ class _Repeats:
 
     def __init__(self) -> None:
         self._database = sqlite3.connect("")
+        self._database.execute("PRAGMA journal_mode = OFF")
         self._database.execute("CREATE TABLE seen (digest PRIMARY KEY, times) WITHOUT ROWID")
 
     def count(self, digest: str) -> int:

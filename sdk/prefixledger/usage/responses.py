@@ -11,6 +11,9 @@ from prefixledger.usage.shapes import Counts, count
 from prefixledger.usage.streams import Body, fold
 from prefixledger.usage.wire import Record
 
+# Left out only because copying them takes time: `Record` would drop them anyway.
+BULKY = {"content", "choices", "output", "candidates", "tools", "instructions"}
+
 
 class Stream:
     """Collects the usage of a streamed call from its events, as they pass."""
@@ -37,17 +40,17 @@ def counts_of(response: object) -> Counts:
     return Counts(*count(usage_of(_record(response))))
 
 
-def _record(response: object) -> Record:
-    if isinstance(response, Iterable) and not _is_body(response):
-        return read_record({"events": [_plain(event) for event in response]}) or Record()
-    return read_record(_plain(response)) or Record()
-
-
-def _is_body(value: object) -> bool:
-    return isinstance(value, Mapping) or hasattr(value, "model_dump")
+def _record(response: Any) -> Record:
+    if hasattr(response, "model_dump") or isinstance(response, Mapping):
+        body = _plain(response)
+    else:
+        body = {"events": list(map(_plain, response))} if isinstance(response, Iterable) else {}
+    return read_record(body) or Record()
 
 
 def _plain(value: Any) -> Body:
     if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json", exclude_none=True, warnings=False, fallback=str)
+        return value.model_dump(
+            mode="json", exclude=BULKY, exclude_none=True, warnings=False, fallback=str
+        )
     return dict(value) if isinstance(value, Mapping) else {}

@@ -103,22 +103,34 @@ def _event(span: Span, a: Attributes, received: float) -> Event:
     version = a.version
     if a.oi_version and not version and OUR_VERSION.fullmatch(f"{a.oi_version}"):
         version = a.oi_version
-    event = Event(model, unix_time(span.nanoseconds / 1e9) or received, *_counts(a))
-    event.id = a.id or _response_id(a.oi_response) or span.id or None
-    event.provider = a.provider or a.old_provider or a.oi_provider
-    event.tariff = tariff(a.tier or a.old_tier)
-    event.prefix, event.version = a.prefix, f"{version}"
-    event.conversation = f"{a.conversation or a.oi_conversation}"
-    event.caller = "" if a.service.startswith("unknown_service") else a.service
-    event.environment, event.cache_scope = a.environment, a.cache_scope
-    event.task, event.success = f"{a.task}", a.success
+    uncached, read, written, output, written_long, reported = _counts(a)
+    tier = a.tier or a.old_tier
+    event = Event(
+        model, unix_time(span.nanoseconds / 1e9) or received,
+        uncached, read, written, output, written_long, reported,
+        id=a.id or _response_id(a.oi_response) or span.id or None,
+        provider=a.provider or a.old_provider or a.oi_provider,
+        tariff=tier and tariff(tier),
+        version=f"{version}",
+        prefix=a.prefix,
+        environment=a.environment,
+        conversation=f"{a.conversation or a.oi_conversation}",
+        task=f"{a.task}",
+        caller="" if "unknown_service" in a.service else a.service,
+        cache_scope=a.cache_scope,
+        success=a.success,
+    )  # fmt: skip
     return storable(event)
 
 
 def _counts(a: Attributes) -> RawCounts:
     total = a.input or a.old_input or a.oi_input or 0
     read = a.read or either(a.read, a.old_read, a.oi_read)
-    written = either(a.written, a.old_written, a.oldest_written, a.oi_written)
+    written = (
+        a.written
+        or a.old_written
+        or either(a.written, a.old_written, a.oldest_written, a.oi_written)
+    )
     # The conventions say that input includes the cache, but some emitters leave it out.
     shape = exclusive if (read or 0) > total or (written or 0) > total else inclusive
     return shape(total, read, written, a.output or a.old_output or a.oi_output or 0, None)

@@ -133,7 +133,9 @@ class Table:
             return self._count(path[-1], cell)
         return TRUTHS.get(cell.lower(), cell) if path == ("success",) else cell
 
-    def _count(self, name: str, cell: str) -> str:
+    def _count(self, name: str, cell: str) -> str | int:
+        if cell.isascii() and cell.isdigit() and len(cell) < 20:
+            return int(cell)
         if whole := WHOLE_NUMBER.fullmatch(cell):
             return whole[1].lstrip("0") or "0"
         if (grouped := GROUPED.fullmatch(cell)) and grouped["mark"] != self.decimal_mark:
