@@ -10,6 +10,7 @@ from prefixledger import Client
 from prefixledger.cli import main
 from prefixledger.loading import load_file
 from tests.docs.pages import ROOT
+from tests.support import rest
 from tests.support.programs import eventually, required
 
 SUPPORT = load_file(ROOT / "examples/support.yaml").data
@@ -33,32 +34,25 @@ class Shop:
     def __init__(self, stack, api):
         self.stack, self.api, self.name = stack, api, f"shop-{uuid4().hex[:8]}"
         self.post("/prefixes", name=self.name)
-        self.post("/users", username=self.name, role="agent")
-        issued = self.post("/tokens", user=self.name, prefixes=[self.name])
+        issued = rest.issue(api, self.name, [self.name])
         self.token, self.token_id = issued["secret"], issued["id"]
 
     def post(self, path, **body):
-        answer = self.api.post(path, json=body)
-        assert answer.is_success, answer.text
-        return answer.json()
+        return rest.ok(self.api.post(path, json=body))
 
     def get(self, path, **query):
-        answer = self.api.get(path, params=query or None)
-        assert answer.is_success, answer.text
-        return answer.json()
-
-    def save(self, document):
-        document = saying(document) if isinstance(document, str) else document
-        return self.post(f"/prefixes/{self.name}/versions", document=document, message="Edit")["id"]
+        return rest.ok(self.api.get(path, params=query or None))
 
     def release(self, document, environment="production", **more):
-        proposal = {"version": self.save(document), "environment": environment, "reason": "Test"}
+        document = saying(document) if isinstance(document, str) else document
+        version = rest.save(self.api, self.name, document)
+        proposal = {"version": version, "environment": environment, "reason": "Test"}
         change = self.post("/changes", **proposal, **more)
         override = {} if change["gate"]["open"] else {"override": "Nobody else is here"}
         return self.post(f"/changes/{change['id']}/release", **override)
 
     def roll_back(self):
-        return self.post(f"/prefixes/{self.name}/rollback", environment="production", reason="Test")
+        return rest.roll_back(self.api, self.name)
 
     def member(self, role):
         """The token of a new member with that role in this prefix."""

@@ -70,8 +70,10 @@ class BaseClient:
 
         It returns at once and never raises: what cannot be reported is counted in `dropped`.
         """
-        with self._recorder.harmless():
+        try:
             self._recorder.add(event_line(response, self._labels | labels_of(request) | labels))
+        except Exception as error:
+            self._recorder.fail(error)
 
     def wrap(self, sdk: Sdk, **labels: Unpack[Labels]) -> Sdk:
         """A copy of an `anthropic` or `openai` client that records its calls, and their drift."""

@@ -5,7 +5,7 @@ body, and requests that are built and sent concurrently cannot be mistaken for e
 """
 
 import math
-import re
+import string
 from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from typing import Any, NamedTuple, Self
@@ -19,8 +19,8 @@ MODEL_KEYS = ("model", "modelId")
 ITEM_KEYS = {"system": "type", "messages": "role", "input": "role"}
 ITEMS_SEARCHED = 4
 
-# One match is at least one token in common vocabularies, some of which split every digit.
-_PIECE = re.compile(r"[A-Za-z]{1,6}|\S|\n| (?=\d)")
+_WORDS = f"{string.ascii_letters} ".encode()
+_WORD_CHARACTERS_A_TOKEN = 3
 _MESSAGE_FRAMING_TOKENS = 6
 
 
@@ -38,9 +38,12 @@ class Origin(NamedTuple):
     def tail_tokens(self) -> int:
         """An estimate that leans high, since the shortfall of a low one would be booked as a miss.
 
-        It also spares every agent the 60 MB of a tokenizer's vocabulary.
+        It also spares every agent the 60 MB of a tokenizer's vocabulary. Whatever is not part of
+        an English word counts as a token, because some vocabularies split every digit.
         """
-        pieces = len(_PIECE.findall(self.renderer.tail(self.variables)))
+        tail = self.renderer.tail(self.variables)
+        others = len(tail.encode("ascii", "replace").translate(None, _WORDS))
+        pieces = others + (len(tail) - others) / _WORD_CHARACTERS_A_TOKEN
         scale = max(rule_for(self.renderer.model).scale, 1)
         return math.ceil(pieces * scale) + _MESSAGE_FRAMING_TOKENS if pieces else 0
 
@@ -71,7 +74,10 @@ def stamp(request: dict[str, Any], origin: Origin) -> None:
 
 
 def origin_of(request: Mapping[str, Any]) -> Origin | None:
-    return next((text.origin for text in _places(request) if isinstance(text, Stamped)), None)
+    for text in _places(request):
+        if isinstance(text, Stamped):
+            return text.origin
+    return None
 
 
 def _places(request: Mapping[str, Any]) -> Iterator[object]:

@@ -5,8 +5,6 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import msgspec
 
@@ -73,14 +71,10 @@ class Recorder:
         if not repeated:
             log.warning("Dropped %d usage events (%d so far): %s", count, self.dropped, reason)
 
-    @contextmanager
-    def harmless(self) -> Iterator[None]:
+    def fail(self, error: Exception) -> None:
         """Whatever goes wrong in recording a call, the agent carries on."""
-        try:
-            yield
-        except Exception as error:
-            # Only our own messages are sure to quote no prompt.
-            self.drop(1, str(error) if isinstance(error, BadInput) else type(error).__name__)
+        # Only our own messages are sure to quote no prompt.
+        self.drop(1, str(error) if isinstance(error, BadInput) else type(error).__name__)
 
     def flush(self, timeout: float) -> bool:
         with self._state:

@@ -51,7 +51,8 @@ class Tap:
         """Whether the caller should see it too."""
         if not any(getattr(event, name, None) for name in CARRIERS):
             return True
-        self._usage.add(event)
+        with suppress(Exception):  # An event that we cannot read is still the caller's.
+            self._usage.add(event)
         return not self._hide_usage or bool(getattr(event, "choices", None))
 
     def _finish(self) -> None:

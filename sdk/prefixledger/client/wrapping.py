@@ -74,16 +74,17 @@ class Call:
             result.parse = lambda **options: _then(parse(**options), self.observe)
         elif not self._observed:
             self._observed = True
-            with self._recorder.harmless():
-                if hasattr(result, "_iterator"):
-                    Tap(self._record, self._hide_usage).attach(result)
-                else:
-                    self._record(result)
+            if hasattr(result, "_iterator"):
+                Tap(self._record, self._hide_usage).attach(result)
+            else:
+                self._record(result)
         return result
 
     def _record(self, response: object) -> None:
-        with self._recorder.harmless():
+        try:
             self._recorder.add(event_line(response, self._labels))
+        except Exception as error:
+            self._recorder.fail(error)
 
 
 def _given(body: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,64 @@
+"""What the library costs an agent, and how soon a rollback reaches it."""
+
+import statistics
+import subprocess
+import sys
+import time
+from typing import Any
+
+from benchmarks import workload
+from benchmarks.bench import Bench, row, seconds
+from prefixledger import Client
+from prefixledger.apis import APIS
+from tests.support import rest
+from tests.support.programs import eventually
+from tests.support.stack import Stack
+
+IMPORT = (
+    "import time; start = time.process_time(); from prefixledger import Client; "
+    "print(time.process_time() - start)"
+)
+CALLS = 500
+VARIABLES = {"shop": "Tea Corner", "now": "2027-01-04T09:30:00Z"}
+
+
+def client(bench: Bench) -> None:
+    imports = [float(subprocess.check_output([sys.executable, "-c", IMPORT])) for _ in range(7)]
+    row("Importing the client", f"{statistics.median(imports) * 1e3:.0f} ms of CPU", "under 150 ms")
+    with (
+        Stack(bench.scratch / "client") as stack,
+        Client(stack.url, stack.admin_token, cache=bench.scratch / "copies") as ledger,
+    ):
+        api = stack.api()
+        rest.publish(api, "agent", _document(1), _document(2))
+        for name in APIS:
+            cost = statistics.median(_turn_cost(ledger, name) for _ in range(5))
+            row(f"Get, build and record, {name}", f"{cost * 1e6:.0f} µs of CPU", "under 100 µs")
+        rest.roll_back(api, "agent")
+        lag = seconds(eventually, lambda: ledger.get("agent").number == 1)
+        row("A rollback reaches a running agent", f"{lag:.1f} s", "5 s")
+
+
+def _document(revision: int) -> dict[str, Any]:
+    document = workload.document("agent", revision)
+    document["system"].append({"name": "shop", "text": "You answer for {{shop}}."})
+    return document | {"tail": "It is {{now}}.", "variables": {"shop": "tenant", "now": "request"}}
+
+
+def _turn_cost(ledger: Client, api: Any) -> float:
+    from anthropic.types import Message
+
+    usage = {"input_tokens": 40, "cache_read_input_tokens": 8000, "output_tokens": 90}
+    content = [{"type": "text", "text": workload.prose("answer", 80)}]
+    body = {"type": "message", "role": "assistant", "model": workload.MODELS[0], "usage": usage}
+    replies = [
+        Message.model_validate(body | {"id": f"msg_{time.time_ns()}_{n}", "content": content})
+        for n in range(CALLS)
+    ]
+    start = time.thread_time()
+    for reply in replies:
+        prefix = ledger.get("agent", conversation=reply.id)
+        ledger.record(prefix.build(api, "Where is order 12?", VARIABLES), reply)
+    spent = time.thread_time() - start
+    assert (ledger.flush(60), ledger.dropped) == (True, 0)
+    return spent / CALLS
