@@ -5,20 +5,26 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 
+Items = Sequence[Hashable]
+
 _SMALL = 400  # Pairs of items that difflib, which is quadratic, may be asked to weigh.
 
 
-def differences(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[tuple[range, range]]:
+def differences(old: Items, new: Items) -> Iterator[tuple[range, range]]:
     """Each run of `old` that gave way to a run of `new`. What lies between the runs is equal."""
-    i = j = 0
-    for anchor_i, anchor_j in (*_anchors(old, new), (len(old), len(new))):
+    a, b = _trimmed(old, new, range(len(old)), range(len(new)))
+    anchors = _anchors(old[a.start : a.stop], new[b.start : b.stop])
+    i, j = a.start, b.start
+    for anchor_i, anchor_j in (*((a[x], b[y]) for x, y in anchors), (a.stop, b.stop)):
         if (i, j) != (anchor_i, anchor_j):
             yield from _between(old, new, range(i, anchor_i), range(j, anchor_j))
         i, j = anchor_i + 1, anchor_j + 1
 
 
-def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
+def _anchors(old: Items, new: Items) -> list[tuple[int, int]]:
     """The longest chain, in order, of the items that each side holds once: a patience diff."""
+    if set(old).isdisjoint(new):
+        return []
     in_old, in_new = Counter(old), Counter(new)
     places = {item: j for j, item in enumerate(new) if in_new[item] == 1 == in_old.get(item)}
     pairs = [(i, places[item]) for i, item in enumerate(old) if item in places]
@@ -35,14 +41,11 @@ def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int
     return chain[::-1]
 
 
-def _between(
-    old: Sequence[Hashable], new: Sequence[Hashable], a: range, b: range
-) -> Iterator[tuple[range, range]]:
-    head = _matching(old, new, a, b)
-    a, b = a[head:], b[head:]
-    tail = _matching(old, new, a[::-1], b[::-1])
-    a, b = a[: len(a) - tail], b[: len(b) - tail]
-    if 1 < len(a) * len(b) <= _SMALL:
+def _between(old: Items, new: Items, a: range, b: range) -> Iterator[tuple[range, range]]:
+    a, b = _trimmed(old, new, a, b)
+    if 1 < len(a) * len(b) <= _SMALL and not set(old[a.start : a.stop]).isdisjoint(
+        new[b.start : b.stop]
+    ):
         matcher = SequenceMatcher(None, old[a.start : a.stop], new[b.start : b.stop])
         for tag, i1, i2, j1, j2 in matcher.get_opcodes():
             if tag != "equal":
@@ -51,6 +54,13 @@ def _between(
         yield a, b
 
 
-def _matching(old: Sequence[Hashable], new: Sequence[Hashable], a: range, b: range) -> int:
+def _trimmed(old: Items, new: Items, a: range, b: range) -> tuple[range, range]:
+    head = _matching(old, new, a, b)
+    a, b = a[head:], b[head:]
+    tail = _matching(old, new, a[::-1], b[::-1])
+    return a[: len(a) - tail], b[: len(b) - tail]
+
+
+def _matching(old: Items, new: Items, a: range, b: range) -> int:
     pairs = enumerate(zip(a, b, strict=False))
     return next((n for n, (i, j) in pairs if old[i] != new[j]), min(len(a), len(b)))

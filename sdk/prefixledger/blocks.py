@@ -66,7 +66,8 @@ class Block(Struct, frozen=True, dict=True):
         """The tokens that end before `offset`, and so survive an edit there."""
         if offset >= len(self.text):
             return self.tokens
-        return max(count(self.text[: offset + 1]) - 1 + self._growth(offset), 0) if offset else 0
+        ahead = count(self.text[: offset + 1]) - 1 + self._growth(offset) if offset else 0
+        return min(max(ahead, 0), self.tokens)
 
     def locate(self, offset: int = 0, tokens_ahead: int = 0) -> Location:
         token = tokens_ahead + self.tokens_before(offset)

@@ -80,11 +80,13 @@ def kind_of_change(old: Block, new: Block) -> str:
 
 
 def _unseen(a: str, b: str) -> str | None:
-    start = common_length(a, b)
-    if a[start : start + 2].isascii() and b[start : start + 2].isascii():
-        here = a[start : start + 1] + b[start : start + 1]
-        if not any(map(str.isspace, here)):
-            return None  # The usual case, settled without copying either text.
+    # Only what differs needs comparing, with room for an accent to meet its letter.
+    start = max(common_length(a, b) - 8, 0)
+    end = max(common_length(a[start:][::-1], b[start:][::-1]) - 8, 0)
+    a, b = a[start : len(a) - end], b[start : len(b) - end]
+    x, y = "".join(a[:40].split()), "".join(b[:40].split())
+    if (x + y).isascii() and not (x.startswith(y) or y.startswith(x)):
+        return None  # The usual case, settled at a glance.
     a, b = "".join(a.split()), "".join(b.split())
     if a == b:
         return "whitespace"

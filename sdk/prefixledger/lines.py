@@ -1,6 +1,6 @@
 """The changed lines of a block, ready to be drawn inline or side by side."""
 
-import re
+import io
 import unicodedata
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -10,7 +10,6 @@ from msgspec import Struct
 from prefixledger.alignment import differences
 from prefixledger.divergence import common_length
 
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _SYMBOLS = {" ": "·", "\t": "→", "\r": "␍", "\n": "␊"}
 _UNSEEN_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp", "Zs"}
 
@@ -36,7 +35,7 @@ class Row(Struct, frozen=True):
 
 def split(text: str) -> list[str]:
     """Lines as a location counts them: only a line feed ends one."""
-    return _LINE.findall(text)
+    return io.StringIO(text, newline="\n").readlines()
 
 
 def rows(before: str, after: str) -> Iterator[Row]:

@@ -3,15 +3,26 @@
 from functools import cache
 from typing import Any
 
+_SAMPLED_ABOVE = 2**18  # Characters, or some 60,000 tokens in one block.
+_WINDOWS, _WINDOW = 32, 2**12
+
+
+def count(text: str) -> int:
+    """The number of o200k tokens in `text`. That of a very long text is judged from samples."""
+    if len(text) <= _SAMPLED_ABOVE:
+        return _exactly(text)
+    starts = (len(text) * number // _WINDOWS for number in range(_WINDOWS))
+    sample = "".join(text[start : start + _WINDOW] for start in starts)
+    return round(_exactly(sample) * len(text) / len(sample))
+
+
+def _exactly(text: str) -> int:
+    # A request may hold a lone surrogate, which the tokenizer refuses.
+    return len(_tokenizer().encode_ordinary(text.encode(errors="replace").decode()))
+
 
 @cache
 def _tokenizer() -> Any:
     from splintr import Tokenizer  # Loading the vocabulary takes 50 ms, and agents never count.
 
     return Tokenizer.from_pretrained("o200k_base")
-
-
-def count(text: str) -> int:
-    """The number of o200k tokens in `text`, where special tokens are plain text."""
-    # A logged request may hold a lone surrogate, which the tokenizer refuses.
-    return len(_tokenizer().encode_ordinary(text.encode(errors="replace").decode()))

@@ -16,7 +16,6 @@ MAX_DEPTH = 64
 MAX_VALUES = 500_000
 MAX_BYTES = 8 * 2**20
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*":?|[][{},]')
 
 
@@ -85,34 +84,41 @@ def check_json(root: Any) -> None:
     Sizes are summed on the way, because YAML aliases let a tiny file stand for a huge value.
     """
     values = characters = 0
-
-    def visit(value: Any, steps: tuple[str | int, ...]) -> None:
-        nonlocal values, characters
-        values += 1
-        characters += len(value) if isinstance(value, str) else 0
+    pending: list[tuple[Any, tuple[str | int, ...]]] = [([root], ())]
+    while pending:
+        container, steps = pending.pop()
+        if len(steps) > MAX_DEPTH:
+            raise BadInput(f"is nested over {MAX_DEPTH} levels deep", join_path(steps[1:5]))
+        if isinstance(container, dict):
+            characters += _key_characters(container, steps)
+        for key, item in container.items() if isinstance(container, dict) else enumerate(container):
+            if isinstance(item, str) and item.isascii():
+                characters += len(item)
+            elif isinstance(item, (dict, list)):
+                pending.append((item, (*steps, key)))
+            elif fault := _fault(item):
+                raise BadInput(fault, join_path((*steps, key)[1:]))
+            elif isinstance(item, str):
+                characters += len(item)
+        values += len(container)
         if values > MAX_VALUES or characters > MAX_BYTES:
             raise BadInput(f"is over the limit of {MAX_BYTES >> 20} MB or {MAX_VALUES:,} values")
-        if len(steps) > MAX_DEPTH:
-            raise BadInput(f"is nested over {MAX_DEPTH} levels deep", join_path(steps[:4]))
-        if isinstance(value, dict):
-            for key, item in value.items():
-                if not isinstance(key, str) or _fault(key):
-                    raise BadInput(f"the key {key!a} is not valid text", join_path(steps))
-                characters += len(key)
-                visit(item, (*steps, key))
-        elif isinstance(value, list):
-            for index, item in enumerate(value):
-                visit(item, (*steps, index))
-        elif fault := _fault(value):
-            raise BadInput(fault, join_path(steps))
 
-    visit(root, ())
+
+def _key_characters(mapping: dict[Any, Any], steps: tuple[str | int, ...]) -> int:
+    try:
+        return len("".join(mapping).encode())
+    except (TypeError, UnicodeEncodeError):
+        raise BadInput("has a key that is not valid text", join_path(steps[1:])) from None
 
 
 def _fault(value: Any) -> str | None:
     if isinstance(value, str):
-        broken = not value.isascii() and _SURROGATE.search(value)
-        return f"holds half of a surrogate pair, {broken[0]!a}" if broken else None
+        try:
+            value.encode()
+        except UnicodeEncodeError as error:
+            return f"holds half of a surrogate pair, {value[error.start]!a}"
+        return None
     if isinstance(value, float):
         return None if math.isfinite(value) else "must be a finite number"
     if isinstance(value, int):

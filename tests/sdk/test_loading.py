@@ -36,6 +36,18 @@ def test_yaml_keeps_number_keys_dates_and_no_as_the_text_written():
     assert [message.text for message in document.messages] == ["no", "2026-12-21"]
 
 
+def test_yaml_has_jsons_scalars_aliases_and_merges():
+    text = (
+        "params: {a: &a {n: -1, f: 1e3, q: Why?}, b: {<<: *a, n: '1'}, c: [~, True, 007, !!str 1]}"
+    )
+
+    assert load_text(text, "a.yaml").params == {
+        "a": {"n": -1, "f": 1000.0, "q": "Why?"},
+        "b": {"n": "1", "f": 1000.0, "q": "Why?"},
+        "c": [None, True, "007", "1"],
+    }
+
+
 @pytest.mark.parametrize("filename", ["tea.yaml", "TEA.YML", ""])
 def test_a_byte_order_mark_and_crlf_give_the_same_yaml_document(filename):
     saved = b"\xef\xbb\xbf" + YAML.replace("\n", "\r\n").encode()
@@ -97,14 +109,19 @@ BOMB = "params:\n  a0: &a0 [x, x]\n" + "".join(
         ("a.json", b"1" * 5000, "too large a number"),
         ("a.json", b"7", "expected `object`"),
         ("a.json", b'{"messages": [{"role": "user", "content": 7}]}', r"messages\[0\].content"),
-        ("a.yaml", b"tail: a\ntail: b", "line 2, column 1: is not valid YAML: found duplicate key"),
+        (
+            "a.yaml",
+            b"tail: a\ntail: b",
+            "line 2, column 1: is not valid YAML: the key 'tail' is repeated",
+        ),
         ("a.yaml", b"tail: {{now}}", "line 1, column 8: .* quote a value"),
         ("a.yaml", b"tail: !!python/name:os.system", "is not valid YAML"),
-        ("a.yaml", b"tail: !!binary aGk=", "tail: JSON cannot hold"),
+        ("a.yaml", b"tail: !!binary aGk=", "binary is not supported"),
         ("a.yaml", b"tail: \x00", "is not valid YAML"),
-        ("a.yaml", b"params: &a {b: *a}", "params.b"),
-        ("a.yaml", b"[" * 100 + b"]" * 100, "deep|depth"),
+        ("a.yaml", b"params: &a {b: *a}", "no finished value is called a"),
+        ("a.yaml", b"[" * 100_000, "nested over 64|nesting depth"),
         ("a.yaml", BOMB.encode(), "over the limit"),
+        ("a.yaml", b"tail: a\n---\ntail: b", "line 3, column 1: .* one document"),
         ("a.yaml", b"# nothing\n", "is empty"),
         ("a.md", "thé".encode("utf-16"), "save the file as UTF-8"),
     ],

@@ -310,6 +310,6 @@ import sys
 from prefixledger.document import Document
 from prefixledger.rendering import Renderer
 Renderer(Document.parse({FULL!r}), "anthropic").build({VALUES!r})
-print(sorted({{"splintr", "genai_prices", "ruamel.yaml", "jinja2"}} & sys.modules.keys()))
+print(sorted({{"splintr", "genai_prices", "yaml", "jinja2"}} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
