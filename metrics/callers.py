@@ -1,7 +1,7 @@
 """How far callers have followed a release, a rollback or a rollout."""
 
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db.models import Max, Q, QuerySet, Sum
 
@@ -61,13 +61,13 @@ def resisting(prefixes: QuerySet[Prefix]) -> list[Straggler]:
     return [each for each in stragglers(prefixes, clock.now() - QUIET) if each.withdrawn]
 
 
-def _ends(environments: set[int], by: datetime) -> dict[tuple[int, int], Release]:
+def _ends(environments: set[int], by: datetime) -> dict[tuple[int, int], Any]:
     """By environment and version, the release that stopped serving it."""
     releases = Release.objects.filter(environment__in=environments, created_at__lte=by)
-    ends: dict[tuple[int, int], Release] = {}
+    ends: dict[tuple[int, int], Any] = {}
     serving: dict[int, set[int]] = {}
-    fields = ("environment", "version", "kind", "withdraws", "created_at")
-    for release in releases.only(*fields).order_by("id"):
+    fields = ("environment_id", "version_id", "kind", "withdraws_id", "created_at")
+    for release in releases.values_list(*fields, named=True).order_by("id"):
         place, version = release.environment_id, release.version_id
         served = serving.setdefault(place, set())
         if release.kind != Release.Kind.CANARY:

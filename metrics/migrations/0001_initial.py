@@ -39,6 +39,22 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Outline",
+            fields=[
+                (
+                    "version",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        primary_key=True,
+                        related_name="outline",
+                        serialize=False,
+                        to="registry.version",
+                    ),
+                ),
+                ("traits", models.TextField(help_text="As JSON.")),
+            ],
+        ),
+        migrations.CreateModel(
             name="Seal",
             fields=[
                 ("quarter", models.IntegerField(primary_key=True, serialize=False)),
