@@ -139,7 +139,7 @@ def _states(ids: list[int], start: datetime, end: datetime) -> dict[int, _State]
     sums = rows.annotate(calls=Sum("requests"), cost=Sum("cost_usd")).filter(cost__gt=0)
     return {
         pk: _State(latest.get(pk, 0), calls, float(cost))
-        for pk, calls, cost in sums.order_by("-cost", "prefix")
+        for pk, calls, cost in sums.order_by("-cost", "prefix_id")
     }
 
 
@@ -157,7 +157,7 @@ def _replace_sheet(prefix: Prefix, state: _State, start: datetime, end: datetime
 def _work_out(prefix: Prefix, start: datetime, end: datetime) -> list[Advice]:
     rows = Rollup.objects.between(start, end).filter(prefix=prefix)
     uses = rows.values_list("environment", "version").annotate(calls=Sum("requests"))
-    environment, version = _subject(prefix, list(uses.order_by("-calls", "version")))
+    environment, version = _subject(prefix, list(uses.order_by("-calls", "version_id")))
     if not version:
         return []
     week = weeks.load(prefix, start, end, version.document)

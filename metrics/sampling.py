@@ -15,8 +15,8 @@ from metrics.calls import Call
 from metrics.periods import QUARTER, quarter_of
 
 WHOLE = 20_000  # Up to this many calls, all are replayed.
-SAMPLE = 12_000
-CONTEXT = 50_000  # Rows that PostgreSQL may scan for what came before the sample.
+SAMPLE = 6_000
+CONTEXT = 24_000  # Rows that PostgreSQL may scan for what came before the sample.
 LEAST_PICKS = 2
 
 Weighted = Iterable[tuple[Call, float]]
@@ -37,7 +37,8 @@ def reach(outlines: Sequence[Outline], lifetime: int) -> int:
     """How many seconds ahead of a sampled quarter-hour can be read: a lifetime, if affordable."""
     counts, back = _counts(outlines), -(-lifetime // QUARTER)
     if counts.total() > CONTEXT:
-        back = max(min(back, CONTEXT // (LEAST_PICKS * max(counts.values()))), 1)
+        sampled = max(SAMPLE, LEAST_PICKS * max(counts.values()))
+        back = max(min(back, CONTEXT // sampled), 1)
     return back * QUARTER
 
 
@@ -70,7 +71,7 @@ def choose(counts: Counter[int], back: int) -> dict[int, float]:
         return dict.fromkeys(counts, 1)
     weights: dict[int, float] = {}
     scanned: set[int] = set()
-    busy, calls_left, rows_left = {}, SAMPLE / 2, CONTEXT / 2
+    busy, calls_left, rows_left = {}, SAMPLE / 2, CONTEXT / 4
     for quarter, count in reversed(counts.most_common()):
         context = set(range(quarter - back, quarter)) - scanned
         rows = sum(counts[earlier] for earlier in context)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 
 from metrics.calls import Call
 from metrics.pricing import PriceBook
@@ -114,8 +115,9 @@ class Stream:
         """The mean bill of a call, as the provider reported it."""
         return Bill(*self._billed).times(1 / self._weight)
 
-    @property
+    @cached_property
     def traffic(self) -> Traffic:
+        """Ask only once every call has been added."""
         calls = self._weight
         warmth = {
             cache: Warmth(
