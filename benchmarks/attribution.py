@@ -6,15 +6,16 @@ Run it as `pytest -s benchmarks/attribution.py`.
 import os
 import random
 from collections import Counter
+from statistics import fmean
 
 import pytest
 
-from metrics.watch.sequential import Outcome, Unit, compare
+from metrics.watch.sequential import TOLERANCE, Outcome, Unit, compare, falls_short
 from tests.conftest import django_db_modify_db_settings  # noqa: F401  (a throwaway cluster)
 from tests.metrics.trials import trial
 
 SCENARIOS = int(os.environ.get("SCENARIOS", "240"))
-RUNS = 1000
+RUNS = 2000
 
 
 @pytest.mark.django_db
@@ -52,13 +53,15 @@ def test_the_watch_is_calm_and_quick(rate: float) -> None:
     def units(chance: float, count: int) -> list[Unit]:
         return [hit if draw() < chance else miss for _ in range(count)]
 
-    def alarms(baseline: list[Unit], watched: list[Unit], looks: list[int]) -> bool:
-        return any(compare(baseline, watched[:n]).outcome is Outcome.WORSE for n in looks)
+    def could_ever_alarm() -> bool:
+        """`worse` needs this and more, so it bounds the false alarms of looking at every call."""
+        floor = fmean(unit.reuse for unit in units(rate, 1000)) - TOLERANCE
+        return falls_short((unit.reuse, floor) for unit in units(rate, 10_000))
 
-    # The watch looks again whenever the calls have grown by a tenth.
-    looks = sorted({min(10_000, round(1.1**power)) for power in range(98)})
-    false = sum(alarms(units(rate, 1000), units(rate, 10_000), looks) for _ in range(RUNS))
-    caught = sum(alarms(units(rate, 1000), units(rate - 0.2, 200), [200]) for _ in range(RUNS))
+    def catches() -> bool:
+        return compare(units(rate, 1000), units(rate - 0.2, 200)).outcome is Outcome.WORSE
+
+    false, caught = (sum(run() for _ in range(RUNS)) for run in (could_ever_alarm, catches))
     print(
         f"\nreuse rate {rate}: {false} false alarms and {caught} falls caught in {RUNS} runs each"
     )

@@ -15,7 +15,7 @@ from metrics import sources
 from metrics.advice import advice
 from metrics.locks import Lock
 from metrics.models import Batch, Edition, Rollup
-from metrics.reports import formats, weekly
+from metrics.reports import formats, history, weekly
 from metrics.reports.report import Report
 from metrics.reports.scope import Scope
 from metrics.reports.weeks import Week
@@ -64,6 +64,7 @@ def kept(scope: Scope, week: Week) -> QuerySet[Edition]:
 
 
 def sweep() -> None:
+    history.keep_outlines()
     # Figures that are catching up after downtime would make a wrong report, or many revisions.
     if sources.lag() > GRACE / 6:
         return

@@ -1,15 +1,16 @@
 """The releases behind a report, and how each descends from the others."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
+import msgspec
 from django.conf import settings
-from django.db.models import F
+from django.db.models import F, QuerySet
 
-from metrics.models import Calibration
+from metrics.models import Calibration, Outline
 from metrics.reports.traffic import Served
 from metrics.reports.traits import Traits
 from prefixledger.document import Document
@@ -78,7 +79,7 @@ class History:
 
     def lineages(self) -> dict[int | None, dict[int, Served]]:
         """By prefix, each release with its parent."""
-        traits = self._traits(release.version_id for release in self.releases.values())
+        traits = _traits(Release.objects.filter(prefix__in=self.prefix_ids))
         sizes: dict[int, dict[str, int]] = defaultdict(dict)
         calibrations = Calibration.objects.filter(prefix__in=self.prefix_ids)
         for version, model, tokens in calibrations.values_list("version", "model", "tokens"):
@@ -102,13 +103,21 @@ class History:
         widens = last.kind == Release.Kind.CANARY and last.previous_id == release.previous_id
         return release.kind != Release.Kind.CANARY or widens
 
-    def _traits(self, version_ids: Iterable[int]) -> dict[int, Traits]:
-        digests = {pk: self.versions[pk].digest for pk in version_ids}
-        unread = Version.objects.filter(pk__in=[pk for pk in digests if digests[pk] not in _TRAITS])
-        for digest, stored in unread.values_list("digest", "stored").iterator(chunk_size=100):
-            _TRAITS[digest] = Traits.of(Document.loads(stored))
-        return {pk: _TRAITS[digest] for pk, digest in digests.items()}
+
+def keep_outlines() -> None:
+    """Do ahead of time the parsing that reports would otherwise do."""
+    parsed = _parsed(Release.objects.filter(version__outline=None))
+    rows = [Outline(pk=pk, traits=msgspec.json.encode(traits).decode()) for pk, traits in parsed]
+    Outline.objects.bulk_create(rows, ignore_conflicts=True)
 
 
-_TRAITS: dict[str, Traits] = {}
-"""By version id. A version never changes, and each entry is a few hundred bytes."""
+def _traits(releases: QuerySet[Release]) -> dict[int, Traits]:
+    kept = Outline.objects.filter(pk__in=releases.values("version")).values_list("pk", "traits")
+    found = {pk: msgspec.json.decode(text, type=Traits) for pk, text in kept}
+    return found | dict(_parsed(releases.exclude(version__in=list(found))))
+
+
+def _parsed(releases: QuerySet[Release]) -> Iterator[tuple[int, Traits]]:
+    versions = Version.objects.filter(pk__in=releases.values("version"))
+    for pk, stored in versions.values_list("pk", "stored").iterator(chunk_size=100):
+        yield pk, Traits.of(Document.loads(stored))

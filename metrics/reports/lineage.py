@@ -34,26 +34,23 @@ def claims(traffic: Traffic) -> dict[str, list[Claim]]:
 
 def _cell_claims(traffic: Traffic, model: str) -> Iterator[Claim]:
     lineage, cell = traffic.lineage, traffic.cells[model]
-    before, after = totals = [Tally.total(week.values()) for week in cell]
-    if not (before.reusable and after.reusable):
+    before, after = (Tally.total(week.values()) for week in cell)
+    if not (before.faithful and after.faithful):
         return
     for cause in FAULTS:
         if getattr(before, cause) or getattr(after, cause):
             for served, (old, new) in _faults(lineage, cell, cause):
-                mended = old / before.reusable - new / after.reusable
+                mended = old / before.faithful - new / after.faithful
                 yield Claim(served, cause, "sound", mended, waning=mended > 0)
     gains = _gains(lineage, [cell])
     sizes = _sizes(lineage, model)
     for served, step in _steps(lineage, sizes):
         if abs(step) > SIZE_NOISE * sizes[served]:
             yield Claim(served, "size", "reusable", step * gains[served], gains[served] < 0)
-    if all(total.reusable > total.faulted for total in totals):
+    lifetimes = {served.traits.cache for served in lineage}
+    if len(lifetimes) > 1 and before.sound and after.sound:
         eras = _eras(lineage, [cell], lambda served: served.traits.cache)
-        warmth = {
-            era: 1 - tally.cold / (tally.reusable - tally.faulted)
-            for era, tally in eras.items()
-            if tally.reusable > tally.faulted
-        }
+        warmth = {era: tally.warm / tally.sound for era, tally in eras.items() if tally.sound}
         for served, step in _steps(lineage, warmth):
             yield Claim(served, "lifetime", "warm", step * gains[served], gains[served] < 0)
 
@@ -77,9 +74,9 @@ def _sizes(lineage: Sequence[Served], model: str) -> dict[Served, float]:
 
 def _model_claims(traffic: Traffic) -> Iterator[tuple[str, Claim]]:
     lineage, cells = traffic.lineage, list(traffic.cells.values())
-    eras = _eras(lineage, cells, lambda served: served.traits.model)
-    if len(eras) < 2:
+    if len({served.traits.model for served in lineage}) < 2:
         return
+    eras = _eras(lineage, cells, lambda served: served.traits.model)
     gains = _gains(lineage, cells)
     for model, cell in traffic.cells.items():
         on_model = _eras(lineage, [cell], lambda served: served.traits.model)
@@ -113,7 +110,7 @@ def _faults(
     for served in cell[0].keys() | cell[1].keys():
         old, new = (week.get(served, Tally()) for week in cell)
         missed, calls = (getattr(old, cause), getattr(new, cause)), (old.calls, new.calls)
-        families[served] = _Family(missed, calls, old.reusable + new.reusable)
+        families[served] = _Family(missed, calls, old.faithful + new.faithful)
         everyone[served.environment] = _plus(everyone[served.environment], calls)
     rates = {
         served: sum(own.missed) / own.reusable for served, own in families.items() if own.reusable

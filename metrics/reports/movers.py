@@ -12,11 +12,12 @@ from metrics.reports import split, wording
 from metrics.reports.history import History
 from metrics.reports.report import Mover, Part
 from metrics.reports.scope import Scope
-from metrics.reports.traffic import Cell, Served, Tally, Traffic
+from metrics.reports.traffic import NOTHING, Cell, Served, Tally, Traffic
 from metrics.reports.weeks import Week
 from prefixledger.money import dollars
 
-_KEY = ("prefix", "model", "version", "release")
+_KEY = ("prefix_id", "model", "version_id", "release_id")
+_PAID = ("read_usd", "missed_usd", "other_usd", "output_usd")
 Key = tuple[int | None, str, int | None, int | None]
 
 
@@ -38,8 +39,10 @@ def traffic(scope: Scope, week: Week, history: History) -> list[Traffic]:
     for side, each in enumerate((week.plus(-1), week)):
         for (prefix, model, version, release), tally in _tallies(scope, each):
             # Calls with no release are keyed apart from those that have one.
-            served = lineages[prefix].setdefault(release or -(version or 0), Served(None, version))
-            cells[prefix][model][side][served] = tally
+            key, lineage = release or -(version or 0), lineages[prefix]
+            if key not in lineage:
+                lineage[key] = Served(None, version)
+            cells[prefix][model][side][lineage[key]] = tally
     return [
         Traffic(scope.prefixes[pk].name if pk else None, list(lineages[pk].values()), by_model)
         for pk, by_model in cells.items()
@@ -68,9 +71,6 @@ def _tallies(scope: Scope, week: Week) -> Iterator[tuple[Key, Tally]]:
         yield key, tally if key[2] else _without_version(tally)
 
 
-_PAID = ("read_usd", "missed_usd", "other_usd", "output_usd")
-
-
 def _without_version(tally: Tally) -> Tally:
     """What was reusable is unknown, so a fall in reads must not pass for a change of length."""
     return tally._replace(
@@ -82,7 +82,7 @@ def _without_version(tally: Tally) -> Tally:
 
 
 def _described(mover: split.Mover, history: History, rated: bool, cost: Decimal | None) -> Mover:
-    served = mover.served or Served()
+    served = mover.served or NOTHING
     version = history.versions.get(served.version or 0)
     release = history.releases.get(served.release or 0)
     name = f"release {release.number}" if release else version and f"version {version.number}"

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from metrics.reports.lineage import Claim, claims
+from metrics.reports.lineage import claims
 from metrics.reports.shapley import Term, slopes
 from metrics.reports.traffic import Served, Tally, Traffic
 from prefixledger.money import dollars
@@ -20,6 +20,7 @@ KINDS = {
     "model_share": "model_mix",
     "reusable": "length",
     "other": "length",
+    "faithful": "unexplained",
     # What no release claims of this one is a standing fault, met by different traffic.
     "sound": "traffic_pattern",
     "warm": "traffic_pattern",
@@ -33,7 +34,7 @@ KINDS = {
 """The kind of mover that each factor is reported as."""
 
 _SHARE = ("prefix_share", "model_share")
-_READ = ("reusable", "sound", "warm", "lucky")
+_READ = ("reusable", "faithful", "sound", "warm", "lucky")
 _COST: list[Term] = [
     (1, ("calls", *_SHARE, *_READ, "read_price")),
     (-1, ("calls", *_SHARE, *_READ, "missed_price")),
@@ -41,6 +42,7 @@ _COST: list[Term] = [
     (1, ("calls", *_SHARE, "other", "other_price")),
     (1, ("calls", *_SHARE, "output", "output_price")),
 ]
+_REMNANT = 0.1
 _ROUNDING = 1e-12
 
 
@@ -123,34 +125,32 @@ def _parts(
     for model, claimed in claims(traffic).items():
         weeks = [Tally.total(week.values()) for week in traffic.cells[model]]
         before, after = _known(*map(_ratios, weeks, prefix_calls, totals))
+        _discount_remnant(before, after)
         hit_rate, cost = slopes(hit_rate_terms, before, after), slopes(_COST, before, after)
         left = {factor: after[factor] - before[factor] for factor in before}
-        drift = Claim(Served(), "drift", "lucky", -left.pop("drift"))
-        for served, reason, factor, change, waning in (*claimed, drift):
+        for served, reason, factor, change, waning in claimed:
             left[factor] -= change
-            effect = Effect(hit_rate[factor] * change, cost[factor] * change, waning)
-            if change and reason == "drift":
-                yield "unexplained", None, reason, effect
-            elif change:
+            if change:
+                effect = Effect(hit_rate[factor] * change, cost[factor] * change, waning)
                 yield "release", served, reason, effect
         for factor, change in left.items():
-            yield KINDS[factor], None, "", Effect(hit_rate[factor] * change, cost[factor] * change)
+            if change:
+                effect = Effect(hit_rate[factor] * change, cost[factor] * change)
+                yield KINDS[factor], None, "drift" if factor == "faithful" else "", effect
 
 
 def _ratios(cell: Tally, prefix_calls: int, everything: Tally) -> dict[str, tuple[float, float]]:
     """Each factor's numerator and denominator."""
-    sound = cell.reusable - cell.faulted
-    warm = sound - cell.cold
     return {
         "calls": (everything.calls, 1),
         "prefix_share": (prefix_calls, everything.calls),
         "model_share": (cell.calls, prefix_calls),
         "reusable": (cell.reusable, cell.calls),
         "other": (cell.other, cell.calls),
-        "sound": (sound, cell.reusable),
-        "warm": (warm, sound),
-        "lucky": (cell.read, warm),
-        "drift": (cell.drift, warm),
+        "faithful": (cell.faithful, cell.reusable),
+        "sound": (cell.sound, cell.faithful),
+        "warm": (cell.warm, cell.sound),
+        "lucky": (cell.read, cell.warm),
         "output": (cell.output, cell.calls),
         "read_price": (cell.read_usd, cell.read),
         "missed_price": (cell.missed_usd, cell.missed),
@@ -169,3 +169,16 @@ def _known(
     )
     neither = dict.fromkeys(before, 0.0)
     return neither | new | old, neither | old | new
+
+
+def _discount_remnant(*weeks: dict[str, float]) -> None:
+    """Where a fault takes nearly everything, how the remnant fared says nothing of the rest.
+
+    A few cold calls on an old version would otherwise give `traffic_pattern` half of the fault's
+    effect. So this is treated as 0/0 is, and `sound` takes up the little that it changes.
+    """
+    thin, full = sorted(weeks, key=lambda week: week["sound"])
+    usual = full["warm"] * full["lucky"]
+    if thin["sound"] < _REMNANT * full["sound"] * usual:
+        thin["sound"] *= thin["warm"] * thin["lucky"] / usual
+        thin["warm"], thin["lucky"] = full["warm"], full["lucky"]

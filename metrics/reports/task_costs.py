@@ -45,7 +45,7 @@ def task_costs(scope: Scope, week: Week, history: History) -> list[TaskCost]:
     )
     found = []
     for prefix, pk, model, on_tasks, cost, tokens in sums.order_by(
-        "prefix__name", "version", "model"
+        "prefix__name", "version_id", "model"
     ):
         done, version = completed[prefix or 0, pk or 0, model], history.versions.get(pk)
         if (prefix or 0) in with_tasks and (done or on_tasks):

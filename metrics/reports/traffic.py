@@ -33,23 +33,30 @@ class Tally(NamedTuple):
     def total(cls, tallies: Iterable["Tally"]) -> "Tally":
         return cls(*map(sum, zip(*tallies, strict=True)))
 
-    @property
-    def faulted(self) -> int:
-        """Tokens missed because of what was released."""
-        return self.too_short + self.not_marked + self.variable + self.release
+    # Each of these is the one before it, and the tokens that one more group of causes took.
 
     @property
-    def cold(self) -> int:
-        """Tokens missed because of when, and to which model, calls came."""
-        return self.expired + self.model_switch
+    def warm(self) -> int:
+        """Tokens that should have been read."""
+        return self.read + self.unexplained
 
     @property
-    def missed(self) -> int:
-        return self.faulted + self.cold + self.drift + self.unexplained
+    def sound(self) -> int:
+        """Tokens that would have been read, had calls come often enough and to one model."""
+        return self.warm + self.expired + self.model_switch
+
+    @property
+    def faithful(self) -> int:
+        """Reusable tokens that were sent as they were released."""
+        return self.sound + self.too_short + self.not_marked + self.variable + self.release
 
     @property
     def reusable(self) -> int:
-        return self.read + self.missed
+        return self.faithful + self.drift
+
+    @property
+    def missed(self) -> int:
+        return self.reusable - self.read
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +73,9 @@ class Served:
     """The calibrated tokens of its prefix, by model."""
 
 
-Week = Mapping[Served, Tally]
+NOTHING = Served()
+
+Week = dict[Served, Tally]
 Cell = tuple[Week, Week]
 """One prefix on one model, in the earlier week and in the later."""
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from metrics.reports import split
 from metrics.reports.report import Count, Mover, Rate, Spend
-from metrics.reports.traffic import Served
+from metrics.reports.traffic import NOTHING, Served
 from metrics.reports.traits import Traits
 from prefixledger.money import usd
 
@@ -65,15 +65,16 @@ def explanation(mover: split.Mover) -> str:
 
 
 def _deed(served: Served, reason: str) -> str:
-    parent = served.parent or Served()
+    parent = served.parent or NOTHING
     new, old = served.traits, parent.traits
     if reason == "variable":
         return _variable_deed(new, old)
     if reason == "size":
         before, after = (max(each.sizes.values(), default=0) for each in (parent, served))
+        if not (before and after):
+            return "changing the size of the prefix"
         verb = "trimming" if after < before else "growing"
-        sizes = f" from {before:,} to {after:,} tokens" if before else ""
-        return f"{verb} the prefix{sizes}" if before else "changing the size of the prefix"
+        return f"{verb} the prefix from {before:,} to {after:,} tokens"
     return {
         "model": f"moving from {old.model or 'no model'} to {new.model or 'no model'}",
         "lifetime": f"changing the cache lifetime from {old.cache} to {new.cache}",

@@ -116,7 +116,8 @@ def harmless_as_traffic_goes_quiet(draw, main, others):
     quiet.steps = [Step(-9, replace(quiet.steps[0].text, variable=draw.choice(["", "tenant"])))]
     quiet.per_hour = (40, 8)
     quiet.reword(7)
-    single(draw, main, others)
+    # Any fault but the trim, whose harm can truly be less than that of the quiet traffic.
+    main.spoil(draw.uniform(7, 10), draw.choice(FAULTS[:-1]))
 
 
 def mix_falls_while_each_improves(draw, main, others):

@@ -5,11 +5,11 @@ import pytest
 from django.core import mail
 
 from metrics import pipeline, pricing
-from metrics.models import Batch, Edition
+from metrics.models import Batch, Edition, Outline
 from metrics.reports import editions
 from registry import clock, outbox, tasks
 from registry.models import Delivery, Destination, Grant, Prefix, Team
-from tests.metrics.test_weekly_report import STABLE, WEEK, report, warm
+from tests.metrics.test_weekly_report import CLOCK, STABLE, WEEK, report, warm
 from tests.support.feed import SONNET, event, minute
 
 PAST = -4 * WEEK
@@ -97,6 +97,15 @@ def test_late_events_and_new_prices_make_revisions_and_what_was_sent_is_kept(fee
     assert report(feed, "2026-W48.md", revision=1) == as_sent
     assert report(feed, "2026-W48", revision=2)["requests"]["value"] == 11
     report(feed, "2026-W48", revision=4, status=404)
+
+
+def test_kept_outlines_give_the_same_movers_as_the_documents(feed, version):
+    spoiled = feed.release(PAST + WEEK, CLOCK).version
+    feed.send(*(event(PAST + WEEK + n, spoiled, written=6000) for n in range(10)))
+    parsed = report(feed, "2026-W49")["movers"]
+    sweep()
+    assert Outline.objects.count() == 2
+    assert report(feed, "2026-W49")["movers"] == parsed
 
 
 def test_a_kept_report_is_only_for_those_who_may_read_all_of_it(feed, cast, version):

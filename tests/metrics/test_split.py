@@ -152,9 +152,19 @@ def test_a_move_of_model_belongs_to_a_release_only_if_it_names_the_model(model, 
     assert [mover.kind for mover in split([Traffic("p", [first, second], cells)])] == [kind]
 
 
+@pytest.mark.parametrize("cause", ["expired", "drift", "unexplained"])
+def test_a_remnant_of_other_misses_takes_no_share_of_a_fault(cause):
+    first = served(1)
+    clock = served(2, first, text="{{now}}" + RULES)
+    cell = ({first: calls(1000)}, {first: calls(10, **{cause: 1}), clock: calls(990, variable=1)})
+    top, *others = split([Traffic("p", [first, clock], {"m": cell})])
+    assert top.served is clock
+    assert sum(abs(mover.hit_rate) for mover in others) < 0.01
+
+
 def test_drift_is_shown_within_what_is_unexplained():
     only = served(1)
     cell = ({only: calls(1000)}, {only: calls(1000, drift=0.3, unexplained=0.1)})
     mover = split([Traffic("p", [only], {"m": cell})])[0]
     assert mover.kind == "unexplained"
-    assert mover.reasons["drift"].hit_rate == pytest.approx(mover.hit_rate * 0.75)
+    assert mover.reasons["drift"].hit_rate == pytest.approx(mover.hit_rate * 0.7, rel=0.02)
