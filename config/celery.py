@@ -1,15 +1,25 @@
+import gc
+import logging.config
 import os
 import warnings
 from pathlib import Path
 from typing import Any
 
 from celery import Celery, signals
-from celery.exceptions import SecurityWarning
+from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from django.conf import settings
 
+from prefixledger import tokens
+
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
-# As root, the worker prints advice about an option that `up` does not have.
+# Advice on options that an operator does not have: as root, and whenever the broker drops.
 warnings.filterwarnings("ignore", category=SecurityWarning)
+warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)
+warnings.filterwarnings("ignore", r"list_queues\(\) now returns")  # pgmq, about a call of kombu's.
+
+# Beat sends tasks by name. Without Django's apps it needs half the memory.
+beat = Celery("beat", fixups=[], set_as_current=False)
+beat.config_from_object("django.conf:settings", namespace="CELERY")
 
 app = Celery("prefixledger")
 app.config_from_object("django.conf:settings", namespace="CELERY")
@@ -17,8 +27,14 @@ app.autodiscover_tasks()
 
 
 @signals.setup_logging.connect
-def keep_djangos_logging(**_: Any) -> None:
-    """Celery replaces the logging set-up unless this signal has a receiver."""
+def log_as_django_does(**_: Any) -> None:
+    logging.config.dictConfig(settings.LOGGING)
+
+
+@signals.worker_init.connect
+def share_memory_with_children(**_: Any) -> None:
+    tokens.count("")  # Loads the vocabulary.
+    gc.freeze()  # A collection writes to every object that it visits, which copies the page.
 
 
 @signals.after_task_publish.connect

@@ -22,6 +22,8 @@ SERVER = (sys.executable, "-P", "-m", "config")
 TETHER = 'exec 3<&0; (trap "" TERM; read _ <&3; kill -9 0) & exec "$@" </dev/null'
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 GRACE_SECONDS = 3
+# Otherwise each thread keeps the memory of the largest batch that it ever handled.
+THRIFT = "glibc.malloc.arena_max=2:glibc.malloc.mmap_threshold=1048576"
 
 
 class Part:
@@ -78,6 +80,7 @@ def claim(host: str, port: int) -> int:
 
 def run(cluster: Cluster | None, *, host: str, port: int, demo: bool) -> None:
     os.environ.setdefault("PREFIXLEDGER_PUBLIC_URL", f"http://127.0.0.1:{port}")
+    os.environ.setdefault("GLIBC_TUNABLES", THRIFT)
     os.environ["PREFIXLEDGER_HOME"] = str(Home.from_env().path)
     with started(["prepare", "--demo"] if demo else ["prepare"]) as [prepare]:
         if status := prepare.process.wait():

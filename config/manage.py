@@ -93,8 +93,9 @@ def celery(context: click.Context) -> None:
     from celery.bin.celery import celery as cli
 
     os.environ["CELERY_SKIP_CHECKS"] = "1"  # They would load every view into every worker.
+    app = "beat" if context.args[:1] == ["beat"] else "app"
     with database():
-        cli(["--app=config.celery", "--quiet", *context.args], auto_envvar_prefix="CELERY")
+        cli([f"--app=config.celery:{app}", "--quiet", *context.args], auto_envvar_prefix="CELERY")
 
 
 @main.command()
