@@ -1,7 +1,11 @@
 """Proposing a version for an environment, and moving a proposal onto what is live."""
 
-from django.db import transaction
+from typing import Any
 
+from django.db import transaction
+from django.db.models import QuerySet
+
+from prefixledger.document import Document
 from prefixledger.errors import BadInput
 from registry import access, audit, checks, gate, outbox, prefixes, sections, validation, versions
 from registry.access import Action, Actor
@@ -29,7 +33,7 @@ def propose(
         raise BadInput(f"is not a version of {version.prefix}", "base")
     target = prefixes.get_environment(version.prefix, environment)
     live = target.live_version
-    proposal = {
+    proposal: dict[str, Any] = {
         "environment": target,
         "version": version,
         "base": live and (base or version.base or live),
@@ -40,7 +44,6 @@ def propose(
     }
     change = Change(**proposal)
     validation.check(change)
-    # Checks can be slow, and a rollback must never wait for one, so they run before the lock.
     _measure(change)
     with transaction.atomic():
         prefixes.lock_environment(actor, target)
@@ -54,19 +57,26 @@ def propose(
 
 def rebase(*, actor: Actor, change: Change) -> Change:
     """Make the same edits on what is live now. Earlier approvals do not cover the result."""
+    access.require(actor, Action.EDIT, change.prefix, change.environment.name)
+    environment = prefixes.get_environment(change.prefix, change.environment.name)
+    state = gate.state(change)
+    change = require_open(state.change)
+    if not state.needs_rebase:
+        raise Conflict("Its base is live, so there is nothing to rebase.")
+    original, live = change.version, environment.live_version
+    merged = sections.merge(_document(change.base), original.document, _document(live))
+    change.environment, change.base = environment, live
+    change.version = Version(prefix=change.prefix, number=original.number, stored=merged.dumps())
+    _measure(change)
     with transaction.atomic():
-        environment = prefixes.lock_environment(actor, change.environment)
-        state = gate.state(change)
-        change = require_open(state.change)
-        if not state.needs_rebase:
-            raise Conflict("Its base is live, so there is nothing to rebase.")
-        change.environment = environment
-        change.version = _rebased(actor, change)
-        change.base = environment.live_version
+        latest = prefixes.lock_environment(actor, environment).latest
+        if latest != environment.latest or not _unchanged(change).exists():
+            raise Conflict(f"Change {change.pk} moved while it was being rebased. Try again.")
+        edit = {"document": merged, "message": original.message, "author": original.author}
+        change.version, _ = versions.save(actor=actor, prefix=change.prefix, base=live, **edit)
         change.revision += 1
-        _measure(change, assess=False)
         _submit(actor, change, "rebased")
-    return reassess(change)
+    return change
 
 
 def reassess(change: Change) -> Change:
@@ -74,8 +84,7 @@ def reassess(change: Change) -> Change:
     change = Change.objects.get(pk=change.pk)
     if change.status == Change.Status.OPEN:
         checks.assess(change)
-        unchanged = Change.objects.filter(pk=change.pk, revision=change.revision, status="open")
-        unchanged.update(checks=change.checks, forecast=change.forecast)
+        _unchanged(change).update(checks=change.checks, forecast=change.forecast)
     return change
 
 
@@ -104,33 +113,26 @@ def link(change: Change) -> str:
     return f"/admin/changes/{change.pk}/"
 
 
-def _rebased(actor: Actor, change: Change) -> Version:
-    version, live = change.version, change.environment.live_version
-    if not live or live == change.base:
-        return version
-    base = change.base.document if change.base else sections.EMPTY
-    return versions.save(
-        actor=actor,
-        prefix=change.prefix,
-        document=sections.merge(base, version.document, live.document),
-        message=version.message,
-        base=live,
-        author=version.author,
-    )[0]
+def _unchanged(change: Change) -> QuerySet[Change]:
+    return Change.objects.filter(pk=change.pk, revision=change.revision, status=Change.Status.OPEN)
 
 
-def _measure(change: Change, assess: bool = True) -> None:
-    environment = change.environment
-    if change.version == environment.live_version:
-        raise AlreadyLive(f"{change.version} is already live in {environment}.")
+def _document(version: Version | None) -> Document:
+    return version.document if version else sections.EMPTY
+
+
+def _measure(change: Change) -> None:
+    """Checks can be slow and a rollback must never wait for one, so call this before the lock."""
+    environment, live = change.environment, change.environment.live_version
+    if live and live.stored == change.version.stored:
+        raise AlreadyLive(f"{live} is already live in {environment}.")
     change.seen_release = environment.latest.pk if environment.latest else 0
-    if assess:
-        checks.assess(change)
+    checks.assess(change)
 
 
 def _submit(actor: Actor, change: Change, verb: str) -> None:
     # It can be released only while its base is live, so these are then measured against that.
-    before, after = change.base.document if change.base else sections.EMPTY, change.version.document
+    before, after = _document(change.base), change.version.document
     change.touched = sections.touched(before, after)
     change.save()
     change.contributors.add(actor.account, change.version.author)

@@ -15,7 +15,15 @@ from registry.access import Actor
 from registry.errors import Conflict
 from registry.models import Delivery, Destination, Prefix
 
-EVENT_FAMILIES = ("change", "release", "policy", "grant", "fragment", "watch", "report")
+EVENT_FAMILIES = {
+    "change": ("proposed", "rebased", "approved", "rejected", "commented"),
+    "release": ("made", "canary", "promoted", "rolled_back"),
+    "policy": ("changed", "environment", "owner"),
+    "grant": ("added", "removed"),
+    "fragment": ("saved", "taken_back"),
+    "watch": (),
+    "report": (),
+}
 
 
 @transaction.atomic
@@ -89,5 +97,8 @@ def _check(destination: Destination) -> None:
     except ValidationError as error:
         raise BadInput(error.messages[0], "address") from None
     for event in destination.events:
-        if event.partition(".")[0] not in EVENT_FAMILIES or not event.isprintable():
-            raise BadInput(f"{event!r} is not under {', '.join(EVENT_FAMILIES)}", "events")
+        family = event.partition(".")[0]
+        names = [family, *(f"{family}.{verb}" for verb in EVENT_FAMILIES.get(family, ()))]
+        known = names if family in EVENT_FAMILIES else list(EVENT_FAMILIES)
+        if event not in known:
+            raise BadInput(f"{event!r} is not one of {', '.join(known)}", "events")

@@ -41,6 +41,8 @@ def taken_back(before: Document, after: Document) -> dict[str, str]:
 
 def merge(base: Document, ours: Document, live: Document) -> Document:
     """`live` with the edits that `ours` made to `base`, unless both edited the same part."""
+    if live == base:
+        return ours
     documents = (base, ours, live)
     system = _merge(*map(_sections, documents))
     variables = _merge(*map(_variables, documents))
