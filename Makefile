@@ -45,7 +45,8 @@ $(BIN)/pip:
 
 .venv/%.done: %.txt pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --requirement $< --editable .
-	@# Compiles the price catalogue now, so that no command has to.
+	@# Compiles the source and the price catalogue now, so that no command has to.
+	@$(BIN)/python -m compileall -q config metrics registry sdk
 	@$(BIN)/python -c 'from prefixledger.prices import price_of; price_of("")'
 	@touch $@
 
