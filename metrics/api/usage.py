@@ -3,6 +3,7 @@
 import io
 
 from django.http import HttpResponse
+from django.http.multipartparser import MultiPartParserError
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter
 from google.protobuf.json_format import MessageToJson
@@ -60,9 +61,13 @@ class Receiver(ApiView):
             raise BadInput("only gzip is understood", "Content-Encoding")
         if int(request.headers.get("Content-Length") or 0) > self.max_bytes:
             raise errors.TooLarge(f"More than {self.max_bytes // MB} MB. Send it in parts.")
-        if request.content_type == "multipart/form-data":
-            raise BadInput("Send the events as the body, not a form: curl --data-binary @FILE.")
-        return unpacking.unpacked(request, self.max_bytes)
+        if request.content_type != "multipart/form-data":
+            return unpacking.unpacked(request, self.max_bytes)
+        try:
+            [[file]] = (files for _, files in request.FILES.lists())
+        except (ValueError, MultiPartParserError):
+            raise BadInput("A form must hold one file, as with curl -F events=@FILE.") from None
+        return unpacking.unpacked(file, self.max_bytes)
 
     def accept(self, parsed: Parsed) -> Batch:
         return inbox.accept(

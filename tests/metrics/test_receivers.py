@@ -1,4 +1,5 @@
 import gzip
+import io
 import json
 import tracemalloc
 
@@ -62,6 +63,11 @@ def test_good_lines_are_kept_and_bad_ones_named(feed, kind, pack):
     assert tokens(feed.total) == [800, 9600, 0, 0]
 
 
+def test_a_form_with_one_file_is_read_as_that_file(feed):
+    form = {"events": io.BytesIO(json.dumps(event()).encode())}
+    assert feed.api.post("/usage", form, format="multipart").json()["accepted"] == 1
+
+
 def test_a_repeated_id_counts_once_and_rows_without_one_each_time(feed):
     feed.send(*[event(id="r1", read=2000)] * 3, *[event(read=500)] * 2)
     assert (feed.total["requests"], feed.total["read_tokens"]) == (3, 3000)
@@ -84,7 +90,7 @@ def test_a_compaction_pass_adds_tokens_but_no_request(feed):
         (b'[{"model": ', {}, "Record 1 is not valid JSON"),
         (b"\x1f\x8b damaged", {}, "gzip"),
         (b"{}", {"Content-Encoding": "br"}, "only gzip"),
-        (b"--x", {"kind": "multipart/form-data; boundary=x"}, "--data-binary"),
+        (b"--x", {"kind": "multipart/form-data; boundary=x"}, "one file"),
         (b"\xff\xff", {"path": TRACES, "kind": PROTOBUF}, "protobuf"),
         (b'{"resourceSpans": 1}', {"path": TRACES}, "resourceSpans"),
     ],
