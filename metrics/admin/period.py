@@ -113,4 +113,6 @@ class Period:
         ]
         pattern = "%-d %b %H:%M" if self.grain == "hour" else "%-d %b"
         labels = [step.strftime(pattern) for step in self.steps]
-        return Chart(title, f"{self.grain.capitalize()} (UTC)", labels, series, marks, legend=bool(key))
+        return Chart(
+            title, f"{self.grain.capitalize()} (UTC)", labels, series, marks, legend=bool(key)
+        )

@@ -94,7 +94,9 @@ def overview(request: Request, name: str) -> HttpResponse:
 
 
 def _environments(prefix: Prefix) -> QuerySet[Environment]:
-    rows = prefix.environments.select_related("live__version", "canary__version", "live__verdict", "canary__verdict")
+    rows = prefix.environments.select_related(
+        "live__version", "canary__version", "live__verdict", "canary__verdict"
+    )
     earlier = Release.objects.filter(environment=OuterRef("pk"), previous__isnull=False)
     rows = rows.annotate(has_history=Exists(earlier)).order_by("-protected", "pk")
     return rows.defer("live__version__stored", "canary__version__stored")

@@ -104,7 +104,13 @@ def _waterfall(
     labels = ["The week before", *(name for name, _ in steps), "This week"]
     unit = "usd" if key == "cost_change_usd" else "percent"
     return Chart(
-        f"{title}, from last week to this", "Step", labels, [series], kind="waterfall", unit=unit, legend=False
+        f"{title}, from last week to this",
+        "Step",
+        labels,
+        [series],
+        kind="waterfall",
+        unit=unit,
+        legend=False,
     )
 
 

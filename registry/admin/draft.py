@@ -139,10 +139,12 @@ def retype(original: str, typed: str) -> str:
     for line in _LINE.findall(original):
         kept[_as_shown(line)].append(line)
     end = "\r\n" if 2 * original.count("\r\n") > original.count("\n") else "\n"
-    lines = map(_as_shown, _LINE.findall(typed))
-    return "".join(
-        kept[line].popleft() if kept[line] else line.replace("\n", end) for line in lines
-    )
+    lines: list[str] = []
+    for line in map(_as_shown, _LINE.findall(typed)):
+        line = kept[line].popleft() if kept[line] else line.replace("\n", end)
+        merges = line == "\n" and lines and lines[-1].endswith("\r")
+        lines.append("\r" if merges else line)  # Or two line ends would become one CRLF.
+    return "".join(lines)
 
 
 def _as_shown(line: str) -> str:

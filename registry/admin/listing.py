@@ -30,7 +30,7 @@ class Listing(admin.ModelAdmin):
     dated = False
     columns: dict[str, str] = {}  # The heading and the lookup of each column in the CSV file.
 
-    def lookup_allowed(self, lookup: str, *args: Any) -> bool:  # type: ignore[override]
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
         # Any other lookup could spell out a column that the page does not show.
         names = {getattr(option, "parameter_name", "") for option in self.list_filter}
         return lookup in names or (self.dated and lookup in DATE_RANGE)

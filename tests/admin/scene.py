@@ -1,0 +1,112 @@
+"""A registry with something on every page, in which every piece of free text holds markup."""
+
+import re
+from datetime import date, timedelta
+from decimal import Decimal
+
+from metrics import inbox, mappings, pipeline, pricing
+from metrics.models import Alert, Organisation
+from metrics.watch import verdicts
+from prefixledger.usage import Event
+from registry import accounts, clock, destinations, fragments, ownership, reviews, rollouts, tokens
+from registry.admin.site import site
+from registry.models import Delivery
+
+MARKUP = '"></script></textarea><img src=x onerror=alert(1)>'
+FORMULA = "=HYPERLINK(1)"
+RULES = "".join(f"Rule {n}: be brief, be kind and cite the order number.\n" for n in range(150))
+POST_ONLY = {"advice_open", "batch_retry", "delivery_retry", "editor_preview"}
+POST_ONLY |= {"destination_switch", "destination_test"}
+
+
+def document(opening, *more, **keys):
+    system = [{"name": "persona", "text": opening}, {"name": "rules", "text": RULES}, *more]
+    return {"model": "claude-sonnet-4-6", "system": system, **keys}
+
+
+def send(cast, version, start, count, **counts):
+    """A call a minute from `start` on."""
+    labels = {"model": "claude-sonnet-4-6", "uncached": 400, "caller": MARKUP, **counts}
+    calls = [
+        Event(time=start.timestamp() + 60 * n, version=version.digest, **labels)
+        for n in range(1, count + 1)
+    ]
+    inbox.accept(actor=cast.admin.actor, events=enumerate(calls), rejected=[(9, MARKUP)])
+    pipeline.drain()
+
+
+def spoil(cast, prefix, *more, **keys):
+    """Two releases with traffic, of which the watch finds the second worse."""
+    start, why = clock.now() - timedelta(hours=8), {"prefix": prefix, "reason": MARKUP}
+    clocked = document(f"It is {{{{now}}}}. {MARKUP}", *more, variables={"now": "request"}, **keys)
+    with clock.at(start):
+        good = cast.release(
+            cast.save(document(MARKUP, *more, **keys), prefix, message=MARKUP), **why
+        )
+    send(cast, good.version, start, 200, read=2200)
+    with clock.at(start := start + timedelta(hours=4)):
+        bad = cast.release(cast.save(clocked, prefix, message=FORMULA), **why)
+    send(cast, bad.version, start, 40, written=2200)
+    send(cast, bad.version, start, 1, model=MARKUP, caller=FORMULA)
+    verdicts.sweep()
+    return good, bad
+
+
+def add_rows(cast, name):
+    """One more row of everything that a page lists, but for releases and usage."""
+    admin, prefix = {"actor": cast.admin.actor}, cast.prefix
+    user = accounts.create_user(**admin, username=name)
+    team = accounts.save_team(**admin, name=name + MARKUP, members=[user], group=MARKUP)
+    grant = ownership.grant(**admin, subject=prefix, role="owner", team=team, section=MARKUP)
+    token, _ = tokens.issue(**admin, user=user, label=MARKUP)
+    change = cast.propose(document(name + MARKUP), reason=FORMULA + MARKUP)
+    reviews.comment(**admin, change=change, comment=MARKUP)
+    one = Decimal(1)
+    price = pricing.set_price(
+        **admin, model=name + MARKUP, since=date(2026, 1, 1), input=one, output=one
+    )
+    mapping = mappings.set_mapping(**admin, kind="caller", value=name + MARKUP, prefix=prefix)
+    destinations.create(**admin, name=name + MARKUP, channel="email", address="team@example.com")
+    fragments.create(**admin, name=name, description=MARKUP)
+    Alert.objects.create(kind="drop", prefix=prefix, subject=MARKUP, text=MARKUP)
+    Organisation.objects.create(provider="openai", key_variable=name, error=MARKUP)
+    Delivery.objects.update(error=MARKUP)
+    rows = {"account": user, "team": team, "token_revoke": token, "grant_remove": grant}
+    return rows | {"change": change, "price_remove": price, "mapping_remove": mapping}
+
+
+def build(cast):
+    """The address of every page, by its name."""
+    admin = {"actor": cast.admin.actor}
+    with clock.at(clock.now() - timedelta(days=10)):
+        legal = fragments.create(**admin, name="legal", owner="platform", description=MARKUP)
+        ownership.grant(**admin, subject=legal, role="viewer", user=cast.editor.user)
+        fragments.save(**admin, fragment=legal, text=MARKUP, message=MARKUP)
+        first = cast.release(document("Hello.")).version
+        send(cast, first, clock.now(), 5, read=2200)
+    send(cast, first, clock.now() - timedelta(days=7), 5, read=2200)
+    tools = [{"name": MARKUP, "description": MARKUP, "input_schema": {"type": "object"}}]
+    good, bad = spoil(cast, cast.prefix, {"name": MARKUP, "include": "legal@1"}, tools=tools)
+    ownership.update(**admin, subject=cast.prefix, description=MARKUP)
+    newer, _ = fragments.save(**admin, fragment=legal, text=f"New {MARKUP}", message=MARKUP)
+    rollout, _ = rollouts.start(**admin, target=newer, reason=MARKUP)
+    rows = add_rows(cast, "first") | {"rollout": rollout}
+    pages = {page.name: _address(page, rows) for page in site.pages if page.name not in POST_ONLY}
+    pages["diff"] += f"?from={good.version.digest}&to={bad.version.digest}"
+    for name in ("usage", "usage_csv"):
+        pages[name] += "?by=caller&by=model&by=release&by=day"
+    return pages
+
+
+def _address(page, rows):
+    route = str(page.pattern)
+    values = {
+        "name": "legal" if route.startswith("fragments") else "support",
+        "collection": "prefixes",
+        "environment": "production",
+        "number": 2,
+        "week": "current",
+        "ending": "csv",
+        "pk": page.name in rows and rows[page.name].pk,
+    }
+    return "/admin/" + re.sub(r"<(?:\w+:)?(\w+)>", lambda slot: str(values[slot[1]]), route)
