@@ -16,15 +16,18 @@ from tests.support.stack import Stack
 
 IMPORT = (
     "import time; start = time.process_time(); from prefixledger import Client; "
-    "print(time.process_time() - start)"
+    "middle = time.process_time(); Client('http://127.0.0.1', 'unused'); "
+    "print(middle - start, time.process_time() - middle)"
 )
 CALLS = 500
 VARIABLES = {"shop": "Tea Corner", "now": "2027-01-04T09:30:00Z"}
 
 
 def client(bench: Bench) -> None:
-    imports = [float(subprocess.check_output([sys.executable, "-c", IMPORT])) for _ in range(7)]
-    row("Importing the client", f"{statistics.median(imports) * 1e3:.0f} ms of CPU", "under 150 ms")
+    runs = [subprocess.check_output([sys.executable, "-c", IMPORT]).split() for _ in range(7)]
+    loading, making = (statistics.median(map(float, times)) for times in zip(*runs, strict=True))
+    row("Importing the client", f"{loading * 1e3:.0f} ms of CPU", "under 150 ms")
+    row("Making the first one, which loads urllib3", f"{making * 1e3:.0f} ms of CPU")
     with (
         Stack(bench.scratch / "client") as stack,
         Client(stack.url, stack.admin_token, cache=bench.scratch / "copies") as ledger,

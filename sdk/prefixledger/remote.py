@@ -5,13 +5,15 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote, urlencode
 
 import msgspec
-import urllib3
 
 from prefixledger import errors
+
+if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse
 
 MAX_ANSWER_BYTES = 64 * 2**20
 BAD_INPUT_STATUSES = {400, 413, 415, 422}
@@ -77,8 +79,11 @@ class Remote:
 
     def reconnect(self) -> None:
         """Start a new pool, as a forked child must: it shares the old sockets with its parent."""
+        import urllib3  # It takes longer to load than the rest, and offline work needs none of it.
+
         # Without retries urllib3 follows no redirect, so the token goes to this address only.
         self._pool = urllib3.PoolManager(retries=False, timeout=self.timeout, maxsize=16)
+        self._network_errors = (urllib3.exceptions.HTTPError, OSError)
 
     def get(self, path: str, **query: object) -> Any:
         return self.request("GET", with_query(path, **query)).json()
@@ -115,7 +120,7 @@ class Remote:
                 answer = Answer(
                     response.status, response.headers, b"".join(_chunks(response, deadline))
                 )
-        except (urllib3.exceptions.HTTPError, OSError) as error:
+        except self._network_errors as error:
             cause = error.__cause__ or error
             raise Unavailable(f"No answer from the registry at {self.url}: {cause}") from None
         if answer.status // 100 == 2 or answer.status == 304:
@@ -145,7 +150,7 @@ def with_query(path: str, **query: object) -> str:
     return f"{path}?{urlencode(given, errors='replace')}" if given else path
 
 
-def _chunks(response: urllib3.BaseHTTPResponse, deadline: float) -> Iterator[bytes]:
+def _chunks(response: "BaseHTTPResponse", deadline: float) -> Iterator[bytes]:
     """A socket's timeout restarts at every byte, so it alone would not end a slow drip."""
     size = 0
     while chunk := response.read1(2**20):

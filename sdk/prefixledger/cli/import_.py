@@ -77,9 +77,10 @@ def command(
 
 
 def _history(file: Path, convert: Convert) -> Iterator[tuple[git.Revision, Document]]:
-    revisions = git.revisions(file)
-    if not revisions:
-        echo(f"git gives no history for {file}, so it is imported as it is.", err=True)
+    try:
+        revisions = git.revisions(file)
+    except BadInput as reason:
+        echo(f"{file} is imported as it is, without a history. git says: {reason}", err=True)
         value = loading.read(file)
         with loading.naming(file):
             yield git.Revision("", "", "", f"Imported {file.name}", ""), convert(value, file.name)

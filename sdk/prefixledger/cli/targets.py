@@ -1,6 +1,7 @@
 """What the commands that talk to a registry share: naming a version, and saving one."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -97,5 +98,7 @@ def _create(remote: Remote, name: str) -> bool:
 
 
 def _commit_message(file: Path) -> str | None:
-    latest = git.revisions(file, limit=1)
-    return latest[0].message if latest and not git.is_modified(file) else None
+    with suppress(BadInput):
+        if not git.is_modified(file):
+            return next((revision.message for revision in git.revisions(file, limit=1)), None)
+    return None

@@ -118,7 +118,7 @@ class Client(BaseClient):
         return self._get(name, choice, wait=True)
 
     def flush(self, timeout: float = FLUSH_SECONDS) -> bool:
-        """Send what has been recorded, and say whether nothing is left waiting."""
+        """Send what has been recorded, and say whether that was done in time."""
         return self._recorder.flush(timeout)
 
     def close(self) -> None:

@@ -36,8 +36,10 @@ def labels_of(request: Mapping[str, Any]) -> dict[str, Any]:
 def event_line(response: object, labels: Mapping[str, Any]) -> bytes:
     counts = counts_only(response)
     event = counts | dict(labels)
-    # The model that answered is the one that is billed. Bedrock's answers name none.
-    if answered := counts.get("model") or counts.get("model_version") or counts.get("modelVersion"):
+    # The model that answered is the one that is billed. But Bedrock's answers name none, or leave
+    # out the region that decides the price, as in `eu.anthropic.claude-...`.
+    answered = counts.get("model") or counts.get("model_version") or counts.get("modelVersion")
+    if answered and f".{answered}" not in labels.get("model", ""):
         event["model"] = answered
     if "version" in event:
         event.pop("prefix", None)

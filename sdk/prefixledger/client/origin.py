@@ -33,7 +33,8 @@ class Origin(NamedTuple):
         """A digest of the values that pick one cache entry among this version's."""
         rates = self.renderer.prefix_variables
         values = [self.variables.get(name) for name, rate in rates.items() if rate < Rate.REQUEST]
-        return sha256(ascii(values).encode()).hexdigest()[:16] if values else None
+        text = "\0".join(map(str, values))
+        return sha256(text.encode(errors="replace")).hexdigest()[:16] if values else None
 
     def tail_tokens(self) -> int:
         """An estimate that leans high, since the shortfall of a low one would be booked as a miss.

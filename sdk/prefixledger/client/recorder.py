@@ -46,7 +46,7 @@ class Recorder:
         self._waiting: deque[bytes] = deque()
         self._hurry = threading.Event()
         self._running = False
-        self._unsent = 0
+        self._added = self._settled = 0
         self._complaint = ""
         self.dropped = 0
 
@@ -54,14 +54,14 @@ class Recorder:
         with self._state:
             if not self._remote:
                 return self.drop(1, "no registry is configured")
-            if self._unsent >= MAX_WAITING:
+            if self._added - self._settled >= MAX_WAITING:
                 return self.drop(1, f"{MAX_WAITING} are already waiting for the registry")
             if not self._running:
                 threading.Thread(target=self._send_all, args=[self._remote], daemon=True).start()
                 self._running = True
                 threading.Thread(target=self._delay_exit, daemon=False).start()
             self._waiting.append(line)
-            self._unsent += 1
+            self._added += 1
         return None
 
     def drop(self, count: int, reason: str) -> None:
@@ -78,32 +78,34 @@ class Recorder:
 
     def flush(self, timeout: float) -> bool:
         with self._state:
+            added = self._added  # Other threads may never stop adding more.
             if self._running:
                 self._hurry.set()
-            return self._state.wait_for(lambda: not self._running, timeout)
+            return self._state.wait_for(lambda: self._settled >= added, timeout)
 
     def _delay_exit(self) -> None:
         while self._running and threading.main_thread().is_alive():
             time.sleep(TICK_SECONDS)
         if self._running and not self.flush(EXIT_SECONDS):
-            log.warning("Exiting with %d usage events that were not delivered.", self._unsent)
+            unsent = self._added - self._settled
+            log.warning("Exiting with %d usage events that were not delivered.", unsent)
 
     def _send_all(self, remote: Remote) -> None:
         self._hurry.wait(LINGER_SECONDS)
         while batch := self._take():
             self._deliver(remote, batch)
             with self._state:
-                self._unsent -= len(batch)
+                self._settled += len(batch)
+                self._state.notify_all()
             if 0 < len(self._waiting) < BATCH_SIZE:
                 self._hurry.wait(LINGER_SECONDS)
 
     def _take(self) -> list[bytes]:
         with self._state:
             batch = [self._waiting.popleft() for _ in range(min(BATCH_SIZE, len(self._waiting)))]
-            if not batch:
-                self._running = False
+            self._running = bool(batch)
+            if not self._waiting:
                 self._hurry.clear()
-                self._state.notify_all()
             return batch
 
     def _deliver(self, remote: Remote, lines: list[bytes]) -> None:

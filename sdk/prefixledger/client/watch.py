@@ -15,6 +15,7 @@ log = logging.getLogger("prefixledger")
 PATIENCE_SECONDS = 1
 IDLE_SECONDS = 600
 RESAVE_SECONDS = 60
+NO_ANSWER = Unavailable("The registry has not answered.")
 
 
 class Watch:
@@ -28,7 +29,7 @@ class Watch:
         self._shelf = shelf
         self._interval = interval
         self._copy = shelf.find(address)
-        self._failure: Exception | None = Unavailable("The registry has not answered.")
+        self._failure: Exception | None = NO_ANSWER
         self._used_at = self._saved_at = 0.0
         self.reset()
 
@@ -52,8 +53,9 @@ class Watch:
         if self._remote and not first_try.is_set():
             if not wait:
                 raise BlockingIOError
-            first_try.wait(PATIENCE_SECONDS if self._copy else self._remote.timeout)
-            first_try.set()
+            if not first_try.wait(PATIENCE_SECONDS if self._copy else self._remote.timeout):
+                self._failure = self._failure or NO_ANSWER
+                first_try.set()
         copy, failure = self._copy, self._failure
         if copy:
             return copy

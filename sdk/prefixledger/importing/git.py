@@ -17,12 +17,9 @@ class Revision(NamedTuple):
 
 
 def revisions(file: Path, limit: int = -1) -> list[Revision]:
-    """Oldest first. A file that git does not track has none."""
+    """Oldest first. `BadInput` gives git's reason if there are none."""
     file = file.resolve()
-    if not _succeeds(file, "ls-files", "--error-unmatch", "--", file.name):
-        return []
-    if not _succeeds(file, "rev-parse", "--verify", "HEAD"):
-        return []
+    _git(file, "cat-file", "-e", f"HEAD:./{file.name}")
     options = ["--follow", "--topo-order", "--name-only", "-z", "--no-show-signature"]
     # A merge is listed only where it gives a text that none of its parents had.
     options += ["--diff-merges=combined", "--encoding=UTF-8", f"--max-count={limit}"]
@@ -46,7 +43,7 @@ def is_shallow(file: Path) -> bool:
 
 def is_modified(file: Path) -> bool:
     file = file.resolve()
-    return not _succeeds(file, "diff", "--quiet", "--no-ext-diff", "HEAD", "--", file.name)
+    return bool(_git(file, "status", "--porcelain", "--", file.name))
 
 
 def _parse(log: str) -> Iterator[Revision]:
@@ -54,14 +51,6 @@ def _parse(log: str) -> Iterator[Revision]:
         commit, author, date, message, *rest = entry.lstrip("\0").split("\0")
         if paths := [path.lstrip("\n") for path in rest if path.strip("\n")]:
             yield Revision(commit, author, date, message.strip(), paths[0])
-
-
-def _succeeds(file: Path, *arguments: str) -> bool:
-    try:
-        _git(file, *arguments)
-    except BadInput:
-        return False
-    return True
 
 
 def _git(file: Path, *arguments: str) -> bytes:

@@ -15,7 +15,7 @@ from prefixledger.client.origin import origin_of
 from prefixledger.client.versions import verified_version
 from prefixledger.document import Document, version_id
 from prefixledger.tokens import count
-from tests.support.agents import SUPPORT, VARIABLES
+from tests.support.agents import SUPPORT, VARIABLES, reply
 
 
 def prefix_of(data):
@@ -107,6 +107,20 @@ def test_the_tail_is_never_counted_short(now):
     origin = origin_of(prefix_of(SUPPORT).build("anthropic", "Hello", VARIABLES | {"now": now}))
 
     assert count(f"The time is {now}.") <= origin.tail_tokens() <= 3 * count(f"The time is {now}.")
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered", "billed"),
+    [
+        ("gpt-5", "gpt-5-2025-08-07", "gpt-5-2025-08-07"),
+        ("eu.anthropic.claude-sonnet-4-6", "claude-sonnet-4-6", "eu.anthropic.claude-sonnet-4-6"),
+        ("eu.acme.m1", None, "eu.acme.m1"),
+    ],
+)
+def test_the_event_names_the_model_that_is_billed(asked, answered, billed):
+    line = event_line(reply() | {"model": answered}, labels_of({"model": asked}))
+
+    assert json.loads(line)["model"] == billed
 
 
 @given(st.text(), st.integers(0, 100), st.integers(0, 100))

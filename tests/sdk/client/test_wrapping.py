@@ -97,6 +97,22 @@ def test_drift_names_the_place_and_quotes_nothing(ledger, provider, build, gatew
 TOOL_CHOICE = {"anthropic": {"type": "auto"}, "openai-chat": "auto", "openai-responses": "auto"}
 
 
+def test_run_time_tools_fixed_messages_and_settings_are_no_drift(shop, connect, provider, gateway):
+    examples = [{"role": "user", "text": "Hi from {{shop}}"}]
+    more = {"messages": examples, "params": {"tool_choice": "auto"}, "tools": [{"slot": "extra"}]}
+    shop.release(SUPPORT | more | {"variables": SUPPORT["variables"] | {"extra": "deployment"}})
+    ledger = connect()
+    values = VARIABLES | {"extra": SUPPORT["tools"]}
+    request = ledger.get(shop.name).build(provider.api, "Hello", values, model=provider.model)
+    lazily = {key: iter(value) for key, value in request.items() if key == "messages"}
+
+    responses = [provider.create(ledger.wrap(provider.sdk()), request | x) for x in ({}, lazily)]
+
+    assert len({provider.counts(response)[1] for response in responses}) == 1
+    assert ledger.flush()
+    assert [event.get("drift") for event in gateway.events()] == [None, None]
+
+
 def test_a_stream_that_is_cut_short_is_recorded_or_counted(ledger, provider, build, gateway):
     with provider.create(ledger.wrap(provider.sdk()), build(), stream=True) as stream:
         next(stream)
