@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import fetch, idle, ingest, peers, scale
+from benchmarks import client, fetch, idle, ingest, peers, scale
 from benchmarks.bench import Bench
 
 PARTS = {
@@ -12,6 +12,7 @@ PARTS = {
     "scale": scale.scale,
     "idle": idle.idle,
     "outage": idle.outage,
+    "client": client.client,
 }
 
 
