@@ -76,6 +76,7 @@ def web(host: str, port: int) -> None:
     defaults = {
         "blocking_threads": 16,
         "blocking_threads_idle_timeout": 600,
+        "http": "1",  # In HTTP/2, nothing tells a streamed body from none.
         "log_level": "error",
         "respawn_failed_workers": True,
         "websockets": False,

@@ -19,7 +19,7 @@ class Request(WSGIRequest):
 
     def __init__(self, environ: WSGIEnvironment) -> None:
         super().__init__(environ)
-        if self.method != "GET" and "CONTENT_LENGTH" not in environ:
+        if "HTTP_TRANSFER_ENCODING" in environ:
             # Whatever reads the body applies its own, smaller limit.
             self._stream = LimitedStream(environ["wsgi.input"], 2**30)
             environ["CONTENT_LENGTH"] = "-1"

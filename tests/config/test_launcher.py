@@ -1,12 +1,14 @@
+import json
 import signal
 import stat
+import subprocess
 from contextlib import suppress
 
 import psutil
 import pytest
 
 from tests.support import rest
-from tests.support.programs import eventually
+from tests.support.programs import eventually, required
 from tests.support.stack import Stack
 
 
@@ -64,6 +66,12 @@ def test_the_printed_password_signs_the_admin_in(stack):
 def test_a_body_of_unstated_length_is_read(stack):
     created = stack.api().post("/prefixes", content=iter([b'{"name": ', b'"streamed"}']))
     assert rest.ok(created)["name"] == "streamed"
+
+
+def test_a_post_with_no_body_and_no_length_is_not_malformed(stack):
+    curl = [required("curl", "`apt-get install curl`."), "-sXPOST", f"{stack.url}/api/v1/prefixes"]
+    answer = subprocess.check_output([*curl, "-H", f"Authorization: Bearer {stack.admin_token}"])
+    assert json.loads(answer)["field"] == "name"
 
 
 @pytest.fixture(scope="module")
