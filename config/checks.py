@@ -7,6 +7,11 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django.conf import settings
 from django.core.checks import Error, register
+from django.core.exceptions import ImproperlyConfigured
+
+from metrics.polling import sweep
+from prefixledger.errors import BadInput
+from prefixledger.rules import rule_for
 
 
 @register("settings")
@@ -27,3 +32,11 @@ def _mistakes() -> Iterator[tuple[str, str]]:
         ZoneInfo(settings.REPORT_TIME_ZONE)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         yield "REPORT_TIME_ZONE", "Use a name from the tz database, such as Europe/Berlin."
+    try:
+        sweep.accounts()
+    except ImproperlyConfigured as error:
+        yield "POLL", str(error)
+    try:
+        rule_for(None)
+    except BadInput as error:
+        yield "CACHE_RULES", f"Give the absolute path of a file of rules. {error}"

@@ -42,6 +42,11 @@ def install(folder, requirement):
     return packages
 
 
+def files(package):
+    found = (path.relative_to(package) for path in package.rglob("*.*"))
+    return {path for path in found if "__pycache__" not in path.parts}
+
+
 def compose_file(folder, environment):
     program = required("docker-compose", "install it from conda-forge or Homebrew.")
     shutil.copy(ROOT / "docker-compose.yml", folder)
@@ -61,7 +66,8 @@ def test_a_git_install_runs_the_loop(tmp_path):
 def test_the_compose_files_commands_run_the_loop_from_a_wheel(tmp_path):
     services = json.loads(compose_file(tmp_path, SECRETS).stdout)["services"]
     run(sys.executable, "-m", "pip", "wheel", *OFFLINE, ROOT, cwd=tmp_path)
-    install(tmp_path / "env", *tmp_path.glob("*.whl"))
+    packages = install(tmp_path / "env", *tmp_path.glob("*.whl"))
+    assert files(packages / "prefixledger") == files(ROOT / "sdk/prefixledger")
     stack = Stack(tmp_path / "unused", programs=tmp_path / "env/bin")
     with ExitStack() as running:
         url = running.enter_context(Cluster(Home(tmp_path / "database")).running())

@@ -31,6 +31,7 @@ def test_a_setting_that_is_not_a_number_is_named(server):
         ("PUBLIC_URL", "prefixes.example.com"),
         ("PUBLIC_URL", "https://example.com/prefixes"),
         ("REPORT_TIME_ZONE", "Europe"),
+        ("POLL", "anthropic"),
         ("SECRET_KEY", "changeme"),
     ],
 )
@@ -39,6 +40,12 @@ def test_a_bad_setting_is_named_with_a_hint(settings, name, value):
     [error] = checks.run_checks(tags=["settings"])
     assert f"PREFIXLEDGER_{name}" in error.msg
     assert error.hint
+
+
+def test_a_missing_file_of_cache_rules_is_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("PREFIXLEDGER_CACHE_RULES", str(tmp_path / "rules.toml"))
+    [error] = checks.run_checks(tags=["settings"])
+    assert "rules.toml" in error.hint
 
 
 def test_every_response_forbids_inline_scripts_and_framing(client, db):
