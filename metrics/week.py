@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from statistics import mode
 
+import msgspec
 from django.db.models import Max, Min, Sum
 
 from metrics import sampling
 from metrics.models import Calibration, Rollup
 from metrics.periods import DAY, QUARTER
 from metrics.sampling import Outline
+from metrics.sizes import Seen
 from metrics.streams import Sizes, Stream
-from prefixledger.document import Document
-from prefixledger.layout import tokens_ahead
+from prefixledger.document import Document, Rate
+from prefixledger.layout import spans_of, tokens_ahead
 from prefixledger.prompt import Prompt
+from prefixledger.replay import readable
 from prefixledger.rules import rule_for
 from registry import clock
 from registry.models import Prefix
@@ -20,6 +24,8 @@ from registry.models import Prefix
 MOST_MODELS = 20
 # With fewer sampled calls than this, a model's gaps are better read from its rollups.
 ENOUGH_CALLS = 200
+# A shorter run of text is too much framing to correct an estimate by.
+ENOUGH_TOKENS = 100
 
 
 @dataclass(frozen=True)
@@ -82,14 +88,26 @@ def _sizes(prefix: Prefix, model: str, served: Document) -> Sizes:
     best = known.select_related("version").order_by("-measured", "-version_id")
     own = best.filter(version__stored=served.dumps()).first()
     basis = own if own and own.measured else best.filter(measured=True).first() or own
-    estimate = tokens_ahead(Prompt.of(basis.version.document, model)) if basis else 0
-    scale = basis.tokens / estimate if basis and basis.tokens and estimate else 1
-    measured = bool(basis and basis.measured)
+    scale, measured = (_scale(basis), basis.measured) if basis else (1.0, False)
     by_version = {
-        version: tokens * (scale if measured and not exact else 1)
+        version: tokens * (1 if exact or (scale < 1 and not measured) else scale)
         for version, tokens, exact in known.values_list("version_id", "tokens", "measured")
     }
     return Sizes(scale, measured, tokens_ahead(Prompt.of(served, model)) * scale, by_version)
+
+
+def _scale(known: Calibration) -> float:
+    """The model's real tokens for each one that was estimated."""
+    prompt = Prompt.of(known.version.document, known.model)
+    size, estimate = float(known.tokens), tokens_ahead(prompt)
+    stable = max(readable(prompt.rule, spans_of(prompt)).values(), default=0)
+    has_clock = any(block.rate == Rate.REQUEST for block in prompt.blocks)
+    if has_clock and not known.measured and stable >= ENOUGH_TOKENS:
+        # A clock hides a version's size, but reads still measure the part ahead of it.
+        sample = msgspec.msgpack.decode(known.sample, type=list[Seen])
+        read = mode([call.read for call in sample if call.read] or [0])
+        size = max(size, min(estimate * read / stable, *(call.input for call in sample)))
+    return size / estimate if size and estimate else 1
 
 
 def _from_rollups(thin: Stream, outlines: list[Outline]) -> Stream:

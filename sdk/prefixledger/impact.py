@@ -9,6 +9,7 @@ from prefixledger import replay
 from prefixledger.caching import Bill, Cache
 from prefixledger.divergence import first_divergence
 from prefixledger.layout import markers_of, spans_of, tail_tokens, tokens_ahead
+from prefixledger.lint.markers import look_back
 from prefixledger.money import dollars
 from prefixledger.prices import Rates, price_of
 from prefixledger.prompt import Prompt
@@ -113,6 +114,7 @@ def _assumptions(prompt: Prompt, calls_per_day: float | None) -> list[str]:
     notes = [rule.assumption] if rule.assumption else []
     if size < rule.minimum:
         notes.append(f"About {size:,} tokens are under the minimum of {rule.minimum:,}.")
+    notes += (f"{fault.reason} {fault.remedy}" for fault in look_back(prompt))
     if calls_per_day is not None:
         notes.append("Calls are assumed to arrive at random around the clock.")
     return notes + replay.assumptions(spans_of(prompt), replay.random_traffic(rule, 1))

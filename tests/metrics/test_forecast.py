@@ -127,3 +127,9 @@ def test_a_first_release_is_set_against_what_was_billed(cast, simulation):
     found = forecast(cast.prefix, STABLE, None)
     assert found.daily_usd < 0
     assert found.hit_rate_before == 0
+
+
+def test_reads_ahead_of_a_clock_calibrate_a_cache_that_reports_no_writes(cast, simulation):
+    live = document(rules(2000), "At {{now}}.", RULES)
+    simulation.serve(live, every(240, days=1, model="acme-1"), scale=1.2)
+    assert forecast(cast.prefix, fix(live), live).hit_rate_after == pytest.approx(0.95, abs=0.005)

@@ -72,7 +72,9 @@ def test_the_tools_entry_survives_a_change_of_system_text_but_not_of_tool_order(
 def test_many_tool_calls_pass_the_look_back_only_on_bedrock(model, kept):
     before = body([], [text(rules(2000), **MARKER)], model=model)
     after = body([], [text(rules(2000))], *tool_round(12), model=model)
-    assert change_cost(*map(Prompt.from_request, (before, after))).kept_tokens == kept
+    found = change_cost(*map(Prompt.from_request, (before, after)))
+    assert found.kept_tokens == kept
+    assert ("24 blocks" in " ".join(found.assumptions)) == (not kept)
 
 
 def test_what_is_unknown_is_not_shown_as_zero():

@@ -20,7 +20,7 @@ def check(prompt: Prompt) -> Iterator[Fault]:
         yield from _lifetimes(prompt)
         yield from _unmarkable(prompt)
         yield from _fixed_part(prompt)
-        yield from _look_back(prompt)
+        yield from look_back(prompt)
     yield from _literal_clocks(prompt)
 
 
@@ -81,7 +81,7 @@ def _fixed_part(prompt: Prompt) -> Iterator[Fault]:
         yield Fault("unmarked-prefix", "warning", reason, remedy, fixed - 1)
 
 
-def _look_back(prompt: Prompt) -> Iterator[Fault]:
+def look_back(prompt: Prompt) -> Iterator[Fault]:
     """The previous call ended just ahead of the last reply, and a marker must reach back there."""
     rule, blocks = prompt.rule, prompt.blocks
     replies = [
