@@ -62,9 +62,7 @@ def set_environment(*, actor: Actor, prefix: Prefix, name: str, protected: bool)
 
 def get_environment(prefix: Prefix, name: str) -> Environment:
     """As it is now. The caller has already checked access to the prefix."""
-    fetched = [f"live__version__{field}" for field in ("prefix", "author", "parent", "base")]
-    rows = prefix.environments.select_related("canary__version", *fetched)
-    rows = rows.defer("live__version__parent__stored", "live__version__base__stored")
+    rows = prefix.environments.select_related("live__version", "canary__version")
     if environment := name.isprintable() and rows.filter(name=name).first():
         return environment
     known = ", ".join(prefix.environments.values_list("name", flat=True))

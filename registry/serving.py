@@ -1,6 +1,7 @@
 """What a fetch is answered with. It reads only, and needs no worker."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from prefixledger.canary import in_canary
 from registry import access, history, prefixes
@@ -27,7 +28,7 @@ def by_environment(actor: Actor, name: str, environment: str, key: str = "") -> 
     canary = place.canary
     if key and canary and in_canary(canary.version.digest, key, canary.canary or 0):
         release = canary
-    withdrawn = list(history.replacements(place))[:RECENTLY_WITHDRAWN]
+    withdrawn = list(_replacements(place))[:RECENTLY_WITHDRAWN]
     return Served(release, withdrawn, None if key else canary)
 
 
@@ -44,7 +45,18 @@ def replacement(actor: Actor, version: Version, environment: str = "") -> str | 
         if not places:
             where = environment or "this token's environments"
             raise Forbidden(f"That version has not been released to {where}.")
-    return history.replacements(places[0]).get(version.digest) if places else None
+    return _replacements(places[0]).get(version.digest) if places else None
+
+
+def _replacements(environment: Environment) -> dict[str, str]:
+    latest = environment.latest
+    return _replacements_at(environment, latest.pk, latest.created_at) if latest else {}
+
+
+@lru_cache(maxsize=1024)
+def _replacements_at(environment: Environment, *latest_release: object) -> dict[str, str]:
+    """Only a release changes them. Its time is in the key because a restore can reuse its id."""
+    return history.replacements(environment)
 
 
 def _environment(actor: Actor, name: str, environment: str) -> Environment:

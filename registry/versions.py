@@ -78,9 +78,9 @@ def get_numbered(actor: Actor, name: str, number: int, action: Action = Action.V
 
 
 def _reachable(actor: Actor, action: Action) -> QuerySet[Version]:
-    rows = Version.objects.select_related("prefix", "author", "parent", "base")
-    rows = rows.defer("parent__stored", "base__stored")
-    return rows.filter(prefix__in=access.prefixes(actor, action))
+    return Version.objects.select_related("prefix").filter(
+        prefix__in=access.prefixes(actor, action)
+    )
 
 
 def _parsed(document: Any) -> Document:

@@ -2,6 +2,9 @@
 
 import hashlib
 import math
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
 
 import msgspec
 from django.http import HttpResponse
@@ -16,7 +19,7 @@ from registry.access import Action
 from registry.api.base import ApiView, Renderer, Request, Text
 from registry.api.prefixes import EnvironmentState, Protection
 from registry.api.schema import call
-from registry.api.versions import FullVersion
+from registry.api.versions import FullVersion, ListedVersion
 from registry.models import Version
 
 
@@ -40,6 +43,12 @@ class FetchedVersion(FullVersion):
         fields = [*FullVersion.Meta.fields, "request"]
 
 
+@lru_cache(maxsize=1024)
+def _described(version: Version, created_at: datetime) -> dict[str, Any]:
+    """It never changes. Its time is in the key because a restore can reuse a row's id."""
+    return dict(ListedVersion(version).data)
+
+
 class FetchView(ApiView):
     open_to_agents = True
 
@@ -51,7 +60,7 @@ class FetchView(ApiView):
     def answer(
         self, version: Version, query: dict[str, str], headers: dict[str, str | None]
     ) -> HttpResponse:
-        data = dict(FullVersion(version).data)
+        data = {**_described(version, version.created_at), "document": msgspec.Raw(version.stored)}
         if api := query.get("api"):
             data["request"] = open_request(version.document, api, query.get("model") or None)
         body = Renderer().render(data)
