@@ -140,7 +140,7 @@ def _reachable(model: type[Owned], actor: Actor, action: Action) -> QuerySet[Any
 def holders(action: Action, subject: Owned) -> QuerySet[User]:
     """The people who may do this by a grant or through the owning team. Admins may as well."""
     grants = Grant.objects.filter(_GRANTS_FOR[action], **{subject.kind: subject})
-    teams = Team.objects.filter(Q(pk=subject.owner_id) | Q(grants__in=grants))
+    teams = Team.objects.filter(Q(pk=subject.owner.pk) | Q(grants__in=grants))
     return people().filter(Q(grants__in=grants) | Q(teams__in=teams)).distinct()
 
 

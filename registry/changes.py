@@ -72,7 +72,11 @@ def rebase(*, actor: Actor, change: Change) -> Change:
         latest = prefixes.lock_environment(actor, environment).latest
         if latest != environment.latest or not _unchanged(change).exists():
             raise Conflict(f"Change {change.pk} moved while it was being rebased. Try again.")
-        edit = {"document": merged, "message": original.message, "author": original.author}
+        edit: dict[str, Any] = {
+            "document": merged,
+            "message": original.message,
+            "author": original.author,
+        }
         change.version, _ = versions.save(actor=actor, prefix=change.prefix, base=live, **edit)
         change.revision += 1
         _submit(actor, change, "rebased")

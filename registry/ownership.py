@@ -1,5 +1,7 @@
 """Owning teams and grants, which work alike for prefixes and fragments."""
 
+from typing import Any
+
 from django.db import transaction
 
 from prefixledger.errors import BadInput
@@ -72,7 +74,7 @@ def grant(
         raise BadInput("name either a user or a team", "user")
     if section and (role != Grant.Role.OWNER or not isinstance(subject, Prefix)):
         raise BadInput("only the owner role of a prefix can be given for a section", "section")
-    place = {subject.kind: subject, "user": user, "team": team, "section": section}
+    place: dict[str, Any] = {subject.kind: subject, "user": user, "team": team, "section": section}
     validation.check(Grant(role=role, **place))
     given, _ = Grant.objects.update_or_create(defaults={"role": role}, **place)
     _record(actor, "grant.added", "granted", given)

@@ -96,7 +96,7 @@ class IssuedToken(TokenRecord):
 
 class NewToken(Input):
     user = Text()
-    label = Text(required=False)
+    label = Text(required=False)  # type: ignore[assignment]
     prefixes = serializers.ListField(child=Text(), required=False)
     environments = serializers.ListField(child=Text(), required=False)
     expires_at = serializers.DateTimeField(required=False)

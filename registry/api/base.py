@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 from django.db.models import Model, QuerySet
-from django.http import Http404, HttpResponse
+from django.http import Http404
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework import (
     authentication,
@@ -61,7 +61,7 @@ class Parser(parsers.JSONParser):
     def parse(self, stream: Any, media_type: Any = None, parser_context: Any = None) -> Any:
         # `body` enforces DATA_UPLOAD_MAX_MEMORY_SIZE, which reading the stream would not.
         try:
-            return parse_json(parser_context["request"].body.decode("utf-8-sig"))
+            return parse_json(parser_context["request"].body.decode("utf-8-sig") or "{}")
         except UnicodeDecodeError as error:
             raise BadInput(f"is not UTF-8 at byte {error.start}", "body") from None
         except BadInput as error:
@@ -140,9 +140,7 @@ class ApiView(generics.GenericAPIView):
     def handle_exception(self, exc: Exception) -> Any:
         return problems.answer(exc)
 
-    def finalize_response(
-        self, request: Any, response: HttpResponse, *args: Any, **kwargs: Any
-    ) -> Any:
+    def finalize_response(self, request: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
         response.headers.setdefault("Cache-Control", "no-store")
         return super().finalize_response(request, response, *args, **kwargs)
 

@@ -70,7 +70,7 @@ class FetchView(ApiView):
         for name, value in {**headers, "ETag": etag, "Cache-Control": "no-cache"}.items():
             if value:
                 response[name] = value
-        expiry = self.request.auth.expires_at
+        expiry = token.expires_at if (token := self.request.actor.token) else None
         self.request.META["prefixledger.remember"] = expiry.timestamp() if expiry else math.inf
         self.request.META["prefixledger.audience"] = self.request.actor.audience
         return response
@@ -95,13 +95,12 @@ class LiveVersion(FetchView):
         """What is live, with `Prefixledger-Release`, `-Withdrawn` and `-Canary` headers."""
         query = self.query(EnvironmentQuery)
         served = serving.by_environment(request.actor, name, environment, query["key"])
-        canary = served.canary
-        headers = {
+        headers: dict[str, str | None] = {
             "Prefixledger-Release": str(served.release.pk),
             "Prefixledger-Withdrawn": ",".join(served.withdrawn),
-            "Prefixledger-Canary": canary
-            and f"{canary.version.digest} {canary.pk} {canary.canary}",
         }
+        if canary := served.canary:
+            headers["Prefixledger-Canary"] = f"{canary.version.digest} {canary.pk} {canary.canary}"
         return self.answer(served.release.version, query, headers)
 
     @call("set_environment", EnvironmentState, body=Protection)

@@ -30,7 +30,7 @@ class Pages(_ResultsAndNext, pagination.CursorPagination):
 
     def decode_cursor(self, request: Any) -> Any:
         cursor = super().decode_cursor(request)
-        if cursor and not re.fullmatch("[0-9]{1,19}", cursor.position or "0"):
+        if cursor and not re.fullmatch("[0-9]{1,19}", str(cursor.position or 0)):
             raise NotFound(self.invalid_cursor_message)
         return cursor
 

@@ -36,7 +36,7 @@ class ListedVersion(serializers.ModelSerializer):
     id = serializers.CharField(source="digest")
     prefix = serializers.CharField()
     author = serializers.CharField()
-    parent = version_id("parent", allow_null=True)
+    parent = version_id("parent", allow_null=True)  # type: ignore[assignment]
     base = version_id("base", allow_null=True)
 
     class Meta:
