@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from prefixledger.client.origin import origin_of
+from prefixledger.client.origin import model_of, origin_of
 from prefixledger.usage import counts_only
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
@@ -26,16 +26,14 @@ class Labels(TypedDict, total=False):
 
 
 def labels_of(request: Mapping[str, Any]) -> dict[str, Any]:
-    labels = {"time": time.time(), "model": request.get("model") or request.get("modelId")}
-    if origin := origin_of(request):
-        labels |= origin.labels
-        labels |= {"variant": origin.variant(), "tail_tokens": origin.tail_tokens()}
-    return {key: value for key, value in labels.items() if value}
+    origin = origin_of(request)
+    labels = origin.labels if origin else {}
+    return {**labels, "time": time.time(), "model": str(model_of(request) or "")}
 
 
 def event_line(response: object, labels: Mapping[str, Any]) -> bytes:
     counts = counts_only(response)
-    event = counts | dict(labels)
+    event = {**counts, **labels}
     # The model that answered is the one that is billed. But Bedrock's answers name none, or leave
     # out the region that decides the price, as in `eu.anthropic.claude-...`.
     answered = counts.get("model") or counts.get("model_version") or counts.get("modelVersion")

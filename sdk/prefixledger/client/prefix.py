@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from prefixledger.apis import api_named, genai_arguments
+from prefixledger.apis import genai_arguments
+from prefixledger.client.compiled import Compiled
 from prefixledger.client.origin import Origin, stamp
 from prefixledger.client.versions import Version
 from prefixledger.document import Document
-from prefixledger.errors import BadInput
+from prefixledger.slots import Values
 
 ApiName = Literal["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock-converse"]
 
@@ -59,22 +60,28 @@ class Prefix(Struct, frozen=True):
         `messages` is one question, or the conversation so far in that API's own shape. It is
         left as it is. Keep it as the history, and not the request, which holds this call's tail.
         """
-        renderer = self.version.renderer(api, model)
-        if not renderer.model:
-            raise BadInput("the document names none, so pass one to build()", "model")
+        compiled = self.version.compiled(api, model)
         if isinstance(messages, str):
-            spelling = api_named(api)
-            messages = [spelling.message("user", [spelling.text(messages)])]
-        values = dict(variables or {})
-        request = renderer.build(values, messages)
+            messages = [compiled.spelling.message("user", [compiled.spelling.text(messages)])]
+        values = {**variables} if variables else {}
+        request = compiled.build(values, messages)
         if api == "gemini":
-            request = genai_arguments(request, renderer.model)
-        labels = {
-            "version": self.id,
-            "release": self.release,
-            "environment": self.environment,
-            "conversation": self.conversation,
-            "task": task,
-        }
-        stamp(request, Origin(renderer, values, labels))
+            request = genai_arguments(request, compiled.model)
+        stamp(request, Origin(compiled, values, self._labels(compiled, values, task)))
         return request
+
+    def _labels(self, compiled: Compiled, values: Values, task: str | None) -> dict[str, Any]:
+        labels = {
+            "version": self.version.id,
+            "release": self.release,
+            "variant": compiled.variant(values),
+            "tail_tokens": compiled.tail_tokens(values),
+        }
+        # Left out when unknown, so that the labels given to `wrap` can stand in.
+        if self.environment:
+            labels["environment"] = self.environment
+        if self.conversation:
+            labels["conversation"] = self.conversation
+        if task:
+            labels["task"] = task
+        return labels

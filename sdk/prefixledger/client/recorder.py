@@ -42,7 +42,8 @@ class Recorder:
 
     def reset(self) -> None:
         """Start empty, as a forked child must: its parent sends what was waiting."""
-        self._state = threading.Condition()
+        self._lock = threading.RLock()
+        self._progress = threading.Condition(self._lock)
         self._waiting: deque[bytes] = deque()
         self._hurry = threading.Event()
         self._running = False
@@ -51,7 +52,7 @@ class Recorder:
         self.dropped = 0
 
     def add(self, line: bytes) -> None:
-        with self._state:
+        with self._lock:
             if not self._remote:
                 return self.drop(1, "no registry is configured")
             if self._added - self._settled >= MAX_WAITING:
@@ -65,7 +66,7 @@ class Recorder:
         return None
 
     def drop(self, count: int, reason: str) -> None:
-        with self._state:
+        with self._lock:
             self.dropped += count
             repeated, self._complaint = reason == self._complaint, reason
         if not repeated:
@@ -77,11 +78,11 @@ class Recorder:
         self.drop(1, str(error) if isinstance(error, BadInput) else type(error).__name__)
 
     def flush(self, timeout: float) -> bool:
-        with self._state:
+        with self._lock:
             added = self._added  # Other threads may never stop adding more.
             if self._running:
                 self._hurry.set()
-            return self._state.wait_for(lambda: self._settled >= added, timeout)
+            return self._progress.wait_for(lambda: self._settled >= added, timeout)
 
     def _delay_exit(self) -> None:
         while self._running and threading.main_thread().is_alive():
@@ -94,14 +95,14 @@ class Recorder:
         self._hurry.wait(LINGER_SECONDS)
         while batch := self._take():
             self._deliver(remote, batch)
-            with self._state:
+            with self._lock:
                 self._settled += len(batch)
-                self._state.notify_all()
+                self._progress.notify_all()
             if 0 < len(self._waiting) < BATCH_SIZE:
                 self._hurry.wait(LINGER_SECONDS)
 
     def _take(self) -> list[bytes]:
-        with self._state:
+        with self._lock:
             batch = [self._waiting.popleft() for _ in range(min(BATCH_SIZE, len(self._waiting)))]
             self._running = bool(batch)
             if not self._waiting:

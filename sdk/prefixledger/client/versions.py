@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
+from prefixledger.client.compiled import Compiled
 from prefixledger.document import Document, version_id
-from prefixledger.rendering import Renderer
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Version:
     prefix: str
     number: int
     document: Document = field(repr=False)
-    renderer: Callable[[str, str | None], Renderer] = field(repr=False)
+    compiled: Callable[[str, str | None], Compiled] = field(repr=False)
 
 
 @lru_cache(maxsize=256)
@@ -22,4 +22,4 @@ def verified_version(id: str, prefix: str, number: int, stored: str) -> Version:
     if version_id(prefix, stored) != id:
         raise ValueError("its content does not match its digest")
     document = Document.loads(stored)
-    return Version(id, prefix, number, document, lru_cache(64)(partial(Renderer, document)))
+    return Version(id, prefix, number, document, lru_cache(64)(partial(Compiled, document)))

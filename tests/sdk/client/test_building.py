@@ -106,7 +106,11 @@ def test_gemini_sends_a_conversation_with_a_tool_call():
 def test_the_tail_is_never_counted_short(now):
     origin = origin_of(prefix_of(SUPPORT).build("anthropic", "Hello", VARIABLES | {"now": now}))
 
-    assert count(f"The time is {now}.") <= origin.tail_tokens() <= 3 * count(f"The time is {now}.")
+    assert (
+        count(f"The time is {now}.")
+        <= origin.labels["tail_tokens"]
+        <= 3 * count(f"The time is {now}.")
+    )
 
 
 @pytest.mark.parametrize(
