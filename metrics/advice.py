@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 from celery import shared_task
 from django.db import transaction
-from django.db.models import Max, Sum
+from django.db.models import Exists, Max, OuterRef, QuerySet, Sum
 
 from metrics import week as weeks
 from metrics.forecast import PERIOD
@@ -86,7 +86,20 @@ def advice(
             break
         sheets[pk] = _replace_sheet(by_id[pk], state, start, end)
     current = (sheet for pk, sheet in sheets.items() if sheet.release_id == states[pk].release_id)
-    found = msgspec.convert([item for sheet in current for item in sheet.items], list[Advice])
+    return _ranked(current)
+
+
+def stored(prefixes: QuerySet[Prefix]) -> list[Advice]:
+    """The hourly job's advice on the last seven days, unless a release has overtaken it."""
+    since = clock.now() - PERIOD - timedelta(days=1)
+    later = Release.objects.filter(prefix=OuterRef("prefix"), id__gt=OuterRef("release_id"))
+    sheets = AdviceSheet.objects.filter(~Exists(later), prefix__in=prefixes, first_day__gte=since)
+    sheets = sheets.filter(last_day__lte=clock.now())
+    return _ranked(sheets.order_by("prefix_id", "-last_day").distinct("prefix_id"))
+
+
+def _ranked(sheets: Iterable[AdviceSheet]) -> list[Advice]:
+    found = msgspec.convert([item for sheet in sheets for item in sheet.items], list[Advice])
     return sorted(found, key=lambda each: (-each.weekly_usd, each.prefix, each.kind))
 
 
