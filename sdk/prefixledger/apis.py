@@ -124,7 +124,8 @@ class OpenAIResponses(Api):
 
     def message(self, role: str, parts: list[Json]) -> Json:
         # The API refuses input_text from the assistant.
-        return {"role": role, "content": parts[0]["text"] if role == "assistant" else parts}
+        content = parts[0]["text"] if role == "assistant" else parts
+        return {"type": "message", "role": role, "content": content}
 
     def content_key(self, message: Json) -> str | None:
         if message.get("type") == "function_call_output":

@@ -72,15 +72,10 @@ def diff(
 
     `calls_per_day` is one figure, or one for each model. `rates` replace the listed prices.
     """
-    named = models or [None]
     # A side that names no model is taken to run on the other's.
-    pairs = [
-        (
-            _prompt(before, m or before.model or after.model),
-            _prompt(after, m or after.model or before.model),
-        )
-        for m in named
-    ]
+    own = before.model or after.model, after.model or before.model
+    named = [(model, model) for model in models] if models else [own]
+    pairs = [(_prompt(before, old), _prompt(after, new)) for old, new in named]
     impacts = [
         change_cost(old, new, _calls(calls_per_day, new.model), (rates or {}).get(new.model))
         for old, new in pairs

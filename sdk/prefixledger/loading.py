@@ -86,11 +86,11 @@ def is_request(value: Any) -> bool:
         return False
     system, messages = value.get("system"), value.get("messages")
     listed = [item for items in (system, messages) if isinstance(items, list) for item in items]
-    return (
-        bool(value.keys() & _REQUEST_ONLY)
-        or isinstance(system, str)
-        or any(isinstance(i, dict) and i.keys() & {"content", "type", *MARKER_KEYS} for i in listed)
-    )
+    inner = {key for item in listed if isinstance(item, dict) for key in item}
+    if "include" in inner or (isinstance(system, list) and "name" in inner):
+        return False
+    marks = value.keys() & _REQUEST_ONLY or inner & {"content", "type", *MARKER_KEYS}
+    return bool(marks) or isinstance(system, str)
 
 
 def to_document(value: Any) -> Document:

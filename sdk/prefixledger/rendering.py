@@ -63,6 +63,8 @@ class Renderer:
         values = variables or {}
         if missing := self._required - values.keys():
             raise BadInput("needs a value", f"variables.{min(missing)}")
+        if isinstance(conversation, str | dict):
+            raise BadInput("must be a list of messages", "conversation")
         tools, system, messages = self._prefix(values)
         history = list(conversation)
         if self._marker:

@@ -377,3 +377,26 @@ def test_conversations_made_of_the_same_few_sentences_are_no_fault(api, seed):
         ]
 
     assert kinds(run(calls, api)) == []
+
+
+@pytest.mark.parametrize("form", ["{question}\n\nYou are logged in.", "[{time}] {question}"])
+def test_a_line_that_only_the_latest_question_carries_is_a_tail(form):
+    def decorate(draft, rng):
+        kind, text = draft.turns[-1]
+        if kind == "user":
+            draft.turns[-1] = kind, form.format(question=text, time=draft.time)
+
+    calls = drafts(SYSTEM, opening=[("user", "Hi"), ("assistant", "Hello")])
+
+    assert kinds(run(planted(calls, decorate), "openai-chat")) == []
+
+
+@pytest.mark.parametrize(("read", "expected"), [(0, [("setting", True)]), (4000, [])])
+def test_usage_decides_whether_a_thinking_budget_voided_the_system_text(read, expected):
+    usage = {"input_tokens": 9, "cache_read_input_tokens": read, "output_tokens": 1}
+    usage["cache_creation_input_tokens"] = 4000 - read
+    bodies = [request(SYSTEM, f"Why {n}?", thinking={"budget_tokens": n}) for n in (1024, 2048)]
+
+    result = run_records(*({"request": body, "usage": usage} for body in bodies))
+
+    assert [(breaker.kind, breaker.cost_usd > 0) for breaker in result.breakers] == expected

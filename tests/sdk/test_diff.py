@@ -13,6 +13,7 @@ from prefixledger.diff import diff
 from prefixledger.document import Document
 from prefixledger.loading import load_file
 from prefixledger.prompt import Prompt
+from tests.support import rest
 from tests.support.request_logs import prose, some_tools
 
 CLAUDE, GPT = "claude-sonnet-4-6", "gpt-5.4"
@@ -363,3 +364,18 @@ def test_the_command_names_a_file_that_is_missing():
         2,
         "Error: absent.yaml: No such file or directory\n",
     )
+
+
+def test_the_command_fetches_a_side_that_names_a_version(stack, tmp_path):
+    api = stack.api()
+    rest.ok(api.post("/prefixes", json={"name": "diffed"}))
+    rest.save(api, "diffed", "You sell tea.")
+    (tmp_path / "new.md").write_text("You sell toys.")
+    environment = {"PREFIXLEDGER_URL": stack.url, "PREFIXLEDGER_TOKEN": stack.admin_token}
+
+    def against(version):
+        arguments = ["diff", version, str(tmp_path / "new.md"), "--json"]
+        return CliRunner().invoke(main, arguments, env=environment)
+
+    assert place(json.loads(against("diffed@1").stdout)) == ("system", 0, (1, 11))
+    assert against("diffed@2").exit_code == 1

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, deque
 from dataclasses import dataclass, field
+from weakref import ref
 
 from msgspec import structs
 
@@ -34,7 +35,7 @@ class Agent:
     summary: Summary
     phrases: frozenset[int]
     tools: frozenset[int]
-    latest: Call
+    latest: Call  # The latest to open a conversation.
     #: The latest calls that each brought a head not seen before, without their messages.
     samples: deque[Call] = field(default_factory=lambda: deque(maxlen=_SAMPLES))
     #: Two calls of one conversation whose heads differ.
@@ -47,18 +48,18 @@ class Agents:
     def __init__(self) -> None:
         self.count = 0
         self._agents: Recent[Agent] = Recent(megabytes=100)
-        self._by_head: Recent[tuple[int, Agent]] = Recent(megabytes=10)
+        self._by_head: Recent[tuple[int, ref[Agent]]] = Recent(megabytes=10)
 
     def of(self, call: Call) -> Agent:
         head = hash(tuple(call.keys[: call.head]))
         known = self._by_head.find(head)
-        if known and self._agents.touch(known[1]):
-            return known[1]
+        if known and (agent := known[1]()) and self._agents.touch(agent):
+            return agent
         phrases, tools = _features(call)
         agent = self._most_alike(phrases, tools) or self._new(call, phrases, tools)
         agent.heads += 1
         agent.phrases, agent.tools = phrases, tools
-        self._by_head.put((head, agent), [head])
+        self._by_head.put((head, ref(agent)), [head])
         if agent.heads <= _SAMPLES or not self._agents.touch(agent) or agent.heads % 64 == 0:
             self._agents.put(
                 agent, phrases or tools, call.weight * (min(agent.heads, _SAMPLES) + 2)

@@ -50,10 +50,11 @@ class Auditor:
             head = _Head(call.time, breaker)
         head.time = call.time
         self._heads.put(head, [key])
-        agent.latest = call
         agent.summary.calls += 1
-        agent.summary.conversations += previous is None
-        self.conversations += previous is None
+        if previous is None:
+            agent.latest = call
+            agent.summary.conversations += 1
+            self.conversations += 1
         return agent
 
     def _next_turn(
@@ -89,14 +90,33 @@ class Auditor:
         )
 
     def _same_head(self, agent: Agent, call: Call) -> Breaker | None:
-        """Its opening messages may still repeat a long text behind one changing value."""
+        """A conversation opens with a head that is in the cache."""
         earlier = agent.latest
-        if sum(call.sizes[call.head :]) < losses.WORTH_A_MARKER or _head_key(earlier) != _head_key(
-            call
-        ):
+        alike = earlier.keys[: earlier.head] == call.keys[: call.head]
+        if not alike or earlier.prompt.model != call.prompt.model:
             return None
-        place = diverge(earlier.prompt, call.prompt)
-        if place is None or place.position >= min(len(earlier.keys), len(call.keys)):
+        place = first_divergence(earlier.prompt, call.prompt)
+        if place is None or place.position < call.head:
+            return None
+        if place.setting:
+            return self._other_setting(agent, earlier, call, place)
+        return self._other_opening(agent, earlier, call, place)
+
+    def _other_setting(
+        self, agent: Agent, earlier: Call, call: Call, place: Divergence
+    ) -> Breaker | None:
+        """It is sure to void only the messages. On some models it voids more, as usage shows."""
+        counts, size = call.counts, sum(call.sizes[: call.head])
+        if counts and counts.read:
+            return None
+        return self._book(agent, earlier, call, place, losses.Reach(0 if counts else size, size))
+
+    def _other_opening(
+        self, agent: Agent, earlier: Call, call: Call, place: Divergence
+    ) -> Breaker | None:
+        """The first messages may repeat a long text behind one changing value."""
+        present = place.position < min(len(earlier.keys), len(call.keys))
+        if not present or call.sizes[place.position] < losses.WORTH_A_MARKER:
             return None
         old, new = (side.prompt.blocks[place.position].text for side in (earlier, call))
         old, new = (text[value_at(text, place.offset)[2] :] for text in (old, new))
@@ -112,7 +132,7 @@ class Auditor:
         # A prompt that is too short to be cached loses nothing yet, but the fault is the same.
         too_short = sum(call.sizes) < 2 * call.prompt.rule.minimum and reach.possible > 0
         harmless = reach.possible - reach.kept <= _NOISE and not too_short
-        if harmless and place.kind != "history_edit":
+        if harmless and place.kind not in ("history_edit", "setting"):
             return None
         tokens, cost = losses.price(agent, earlier, call, reach)
         breaker = self.breakers.at(agent.summary, earlier, call, place)

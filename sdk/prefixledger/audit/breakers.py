@@ -125,8 +125,8 @@ class Breakers:
         """The breaker at this place, which is new if no call has parted there before."""
         order = _order(place)
         spread = place.kind in ("tool_order", "key_order", "tool", "history_edit")
-        key = (prompt.number, place.kind, place.setting and place.setting.path)
-        key += () if spread or place.setting else order[:3]
+        where = place.setting.path if place.setting else None if spread else order[:3]
+        key = prompt.number, place.kind, where
         breaker = self._found.get(key)
         if breaker is None or order < breaker.order:
             example = _excerpt(earlier, place), _excerpt(call, place)

@@ -68,7 +68,7 @@ def read_calls(log: Readable, skipped: Skipped, model: str | None = None) -> Ite
 def _call(line: int, record: Any, model: str | None) -> Call:
     body = _request(record)
     wrapper = record if "request" in record or "body" in record else {}
-    response = wrapper.get("response") if isinstance(wrapper.get("response"), dict) else {}
+    response = wrapper["response"] if isinstance(wrapper.get("response"), dict) else {}
     named = (wrapper.get("model"), response.get("model"), response.get("modelVersion"), model)
     model = bodies.model_of(body) or next((name for name in named if isinstance(name, str)), "")
     tools = msgspec.json.encode(bodies.tool_entries(body))

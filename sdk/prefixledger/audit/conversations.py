@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from prefixledger.audit.calls import Call, turn_ends
+from prefixledger.audit.naming import VALUE
 from prefixledger.audit.recent import Recent
 from prefixledger.blocks import Block
 from prefixledger.divergence import common_length
+
+_TAIL = 500  # Characters.
 
 
 @dataclass(eq=False)
@@ -74,7 +77,14 @@ def _is_appended(previous: Call, call: Call) -> bool:
         return False
     if new[0].role == "assistant":
         return old[0].role != "assistant"
-    return len(new) > 1 and old[0].text.startswith(new[0].text)  # The tail was part of the text.
+    return len(new) > 1 and _lost_its_tail(old[0].text, new[0].text)
+
+
+def _lost_its_tail(old: str, new: str) -> bool:
+    """Whether a short line, or a clock, was taken off one end of a question."""
+    rest = old.removeprefix(new) if old.startswith(new) else old.removesuffix(new)
+    apart = rest.startswith("\n") or rest.endswith("\n") or VALUE.search(rest[:_TAIL])
+    return rest != old and len(rest) <= _TAIL and bool(apart)
 
 
 def _is_edited(previous: Call, call: Call) -> bool:

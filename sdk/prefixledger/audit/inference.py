@@ -9,7 +9,7 @@ import msgspec
 
 from prefixledger import lines
 from prefixledger.alignment import differences
-from prefixledger.audit.agents import Agent
+from prefixledger.audit.agents import Agent, head_of
 from prefixledger.audit.calls import Call
 from prefixledger.audit.naming import VALUE, value_at
 from prefixledger.divergence import common_length
@@ -26,7 +26,7 @@ _NAMES = {"timestamp": "now", "id": "id", "path": "path"}
 
 
 def implied_document(agent: Agent) -> Document:
-    base = agent.unsteady[0] if agent.unsteady else agent.samples[-1]
+    base = agent.unsteady[0] if agent.unsteady else head_of(agent.latest)
     data = document_data(base.prompt, msgspec.json.decode(base.tools))
     variables: dict[str, Any] = {}
     for index, section in enumerate(data.get("system", [])):
