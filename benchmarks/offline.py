@@ -1,0 +1,68 @@
+"""The commands that need no server: the diff and the audit."""
+
+import itertools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from benchmarks import workload
+from benchmarks.bench import Bench, row
+from prefixledger.diff import diff
+from prefixledger.document import Document
+from prefixledger.writing import write_document
+from tests.support import request_logs
+
+MEGABYTE_OF_LINES = 12_700
+
+
+def offline(bench: Bench) -> None:
+    texts = [request_logs.prose(seed, MEGABYTE_OF_LINES) for seed in range(6)]
+    documents = [Document.parse({"system": [{"text": text}]}) for text in texts]
+    spent = statistics.median(map(_diff_seconds, documents[::2], documents[1::2]))
+    row("Diff of two 1 MB documents that share nothing", f"{spent * 1e3:.0f} ms of CPU", "200 ms")
+
+    files = [bench.scratch / f"{revision}.yaml" for revision in (1, 2)]
+    for revision, file in enumerate(files):
+        write_document(Document.parse(workload.document("agent", revision)), file)
+    spent = statistics.median(_command("diff", *files)[0] for _ in range(5))
+    row("`prefixledger diff` on 32 KB", f"{spent:.2f} s of CPU", "0.5 s")
+
+    log = bench.scratch / "requests.jsonl"
+    _write_log(log, bench.scaled(10**9))
+    spent, megabytes, output = _command("audit", log, "--json")
+    assert {b["kind"] for b in json.loads(output)["breakers"]} == request_logs.FAULTS.keys()
+    figure = f"{spent:.0f} s of CPU, {megabytes} MB"
+    row(f"`prefixledger audit` on {log.stat().st_size / 1e9:.2g} GB", figure, "60 s, 500 MB")
+
+
+def _diff_seconds(before: Document, after: Document) -> float:
+    start = time.process_time()
+    diff(before, after, workload.MODELS[:1], calls_per_day=10_000).as_json()
+    return time.process_time() - start
+
+
+def _command(*arguments: object) -> tuple[float, int, bytes]:
+    """CPU seconds, peak megabytes, and what was printed."""
+    command = [sys.executable, "-m", "prefixledger.cli", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        output = process.stdout.read() if process.stdout else b""
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10, output
+
+
+def _write_log(path: Path, size: int) -> None:
+    """An agent for each kind of fault and one with none, at about 20 KB a call."""
+    faults = [*request_logs.FAULTS.values(), lambda draft, rng: None]
+    with path.open("wb") as log:
+        for seed in itertools.count():
+            agent = seed % len(faults)
+            system, tools = request_logs.prose(agent, 180), request_logs.some_tools(agent, 10)
+            calls = request_logs.drafts(system, tools, seed=seed)
+            log.write(request_logs.as_log(request_logs.planted(calls, faults[agent], seed)))
+            if log.tell() >= size and seed >= len(faults):
+                return
