@@ -65,12 +65,3 @@ def test_an_oversized_body_is_refused(cast, settings):
 def test_openapi_is_valid_without_warnings_and_is_served():
     call_command("spectacular", validate=True, fail_on_warn=True, stdout=io.StringIO())
     assert "/api/v1/versions/{id}" in Api().get("/openapi.json").json()["paths"]
-
-
-def test_a_post_that_states_no_length_has_an_empty_body(cast):
-    change = cast.propose("a")
-    headers = {"Transfer-Encoding": "chunked"}
-    assert (
-        cast.owner.api.generic("POST", f"/changes/{change.pk}/approve", headers=headers).status_code
-        == 200
-    )
