@@ -4,6 +4,7 @@ import html
 import json
 
 import urllib3
+from django.conf import settings
 from django.core.mail import send_mail
 from standardwebhooks import Webhook
 
@@ -22,14 +23,19 @@ def send(delivery: Delivery) -> None:
     if to and not to.active:
         raise Undelivered("The destination is switched off.")
     if not to or to.channel == Destination.Channel.EMAIL:
-        address = to.address if to else delivery.recipient
-        send_mail(delivery.subject, delivery.text, None, [address], html_message=delivery.html)
+        _email(to.address if to else delivery.recipient, delivery)
     elif to.channel == Destination.Channel.SLACK:
         # Escaped, so that a reason cannot mention a channel or disguise a link.
         text = html.escape(f"{delivery.subject}\n{delivery.text}", quote=False)
         _post(to.address, json.dumps({"text": text}), {})
     else:
         _post_signed(to, delivery)
+
+
+def _email(address: str, delivery: Delivery) -> None:
+    if ".smtp." in settings.EMAIL_BACKEND and not settings.EMAIL_HOST:
+        raise Undelivered("Email is not set up. Set PREFIXLEDGER_EMAIL_HOST.")
+    send_mail(delivery.subject, delivery.text, None, [address], html_message=delivery.html)
 
 
 def _post_signed(to: Destination, delivery: Delivery) -> None:

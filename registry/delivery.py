@@ -4,6 +4,7 @@ import logging
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from registry import channels, clock
 from registry.models import Delivery
@@ -15,15 +16,15 @@ WAITS = [timedelta(minutes=minutes) for minutes in (1, 2, 5, 30, 120, 300, 600)]
 
 
 def send_due() -> None:
-    down: set[int | None] = set()
-    while delivery := _claim(skipping=down):
+    reachable = Delivery.objects.all()
+    while delivery := _claim(reachable):
         try:
             channels.send(delivery)
         except Exception as error:
             _failed(delivery, error)
             # A dead address costs one timeout a sweep, however many messages wait for it.
-            if delivery.destination_id:
-                down.add(delivery.destination_id)
+            if delivery.destination or isinstance(error, TimeoutError):
+                reachable = reachable.exclude(destination=delivery.destination)
         else:
             delivery.status, delivery.error = Delivery.Status.SENT, ""
             delivery.sent_at = clock.now()
@@ -31,10 +32,9 @@ def send_due() -> None:
 
 
 @transaction.atomic
-def _claim(skipping: set[int | None]) -> Delivery | None:
-    due = Delivery.objects.filter(status=Delivery.Status.PENDING, due_at__lte=clock.now())
-    rows = due.exclude(destination__in=skipping).select_for_update(skip_locked=True)
-    if delivery := rows.order_by("due_at", "pk").first():
+def _claim(among: QuerySet[Delivery]) -> Delivery | None:
+    due = among.filter(status=Delivery.Status.PENDING, due_at__lte=clock.now())
+    if delivery := due.select_for_update(skip_locked=True).order_by("due_at", "pk").first():
         delivery.due_at = clock.now() + WAITS[min(delivery.attempts, len(WAITS) - 1)]
         delivery.attempts += 1
         delivery.save(update_fields=["due_at", "attempts"])

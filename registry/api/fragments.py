@@ -63,7 +63,7 @@ class FragmentVersions(ApiView):
         fragment = access.get_fragment(request.actor, name)
         return self.page(fragment.versions.select_related("author"), FragmentText)
 
-    @call("save_fragment_version", FragmentText, body=NewFragmentText, status=201)
+    @call("save_fragment_version", FragmentText, body=NewFragmentText, status=(200, 201))
     def post(self, request: Request, name: str) -> Response:
         fragment = access.get_fragment(request.actor, name, Action.EDIT)
         given = self.body(NewFragmentText)

@@ -22,12 +22,13 @@ def call(
     *,
     body: Any = None,
     query: Any = None,
-    status: int = 200,
+    status: int | tuple[int, ...] = 200,
     media: str = "application/json",
 ) -> Callable[[Any], Any]:
+    answers = {(code, media): answer for code in ((status,) if isinstance(status, int) else status)}
     return extend_schema(
         operation_id=name,
         request=body,
         parameters=[query] if query else None,
-        responses={(status, media): answer, ("4XX", "application/problem+json"): Problem},
+        responses={**answers, ("4XX", "application/problem+json"): Problem},
     )

@@ -65,7 +65,7 @@ class Versions(ApiView):
     def get(self, request: Request, name: str) -> Response:
         return self.page(versions.listed(access.get_prefix(request.actor, name)), ListedVersion)
 
-    @call("save_version", FullVersion, body=NewVersion, status=201)
+    @call("save_version", FullVersion, body=NewVersion, status=(200, 201))
     def post(self, request: Request, name: str) -> Response:
         """Answers 200 with the existing version if the prefix already has this content."""
         prefix = access.get_prefix(request.actor, name, Action.EDIT)

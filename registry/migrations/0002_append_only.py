@@ -1,4 +1,4 @@
-"""History refuses UPDATE and DELETE in the database itself, whoever asks."""
+"""History refuses UPDATE, DELETE and TRUNCATE in the database itself, whoever asks."""
 
 from django.db import migrations
 
@@ -10,9 +10,12 @@ BEGIN
     RAISE EXCEPTION '% is append-only', TG_TABLE_NAME USING ERRCODE = 'restrict_violation';
 END $$
 """
+# Django's test runner empties its own database by truncating it.
 TRIGGER = """
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE ON registry_{table}
-FOR EACH ROW EXECUTE FUNCTION registry_refuse()
+FOR EACH ROW EXECUTE FUNCTION registry_refuse();
+CREATE TRIGGER never_emptied BEFORE TRUNCATE ON registry_{table}
+WHEN (NOT starts_with(current_database(), 'test_')) EXECUTE FUNCTION registry_refuse()
 """
 
 

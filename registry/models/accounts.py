@@ -2,14 +2,20 @@ from typing import Any, ClassVar
 
 from django.contrib.auth import models as auth
 from django.contrib.postgres.fields import ArrayField
-from django.db import models
+from django.db import models, transaction
 
 from registry import clock
 
 
 class UserManager(auth.UserManager["User"]):
+    @transaction.atomic
     def create_superuser(self, *args: Any, **fields: Any) -> "User":
-        return super().create_superuser(*args, **{**fields, "role": User.Role.ADMIN})
+        """Django's `createsuperuser` comes here, and not through `accounts.create_user`."""
+        from registry import access, accounts
+
+        user = super().create_superuser(*args, **{**fields, "role": User.Role.ADMIN})
+        accounts.record_new_user(access.SYSTEM, user)
+        return user
 
 
 class User(auth.AbstractUser):

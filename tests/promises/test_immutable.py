@@ -1,5 +1,6 @@
 """A version's bytes never change, and raw SQL cannot rewrite history."""
 
+import psycopg
 import pytest
 from django.db import IntegrityError, connection
 
@@ -21,3 +22,10 @@ def test_raw_sql_cannot_update_or_delete_history(cast):
             with pytest.raises(IntegrityError, match="append-only"), connection.cursor() as cursor:
                 cursor.execute(statement)
         assert list(model.objects.values()) == before
+
+
+def test_a_real_server_refuses_to_truncate_history_too(stack):
+    with psycopg.connect(stack.database_url, autocommit=True) as database:
+        for model in HISTORY:
+            with pytest.raises(psycopg.IntegrityError, match="append-only"):
+                database.execute(f"TRUNCATE {model._meta.db_table} CASCADE")

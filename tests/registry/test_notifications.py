@@ -82,6 +82,13 @@ def test_an_email_can_carry_html_and_its_subject_is_one_line(db, mailoutbox):
     assert (mailoutbox[0].subject, mailoutbox[0].alternatives[0].content) == ("A Bcc: b", "<p>h")
 
 
+def test_without_a_mail_server_the_log_says_what_to_set(db, settings):
+    settings.EMAIL_BACKEND, settings.EMAIL_HOST = "django.core.mail.backends.smtp.EmailBackend", ""
+    outbox.send("a@example.com", event="report.weekly", subject="s", text="t")
+    delivery.send_due()
+    assert "PREFIXLEDGER_EMAIL_HOST" in Delivery.objects.get(status="pending").error
+
+
 def test_a_destination_hears_only_its_prefix_and_events_while_it_is_on(cast):
     billing = cast.add_prefix("billing")
     made = add(cast, "email", "ops@example.com", prefix="billing", events=["change.proposed"])

@@ -56,6 +56,7 @@ def test_the_command_refuses_without_changing_accounts(cast, arguments, code):
 def test_createsuperuser_makes_an_admin(db):
     call_command("createsuperuser", username="root", email="", interactive=False, verbosity=0)
     assert User.objects.get().role == "admin"
+    assert AuditEntry.objects.get().data == {"user": "root", "role": "admin"}
 
 
 def test_a_secret_is_shown_once_and_stored_nowhere(cast):
