@@ -99,7 +99,7 @@ class Cluster:
                     saved.write_text(str(self.port or free_port(int(saved.read_text() or 0))))
                     self._launch(saved.read_text(), alive)
                 self.port = int(saved.read_text())
-                probe = [self._program("pg_isready"), "-q", "-h127.0.0.1", f"-p{self.port}"]
+                probe = [str(self._program("pg_isready")), "-q", "-h127.0.0.1", f"-p{self.port}"]
                 if subprocess.run(probe, env={}).returncode == 0:
                     return
                 time.sleep(0.1)

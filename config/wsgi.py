@@ -21,7 +21,7 @@ class Request(WSGIRequest):
         super().__init__(environ)
         if "HTTP_TRANSFER_ENCODING" in environ:
             # Whatever reads the body applies its own, smaller limit.
-            self._stream = LimitedStream(environ["wsgi.input"], 2**30)
+            self._stream = LimitedStream(environ["wsgi.input"], 2**30)  # type: ignore[assignment]
             environ["CONTENT_LENGTH"] = "-1"
 
 
