@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from datetime import datetime
 from itertools import islice
 
+from django.db import connection
+
 from metrics import inbox, pipeline
 from metrics.demo import SIMULATOR
 from metrics.demo.agents import Agent, Simulation
@@ -48,8 +50,10 @@ class Company:
         prefix = Prefix.objects.get(name=name)
         editor = self.member(prefix.owner, "editor")
         version, _ = versions.save(actor=editor, prefix=prefix, document=document, message=reason)
-        proposal = {"actor": editor, "version": version, "reason": reason}
-        return changes.propose(**proposal, environment=Environment.PRODUCTION, canary=canary)[0]
+        change, _ = changes.propose(
+            actor=editor, version=version, environment="production", reason=reason, canary=canary
+        )
+        return change
 
     def release(self, change: Change, override: str = "") -> Release:
         team = change.prefix.owner
@@ -69,5 +73,13 @@ class Company:
                 accepted = inbox.accept(actor=self.simulator, events=batch, source="simulation")
                 self.calls += accepted.accepted
             pipeline.drain()
+            _analyze()
             verdicts.sweep()
             yield
+
+
+def _analyze() -> None:
+    """Autovacuum cannot see this transaction's rows, so plans would assume empty tables."""
+    with connection.cursor() as cursor:
+        cursor.execute("SET LOCAL default_statistics_target = 10")
+        cursor.execute("ANALYZE metrics_event, metrics_rollup, metrics_miss")

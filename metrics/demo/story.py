@@ -41,7 +41,7 @@ def _agents() -> dict[str, Agent]:
             {OPUS: 3, HAIKU: 9},
             other_model=0.03,
             switches=0.02,
-            completes={OPUS: 0.92, HAIKU: 0.2},
+            completes={OPUS: 0.92, HAIKU: 0.14},
             question=1500,
             answer=400,
         ),

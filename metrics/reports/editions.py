@@ -46,6 +46,7 @@ def report(scope: Scope, week: Week, revision: int | None = None) -> Report:
                 f"There is no revision {revision} of {week}, or you have no access to it."
             )
         return msgspec.json.decode(edition.content, type=Report)
+    history.keep_outlines()
     advised = advice(scope.readable, week.start, week.end)
     with _snapshot():
         latest = kept(scope, week).defer("content").last()
@@ -167,13 +168,13 @@ def _sums(week: Week) -> Sums:
     sums = defaultdict(list)
     for each in (week.plus(-1), week):
         rows = Rollup.objects.between(each.start, each.end).values_list("prefix")
-        for prefix, *figures in rows.annotate(*map(Sum, _WATCHED)):
+        for prefix, *figures in rows.annotate(*(Sum(name) for name in _WATCHED)):
             sums[prefix].append((str(each), *figures))
     return sums
 
 
 def _fingerprint(edition: Edition, sums: Sums) -> str:
-    scoped = edition.team_id or edition.prefix_id
+    scoped = edition.team or edition.prefix
     wanted = sums.keys() & edition.prefix_ids if scoped else sums.keys()
     figures = [(prefix, sums[prefix]) for prefix in sorted(wanted, key=lambda pk: pk or 0)]
     return sha256(msgspec.json.encode(figures)).hexdigest()

@@ -2,14 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from metrics.reports.traffic import Cell, Served, Tally, Traffic
+from metrics.reports.faults import FAULTS, traced
+from metrics.reports.traffic import Cell, Served, Tally, Traffic, inherited
 
-FAULTS = ("too_short", "not_marked", "variable", "release")
-HEIR_KEEPS = 0.9
-"""A release that misses less than this share of what its parent did has mended the fault."""
 SIZE_NOISE = 0.02
 
 
@@ -39,7 +36,7 @@ def _cell_claims(traffic: Traffic, model: str) -> Iterator[Claim]:
         return
     for cause in FAULTS:
         if getattr(before, cause) or getattr(after, cause):
-            for served, (old, new) in _faults(lineage, cell, cause):
+            for served, (old, new) in traced(lineage, cell, cause):
                 mended = old / before.faithful - new / after.faithful
                 yield Claim(served, cause, "sound", mended, waning=mended > 0)
     gains = _gains(lineage, [cell])
@@ -92,82 +89,9 @@ def _model_claims(traffic: Traffic) -> Iterator[tuple[str, Claim]]:
             )
 
 
-@dataclass
-class _Family:
-    """What a release and the heirs of one of its faults did: pairs hold the two weeks."""
-
-    missed: tuple[float, float] = (0, 0)
-    calls: tuple[float, float] = (0, 0)
-    reusable: int = 0
-
-
-def _faults(
-    lineage: Sequence[Served], cell: Cell, cause: str
-) -> Iterator[tuple[Served, tuple[float, float]]]:
-    """Each week's tokens missed as `cause`, under the release that introduced the fault."""
-    families: dict[Served, _Family] = defaultdict(_Family)
-    everyone: dict[str, tuple[float, float]] = defaultdict(lambda: (0, 0))
-    for served in cell[0].keys() | cell[1].keys():
-        old, new = (week.get(served, Tally()) for week in cell)
-        missed, calls = (getattr(old, cause), getattr(new, cause)), (old.calls, new.calls)
-        families[served] = _Family(missed, calls, old.faithful + new.faithful)
-        everyone[served.environment] = _plus(everyone[served.environment], calls)
-    rates = {
-        served: sum(own.missed) / own.reusable for served, own in families.items() if own.reusable
-    }
-    earlier = _inherited(lineage, rates)
-    for served in reversed(lineage):
-        family = families.get(served)
-        if family is None or not family.reusable:
-            continue
-        rate = sum(family.missed) / family.reusable
-        share, heir = _inheritance(served, cause, rate, earlier.get(served), served.parent in rates)
-        if served.parent:
-            parent = families[served.parent]
-            parent.missed = _plus(parent.missed, family.missed, share)
-            parent.calls = _plus(parent.calls, family.calls, heir)
-            parent.reusable += family.reusable * bool(heir or share)
-        # A fault that was there for every call of both weeks changed only because traffic did.
-        constant = all(family.calls) and family.calls == everyone[served.environment]
-        if share < 1 and served.version and not constant:
-            yield served, _plus((0, 0), family.missed, 1 - share)
-
-
-def _inheritance(
-    served: Served, cause: str, rate: float, earlier: float | None, parent_was_seen: bool
-) -> tuple[float, bool]:
-    """The share of a release's misses that were there before it, and whether it kept them all."""
-    if cause == "release" or served.parent is None:
-        return 0, False
-    # How much a variable misses depends on traffic, so there the document is the better witness.
-    by_document = cause == "variable" or not parent_was_seen
-    if by_document and not served.traits.may_change(cause, served.parent.traits):
-        return 1, True
-    if not earlier:
-        return 0, False
-    return (min(1, earlier / rate) if rate else 0), rate >= HEIR_KEEPS * earlier
-
-
-def _plus(
-    base: tuple[float, float], more: tuple[float, float], times: float = 1
-) -> tuple[float, float]:
-    return base[0] + more[0] * times, base[1] + more[1] * times
-
-
-def _inherited(lineage: Sequence[Served], values: Mapping[Served, float]) -> dict[Served, float]:
-    """For each release, the value of its nearest ancestor that has one."""
-    found: dict[Served, float] = {}
-    for served in lineage:
-        if served.parent in values:
-            found[served] = values[served.parent]
-        elif served.parent in found:
-            found[served] = found[served.parent]
-    return found
-
-
 def _steps(lineage: Sequence[Served], values: Mapping[Served, float]) -> list[tuple[Served, float]]:
     """How far each release moved a value from where its ancestors had left it."""
-    earlier = _inherited(lineage, values) if len(values) > 1 else {}
+    earlier = inherited(lineage, values) if len(values) > 1 else {}
     return [
         (served, value - earlier[served]) for served, value in values.items() if served in earlier
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from django.db.models import F, FloatField, Sum
-from django.db.models.functions import Cast, Coalesce
+from django.db.models.functions import Cast, Greatest
 
 from metrics.models import Miss, Rollup
 from metrics.reports import split, wording
@@ -17,7 +17,20 @@ from metrics.reports.weeks import Week
 from prefixledger.money import dollars
 
 _KEY = ("prefix_id", "model", "version_id", "release_id")
-_PAID = ("read_usd", "missed_usd", "other_usd", "output_usd")
+_PAID = {
+    "read_usd": F("read_usd"),
+    "missed_usd": F("missed_usd"),
+    "other_usd": F("cost_usd") - F("read_usd") - F("missed_usd") - F("output_usd"),
+    "output_usd": F("output_usd"),
+}
+_SUMS = {
+    # An advisor pass on a model of its own is no request, yet its tokens need a call to divide.
+    "calls": Greatest(Sum("requests"), 1),
+    "read": Sum("read_tokens"),
+    "other": Sum(F("input_tokens") - F("reusable_tokens")),
+    "output": Sum("output_tokens"),
+    **{name: Cast(Sum(paid, default=0), FloatField()) for name, paid in _PAID.items()},
+}
 Key = tuple[int | None, str, int | None, int | None]
 
 
@@ -54,20 +67,11 @@ def _tallies(scope: Scope, week: Week) -> Iterator[tuple[Key, Tally]]:
     misses = scope.slices(Miss, week).values_list(*_KEY, "cause")
     for *key, cause, tokens in misses.annotate(Sum("tokens")):
         missed[*key][cause] = tokens
-    other_usd = F("cost_usd") - F("read_usd") - F("missed_usd") - F("output_usd")
-    counts = ("requests", "read_tokens", F("input_tokens") - F("reusable_tokens"), "output_tokens")
-    money = ("read_usd", "missed_usd", other_usd, "output_usd")
-    sums = [
-        *map(Sum, counts),
-        *(Coalesce(Cast(Sum(each), FloatField()), 0.0) for each in money),
-    ]
     rollups = scope.slices(Rollup, week).values_list(*_KEY).order_by(*_KEY)
-    for row in rollups.annotate(**{f"sum{index}": each for index, each in enumerate(sums)}):
-        key, (requests, *tokens), paid = row[:4], row[4:8], row[8:]
-        # An advisor pass on a model of its own is no request, yet its tokens need a call to divide.
-        tally = Tally(
-            max(requests, 1), *tokens, **missed[key], **dict(zip(_PAID, paid, strict=True))
-        )
+    # Django will not let a sum share a field's name.
+    for row in rollups.annotate(**{f"_{name}": total for name, total in _SUMS.items()}):
+        key = row[: len(_KEY)]
+        tally = Tally(**dict(zip(_SUMS, row[len(_KEY) :], strict=True)), **missed[key])
         yield key, tally if key[2] else _without_version(tally)
 
 

@@ -61,6 +61,11 @@ class Mover(Struct, frozen=True, kw_only=True):
     diff_url: str | None = None
     parts: list[Part]
 
+    @property
+    def dollars(self) -> Decimal:
+        """For sums and ranking, to which an unknown cost adds nothing."""
+        return self.cost_change_usd or Decimal(0)
+
 
 class Override(Struct, frozen=True):
     prefix: str

@@ -96,7 +96,7 @@ def _movers(report: Report, most: int | None) -> Table:
     rate, cost = report.hit_rate.change, report.cost_usd.change
     if others := len(report.movers) - len(shown):
         left = None if rate is None else rate - sum(each.hit_rate_change or 0 for each in shown)
-        unpaid = None if cost is None else cost - sum(each.cost_change_usd or 0 for each in shown)
+        unpaid = None if cost is None else cost - sum(each.dollars for each in shown)
         rows.append((f"{others:,} smaller movers", "", _known(points, left), _usd(unpaid, "+")))
     if rows:
         rows.append(("The whole change", "", _known(points, rate), _usd(cost, "+")))
@@ -107,7 +107,7 @@ def leading(movers: Sequence[Mover], most: int | None) -> list[Mover]:
     """The first movers, and the dearest too, since volume and price leave the hit rate alone."""
     if most is None or len(movers) <= most:
         return list(movers)
-    by_cost = sorted(range(len(movers)), key=lambda at: -abs(movers[at].cost_change_usd or 0))
+    by_cost = sorted(range(len(movers)), key=lambda at: -abs(movers[at].dollars))
     return [movers[at] for at in sorted({*range(most // 2), *by_cost[: most // 2]})]
 
 
@@ -118,7 +118,10 @@ def _drift(mover: Mover) -> Iterable[str]:
 
 
 def _advice(report: Report, most: int | None) -> Table:
-    rows = ((row["prefix"], row["message"], _usd(row["weekly_usd"])) for row in report.advice)
+    rows = (
+        (row["prefix"], row["message"].replace("`", ""), _usd(row["weekly_usd"]))
+        for row in report.advice
+    )
     return _table("Advice", "", "Prefix|What to do|>Saves a week", rows, most)
 
 
@@ -142,9 +145,9 @@ def _releases(report: Report, most: int | None) -> Table:
 
 def _release_name(row: Row) -> str:
     if row["release"]:
-        return f"{row['release_number']} (version {row['version_number']})"
+        return f"{row['release_number']} (v{row['version_number']})"
     if row["version"]:
-        return f"none (version {row['version_number']})"
+        return f"none (v{row['version_number']})"
     return "before adoption" if row["prefix"] else UNKNOWN
 
 

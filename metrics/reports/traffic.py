@@ -1,6 +1,6 @@
 """What the weekly split works on: sums of traffic, and the releases that served it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -88,3 +88,14 @@ class Traffic:
     lineage: list[Served]
     """Everything that `cells` mentions, and its ancestors, parents first."""
     cells: Mapping[str, Cell]
+
+
+def inherited(lineage: Sequence[Served], values: Mapping[Served, float]) -> dict[Served, float]:
+    """For each release, the value of its nearest ancestor that has one."""
+    found: dict[Served, float] = {}
+    for served in lineage:
+        if served.parent and served.parent in values:
+            found[served] = values[served.parent]
+        elif served.parent in found:
+            found[served] = found[served.parent]
+    return found

@@ -69,9 +69,10 @@ def build(scope: Scope, week: Week, advice: Sequence[Advice]) -> Report:
     )
 
 
-def _rate(before: Row, after: Row, *names: str) -> Rate:
-    old, new = ([row[name] for name in names] for row in (before, after))
-    return Rate(*new, *old, None if None in (old[0], new[0]) else new[0] - old[0])
+def _rate(before: Row, after: Row, name: str, part: str, whole: str) -> Rate:
+    old, new = before[name], after[name]
+    change = None if None in (old, new) else new - old
+    return Rate(new, after[part], after[whole], old, before[part], before[whole], change)
 
 
 def _choices(moved: Sequence[Mover], change: Decimal | None) -> list[Decimal | None]:
@@ -80,10 +81,9 @@ def _choices(moved: Sequence[Mover], change: Decimal | None) -> list[Decimal | N
         return [None, None]
     model = layout = Decimal(0)
     for mover in moved:
-        cost = mover.cost_change_usd or Decimal(0)
         by_model = sum(part.cost_change_usd or 0 for part in mover.parts if part.reason == "model")
-        model += cost if mover.kind == "model_mix" else by_model
-        layout += cost - by_model if mover.kind == "release" else 0
+        model += mover.dollars if mover.kind == "model_mix" else by_model
+        layout += mover.dollars - by_model if mover.kind == "release" else 0
     return [model, layout]
 
 
@@ -137,7 +137,7 @@ def _old_callers(scope: Scope, week: Week) -> Iterator[OldCaller]:
 
 def _coverage(scope: Scope, week: Week) -> Coverage:
     shares = {
-        name: Share(share["share"], share["part"], share["whole"])
+        name: Share(share["share"], int(share["part"] or 0), int(share["whole"] or 0))
         for name, share in sources.shares(scope.slices(Rollup, week)).items()
     }
     billed = coverage(week.start, week.end, None if scope.is_everything else list(scope.prefixes))

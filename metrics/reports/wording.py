@@ -30,7 +30,7 @@ _KINDS = {
         "as more calls found the cache cold",
         "as fewer calls found the cache cold",
     ),
-    "length": ("the length of input in {}", "as calls grew dearer", "as calls grew cheaper"),
+    "length": ("the length of input in {}", "with longer input", "with shorter input"),
     "output": ("the length of output in {}", "with longer answers", "with shorter answers"),
     "price": ("the prices paid in {}", "as tokens cost more", "as tokens cost less"),
     "unexplained": (
@@ -119,7 +119,8 @@ def _account(top: Mover, change: float, places: int) -> str:
     if own * change > 0 and float(part) <= float(whole):
         saving = "a saving of " if cost and cost < 0 else ""
         dollars = f" and {saving}{money(abs(cost))}" if cost else ""
-        return f"{top.label} accounts for {part} of the {whole} points{dollars}, {top.explanation}"
+        share = f"all {whole}" if part == whole else f"{part} of the {whole}"
+        return f"{top.label} accounts for {share} points{dollars}, {top.explanation}"
     dollars = f" and {money(cost, '+')}" if cost else ""
     return f"the largest mover was {top.label}, at {points(own)}{dollars}, {top.explanation}"
 
@@ -127,11 +128,11 @@ def _account(top: Mover, change: float, places: int) -> str:
 def _spend_news(spend: Spend, movers: Sequence[Mover]) -> str:
     if not (spend.change and movers) or spend.value is None or spend.previous is None:
         return ""
-    top = max(movers, key=lambda mover: abs(mover.cost_change_usd or 0))
+    top = max(movers, key=lambda mover: abs(mover.dollars))
     return (
         f" and spend {'rose' if spend.change > 0 else 'fell'} from {money(spend.previous)} to "
         f"{money(spend.value)}; the largest mover was {top.label}, at "
-        f"{money(top.cost_change_usd or Decimal(0), '+')}, {top.explanation}"
+        f"{money(top.dollars, '+')}, {top.explanation}"
     )
 
 
@@ -141,4 +142,4 @@ def points(change: float) -> str:
 
 def money(amount: Decimal, plus: str = "") -> str:
     """In a sentence, the cents of a large amount are only noise."""
-    return usd(round(amount), plus)[:-3] if abs(amount) >= 100 else usd(amount, plus)
+    return usd(round(amount, 0), plus)[:-3] if abs(amount) >= 100 else usd(amount, plus)

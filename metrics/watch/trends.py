@@ -67,7 +67,7 @@ def _drops(now: datetime, window: timedelta, name: str) -> Iterator[Finding]:
 
 def _reuse(start: datetime, end: datetime) -> dict[tuple, tuple[int, int, int]]:
     rows = Rollup.objects.between(start, end).filter(release__isnull=False, reusable_tokens__gt=0)
-    sums = map(Sum, ("requests", "read_tokens", "reusable_tokens"))
+    sums = Sum("requests"), Sum("read_tokens"), Sum("reusable_tokens")
     return {
         row[:3]: row[3:] for row in rows.values_list("prefix", "release", "model").annotate(*sums)
     }

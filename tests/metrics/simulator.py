@@ -59,7 +59,7 @@ class Provider:
     def call(self, time, release, text, model, talk, question, *, evicted=False, drift=False):
         """Return the tokens that were uncached, read and written."""
         total = text.size + talk.tokens + question
-        reusable = max(text.size, talk.previous[2] if talk.previous else 0)
+        reusable = min(total, max(text.size, talk.previous[2] if talk.previous else 0))
         value = {"tenant": talk.tenant, "conversation": id(talk)}.get(text.variable)
         marked = text.cache != "none" and total >= MINIMUM[model]
         warm = self._warm(time, text, model, talk, value) if marked else 0

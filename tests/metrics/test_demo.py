@@ -1,3 +1,4 @@
+from datetime import UTC, datetime
 from io import StringIO
 
 import pytest
@@ -10,10 +11,12 @@ from metrics.reports import editions
 from metrics.reports.scope import Scope
 from metrics.reports.split import KINDS
 from metrics.reports.weeks import Week
+from registry import clock
 from registry.access import SYSTEM
 from registry.models import Change, Environment, Release, Rollout
 
 
+@clock.at(datetime(2026, 10, 5, 0, 30, tzinfo=UTC))
 def test_the_demo_shows_every_cause_and_every_kind_of_mover(db):
     call_command("demo", stdout=StringIO())
     report = editions.report(Scope(), Week.parse("last"))

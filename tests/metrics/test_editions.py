@@ -7,6 +7,7 @@ from django.core import mail
 from metrics import pipeline, pricing
 from metrics.models import Batch, Edition, Outline
 from metrics.reports import editions
+from metrics.reports.history import History, keep_outlines
 from registry import clock, outbox, tasks
 from registry.models import Delivery, Destination, Grant, Prefix, Team
 from tests.metrics.test_weekly_report import CLOCK, STABLE, WEEK, report, warm
@@ -99,13 +100,17 @@ def test_late_events_and_new_prices_make_revisions_and_what_was_sent_is_kept(fee
     report(feed, "2026-W48", revision=4, status=404)
 
 
-def test_kept_outlines_give_the_same_movers_as_the_documents(feed, version):
-    spoiled = feed.release(PAST + WEEK, CLOCK).version
-    feed.send(*(event(PAST + WEEK + n, spoiled, written=6000) for n in range(10)))
-    parsed = report(feed, "2026-W49")["movers"]
-    sweep()
-    assert Outline.objects.count() == 2
-    assert report(feed, "2026-W49")["movers"] == parsed
+def test_kept_outlines_give_the_same_traits_as_the_documents(feed, cast):
+    feed.release(0, CLOCK)
+
+    def traits():
+        lineage = History([cast.prefix.pk]).lineages()[cast.prefix.pk]
+        return [served.traits for served in lineage.values()]
+
+    parsed = traits()
+    keep_outlines()
+    assert Outline.objects.count() == 1
+    assert traits() == parsed
 
 
 def test_a_kept_report_is_only_for_those_who_may_read_all_of_it(feed, cast, version):

@@ -39,7 +39,7 @@ def clock_week(feed):
 
 def test_the_report_opens_by_naming_the_release_and_what_it_did(feed, clock_week):
     assert report(feed)["headline"] == (
-        "Hit rate fell from 93% to 46%; release 2 of support accounts for 47 of the 47 points "
+        "Hit rate fell from 93% to 46%; release 2 of support accounts for all 47 points "
         "and $2.06, by adding {{now}} to line 2 of persona."
     )
 

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.test import override_settings
 
 from metrics import inbox, pipeline
-from metrics.reports import editions
+from metrics.reports import weekly
 from metrics.reports.report import Report
 from metrics.reports.scope import Scope
 from metrics.reports.weeks import Week
@@ -61,7 +61,7 @@ def trial(seed):
     ]
     inbox.accept(actor=admin, events=enumerate(events))
     pipeline.drain()
-    report = editions.report(Scope(), Week.parse(WEEK))
+    report = weekly.build(Scope(), Week.parse(WEEK), advice=[])
     transaction.set_rollback(True)
     return Trial(made, report, guilty)
 
