@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import client, fetch, idle, ingest, peers, scale
+from benchmarks import client, fetch, idle, ingest, offline, peers, scale
 from benchmarks.bench import Bench
 
 PARTS = {
@@ -13,6 +13,7 @@ PARTS = {
     "idle": idle.idle,
     "outage": idle.outage,
     "client": client.client,
+    "offline": offline.offline,
 }
 
 

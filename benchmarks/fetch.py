@@ -92,6 +92,7 @@ def peer_rate(peer: Peer, duration: int) -> float:
     """One prompt and one token, which is a peer's easiest case. Replicas are loaded at once."""
     with peer.running(peer.replicas) as clients:
         asked = [(peer.save(clients[0], workload.document("peer", 1)), peer.authorization)]
+        together(lambda each: wrk.run(str(each.base_url), asked, 10), clients)  # To warm up.
         results = together(lambda each: wrk.median(str(each.base_url), asked, duration), clients)
     rates, p99s, errors = zip(*results, strict=True)
     row(f"Fetch: {peer.name}", str(wrk.Result(sum(rates), max(p99s), sum(errors))))
