@@ -2,13 +2,13 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
 from django.http import HttpRequest
 
-from prefixledger.blocks import PARTS, Block
+from prefixledger.blocks import PARTS, Block, Location
 from prefixledger.changes import Change
 from prefixledger.diff import Diff, diff
 from prefixledger.document import Document
@@ -18,6 +18,7 @@ from registry.admin.layout import Layout
 CONTEXT = 3
 MOST_ROWS = 400  # On one page, until the reader asks for all of them.
 UNSEEN = {"whitespace", "invisible", "unicode_form"}
+MOVES = {"moved", "tool_order"}
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,12 @@ class Shown:
 
 @dataclass(frozen=True)
 class Panel:
-    """One changed block, or else a run of blocks that did not change."""
+    """One edited block, or else a run of blocks whose text did not change."""
 
     change: Change | None = None
     rows: Sequence[Shown] = ()
     unchanged: Sequence[Block] = ()
+    moved: bool = False
     rewritten: bool = False
     diverges: bool = False
 
@@ -73,80 +75,85 @@ class Comparison:
         return [Layout(before, "Before", scale), Layout(after, "After", scale, diverges)]
 
     def panels(self) -> Iterator[Panel]:
-        changes, first = self.diff.blocks, self._diverging()
-        old = _unchanged(self.diff.before.blocks, [change.before for change in changes])
-        new = _unchanged(self.diff.after.blocks, [change.after for change in changes])
-        done, room, behind = 0, MOST_ROWS, False
-        for change in changes:
-            ahead = bisect_left(new if change.after else old, _order(change.block), key=_order)
-            yield from self._runs(new[done:ahead])
-            done = max(done, ahead)
-            if room <= 0 and not self.whole and change is not first:
+        room, found = MOST_ROWS, False
+        for panel in self._outline():
+            diverges = not found and self._could_diverge(panel)
+            panel, found = replace(panel, diverges=diverges), found or diverges
+            if not panel.change:
+                yield panel
+            elif room > 0 or self.whole or diverges:
+                rows = list(self._rows(panel.change, panel))
+                kept = rows if self.whole else rows[: max(room, 4 * CONTEXT)]
+                self.cut |= len(kept) < len(rows)
+                room -= len(kept) + 1
+                yield replace(panel, rows=kept)
+            else:
                 self.cut = True
-                continue
-            cached = change.block.part != "params" and change.block.name != "tail"
-            rows = list(self._rows(change, change is first, behind and cached, cached))
-            kept = rows if self.whole else rows[: max(room, 4 * CONTEXT)]
-            self.cut |= len(kept) < len(rows)
-            yield Panel(change, kept, rewritten=behind and cached, diverges=change is first)
-            room, behind = room - len(kept) - 1, behind or change is first
-        yield from self._runs(new[done:])
 
-    def _diverging(self) -> Change | None:
-        """The change that causes the first divergence."""
-        if not self.diff.divergence:
-            return None
-        setting = self.diff.divergence.setting
-        for change in self.diff.blocks:
-            if setting and change.block.name == setting.name:
-                return change
-            if (
-                not setting
-                and change.block.part != "params"
-                and change.kind not in ("unsent", "renamed")
-            ):
-                return change
-        return None
+    def _outline(self) -> Iterator[Panel]:
+        edits = [change for change in self.diff.blocks if change.kind not in MOVES]
+        old = _besides(self.diff.before.blocks, [change.before for change in edits])
+        new = _besides(self.diff.after.blocks, [change.after for change in edits])
+        moved = {_order(change.block) for change in self.diff.blocks if change.kind in MOVES}
+        done = 0
+        for change in edits:
+            ahead = bisect_left(new if change.after else old, _order(change.block), key=_order)
+            yield from self._runs(new[done:ahead], moved)
+            done = max(done, ahead)
+            yield Panel(change, rewritten=bool(change.after) and self._is_behind(change.block))
+        yield from self._runs(new[done:], moved)
 
-    def _runs(self, blocks: list[Block]) -> Iterator[Panel]:
-        after, divergence = self.diff.after.blocks, self.diff.divergence
-        edge = after[divergence.position :][:1] if divergence else ()
+    def _runs(self, blocks: list[Block], moved: set[tuple[int, int]]) -> Iterator[Panel]:
+        for (_, behind), group in groupby(blocks, lambda each: (each.part, self._is_behind(each))):
+            run = list(group)
+            yield Panel(
+                unchanged=run, rewritten=behind, moved=not moved.isdisjoint(map(_order, run))
+            )
 
-        def kind(block: Block) -> tuple[str, bool]:
-            return block.part, any(_order(block) >= _order(first) for first in edge)
+    def _is_behind(self, block: Block) -> bool:
+        """Whether a block of the new side holds the divergence or follows it, and is cached."""
+        blocks, at = self.diff.after.blocks, self.diff.divergence
+        if not at or at.position >= len(blocks):
+            return False
+        return _order(blocks[at.position]) <= _order(block) <= _order(blocks[-1])
 
-        for (_, rewritten), run in groupby(blocks, key=kind):
-            yield Panel(unchanged=list(run), rewritten=rewritten)
+    def _could_diverge(self, panel: Panel) -> bool:
+        change, divergence = panel.change, self.diff.divergence
+        if not (change and divergence):
+            return panel.rewritten
+        if divergence.setting:
+            return (change.block.part, change.block.name) == ("params", divergence.setting.name)
+        if not change.after:
+            return change.block.part != "params"
+        return panel.rewritten
 
-    def _rows(self, change: Change, diverges: bool, behind: bool, cached: bool) -> Iterator[Shown]:
+    def _rows(self, change: Change, panel: Panel) -> Iterator[Shown]:
         rows = list(change.rows())
-        at, offset = self._caret(change, rows) if diverges else (None, None)
+        at, offset = self._caret(change, rows) if panel.diverges else (-1, None)
         anchors = [index for index, row in enumerate(rows) if row.changed or index == at]
         near = {n for index in anchors for n in range(index - CONTEXT, index + CONTEXT + 1)}
         for shown, run in groupby(range(len(rows)), key=lambda n: self.whole or n in near):
             indexes = list(run)
-            for index in indexes if shown else indexes[:1]:
-                rewritten = behind or (cached and at is not None and index >= at)
-                if shown:
-                    yield Shown(rows[index], rewritten, offset if index == at else None)
-                else:
-                    yield Shown(None, rewritten, folded=len(indexes))
+            if not shown:
+                yield Shown(None, panel.rewritten and indexes[0] >= at, folded=len(indexes))
+            for n in indexes if shown else ():
+                yield Shown(rows[n], panel.rewritten and n >= at, offset if n == at else None)
 
-    def _caret(self, change: Change, rows: list[Row]) -> tuple[Any, Any]:
-        """The row and the offset of the divergence. JSON is indented here, so its own is no use."""
-        place, block = self.diff.first_divergence, change.after
-        exact = place and place.line and block and _order(block) == _order(place)
-        for index, row in enumerate(rows):
-            if exact and place and row.after and row.after.number == place.line:
-                return index, (place.column or 1) - 1
+    def _caret(self, change: Change, rows: list[Row]) -> tuple[int, int | None]:
+        """The row and the offset of the divergence. JSON is indented here, so it has to be found."""
+        place = self.diff.first_divergence
+        if place and place.column and change.after and _order(change.after) == _order(place):
+            for index, row in enumerate(rows):
+                if row.after and row.after.number == place.line:
+                    return index, place.column - 1
         changed = ((n, row.after or row.before) for n, row in enumerate(rows) if row.changed)
-        return next(((index, line.start) for index, line in changed if line), (None, None))
+        return next(((index, line.start) for index, line in changed if line), (-1, None))
 
 
-def _order(block: Any) -> tuple[int, int]:
+def _order(block: Block | Location) -> tuple[int, int]:
     return PARTS.index(block.part), block.index
 
 
-def _unchanged(blocks: Sequence[Block], changed: list[Block | None]) -> list[Block]:
-    places = {_order(block) for block in changed if block}
+def _besides(blocks: Sequence[Block], edited: list[Block | None]) -> list[Block]:
+    places = {_order(block) for block in edited if block}
     return [block for block in blocks if _order(block) not in places]

@@ -86,7 +86,13 @@ def points(value: Any) -> str:
 def usd(value: Any, plus: str = "") -> str:
     if not known(value):
         return UNKNOWN
-    return money.usd(Decimal(value), plus).replace("-", MINUS)
+    amount = Decimal(value)
+    text = (
+        money.usd(amount, plus)
+        if abs(amount) < 10_000
+        else money.usd(amount.to_integral(), plus)[:-3]
+    )
+    return text.replace("-", MINUS)
 
 
 @register.filter

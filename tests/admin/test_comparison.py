@@ -39,9 +39,15 @@ def test_the_divergence_is_marked_and_what_lies_behind_it_is_shaded():
     before = sections(a="Same.", b="One\nNow: 10:15:01. Be brief.\nThree", c="Same too.")
     after = sections(a="Same.", b="One\nNow: 10:15:07. Be brief.\nThree", c="Same too.")
     comparison, html = compare(before, after)
-    assert outline(comparison) == [(["a"], False), ("b", False), (["c"], True)]
+    assert outline(comparison) == [(["a"], False), ("b", True), (["c"], True)]
     assert re.search(r'Now: 10:15:0<span class="caret"[^>]*></span><mark>7</mark>\. Be', html)
     assert re.findall(r'<tr class="(\w*)">', html) == ["", "rewritten", "rewritten"]
+
+
+def test_tools_in_another_order_are_one_run():
+    tools = [{"name": f"tool_{n}", "input_schema": {}} for n in range(120)]
+    [panel] = compare({"tools": tools}, {"tools": tools[::-1]})[0].panels()
+    assert (len(panel.unchanged), panel.moved, panel.diverges) == (120, True, True)
 
 
 def test_a_change_to_the_tail_shades_nothing():
