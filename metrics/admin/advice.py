@@ -8,22 +8,19 @@ from django.views.decorators.http import require_POST
 from metrics import advice
 from metrics.forecast import PERIOD
 from registry import access, clock
-from registry.access import Action, Actor
+from registry.access import Action
 from registry.admin.forms import done
 from registry.admin.listing import PAGE
 from registry.admin.site import Request, site
 
 
-def ranked(actor: Actor) -> list[advice.Advice]:
-    now = clock.now()
-    return advice.advice(access.prefixes(actor), now - PERIOD, now)
-
-
 @site.page("advice/", "advice")
 def listed(request: Request) -> HttpResponse:
+    now = clock.now()
+    ranked = advice.advice(access.prefixes(request.actor), now - PERIOD, now)
     context = {
         "title": "Advice",
-        "page": Paginator(ranked(request.actor), PAGE).get_page(request.GET.get("p")),
+        "page": Paginator(ranked, PAGE).get_page(request.GET.get("p")),
         "editable": {prefix.name for prefix in access.prefixes(request.actor, Action.EDIT)},
     }
     return render(request, "admin/advice.html", context)

@@ -7,8 +7,7 @@ from django.db.models import F, Q, Sum
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from metrics import callers, figures, sources
-from metrics.admin.advice import ranked
+from metrics import advice, callers, figures, sources
 from metrics.admin.charts import Mark
 from metrics.admin.period import Period
 from metrics.admin.prefixes import summaries, with_live
@@ -65,7 +64,7 @@ def _attention(actor: Actor) -> dict[str, Any]:
         "reviews": gate.waiting_for(actor),
         "alerts": alerts.select_related("prefix")[:MOST_OF_A_KIND],
         "feeds": [feed for feed in feeds if feed["silent"] or feed["set_aside"]][:MOST_OF_A_KIND],
-        "advice": ranked(actor)[:1],
+        "advice": advice.stored(prefixes)[:1],
     }
 
 

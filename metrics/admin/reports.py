@@ -9,7 +9,9 @@ from django.shortcuts import render
 from django.template.defaultfilters import truncatechars
 from msgspec import json
 
+from metrics import figures
 from metrics.admin.charts import Chart, Series
+from metrics.models import Rollup
 from metrics.reports import editions, tables
 from metrics.reports.formats import FORMATS
 from metrics.reports.report import Mover, Report
@@ -33,8 +35,8 @@ class ScopeForm(Form):
 
 @site.page("reports/", "reports")
 @site.page("reports/<week>/", "report")
-def page(request: Request, week: str = "last") -> HttpResponse:
-    chosen = Week.parse(week)
+def page(request: Request, week: str = "") -> HttpResponse:
+    chosen = Week.parse(week) if week else _latest(request)
     scope, report = _read(request, chosen)
     readable = access.prefixes(request.actor)
     context = {
@@ -64,6 +66,13 @@ def file(request: Request, week: str, ending: str) -> HttpResponse:
     if ending == "json":
         return HttpResponse(json.encode(report), content_type="application/json")
     return FORMATS[ending].response(report)
+
+
+def _latest(request: Request) -> Week:
+    """The last whole week, or this one while there is nothing earlier."""
+    current = Week.parse("current")
+    earlier = figures.visible(Rollup, request.actor).filter(daily=False, start__lt=current.start)
+    return current.plus(-1) if earlier.exists() else current
 
 
 def _read(request: Request, week: Week) -> tuple[Scope, Report]:

@@ -110,6 +110,7 @@ def test_advice_opens_its_change_in_one_step(cast, signed_in):
     spoil(cast, cast.prefix)
     client = signed_in(cast.editor)
     action = re.search(r'action="([^"]+/advice/[^"]+)"', client.get("/admin/advice/").text)[1]
+    assert "a week on support" in client.get("/admin/").text
     change = client.post(action, follow=True).context["change"]
     assert "{{now}}" in change.version.document.tail
 

@@ -2,13 +2,19 @@
 
 import csv
 import io
+import os
+import re
+import subprocess
+import sys
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils.html import escape
 
+from metrics import pipeline
 from registry import clock
 from tests.admin.scene import FORMULA, MARKUP, add_rows, document, send, spoil
 
@@ -58,15 +64,26 @@ def test_query_counts_do_not_grow_with_the_number_of_rows(cast, pages, signed_in
     assert not grown
 
 
-def test_a_new_install_shows_the_next_steps_and_no_zero_for_what_is_unknown(cast, signed_in):
+def test_a_new_install_shows_no_zero_for_what_is_unknown(cast, signed_in):
     client = signed_in(cast.admin)
-    assert "prefixledger push prompt.txt --name support" in client.get("/admin/").text
     for page in ("prefixes", "prefixes/support", "usage", "sources", "reports", "prices", "advice"):
         text = client.get(f"/admin/{page}/").text
         assert "$0" not in text
         assert "0.0%" not in text
     for page in ("document", "versions", "settings", "edit"):
         assert client.get(f"/admin/prefixes/support/{page}/").status_code == 200
+
+
+def test_the_first_steps_can_be_copied_and_run(cast, live_server, signed_in, tmp_path):
+    client, host = signed_in(cast.admin), {"Host": live_server.url.removeprefix("http://")}
+    snippets = re.findall("<pre>(.*?)</pre>", client.get("/admin/", headers=host).text, re.DOTALL)
+    assert len(snippets) == 3
+    (tmp_path / "prompt.txt").write_text("Be brief.")
+    script = "\n".join(snippets).replace("YOUR_TOKEN", cast.admin.secret)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["bash", "-ec", script], cwd=tmp_path, env={"PATH": path}, check=True)
+    pipeline.drain()
+    assert "<strong>98.0%</strong>" in client.get("/admin/").text
 
 
 def test_the_prefix_page_gives_each_release_its_hit_rate_per_model(cast, signed_in):
