@@ -1,17 +1,17 @@
 """Moving many rows in and out of PostgreSQL, where the ORM's objects would cost the most."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
 
 import msgspec
 from django.db import connection, transaction
-from psycopg.rows import RowFactory, tuple_row
+from psycopg.rows import args_row, tuple_row
 
 _cursor_numbers = count()
 
 
-def arrays(rows: Iterable[Sequence[int]], *names: str) -> dict[str, str]:
+def arrays(rows: Iterable[Sequence[int | None]], *names: str) -> dict[str, str]:
     """Rows of integers as an array parameter for each column, which `unnest` makes rows again."""
     columns = list(zip(*rows, strict=True)) or [()] * len(names)
     # psycopg would spell each element in Python.
@@ -24,9 +24,9 @@ def execute(statement: str, params: Mapping[str, Any]) -> None:
         cursor.execute(statement, params)
 
 
-def stream(query: str, params: Mapping[str, Any], rows: RowFactory = tuple_row) -> Iterator[Any]:
+def stream(query: str, params: Mapping[str, Any], make: Callable | None = None) -> Iterator[Any]:
     """Run a query through a server-side cursor, so that memory does not grow with its answer."""
-    name = f"bulk_{next(_cursor_numbers)}"
+    name, rows = f"bulk_{next(_cursor_numbers)}", args_row(make) if make else tuple_row
     with (
         transaction.atomic(savepoint=False),
         connection.wrap_database_errors,

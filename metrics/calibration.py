@@ -167,6 +167,6 @@ def _changed(before: dict[int, Profiles]) -> list[Key]:
 
 def _periods_with(keys: list[Key]) -> PeriodSets:
     # This may take in a few periods too many, which only rebuilds them to what they were.
-    prefixes, versions, models = ({key[part] for key in keys} for part in range(3))
+    prefixes, versions, models = map(set, zip(*keys, strict=True)) if keys else ((), (), ())
     rows = Rollup.objects.filter(prefix__in=prefixes, version__in=versions, model__in=models)
     return dirty.periods_of(rows)

@@ -45,10 +45,11 @@ def stragglers(
         if (ending := ended.get((environment, version)))
         and (at := datetime.fromtimestamp(last, UTC)) > ending.created_at + SETTLING
     ]
-    places = Environment.objects.select_related("prefix")
-    places = places.in_bulk({row[0].environment_id for row in late})
-    versions = Version.objects.select_related("prefix").defer("stored")
-    versions = versions.in_bulk({row[1] for row in late})
+    places = Environment.objects.select_related("prefix").in_bulk(
+        {r.environment_id for r, *_ in late}
+    )
+    light = Version.objects.select_related("prefix").defer("stored")
+    versions = light.in_bulk({version for _, version, *_ in late})
     found = [
         Straggler(places[r.environment_id], versions[v], who or None, n, at, r.withdraws_id == v)
         for r, v, who, n, at in late

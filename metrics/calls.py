@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import msgspec
-from psycopg.rows import args_row
 
 from metrics import bulk
 from metrics.periods import QUARTER, steps_within
@@ -121,7 +120,7 @@ def load(periods: Periods, reach: int | Mapping[int, int] = 0) -> Iterator[Call]
         earlier = {each - step for each in quarters for step in steps_within(seconds)}
         near += [(prefix, quarter) for quarter in earlier.difference(quarters)]
     params = due(periods) | bulk.arrays(near, "near_prefixes", "near_quarters")
-    return bulk.stream(_LOAD, params, args_row(Call))
+    return bulk.stream(_LOAD, params, Call)
 
 
 def with_digests(digests: Iterable[int]) -> Iterator[Call]:
@@ -129,7 +128,7 @@ def with_digests(digests: Iterable[int]) -> Iterator[Call]:
         SELECT {_OF_EVENT} FROM unnest(%(digests)s::bigint[]) AS wanted,
         LATERAL (SELECT * FROM metrics_event WHERE digest = wanted OFFSET 0) AS event
     """
-    return bulk.stream(query, bulk.arrays(zip(sorted(digests)), "digests"), args_row(Call))
+    return bulk.stream(query, bulk.arrays(zip(sorted(digests)), "digests"), Call)
 
 
 def insert(calls: Iterable[Call]) -> None:

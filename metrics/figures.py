@@ -110,7 +110,7 @@ def grouped(rollups: QuerySet, by: Sequence[str]) -> Sequence[Row]:
     sums = {f"_{name}": value for name, value in _SUMS.items()}
     if not keys:
         return [rollups.aggregate(**sums)]
-    return rollups.values(**keys).annotate(**sums).order_by(*keys)  # type: ignore[return-value]
+    return rollups.values(**keys).annotate(**sums).order_by(*keys)
 
 
 def finish(sums: Row) -> Row:

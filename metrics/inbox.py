@@ -143,35 +143,16 @@ def _digest(text: str) -> int:
     return xxh3_64_intdigest(text.encode()) - 2**63
 
 
-def _call(event: Event, names: Names, digest: int, default_caller: str) -> Call:
+def _call(e: Event, names: Names, digest: int, default_caller: str) -> Call:
+    prefix, version, release, environment = names
+    # By position, because keywords would take three times as long.
     return Call(
-        time=event.time,
-        model=event.model,
-        input=event.uncached + event.read + event.written,
-        read=event.read,
-        written=event.written,
-        written_long=event.written_long,
-        output=event.output,
-        tail=event.tail_tokens,
-        digest=digest,
-        named_id=names.prefix,
-        prefix_id=names.prefix,
-        version_id=names.version,
-        release_id=names.release,
-        conversation=_digest(event.conversation)
-        if event.conversation and not event.extra
-        else None,
-        task=_digest(event.task) if event.task else None,
-        variant=_digest(event.variant) if event.variant else None,
-        cache_scope=_digest(event.cache_scope) if event.cache_scope else None,
-        reported=event.reported,
-        extra=event.extra,
-        drift=event.drift,
-        success=event.success,
-        provider=event.provider,
-        tariff=event.tariff,
-        environment=names.environment,
-        caller=event.caller or default_caller,
-        key=event.key,
-        miss_reason=event.miss_reason,
-    )
+        e.time, e.model, e.uncached + e.read + e.written, e.read, e.written, e.written_long,
+        e.output, e.tail_tokens, digest, prefix, prefix, version, release,
+        _digest(e.conversation) if e.conversation and not e.extra else None,
+        _digest(e.task) if e.task else None,
+        _digest(e.variant) if e.variant else None,
+        _digest(e.cache_scope) if e.cache_scope else None,
+        e.reported, e.extra, e.drift, False, e.success,
+        e.provider, e.tariff, environment, e.caller or default_caller, e.key, e.miss_reason,
+    )  # fmt: skip

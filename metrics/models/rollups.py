@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from django.db import models
 from django.db.models import Q
@@ -11,7 +11,7 @@ from metrics import periods
 from metrics.causes import Cause
 
 # Null where nothing in the row could be priced.
-_money = partial(models.DecimalField, max_digits=36, decimal_places=12, null=True)
+_money: Any = partial(models.DecimalField, max_digits=36, decimal_places=12, null=True)
 # The registry never deletes these rows, so checking each reference would buy nothing.
 _reference = partial(
     models.ForeignKey,
