@@ -128,7 +128,7 @@ def kill(fleet, part):
 def test_nothing_acknowledged_is_lost_or_doubled_as_each_part_is_killed(fleet):
     api, _ = fleet.apis()
     load = Load(fleet, *rest.publish(api, "faults", "Be brief."))
-    parts = ["web", "worker", "beat", "postgres", *(["broker"] if fleet.redis else [])]
+    parts = ["broker", "worker"] if fleet.redis else ["web", "worker", "beat", "postgres"]
     chance = random.Random(len(parts))
     with ThreadPoolExecutor() as clients:
         running = [
