@@ -30,7 +30,9 @@ def main() -> None:
         stack = Stack(Path(folder, "home")).start("--demo")
         try:
             page = driver.chromium.launch(executable_path=chromium).new_page(
-                base_url=stack.url, viewport={"width": 1440, "height": 1060}, device_scale_factor=1.5
+                base_url=stack.url,
+                viewport={"width": 1440, "height": 1060},
+                device_scale_factor=1.5,
             )
             shoot(page, stack.password)
         finally:

@@ -10,16 +10,16 @@ from django.utils.http import urlencode
 from msgspec.structs import replace
 
 from metrics.admin.charts import Chart, Mark, Series
+from metrics.pricing import PriceBook
 from prefixledger.calculator import Estimate, Scenario, calculate
 from prefixledger.errors import BadInput
-from prefixledger.prices import Rates
 from prefixledger.values import convert
 from registry.admin.forms import Form, choices
 from registry.admin.site import Request, site
 from registry.templatetags.ui import percent, usd
 
 STEPS = 50
-USUAL = {
+USUAL: dict[str, Any] = {
     "model": "claude-sonnet-4-6",
     "prefix_tokens": 20_000,
     "turn_tokens": 400,
@@ -73,7 +73,9 @@ def calculator(request: Request) -> HttpResponse:
     return render(request, "admin/calculator.html", context)
 
 
-def _results(scenario: Scenario, rates: Rates | None = None) -> dict[str, Any]:
+def _results(scenario: Scenario) -> dict[str, Any]:
+    price = PriceBook().price(scenario.model) if scenario.model else None
+    rates = price.rates(scenario.prefix_tokens + scenario.turn_tokens) if price else None
     estimate = calculate(scenario, rates)
     shares = [step / STEPS for step in range(STEPS + 1)]
     curve = [calculate(replace(scenario, stable_share=share), rates) for share in shares]

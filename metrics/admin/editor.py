@@ -45,6 +45,8 @@ def editor(request: Request, name: str) -> HttpResponse:
     match request.POST.get("intent"):
         case "paste":
             pasted = request.POST.get("pasted", "").replace("\r\n", "\n")
+            if not pasted.strip():
+                raise BadInput("Paste something first.")
             return _page(request, prefix, load_text(pasted))
         case "fix":
             return _page(request, prefix, fix(Draft.posted(request.POST).document()))

@@ -28,7 +28,7 @@ MOST_STEPS = 5
 
 
 class ScopeForm(Form):
-    prefix = forms.CharField(required=False)
+    prefix = forms.CharField(required=False)  # type: ignore[assignment]
     team = forms.CharField(required=False)
     revision = forms.IntegerField(required=False, min_value=1, max_value=10**9)
 
@@ -111,14 +111,13 @@ def _waterfall(
         [level(figure.previous), *map(step, sizes), level(figure.value)],
     )
     labels = ["The week before", *(name for name, _ in steps), "This week"]
-    unit = "usd" if key == "cost_change_usd" else "percent"
     return Chart(
         f"{title}, from last week to this",
         "Step",
         labels,
         [series],
         kind="waterfall",
-        unit=unit,
+        unit="usd" if level is usd else "percent",
         legend=False,
     )
 

@@ -27,7 +27,7 @@ class UploadForm(Form):
     file = forms.FileField(
         help_text="JSON Lines, JSON, CSV or Bedrock invocation logs, gzipped or not."
     )
-    prefix = forms.ChoiceField(
+    prefix = forms.ChoiceField(  # type: ignore[assignment]
         required=False, help_text="For calls that name no prefix or version."
     )
     time = forms.DateTimeField(
@@ -40,7 +40,7 @@ class UploadForm(Form):
 class MappingForm(Form):
     kind = forms.ChoiceField(choices=Mapping.Kind)
     value = forms.CharField(label="Its name or id")
-    prefix = forms.ModelChoiceField(Prefix.objects.all())
+    prefix = forms.ModelChoiceField(Prefix.objects.all())  # type: ignore[assignment]
 
 
 @site.page("sources/", "sources")

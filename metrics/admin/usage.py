@@ -19,7 +19,7 @@ from registry.spreadsheet import download
 
 class Grouping(Form):
     by = forms.MultipleChoiceField(choices=choices(figures.KEYS), required=False)
-    prefix = forms.CharField(required=False)
+    prefix = forms.CharField(required=False)  # type: ignore[assignment]
 
 
 def _grouped(request: Request, period: Period) -> tuple[list[str], Any]:

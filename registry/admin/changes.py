@@ -113,3 +113,5 @@ def _act(
             releases.release(**target, override=override, canary=canary)
         case _:
             raise BadInput("Give the percentage of callers to start with.", "canary")
+    if comment and verdict in ("rebase", "release", "canary"):
+        reviews.comment(**target, comment=comment)

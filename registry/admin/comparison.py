@@ -140,7 +140,7 @@ class Comparison:
                 yield Shown(rows[n], panel.rewritten and n >= at, offset if n == at else None)
 
     def _caret(self, change: Change, rows: list[Row]) -> tuple[int, int | None]:
-        """The row and the offset of the divergence. JSON is indented here, so it has to be found."""
+        """The row and the offset of the divergence. In indented JSON they have to be found."""
         place = self.diff.first_divergence
         if place and place.column and change.after and _order(change.after) == _order(place):
             for index, row in enumerate(rows):

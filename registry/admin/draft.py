@@ -39,7 +39,7 @@ class Draft:
 
     @classmethod
     def of(cls, document: Document) -> "Draft":
-        rows = {
+        rows: dict[str, list[tuple[str, ...]]] = {
             "system": [(s.name, s.text, s.include or "") for s in document.system],
             "messages": [(m.role, m.text) for m in document.messages],
             "variables": [_variable_row(*item) for item in document.variables.items()],

@@ -16,9 +16,6 @@ from registry.errors import Refusal
 class Form(forms.Form):
     template_name = "admin/parts/form.html"
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, label_suffix="", **kwargs)
-
     def refuse(self, refusal: Exception) -> None:
         if isinstance(refusal, BadInput) and refusal.field in self.fields:
             self.add_error(refusal.field, refusal.message)
@@ -47,13 +44,13 @@ class Names(forms.CharField):
         return super().clean(value).replace(",", " ").split()
 
 
-def choices(names: Iterable[Any], empty: str | None = None) -> list[tuple[str, str]]:
-    return [("", empty)] * (empty is not None) + [(str(name), str(name)) for name in names]
+def choices(names: Iterable[Any], empty: str = "") -> list[tuple[str, str]]:
+    return [("", empty)] * bool(empty) + [(str(name), str(name)) for name in names]
 
 
 def bound(form_class: type[Form], request: Request, **initial: Any) -> Any:
-    posted = (request.POST, request.FILES) if request.method == "POST" else ()
-    return form_class(*posted, initial=initial)
+    data, files = (request.POST, request.FILES) if request.method == "POST" else (None, None)
+    return form_class(data, files, initial=initial)
 
 
 def form_page(

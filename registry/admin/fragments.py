@@ -66,7 +66,7 @@ def edit(request: Request, name: str) -> HttpResponse:
     fragment = access.get_fragment(request.actor, name, Action.EDIT)
     before = fragment.versions.values_list("text", flat=True).first() or ""
     form = bound(TextForm, request, text=before)
-    page = {"title": f"Edit {fragment}", "subject": fragment}
+    page: dict[str, Any] = {"title": f"Edit {fragment}", "subject": fragment}
 
     def perform(text: str, message: str) -> HttpResponse:
         text = retype(before, text)

@@ -58,6 +58,11 @@ class Layout:
             ahead += block.tokens
         return list(found.values())[:MOST_PINS]
 
+    def fastest(self) -> Slot | None:
+        """The slot at the prompt's `first_variable`."""
+        slots = (slot for block in self.prompt.blocks for slot in block.slots)
+        return max(slots, key=lambda slot: slot.rate, default=None)
+
     def rewritten(self) -> tuple[float, float] | None:
         """The left edge and the width of what lies behind the divergence."""
         if not self.diverges:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any
+from urllib.parse import urlencode
 
 from django.contrib import admin
 from django.contrib.admin.exceptions import DisallowedModelAdminLookup
@@ -36,9 +37,8 @@ class Listing(admin.ModelAdmin):
         return lookup in names or (self.dated and lookup in DATE_RANGE)
 
     def changelist(self, request: Request) -> ChangeList:
-        given = QueryDict(mutable=True)
-        given.update({key: value for key, value in request.GET.items() if value})
-        request.GET = given  # type: ignore[assignment]
+        # The search form sends its empty date fields too, and Django would refuse them.
+        request.GET = QueryDict(urlencode({k: v for k, v in request.GET.items() if v}))
         try:
             return self.get_changelist_instance(request)
         except (IncorrectLookupParameters, DisallowedModelAdminLookup):

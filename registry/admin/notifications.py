@@ -42,7 +42,7 @@ class DestinationForm(Form):
     name = forms.CharField()
     channel = forms.ChoiceField(choices=Destination.Channel)
     address = forms.CharField(help_text="An email address, or the URL of the webhook.")
-    prefix = forms.ModelChoiceField(
+    prefix = forms.ModelChoiceField(  # type: ignore[assignment]
         Prefix.objects.all(), required=False, empty_label="Every prefix"
     )
     events = forms.MultipleChoiceField(

@@ -41,7 +41,7 @@ def new(request: Request) -> HttpResponse:
         form.fields["user"].queryset = User.objects.filter(pk=request.user.pk)
 
     def issue(expires_at: date | None, **values: Any) -> HttpResponse:
-        expiry = expires_at and datetime.combine(expires_at, time(), UTC)
+        expiry = datetime.combine(expires_at, time(), UTC) if expires_at else None
         token, secret = tokens.issue(actor=request.actor, expires_at=expiry, **values)
         context = {"title": f"A new token for {token.user}", "secret": secret, "back": "tokens"}
         return render(request, "admin/secret.html", context)

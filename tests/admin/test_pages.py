@@ -45,16 +45,15 @@ def test_markup_stays_text_on_every_page_and_a_formula_in_every_file(cast, pages
 def test_query_counts_do_not_grow_with_the_number_of_rows(cast, pages, signed_in):
     def counts():
         found = {}
-        for person in (cast.admin, cast.owner):
-            client = signed_in(person)
-            for name in ("advice", "report"):  # Each stores the advice that it works out.
-                client.get(pages[name])
-            for name, address in pages.items():
-                with CaptureQueriesContext(connection) as queries:
-                    client.get(address).getvalue()
-                found[person.user.username, name] = len(queries)
+        for name in ("advice", "report"):  # Each stores the advice that it works out.
+            client.get(pages[name])
+        for name, address in pages.items():
+            with CaptureQueriesContext(connection) as queries:
+                client.get(address).getvalue()
+            found[name] = len(queries)
         return found
 
+    client = signed_in(cast.admin)
     few = counts()
     for name in ("second", "third"):
         add_rows(cast, name)

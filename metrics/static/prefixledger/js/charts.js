@@ -5,6 +5,7 @@ const FORMATS = {
   usd: new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", maximumSignificantDigits: 4 }),
 };
 const COLOURS = 6;
+const PHONE = 560;
 
 // A canvas cannot read light-dark(), so an element resolves it.
 function colour(name) {
@@ -83,6 +84,7 @@ function configuration({ kind, unit, labels, series, marks, legend }) {
   const describe = ({ datasetIndex, dataIndex }) =>
     `${series[datasetIndex].name}: ${series[datasetIndex].notes[dataIndex]}`;
   const named = { offset: true, grid: { display: false }, ticks: { autoSkip: !steps, maxRotation: 0, autoSkipPadding: 28 } };
+  if (steps && innerWidth < PHONE) named.ticks.callback = (at) => labels[at].split(", ");
   const measured = {
     beginAtZero: true,
     suggestedMax: unit === "percent" ? 1 : undefined,
