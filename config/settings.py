@@ -97,6 +97,9 @@ FORM_RENDERER = "django.forms.renderers.TemplatesSetting"
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True  # Serves the apps' own files, so there is no collectstatic step.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 2**20
+# A usage log may hold prompts, so an upload never touches the disk.
+FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.MemoryFileUploadHandler"]
+FILE_UPLOAD_MAX_MEMORY_SIZE = DATA_UPLOAD_MAX_MEMORY_SIZE
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 70_000  # The editor posts three for each section.
 
 DATABASES = {
