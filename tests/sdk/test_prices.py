@@ -8,11 +8,12 @@ import genai_prices
 import pytest
 from genai_prices.data import providers
 
-from prefixledger.prices import Rates, cost, price_of
+from prefixledger.prices import Price, Rates, cost, price_of, tariff_factor
 from prefixledger.prices.catalogue import sellers
 from tests.support.reading import events
 
 TODAY = datetime(2027, 1, 2, 12, tzinfo=UTC)
+EARLIER = datetime(2025, 11, 6, 12, tzinfo=UTC)
 CARD = Rates(*map(Decimal, ("2", "0.2", "2.5", "4", "10")))
 
 
@@ -23,11 +24,12 @@ def rates(model, provider="", tariff="", at=TODAY, tokens=0):
 def bill(record, card=None, at=TODAY):
     total = 0
     for e in events(record):
-        tier = card or price_of(e.model, e.provider, e.tariff, at).rates(
-            e.uncached + e.read + e.written
-        )
+        price = Price((card,)) if card else price_of(e.model, e.provider, e.tariff, at)
+        size = e.uncached + e.read + e.written
         kinds = ("uncached", "read", "written", "written_long", "output")
-        total += cost(tier, **{kind: getattr(e, kind) for kind in kinds})
+        total += cost(price.rates(size), **{kind: getattr(e, kind) for kind in kinds})
+        media = price.surcharge(e.media, size)
+        total += media.input + media.output
     return total
 
 
@@ -133,6 +135,64 @@ def test_the_compiled_catalogue_agrees_with_the_library(at):
     assert compared > 1000
 
 
+def test_a_premium_tariff_has_no_usual_factor():
+    assert tariff_factor("batch us") == Decimal("0.55")
+    assert tariff_factor("priority", "claude-sonnet-4-6") == 1
+    assert tariff_factor("priority", "gpt-4o") is None
+    assert tariff_factor("fast us", "claude-sonnet-4-6") is None
+
+
+def modality(kind, tokens, key="tokenCount"):
+    return [{"modality": "TEXT", key: 1}, {"modality": kind, key: tokens}]
+
+
+GEMINI_AUDIO = {"input_audio_tokens": 700, "cache_read_tokens": 400, "cache_audio_read_tokens": 300}
+
+
+@pytest.mark.parametrize(
+    ("model", "usage", "theirs"),
+    [
+        (
+            "gemini-2.5-flash",
+            {"promptTokenCount": 1000, "candidatesTokenCount": 500, "cachedContentTokenCount": 400,
+             "promptTokensDetails": modality("AUDIO", 700),
+             "cacheTokensDetails": modality("AUDIO", 300)},
+            GEMINI_AUDIO,
+        ),
+        (
+            "gemini-2.5-flash",
+            {"prompt_token_count": 1000, "candidates_token_count": 500,
+             "cached_content_token_count": 400,
+             "prompt_tokens_details": modality("AUDIO", 700, "token_count"),
+             "cache_tokens_details": modality("AUDIO", 300, "token_count")},
+            GEMINI_AUDIO,
+        ),
+        (
+            "gemini-3-pro-image-preview",
+            {"promptTokenCount": 1000, "candidatesTokenCount": 500,
+             "candidatesTokensDetails": modality("IMAGE", 400)},
+            {"output_image_tokens": 400},
+        ),
+        (
+            "gpt-audio",
+            {"prompt_tokens": 1000, "prompt_tokens_details": {"audio_tokens": 700},
+             "completion_tokens": 500, "completion_tokens_details": {"audio_tokens": 400}},
+            {"input_audio_tokens": 700, "output_audio_tokens": 400},
+        ),
+    ],
+)  # fmt: skip
+def test_audio_and_images_are_charged_at_their_own_rates(model, usage, theirs):
+    counts = genai_prices.Usage(input_tokens=1000, output_tokens=500, **theirs)
+    expected = genai_prices.calc_price(counts, model, genai_request_timestamp=EARLIER)
+    assert bill({"model": model, "usage": usage}, at=EARLIER) == expected.total_price
+
+
+def test_cached_audio_saves_against_the_audio_price():
+    # Audio is $1 and $0.10 when read; text is $0.30 and $0.03.
+    extra = price_of("gemini-2.5-flash", at=EARLIER).surcharge("read_audio=1000000")
+    assert extra == (Decimal("0.07"), Decimal("0.7"), 0)
+
+
 def test_a_later_process_prices_without_importing_the_library():
     price_of("gpt-4o")
     program = (
@@ -144,18 +204,19 @@ def test_a_later_process_prices_without_importing_the_library():
 
 # By line, with the reasons that docs/prices.md gives.
 DIFFERENCES = {
-    17: "audio", 20: "audio", 56: "image output", 66: "an advisor pass", 76: "num_cached_tokens",
-    99: "an earlier price", 103: "an output price since corrected",
-}  # fmt: skip
+    66: "an advisor pass",
+    76: "num_cached_tokens",
+    99: "an earlier price",
+    103: "an output price since corrected",
+}
 
 
 def test_costs_agree_with_a_second_implementation_except_where_documented(shared_data):
     lines = (shared_data / "expected/genai-prices.jsonl").read_text().splitlines()
-    then = datetime(2025, 11, 6, 12, tzinfo=UTC)
     differing = {
         number
         for number, case in enumerate(map(json.loads, lines), start=1)
-        if bill({"model": None, "provider": case["provider"]} | case["body"], at=then)
+        if bill({"model": None, "provider": case["provider"]} | case["body"], at=EARLIER)
         != Decimal(case["input_price"]) + Decimal(case["output_price"])
     }
     assert differing == DIFFERENCES.keys()

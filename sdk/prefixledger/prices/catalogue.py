@@ -22,7 +22,7 @@ _regex = cache(re.compile)  # One seller has more patterns than the cache in `re
 
 
 class Card(msgspec.Struct, array_like=True):
-    """Some rates, by the names in `Rates`, and when they apply."""
+    """Some rates, by the names in `Rates` and `Event.media`, and when they apply."""
 
     steps: dict[str, Steps]
     since: date = date.min

@@ -9,12 +9,16 @@ from genai_prices import data, types
 
 from prefixledger.prices.catalogue import Card, Listing, Seller, Steps
 
+MEDIA = ("audio", "image", "video")
 RATE_NAMES = {
     "input_mtok": "input",
     "cache_read_mtok": "read",
     "cache_write_mtok": "write",
     "cache_write_1h_mtok": "write_long",
     "output_mtok": "output",
+    **{f"input_{kind}_mtok": f"input_{kind}" for kind in MEDIA},
+    **{f"cache_{kind}_read_mtok": f"read_{kind}" for kind in MEDIA},
+    **{f"output_{kind}_mtok": f"output_{kind}" for kind in MEDIA},
 }
 NEVER = "(?!)"
 

@@ -36,9 +36,11 @@ def price_of(
     return _price(model, provider, tariff, quarter)
 
 
-def tariff_factor(tariff: str) -> Decimal:
-    """What a tariff usually does to standard rates, for prices that are not the catalogue's."""
-    return prod((FACTORS[word] for word in tariff.split() if word in FACTORS), start=Decimal(1))
+def tariff_factor(tariff: str, model: str = "") -> Decimal | None:
+    """What a tariff usually does to standard rates, or None if that differs from model to model."""
+    # Anthropic's priority tier is a commitment, billed at standard rates.
+    words = set(tariff.split()) - ({"priority"} if "claude" in model else set())
+    return prod((FACTORS[w] for w in words), start=Decimal(1)) if words <= {*FACTORS} else None
 
 
 @lru_cache(maxsize=16384)
@@ -54,8 +56,8 @@ def _price(model: str, provider: str, tariff: str, quarter: float) -> Price | No
     if not steps or "input" not in steps:
         return None
     thresholds = sorted({start for each in steps.values() for start, _ in each} - {0})
-    tiers = (_rates(steps, listing.name, start) for start in [0, *thresholds])
-    return Price(tuple(tiers), tuple(thresholds))
+    tiers = [_tier(steps, start) for start in [0, *thresholds]]
+    return Price(tuple(_rates(t, listing.name) for t in tiers), tuple(thresholds), tuple(tiers))
 
 
 def _standard(listing: Listing, at: datetime) -> dict[str, Steps]:
@@ -70,10 +72,8 @@ def _under_tariff(
         return steps | current.steps
     if cards:
         factors = _first_known_factors(listing, min(cards, key=lambda card: card.since))
-    elif word in FACTORS:
-        factors = dict.fromkeys(steps, FACTORS[word])
-    elif word == "priority" and "claude" in listing.name:
-        return steps  # Anthropic's priority tier is a commitment, billed at standard rates.
+    elif (factor := tariff_factor(word, listing.name)) is not None:
+        factors = dict.fromkeys(steps, factor)
     else:
         return None
     return {
@@ -92,10 +92,13 @@ def _first_known_factors(listing: Listing, card: Card) -> dict[str, Decimal]:
     }
 
 
-def _rates(steps: dict[str, Steps], model: str, above: int) -> Rates:
-    rates = {
+def _tier(steps: dict[str, Steps], above: int) -> dict[str, Decimal]:
+    return {
         kind: [rate for start, rate in each if start <= above][-1] for kind, each in steps.items()
     }
+
+
+def _rates(rates: dict[str, Decimal], model: str) -> Rates:
     plain = rates["input"]
     write = rates.get("write", plain)
     long_factor = next((f for family, f in LONG_WRITE_FACTORS.items() if family in model), 1)

@@ -1,7 +1,7 @@
 """Prices as exact decimals, and the arithmetic on them."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -19,16 +19,47 @@ class Rates(NamedTuple):
         return Rates(*(rate * factor for rate in self))
 
 
+class Surcharge(NamedTuple):
+    """USD that a call's audio, images and video cost beyond as many tokens of text."""
+
+    input: Decimal
+    uncached_input: Decimal
+    """What `input` would have been with no cache."""
+    output: Decimal
+
+
 @dataclass(frozen=True)
 class Price:
     """A model's rates at one moment: the base tier, then one more for each threshold."""
 
     tiers: tuple[Rates, ...]
     thresholds: tuple[int, ...] = ()
+    listed: tuple[dict[str, Decimal], ...] = field(default=(), compare=False)
+    """Each tier's rates by name, with those for media, such as "input_audio"."""
 
     def rates(self, input_tokens: int = 0) -> Rates:
         """The rates for a whole call, whose input must exceed a threshold to reach its tier."""
         return self.tiers[bisect_left(self.thresholds, input_tokens)]
+
+    def surcharge(self, media: str, input_tokens: int = 0) -> Surcharge:
+        """For an `Event.media`. A kind without a rate of its own is priced as text."""
+        tier = bisect_left(self.thresholds, input_tokens)
+        text, listed = self.tiers[tier], self.listed[tier] if self.listed else {}
+        counts = {name: int(n) for name, n in (word.split("=") for word in media.split())}
+
+        def extra(part: str, priced_as: str) -> Decimal:
+            plain = getattr(text, priced_as)
+            amounts = (
+                tokens * (listed.get(name.replace(part, priced_as), plain) - plain)
+                for name, tokens in counts.items()
+                if name.startswith(part)
+            )
+            return sum(amounts, Decimal(0)).scaleb(-6)
+
+        fresh = extra("input", "input")
+        return Surcharge(
+            fresh + extra("read", "read"), fresh + extra("read", "input"), extra("output", "output")
+        )
 
 
 def cost(

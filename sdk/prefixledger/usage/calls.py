@@ -10,11 +10,14 @@ from msgspec.structs import asdict, replace
 
 from prefixledger.errors import BadInput
 from prefixledger.usage.event import MAX_COUNT, MAX_LABEL, Event, Parsed
+from prefixledger.usage.media import media_of
 from prefixledger.usage.records import read_record
-from prefixledger.usage.shapes import Counts, count
+from prefixledger.usage.shapes import Counts, count, count_pass
 from prefixledger.usage.times import unix_time
-from prefixledger.usage.wire import Metadata, Record, Usage
+from prefixledger.usage.unpacking import check_count
+from prefixledger.usage.wire import Metadata, Pass, Record, Usage
 
+MAX_EVENTS = 200_000  # A record may hold many passes, so a limit on records is not enough.
 NO_METADATA = Metadata()
 LONGEST_ID = MAX_LABEL - 10  # Leaves room for the suffix of an extra pass.
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -36,6 +39,7 @@ def parse(sources: Iterable[tuple[int, str | dict[str, Any]]], *, received: floa
                     events.append((line, event))
         except BadInput as error:
             rejected.append((line, str(error)))
+        check_count(len(events), MAX_EVENTS)
     return Parsed(events, rejected)
 
 
@@ -70,6 +74,7 @@ def events_of(r: Record, default_time: float | None) -> list[Event]:
         f"{version or ''}", r.prefix or "", r.environment or "", f"{conversation or ''}",
         f"{r.task or ''}", f"{r.caller or ''}", f"{r.key or ''}", r.cache_scope or "",
         r.variant or "", _miss_reason(r), r.release, r.success, r.tail_tokens or 0, bool(r.drift),
+        media_of(usage, uncached + written, read, output),
     )  # fmt: skip
     if usage.iterations:
         return [storable(each) for each in _passes(storable(event), usage.iterations)]
@@ -129,7 +134,7 @@ def _miss_reason(record: Record) -> str:
     return (record.prompt_cache_diagnostics and record.prompt_cache_diagnostics.reason) or ""
 
 
-def _passes(call: Event, iterations: list[Usage]) -> list[Event]:
+def _passes(call: Event, iterations: list[Pass]) -> list[Event]:
     """Anthropic's top-level counts leave some passes out, so `iterations` replaces them."""
     messages = [each for each in iterations if each.type in MAIN_PASSES]
     served = [each for each in messages if each.model == messages[-1].model]
@@ -141,6 +146,7 @@ def _passes(call: Event, iterations: list[Usage]) -> list[Event]:
                 model=each.model or call.model,
                 id=call.id and f"{call.id}#{number}",
                 extra=True,
+                media="",
             )
             if each.type in MAIN_PASSES and not extra.output:
                 extra.tariff = "unbilled"  # A model that declined before a fallback answered.
@@ -148,6 +154,6 @@ def _passes(call: Event, iterations: list[Usage]) -> list[Event]:
     return events
 
 
-def _with_counts(event: Event, passes: list[Usage]) -> Event:
-    *sums, reported = map(sum, zip(*map(count, passes), strict=True))
+def _with_counts(event: Event, passes: list[Pass]) -> Event:
+    *sums, reported = map(sum, zip(*map(count_pass, passes), strict=True))
     return replace(event, **dict(zip(Counts._fields, [*sums, reported > 0], strict=True)))

@@ -47,6 +47,8 @@ class Event(msgspec.Struct, array_like=True, gc=False):
     success: bool | None = None
     tail_tokens: int = 0
     drift: bool = False
+    media: str = ""
+    """The parts of the counts that are not text, such as "input_audio=37 read_audio=284"."""
 
 
 class Parsed(NamedTuple):

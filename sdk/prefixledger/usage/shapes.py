@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from prefixledger.errors import BadInput
-from prefixledger.usage.wire import InputDetails, LangChainDetails, Lifetimes, Usage
+from prefixledger.usage.wire import InputDetails, LangChainDetails, Lifetimes, Pass, Usage
 
 
 class Counts(NamedTuple):
@@ -72,9 +72,13 @@ def _anthropic(u: Usage) -> RawCounts:
             "usage.input_tokens: these names do not say whether it includes cached tokens; "
             "call it prompt_tokens if it does, or uncached_tokens if it does not"
         )
-    read, written = u.cache_read_input_tokens, u.cache_creation_input_tokens
-    output = u.output_tokens or u.completion_tokens or 0
-    return exclusive(u.input_tokens or 0, read, written, output, u.cache_creation)
+    return count_pass(u, u.completion_tokens or 0)
+
+
+def count_pass(p: Pass, output: int = 0) -> RawCounts:
+    read, written = p.cache_read_input_tokens, p.cache_creation_input_tokens
+    output = p.output_tokens or output
+    return exclusive(p.input_tokens or 0, read, written, output, p.cache_creation)
 
 
 def _chat(u: Usage) -> RawCounts:
@@ -82,7 +86,8 @@ def _chat(u: Usage) -> RawCounts:
     reasoning = u.completion_tokens_details and u.completion_tokens_details.reasoning_tokens
     if reasoning and u.total_tokens == prompt + output + reasoning:
         output += reasoning  # The total shows that this provider counts reasoning separately.
-    return _openai(u, prompt, u.prompt_tokens_details or NO_DETAILS, output)
+    details = u.prompt_tokens_details
+    return _openai(u, prompt, details if isinstance(details, InputDetails) else NO_DETAILS, output)
 
 
 def _responses(u: Usage) -> RawCounts:

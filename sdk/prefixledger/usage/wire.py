@@ -14,6 +14,7 @@ from prefixledger.usage.event import MAX_COUNT, MAX_LABEL
 Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_COUNT)]
 Label = Annotated[str, msgspec.Meta(max_length=MAX_LABEL)]
 Time = str | float | None
+MAX_PASSES = 1000
 
 
 class Wire(msgspec.Struct, omit_defaults=True, gc=False):
@@ -39,15 +40,21 @@ class Lifetimes(Wire):
         return one_hour or self.ephemeral_12h_input_tokens or self.ttl_12h_tokens or 0
 
 
-class InputDetails(Wire):
+class Media(Wire):
+    audio_tokens: Count | None = None
+    image_tokens: Count | None = None
+
+
+class InputDetails(Media):
     cached_tokens: Count | None = None
     cache_write_tokens: Count | None = None
     cache_creation_tokens: Count | None = None
     cache_write_tokens_details: Lifetimes | None = None
     cache_creation_token_details: Lifetimes | None = None
+    cached_tokens_details: Media | None = None
 
 
-class OutputDetails(Wire):
+class OutputDetails(Media):
     reasoning_tokens: Count | None = None
 
 
@@ -63,23 +70,36 @@ class BedrockWrite(Wire, rename="camel"):
     input_tokens: Count = 0
 
 
-class Usage(Wire):
-    # Anthropic; also OpenAI Responses and LangChain, whose input includes the cache
+class Modality(Wire):
+    """Gemini's count of one kind of content."""
+
+    modality: Label | int = ""
+    tokenCount: Count | None = None
+    token_count: Count | None = None
+
+
+class Pass(Wire):
+    """Anthropic's counts. It is kept small, since one line can list very many."""
+
     input_tokens: Count | None = None
     cache_creation_input_tokens: Count | None = None
     cache_read_input_tokens: Count | None = None
     cache_creation: Lifetimes | None = None
     output_tokens: Count | None = None
-    iterations: "list[Usage] | None" = None
     type: Label | None = None
     model: Label | None = None
+
+
+class Usage(Pass):
+    iterations: Annotated[list[Pass], msgspec.Meta(max_length=MAX_PASSES)] | None = None
+    # OpenAI Responses and LangChain, whose `input_tokens` includes the cache
     input_tokens_details: InputDetails | None = None
     input_token_details: LangChainDetails | None = None
     # OpenAI Chat, with the names of DeepSeek, Mistral and others
     prompt_tokens: Count | None = None
     completion_tokens: Count | None = None
     total_tokens: int | None = None
-    prompt_tokens_details: InputDetails | None = None
+    prompt_tokens_details: InputDetails | list[Modality] | None = None
     completion_tokens_details: OutputDetails | None = None
     prompt_cache_hit_tokens: Count | None = None
     num_cached_tokens: Count | None = None
@@ -97,6 +117,11 @@ class Usage(Wire):
     tool_use_prompt_token_count: Count | None = None
     candidates_token_count: Count | None = None
     thoughts_token_count: Count | None = None
+    promptTokensDetails: list[Modality] | None = None
+    cacheTokensDetails: list[Modality] | None = None
+    candidatesTokensDetails: list[Modality] | None = None
+    cache_tokens_details: list[Modality] | None = None
+    candidates_tokens_details: list[Modality] | None = None
     total_input_tokens: Count | None = None
     total_cached_tokens: Count | None = None
     total_tool_use_tokens: Count | None = None

@@ -1,0 +1,41 @@
+"""Audio, image and video tokens, which some models charge more for than text."""
+
+from prefixledger.usage.wire import InputDetails, Media, Modality, Usage
+
+KINDS = ("audio", "image", "video")
+
+
+def media_of(u: Usage, unread: int, read: int, output: int) -> str:
+    """An `Event.media`, in which no part exceeds the count that it belongs to."""
+    sent = _by_kind(u.prompt_tokens_details or u.promptTokensDetails or u.input_tokens_details)
+    made = _by_kind(
+        u.completion_tokens_details or u.candidatesTokensDetails or u.candidates_tokens_details
+    )
+    if not (sent or made):
+        return ""
+    details = u.prompt_tokens_details or u.input_tokens_details
+    cached = _by_kind(
+        details.cached_tokens_details
+        if isinstance(details, InputDetails)
+        else u.cacheTokensDetails or u.cache_tokens_details
+    )
+    fresh = {kind: tokens - cached.get(kind, 0) for kind, tokens in sent.items()}
+    return " ".join(
+        f"{part}_{kind}={min(counts[kind], whole)}"
+        for part, counts, whole in (
+            ("input", fresh, unread),
+            ("read", cached, read),
+            ("output", made, output),
+        )
+        for kind in KINDS
+        if whole and counts.get(kind, 0) > 0
+    )
+
+
+def _by_kind(details: Media | list[Modality] | None) -> dict[str, int]:
+    if isinstance(details, list):
+        counts = {f"{m.modality}".lower(): m.tokenCount or m.token_count or 0 for m in details}
+        return {kind: counts[kind] for kind in KINDS if kind in counts}
+    if details and (details.audio_tokens or details.image_tokens):
+        return {"audio": details.audio_tokens or 0, "image": details.image_tokens or 0}
+    return {}
