@@ -9,9 +9,10 @@ from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
 from prefixledger.errors import BadInput
 from prefixledger.usage.spans import KEYS, Span
+from prefixledger.usage.unpacking import TooLarge
 
 # The parts of trace.proto that we read. Attributes stay bytes, so that one which repeats is decoded
-# once and a prompt not at all; with the official classes, a span takes twice as long.
+# once and a prompt not at all; with the official classes, a span takes a quarter longer.
 SCHEMA = """
 name: "usage.proto" syntax: "proto3"
 message_type { name: "Export" field { name: "groups" number: 1 label: 3 type_name: "Group" } }
@@ -27,15 +28,24 @@ message_type { name: "Span" field { name: "trace_id" number: 1 label: 1 type: TY
 _schema = text_format.Parse(SCHEMA, descriptor_pb2.FileDescriptorProto())
 _ProtobufExport = message_factory.GetMessages([_schema])["Export"]
 ENCODED_KEYS = {KeyValue(key=key).SerializeToString(): key for key in KEYS}
-KEY_TAG = 0x0A
-# What precedes a value that is a short string, or an integer of up to three bytes.
-STRING_HEADS = {size: bytes([0x12, size + 2, 0x0A, size]) for size in range(126)}
-INTEGER_HEADS = [bytes([0x12, size + 1, 0x18]) for size in (1, 2, 3)]
 SCALARS = ("string_value", "int_value", "double_value", "bool_value")
 IGNORED = ("", None)
+MAX_PARTS = 2_000_000
+# The first byte of a repeated field in SCHEMA, whether or not its tag is padded.
+PROTOBUF_OPENERS = b"\x0a\x12\x4a\x8a\x92\xca"
+
+
+def _check_size(body: bytes, openers: bytes) -> None:
+    """A part of two bytes takes a hundred once decoded, so parts are counted beforehand.
+
+    Text holds those bytes too, but too thinly to reach the limit in a body of the size we take.
+    """
+    if len(body) - len(body.translate(None, openers)) > MAX_PARTS:
+        raise TooLarge("Too many spans and attributes. Send them in smaller batches.")
 
 
 def protobuf_spans(body: bytes) -> Iterator[Span]:
+    _check_size(body, PROTOBUF_OPENERS)
     attribute = _Attributes().__getitem__
     try:
         for group in _ProtobufExport.FromString(body).groups:  # type: ignore[attr-defined]
@@ -50,30 +60,16 @@ def protobuf_spans(body: bytes) -> Iterator[Span]:
 
 
 class _Attributes(dict[bytes, tuple[str, Any]]):
-    """Encoded `KeyValue`s, each decoded when first seen. The usual ones are read in place."""
+    """Encoded `KeyValue`s. Those that we read are decoded when first seen."""
 
     def __missing__(self, encoded: bytes) -> tuple[str, Any]:
-        if len(encoded) < 2 or encoded[0] != KEY_TAG:
-            return _decode_attribute(encoded)
-        end = encoded[1] + 2
-        if (key := ENCODED_KEYS.get(encoded[:end])) is None:
+        # Encoders put the key first: a tag, its length, and its text.
+        if len(encoded) < 2 or (key := ENCODED_KEYS.get(encoded[: encoded[1] + 2])) is None:
             return IGNORED
-        head, rest = encoded[end : end + 4], encoded[end + 4 :]
-        if head == STRING_HEADS.get(len(rest)):
-            pair: tuple[str, Any] = key, rest.decode()
-        elif len(rest) < 3 and head[:-1] == INTEGER_HEADS[len(rest)]:
-            low, middle, high = (head[-1:] + rest + b"\0\0")[:3]
-            pair = key, low & 127 | (middle & 127) << 7 | high << 14
-        else:
-            pair = _decode_attribute(encoded)
-        self[encoded] = pair
+        value = KeyValue.FromString(encoded).value
+        kind = value.WhichOneof("value")
+        pair = self[encoded] = (key, getattr(value, kind)) if kind in SCALARS else IGNORED
         return pair
-
-
-def _decode_attribute(encoded: bytes) -> tuple[str, Any]:
-    pair = KeyValue.FromString(encoded)
-    kind = pair.value.WhichOneof("value")
-    return (pair.key, getattr(pair.value, kind)) if kind in SCALARS else IGNORED
 
 
 class _Json(msgspec.Struct, rename="camel", gc=False):
@@ -113,6 +109,7 @@ class _Export(_Json):
 
 
 def json_spans(body: bytes) -> Iterator[Span]:
+    _check_size(body, b"{")
     try:
         export = msgspec.json.decode(body, type=_Export, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:

@@ -37,7 +37,8 @@ def coverage(
     buckets = buckets_between(start, end)
     rollups = Rollup.objects.between(start, end).annotate(owner=F("prefix"))
     if prefix_ids is not None:
-        buckets, rollups = (rows.filter(owner__in=prefix_ids) for rows in (buckets, rollups))
+        buckets = buckets.filter(owner__in=prefix_ids)
+        rollups = rollups.filter(prefix__in=prefix_ids)
     if not (billed := _tokens(buckets, "input")):
         return None
     seen = _tokens(rollups, "input_tokens")

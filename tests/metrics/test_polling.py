@@ -3,6 +3,7 @@
 import json
 import threading
 from datetime import datetime, timedelta
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -118,16 +119,18 @@ def test_polls_page_reread_and_catch_up(api, result):
     assert reads() == [1, 3, 4]
 
 
-def test_failures_back_off_and_a_catch_up_resumes(api):
-    api.usage = {MONDAY - 700 * HOUR: [anthropic(read=1)], MONDAY: [anthropic(read=2)]}
+@pytest.mark.parametrize(("result", "start"), [(anthropic, "starting_at"), (openai, "start_time")])
+def test_failures_back_off_and_a_catch_up_resumes(api, result, start):
+    poll = partial(api.poll, provider=result.__name__)
+    api.usage = {MONDAY - 700 * HOUR: [result(read=1)], MONDAY: [result(read=2)]}
     api.faults = [None, (429, {"Retry-After": "300"}, {}), (529, {}, {}), (500, {}, {})]
-    assert (api.poll(0).due_at, reads()) == (minute(5), [1])
-    assert api.poll(4).failures == 1
-    assert api.poll(5).due_at == minute(7)
-    assert api.poll(7).due_at == minute(11)
-    organisation = api.poll(11)
+    assert (poll(0).due_at, reads()) == (minute(5), [1])
+    assert poll(4).failures == 1
+    assert poll(5).due_at == minute(7)
+    assert poll(7).due_at == minute(11)
+    organisation = poll(11)
     assert (organisation.failures, organisation.error, reads()) == (0, "", [1, 2])
-    assert api.queries[-1]["starting_at"] > api.queries[0]["starting_at"]
+    assert api.queries[-1][start] > api.queries[0][start]
 
 
 @pytest.mark.parametrize(

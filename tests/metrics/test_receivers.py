@@ -5,8 +5,6 @@ import tracemalloc
 
 import pytest
 from google.protobuf.json_format import MessageToJson
-from hypothesis import given
-from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
@@ -122,6 +120,24 @@ def test_an_endlessly_compressed_body_is_refused_in_bounded_memory(feed, path, f
     assert not Batch.objects.exists()
 
 
+@pytest.mark.parametrize(
+    ("kind", "start", "part"), [(PROTOBUF, b"", b"\n\0"), ("application/json", b"[", b"{},")]
+)
+def test_millions_of_empty_parts_are_refused_before_they_are_decoded(feed, kind, start, part):
+    answer = post(feed, gzip.compress(start + part * 3_000_000), TRACES, kind)
+    assert answer.status_code == 413
+    assert "smaller batches" in answer.json()["detail"]
+
+
+def test_passes_count_towards_the_limits(feed, monkeypatch):
+    def call(passes):
+        return event() | {"usage": {"input_tokens": 1, "iterations": [{}] * passes}}
+
+    assert feed.post(call(1001))["rejected"][0]["reason"].startswith("usage.iterations: ")
+    monkeypatch.setattr("prefixledger.usage.calls.MAX_EVENTS", 100)
+    assert post(feed, json.dumps([call(60)] * 2)).status_code == 413
+
+
 def test_every_recorded_line_is_ingested(feed, shared_data):
     for path in [*shared_data.glob("usage/*"), *shared_data.glob("streams/*")]:
         receipt = feed.api.post("/usage", path.read_bytes(), content_type="text/plain").json()
@@ -175,10 +191,8 @@ def test_one_call_by_three_routes_counts_once(feed):
     assert (feed.total["requests"], tokens(feed.total)) == (1, [1000, 6000, 3000, 50])
 
 
-@given(
-    st.integers(-(2**63), 2**63 - 1) | st.integers(0, 2**22) | st.text(max_size=140) | st.booleans()
-)
-def test_attributes_read_in_place_equal_what_the_official_classes_wrote(value):
+@pytest.mark.parametrize("value", [0, -1, 2**40, "", "é" * 200, False])
+def test_attributes_equal_what_the_official_classes_wrote(value):
     request = export({"gen_ai.response.id": value, "gen_ai.input.messages": value})
     [span] = otlp.protobuf_spans(request.SerializeToString())
     assert span.attributes == {"gen_ai.response.id": value, "": None}
