@@ -125,6 +125,8 @@ class Remote:
             raise Unavailable(f"No answer from the registry at {self.url}: {cause}") from None
         if answer.status // 100 == 2 or answer.status == 304:
             return answer
+        # A server that refuses a body without reading it hangs up a moment later, unannounced.
+        self._pool.clear()
         raise self._failure(answer)
 
     def _failure(self, answer: Answer) -> Exception:

@@ -25,7 +25,8 @@ def show_change(change: dict[str, Any], as_json: bool) -> None:
     if forecast := change["forecast"]:
         lines += [f"  Forecast: {_costs(forecast)}. {forecast['basis']}"]
     if change["status"] == "open":
-        lines += [f"  {missing}" for missing in change["gate"]["missing"] or ["The gate is open."]]
+        state = "open." if change["gate"]["open"] else "closed:"
+        lines += [f"The gate is {state}", *(f"  {need}" for need in change["gate"]["missing"])]
     echo("\n".join(lines), err=True)
     return echo(str(change["id"]))
 
