@@ -38,6 +38,7 @@ class Call(msgspec.Struct, array_like=True, gc=False):
     extra: bool = False
     drift: bool = False
     conflict: bool = False
+    caller_given: bool = True
     success: bool | None = None
     provider: str = ""
     tariff: str = ""
@@ -45,6 +46,7 @@ class Call(msgspec.Struct, array_like=True, gc=False):
     caller: str = ""
     key: str = ""
     miss_reason: str = ""
+    media: str = ""
 
     @property
     def quarter(self) -> int:

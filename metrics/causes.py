@@ -157,7 +157,7 @@ def _stable(call: Call, profile: Profile) -> int:
 def _history_cause(call: Call, version: int, previous: Turn) -> Cause:
     if previous.version != version:
         return Cause.RELEASE
-    if previous.warm_until < call.time:
+    if previous.warm_until < call.time or previous.call.cache_scope != call.cache_scope:
         return Cause.EXPIRED
     if previous.call.model != call.model:
         return Cause.MODEL_SWITCH

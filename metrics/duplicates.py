@@ -10,7 +10,7 @@ from metrics.calls import MERGED, UNATTRIBUTED, Call
 # The largest value wins, and anything beats "unknown".
 _LARGEST = (
     *("read", "written", "written_long", "output", "tail", "reported", "extra", "drift"),
-    *("model", "provider", "tariff", "environment", "caller", "key", "miss_reason"),
+    *("model", "provider", "tariff", "environment", "key", "miss_reason", "media"),
     *("conversation", "task", "variant", "cache_scope", "success"),
 )
 
@@ -47,10 +47,9 @@ def _combine(row: Call, other: Call) -> Call:
     if row == other:
         return row
     largest = {name: _larger(getattr(row, name), getattr(other, name)) for name in _LARGEST}
-    version, release = max((row.version_id, row.release_id), (other.version_id, other.release_id))
-    both = replace(
-        row, time=min(row.time, other.time), version_id=version, release_id=release, **largest
-    )
+    both = replace(row, time=min(row.time, other.time), **largest)
+    both.version_id, both.release_id = max((c.version_id, c.release_id) for c in (row, other))
+    both.caller_given, both.caller = max((c.caller_given, c.caller) for c in (row, other))
     both.written = min(both.written, both.input - both.read)
     both.written_long = min(both.written_long, both.written)
     return both

@@ -153,6 +153,7 @@ def _call(e: Event, names: Names, digest: int, default_caller: str) -> Call:
         _digest(e.task) if e.task else None,
         _digest(e.variant) if e.variant else None,
         _digest(e.cache_scope) if e.cache_scope else None,
-        e.reported, e.extra, e.drift, False, e.success,
+        e.reported, e.extra, e.drift, False, bool(e.caller), e.success,
         e.provider, e.tariff, environment, e.caller or default_caller, e.key, e.miss_reason,
+        e.media,
     )  # fmt: skip

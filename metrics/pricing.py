@@ -33,6 +33,10 @@ class TokenRates(Struct, frozen=True, gc=False):
     write: int
     write_long: int
     output: int
+    # What one call's audio and images cost beyond those rates, as billed and with no caching.
+    media_input: int = 0
+    media_list: int = 0
+    media_output: int = 0
 
     @classmethod
     @cache
@@ -67,7 +71,8 @@ class PriceBook:
         at = at or datetime.now(UTC)
         day = at.astimezone(UTC).date()
         if own := next((own for own in self._own.get(model, ()) if own.since <= day), None):
-            return prices.Price((_rates(own).scaled(prices.tariff_factor(tariff)),))
+            factor = prices.tariff_factor(tariff)
+            return None if factor is None else prices.Price((_rates(own).scaled(factor),))
         return prices.price_of(model, provider, tariff, at)
 
     def rates(self, call: Call) -> TokenRates | None:
@@ -77,9 +82,15 @@ class PriceBook:
             self._seen[key] = (price, TokenRates.of(price.rates())) if price else None
         if not (known := self._seen[key]):
             return None
-        price, base = known
-        tiered = price.thresholds and call.input > price.thresholds[0]
-        return TokenRates.of(price.rates(call.input)) if tiered else base
+        price, rates = known
+        if price.thresholds and call.input > price.thresholds[0]:
+            rates = TokenRates.of(price.rates(call.input))
+        if call.media:
+            more = (round(each.scaleb(PICO)) for each in price.surcharge(call.media, call.input))
+            return TokenRates(
+                rates.input, rates.read, rates.write, rates.write_long, rates.output, *more
+            )
+        return rates
 
 
 def _rates(own: Price) -> prices.Rates:

@@ -34,13 +34,12 @@ def store(batch: Batch) -> None:
     )
     mappings.place(new)
 
-    old = []
+    # Even a plain resend marks its periods: it is not done until the first copy is in the figures.
+    dirty.mark(dirty.collect(_periods_changed_by([*stored.values(), *new])), batch)
     if stored:
         new = [call for call in new if call != stored.get(call.identity)]
-        old = [stored[call.identity] for call in new if call.identity in stored]
-        calls.delete(call.identity for call in old)
+        calls.delete(call.identity for call in new if call.identity in stored)
     calls.insert(new)
-    dirty.mark(dirty.collect(_periods_changed_by(old + new)), batch)
     Batch.objects.filter(pk=batch.pk).update(stored_at=timezone.now(), payload=None, error="")
 
 

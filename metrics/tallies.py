@@ -41,6 +41,7 @@ class Tally(Struct):
     requests: int = 0
     hits: int = 0
     unreported: int = 0
+    unpriced: int = 0
     input: int = 0
     read: int = 0
     written: int = 0
@@ -67,14 +68,16 @@ class Tally(Struct):
             self.hits += call.read > 0
             self.unreported += not call.reported
         if rates:
-            output_cost = call.output * rates.output
-            cost = rates.paid(call, call.input) + output_cost
+            output_cost = call.output * rates.output + rates.media_output
+            cost = rates.paid(call, call.input) + rates.media_input + output_cost
             self.cost += cost
-            self.list_cost += call.input * rates.input + output_cost
+            self.list_cost += call.input * rates.input + rates.media_list + output_cost
             self.read_cost += call.read * rates.read
             self.output_cost += output_cost
             if call.task is not None:
                 self.task_cost += cost
+        else:
+            self.unpriced += 1  # An extra pass too, or the cost would look whole.
         for miss in misses:
             self._add_miss(call, miss, rates)
 
@@ -95,7 +98,7 @@ class Tally(Struct):
         return (
             *self._slice(),
             *(self.first.caller, self.place.inferred, self.first.time, self.last_at),
-            *(self.requests, self.hits, self.unreported, 0 if self.priced else self.requests),
+            *(self.requests, self.hits, self.unreported, self.unpriced),
             *(self.input, self.read, self.written, self.output),
             *(self.read + self.missed, self.estimated),
             *map(self._usd, (*money, self.task_cost, self.avoidable_cost)),

@@ -382,6 +382,10 @@ class Migration(migrations.Migration):
                     "conflict",
                     models.BooleanField(help_text="Its id also came with another input count."),
                 ),
+                (
+                    "caller_given",
+                    models.BooleanField(help_text="If not, the caller is the agent that sent it."),
+                ),
                 ("success", models.BooleanField(null=True)),
                 ("model", models.TextField()),
                 ("provider", models.TextField()),
@@ -390,6 +394,12 @@ class Migration(migrations.Migration):
                 ("caller", models.TextField()),
                 ("key", models.TextField()),
                 ("miss_reason", models.TextField()),
+                (
+                    "media",
+                    models.TextField(
+                        help_text="Audio and image tokens, which have their own prices."
+                    ),
+                ),
             ],
             options={
                 "indexes": [

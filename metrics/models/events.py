@@ -41,6 +41,7 @@ class Event(models.Model):
     extra = models.BooleanField(help_text="A pass billed beside a call, and so not a request.")
     drift = models.BooleanField()
     conflict = models.BooleanField(help_text="Its id also came with another input count.")
+    caller_given = models.BooleanField(help_text="If not, the caller is the agent that sent it.")
     success = models.BooleanField(null=True)
     model = models.TextField()
     provider = models.TextField()
@@ -49,6 +50,7 @@ class Event(models.Model):
     caller = models.TextField()
     key = models.TextField()
     miss_reason = models.TextField()
+    media = models.TextField(help_text="Audio and image tokens, which have their own prices.")
 
     class Meta:
         indexes = [

@@ -61,6 +61,7 @@ def test_a_releases_first_call_blames_the_release_only_ahead_of_the_clock():
         ({}, [2, 1], "release"),
         ({"model": "b"}, [1, 1], "model_switch"),
         ({"time": -400}, [1, 1], "expired"),
+        ({"cache_scope": 2}, [1, 1], "expired"),
         ({"variant": 7}, [1, 1], "variable"),
         ({}, [1, 1], "unexplained"),
     ],

@@ -70,3 +70,8 @@ def test_an_idempotency_key_makes_a_resend_safe_for_that_account(feed):
     assert feed.total["requests"] == 4
     feed.send(event(output=9), **key)
     assert feed.total["requests"] == 5
+
+
+def test_a_named_caller_beats_the_name_of_the_agent_that_sent_a_copy(feed):
+    feed.send(event(id="r1"), event(id="r1", caller="a-bot"), by=feed.cast.agent)
+    assert feed.column("caller") == {"a-bot": 1}

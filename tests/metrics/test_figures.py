@@ -138,3 +138,11 @@ def test_a_rollout_shows_the_share_of_live_calls_that_carry_it(feed):
     with clock.at(minute(10)):
         share = feed.api.get(f"/rollouts/{rollout.pk}/share").json()
     assert share == {"carrying": 3, "calls": 4, "share": 0.75}
+
+
+def test_an_unpriced_pass_beside_a_priced_call_is_counted_as_unpriced(feed):
+    call = event()
+    advisor = call["usage"] | {"type": "advisor_message", "model": "acme.m9"}
+    call["usage"]["iterations"] = [call["usage"] | {"type": "message"}, advisor]
+    feed.send(call)
+    assert (feed.total["requests"], feed.total["unpriced_requests"]) == (1, 1)

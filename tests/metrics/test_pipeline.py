@@ -22,6 +22,14 @@ def test_a_batch_is_done_only_once_the_figures_include_it(feed):
     assert (status(feed, receipt), feed.total["requests"]) == ("done", 1)
 
 
+def test_a_resend_is_not_done_before_the_first_copy_is(feed):
+    feed.post(event(id="r1"))
+    resend = feed.post(event(id="r1"))
+    while pipeline.store_next():
+        pass
+    assert status(feed, resend) == "processing"
+
+
 def test_a_batch_that_always_fails_is_set_aside_and_blocks_nothing(feed):
     broken = feed.post(event())
     row = Batch.objects.filter(pk=broken["batch"])
