@@ -71,7 +71,7 @@ class PriceBook:
         at = at or datetime.now(UTC)
         day = at.astimezone(UTC).date()
         if own := next((own for own in self._own.get(model, ()) if own.since <= day), None):
-            factor = prices.tariff_factor(tariff)
+            factor = prices.tariff_factor(tariff, model)
             return None if factor is None else prices.Price((_rates(own).scaled(factor),))
         return prices.price_of(model, provider, tariff, at)
 
