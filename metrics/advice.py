@@ -201,4 +201,4 @@ def _subject(prefix: Prefix, uses: list[tuple[str, int | None, int]]) -> tuple[s
         if name in live:
             return name, live[name]
     most_used = next((version for _, version, _ in uses if version), None)
-    return "", Version.objects.filter(pk=most_used).first()
+    return "", Version.objects.filter(pk=most_used).first() if most_used else None

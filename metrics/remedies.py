@@ -68,6 +68,16 @@ class Case:
     def prompt(self) -> Prompt:
         return Prompt.of(self.document, self.streams[0][0].model)
 
+    @cached_property
+    def best_cache(self) -> str:
+        """Judged with any clock already moved, or a busy prefix would be told to stop caching."""
+        fixed = fix(self.document)
+        return min(_LIFETIME_KINDS, key=lambda cache: self.cost(_with_cache(cache)(fixed)))
+
+    @cached_property
+    def with_best_cache(self) -> Document:
+        return _with_cache(self.best_cache)(self.document)
+
 
 def remedies(case: Case) -> list[Remedy]:
     kinds = (_lifetime, _quiet_paths, _variables, _model_switches, _churn, _length)
@@ -80,10 +90,7 @@ def _weekly(stream: Stream, bill: Bill, rates: Rates) -> Decimal:
 
 
 def _lifetime(case: Case) -> Iterator[Remedy]:
-    costs = {
-        cache: case.cost(EDITS[kind](case.document)) for cache, kind in _LIFETIME_KINDS.items()
-    }
-    best = min(costs, key=costs.__getitem__)
+    best = case.best_cache
     markable = (stream for stream, _ in case.streams if stream.rule.needs_marker)
     if not (stream := next(markable, None)):
         return
@@ -95,19 +102,22 @@ def _lifetime(case: Case) -> Iterator[Remedy]:
     why = {
         "short": "the cheaper writes are enough to keep it warm",
         "long": "fewer calls would find the cache cold",
-        "none": "too few writes are read to pay for them",
+        "none": "too few writes are read, so it pays more than list",
     }
     message = f"Set `cache: {best}`, because {why[best]}: {gaps}."
-    yield Remedy(_LIFETIME_KINDS[best], case.current - costs[best], message)
+    yield Remedy(_LIFETIME_KINDS[best], case.current - case.cost(case.with_best_cache), message)
 
 
 def _quiet_paths(case: Case) -> Iterator[Remedy]:
+    """Only those that the best lifetime leaves, so that no dollar is promised twice."""
     for stream, rates in case.streams:
         bill = stream.replay(Prompt.of(case.document, stream.model))
+        best = stream.replay(Prompt.of(case.with_best_cache, stream.model))
         paid, at_list = _weekly(stream, bill, rates), _weekly(stream, Bill(bill.input), rates)
+        cured = _weekly(stream, best, rates) <= _weekly(stream, Bill(best.input), rates)
         cache = "long" if case.document.cache == "long" else "short"
         cold = 1 - stream.traffic.warmth[cache].shared
-        if paid > at_list > 0 and cold > 0.4:
+        if paid > at_list > 0 and cold > 0.4 and not cured:
             yield Remedy(
                 "quiet_path",
                 paid - at_list,

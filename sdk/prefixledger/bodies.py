@@ -5,7 +5,7 @@ from typing import Any
 
 from prefixledger.blocks import Block, tool_block
 from prefixledger.errors import BadInput
-from prefixledger.tools import MARKER_KEYS, Json, read_tools
+from prefixledger.tools import MARKER_KEYS, Json, read_tools, without_markers
 from prefixledger.values import comparable, convert
 
 SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
@@ -98,13 +98,13 @@ def read_text_blocks(body: Json) -> Iterator[Marked]:
         opening += 1
     index = 0
     for part in system:
-        block, marker = _read_part(part, "system", index, "")
-        index += block is not None
-        yield block, marker
+        for block, marker in _read_part(part, "system", index, ""):
+            index += block is not None
+            yield block, marker
     for index, message in enumerate(messages[opening:]):
         role = _role(message)
         for part in _parts(message, f"{key}[{index + opening}]"):
-            yield _read_part(part, "messages", index, role)
+            yield from _read_part(part, "messages", index, role)
 
 
 def _first(items: Any) -> Json:
@@ -147,31 +147,52 @@ def _marker(part: Json) -> str | None:
     return lifetime_of(part[min(keys)]) if keys else None
 
 
-def _read_part(given: Any, part: str, index: int, role: str) -> Marked:
+def _read_part(given: Any, part: str, index: int, role: str) -> Iterator[Marked]:
+    """The part's block, if it has one, and then each marker that it carries."""
     if isinstance(given, str):
         given = {"text": given}
     elif not isinstance(given, dict):
         raise BadInput(
             f"expected text or an object, got {comparable(given)[:40]}", f"{part}[{index}]"
         )
-    marker, text = _marker(given), given.get("text")
-    if isinstance(text, str):
+    if isinstance(text := given.get("text"), str):
         kind = "tool_result" if role == "tool" else "text"
-        return Block(part, index, role, text, kind, role) if text else None, marker
-    fields = {k: v for k, v in given.items() if k not in MARKER_KEYS and v is not None}
+        yield Block(part, index, role, text, kind, role) if text else None, _marker(given)
+        return
+    fields = {k: v for k, v in without_inner_markers(given).items() if v is not None}
+    yield _block_of(without_markers(fields), part, index, role), None
+    yield from ((None, _marker(each)) for each in (*inner_parts(given), given))
+
+
+def _block_of(fields: Json, part: str, index: int, role: str) -> Block | None:
     if not fields:
-        return None, marker
+        return None
     kind = _KINDS.get(str(fields.get("type")) if "type" in fields else next(iter(fields)), "other")
-    if kind == "tool_result" and (result := _result_text(fields)):
-        return Block(part, index, role, result[0], kind, role), marker or result[1]
-    return Block(part, index, role, comparable(fields), kind, role, is_json=True), marker
+    if kind == "tool_result" and (text := _result_text(fields)) is not None:
+        return Block(part, index, role, text, kind, role)
+    return Block(part, index, role, comparable(fields), kind, role, is_json=True)
 
 
-def _result_text(fields: Json) -> tuple[str, str | None] | None:
+def inner_parts(part: Json) -> list[Json]:
+    """The parts of a tool result, each of which can carry a marker of its own."""
+    inner = part.get(_inner_key(part))
+    return [each for each in inner if isinstance(each, dict)] if isinstance(inner, list) else []
+
+
+def without_inner_markers(part: Json) -> Json:
+    if all(map(MARKER_KEYS.isdisjoint, inner := inner_parts(part))):
+        return part
+    return part | {_inner_key(part): list(map(without_markers, inner))}
+
+
+def _inner_key(part: Json) -> str:
+    return "output" if "output" in part else "content"
+
+
+def _result_text(fields: Json) -> str | None:
     """A tool result that is only text compares as that text, however the API wraps it."""
     inner = fields.get("toolResult", fields)
-    content = inner.get("content", inner.get("output")) if isinstance(inner, dict) else None
-    if isinstance(content, str):
-        return content, None
-    only = _first(content) if isinstance(content, list) and len(content) == 1 else {}
-    return (only["text"], _marker(only)) if isinstance(only.get("text"), str) else None
+    content = inner.get(_inner_key(inner)) if isinstance(inner, dict) else None
+    if isinstance(content, list) and len(content) == 1:
+        content = _first(content).get("text")
+    return content if isinstance(content, str) else None

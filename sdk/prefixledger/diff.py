@@ -1,6 +1,6 @@
 """What differs between two versions, where the cache stops matching, and what that costs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct, structs
@@ -10,10 +10,13 @@ from prefixledger.changes import SUMMARIES, Change, changes_between
 from prefixledger.divergence import Divergence, first_divergence
 from prefixledger.document import Document
 from prefixledger.impact import Impact, change_cost
+from prefixledger.naming import name_of_change
 from prefixledger.prices import Rates
 from prefixledger.prompt import Prompt
 
 Side = Document | Prompt  # A prompt comes from a request body, and keeps that body's markers.
+
+_VALUES = {"timestamp": "a time", "id": "an id", "path": "a path"}
 
 
 class Diff(Struct, frozen=True):
@@ -85,9 +88,8 @@ def diff(
     kind = divergence.kind if divergence else None
     if divergence and isinstance(after, Prompt) and divergence.position == len(old.blocks):
         divergence = None if kind == "appended" else divergence  # A conversation has gone on.
-    return Diff(
-        old, new, kind, divergence, impacts, changes_between(before, after), _notes(before, after)
-    )
+    notes = [*_about_value(old, new, divergence), *_about_fragments(before, after)]
+    return Diff(old, new, kind, divergence, impacts, changes_between(before, after), notes)
 
 
 def _prompt(side: Side, model: str | None) -> Prompt:
@@ -100,7 +102,17 @@ def _calls(calls_per_day: float | Mapping[str, float] | None, model: str) -> flo
     return calls_per_day.get(model) if isinstance(calls_per_day, Mapping) else calls_per_day
 
 
-def _notes(*sides: Side) -> list[str]:
+def _about_value(old: Prompt, new: Prompt, place: Divergence | None) -> Iterator[str]:
+    if place and place.kind == "text":
+        a, b = (side.blocks[place.position].text for side in (old, new))
+        if name := name_of_change(a, b, place.offset):
+            yield (
+                f"What changed looks like {_VALUES[name]}. If it changes between calls, move it "
+                "behind the last cache marker, or into the tail."
+            )
+
+
+def _about_fragments(*sides: Side) -> list[str]:
     sections = (section for side in sides if isinstance(side, Document) for section in side.system)
     return [
         f"The text of {pin} is not at hand, so it is compared by its pin and not counted."

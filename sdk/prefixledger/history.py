@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from prefixledger.apis import Api
+from prefixledger.bodies import without_inner_markers
 from prefixledger.tools import MARKER_KEYS, Json, without_markers
 from prefixledger.values import plain
 
@@ -17,7 +18,7 @@ def mark_history(api: Api, history: list[Any], marker: Callable[[], Json], limit
     for position, message in enumerate(history):
         if isinstance(message, dict) and isinstance(parts := message.get("content"), list):
             for part in parts:
-                if isinstance(part, dict) and not MARKER_KEYS.isdisjoint(part):
+                if isinstance(part, dict) and _is_marked(part):
                     history[position] = message | {"content": _unmarked(parts)}
     position = len(history) - 1
     for _ in range(limit):
@@ -29,8 +30,14 @@ def mark_history(api: Api, history: list[Any], marker: Callable[[], Json], limit
             position -= 1
 
 
+def _is_marked(part: Json) -> bool:
+    nested = type(part.get("content")) is list and without_inner_markers(part) is not part
+    return nested or not MARKER_KEYS.isdisjoint(part)
+
+
 def _unmarked(parts: list[Any]) -> list[Json]:
-    return list(filter(None, (without_markers(plain(part)) for part in parts)))
+    bare = (without_markers(without_inner_markers(plain(part))) for part in parts)
+    return list(filter(None, bare))
 
 
 def _from_model(message: Any) -> bool:

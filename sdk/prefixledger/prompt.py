@@ -25,6 +25,7 @@ class Prompt(Struct, frozen=True):
     explicit: bool = False  # OpenAI's implicit marker is turned off.
     settings: Mapping[str, Any] = {}
     tail: Block | None = None
+    marked: tuple[int, ...] = ()  # The position of each marker of a body. A block may have several.
 
     @classmethod
     def of(cls, document: Document, model: str | None = None, api: str = "") -> Self:
@@ -47,12 +48,13 @@ class Prompt(Struct, frozen=True):
         options = body.get("prompt_cache_options")
         options = options if isinstance(options, dict) else {}
         blocks: list[Block] = []
-        markers = {}
+        markers, positions = {}, []
         for block, lifetime in marked:
             if block is not None:
                 blocks.append(block)
             if lifetime and blocks:
                 markers[len(blocks) - 1] = "long" if options.get("ttl") == "12h" else lifetime
+                positions.append(len(blocks) - 1)
         return cls(
             model=model or bodies.model_of(body),
             blocks=tuple(blocks),
@@ -61,6 +63,7 @@ class Prompt(Struct, frozen=True):
             automatic=bodies.lifetime_of(body.get("cache_control")),
             explicit=options.get("mode") == "explicit",
             settings=bodies.settings_of(body),
+            marked=tuple(positions),
         )
 
     @property

@@ -43,6 +43,7 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     tool_overhead: Count = 0
     voiding: dict[Part, tuple[str, ...]] = {}
     assumed: bool = False
+    caveat: str = ""  # What had to be guessed of a model that is otherwise known.
 
     def __hash__(self) -> int:
         return hash(self.model)
@@ -71,7 +72,7 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     @property
     def assumption(self) -> str | None:
         if not self.assumed:
-            return None
+            return self.caveat or None
         subject = f"The cache of {self.model} is not known" if self.model else "No model is named"
         grain = "at markers" if self.needs_marker else f"by itself in {self.step}-token steps"
         minimum = f"a minimum of {self.minimum:,} tokens" if self.minimum else "no minimum"

@@ -41,6 +41,7 @@ def test_the_best_lifetime_is_advised_with_its_saving(simulation, cache, gap, ki
     simulation.serve(live, calls)
     expected = cost(live, calls) - cost(document(RULES, cache=better), calls)
     assert savings()[kind] == pytest.approx(expected, rel=0.01)
+    assert "quiet_path" not in savings()
 
 
 def test_a_quiet_model_beside_a_busy_one_is_named(simulation):
@@ -54,6 +55,7 @@ def test_a_clock_is_the_first_advice_and_one_step_opens_its_fix(cast, simulation
     simulation.serve(CLOCK, every(240))
     best = advised()[0]
     assert (best.kind, best.editable) == ("move_variable", True)
+    assert "no_cache" not in savings()
     assert float(best.weekly_usd) == pytest.approx(2520 * 5500 * 3.45e-6, rel=0.01)
     with pytest.raises(Forbidden):
         open_change(actor=cast.viewer.actor, prefix=cast.prefix, kind=best.kind)

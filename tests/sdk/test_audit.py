@@ -9,10 +9,10 @@ import pytest
 
 from prefixledger.audit import audit
 from prefixledger.audit.inference import implied_document
-from prefixledger.audit.naming import name_of_change
 from prefixledger.audit.recent import Recent
 from prefixledger.divergence import common_length
 from prefixledger.errors import BadInput
+from prefixledger.naming import name_of_change
 from prefixledger.rendering import Renderer
 from tests.support.request_logs import (
     FAULTS,
@@ -98,6 +98,17 @@ def test_a_clock_in_the_tail_is_no_fault(api):
     result = run(planted(drafts(SYSTEM, TOOLS), tail), api)
 
     assert (kinds(result), result.conversations) == ([], 6)
+
+
+def test_a_marker_that_moves_on_from_inside_a_tool_result_is_no_fault():
+    def result(**marker):
+        parts = [{"type": "text", "text": "Rows:"}, {"type": "text", "text": "1 2", **marker}]
+        return [{"type": "tool_result", "tool_use_id": "t1", "content": parts}]
+
+    first = request(SYSTEM, "Hi", "Looking.", result(cache_control={"type": "ephemeral"}))
+    second = request(SYSTEM, "Hi", "Looking.", result(), "Two rows.", "Thanks")
+
+    assert kinds(run_records(first, second)) == []
 
 
 def test_a_clock_behind_the_last_marker_is_no_fault():

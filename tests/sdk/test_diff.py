@@ -69,6 +69,13 @@ def test_a_change_of_text_is_placed_in_code_points_and_named(before, after, kind
     assert changed(result) == [("system", "s1", kind)]
 
 
+def test_a_changed_time_is_named_with_its_remedy():
+    [note] = compare(text("Now: 10:15:01. Be brief."), text("Now: 10:15:07. Be brief."))["notes"]
+    assert "looks like a time" in note
+    assert "behind the last cache marker" in note
+    assert compare(text("Be brief."), text("Be kind."))["notes"] == []
+
+
 def test_a_change_of_line_ends_says_so():
     assert "line ends changed (LF to CRLF)" in compare(text("a\n"), text("a\r\n"))["summary"]
 

@@ -69,6 +69,7 @@ def test_tools_that_change_on_every_request_are_an_error():
         (document(RULES + "{{when}}"), "undeclared-slot"),
         (document(RULES + "{{ when }}", syntax="jinja"), "undeclared-slot"),
         (body([text("Now: 10:15:01. " + RULES, **MARKER)]), "volatile-value"),
+        (body([text("It is {datetime}. " + RULES, **MARKER)]), "undeclared-slot"),
         (body(RULES), "unmarked-prefix"),
         (body(RULES, "Hello", "Hi", "More", **MARKER), "unmarked-prefix"),
     ],
@@ -101,6 +102,13 @@ def test_markers_are_counted_over_the_whole_request():
     [error] = findings(body(FIXED, "Hello", calls, marked))
     assert (error.rule, error.severity) == ("too-many-markers", "error")
     assert "5 markers found and 4 allowed" in error.reason
+
+
+def test_markers_inside_a_tool_result_count_too():
+    calls, [result] = tool_round(1)
+    parts = [text(letter, **MARKER) for letter in "abc"]
+    [error] = findings(body(FIXED, "Hello", calls, [result | {"content": parts} | MARKER]))
+    assert "5 markers found" in error.reason
 
 
 @pytest.mark.parametrize(

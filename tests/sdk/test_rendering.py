@@ -245,13 +245,15 @@ def test_thinking_is_passed_over_and_sdk_objects_are_marked_as_dicts():
     assert marked(body) == ["So"]
 
 
-def test_the_callers_own_markers_give_way_so_that_the_limit_holds():
+@pytest.mark.parametrize("nested", [False, True])
+def test_the_callers_own_markers_give_way_so_that_the_limit_holds(nested):
     part = {"type": "text", "text": "old", "cache_control": {"type": "ephemeral"}}
+    part = {"type": "tool_result", "tool_use_id": "t1", "content": [part]} if nested else part
     history = [{"role": role, "content": [part]} for role in ["user", "assistant"] * 3]
 
     body = Renderer(Document.parse(FULL), "anthropic").build(VALUES, history)
 
-    assert len(marked(body)) == 4
+    assert json.dumps(body).count("cache_control") == 4
 
 
 @pytest.mark.parametrize("api", APIS)

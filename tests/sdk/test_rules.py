@@ -28,7 +28,8 @@ from prefixledger.rules import OWN_RULES, rule_for
 def test_a_known_model_is_found_by_any_of_its_ids(model, engine, minimum, step):
     rule = rule_for(model)
     assert (rule.engine, rule.minimum, rule.step) == (engine, minimum, step)
-    assert rule.assumption is None
+    assert not rule.assumed
+    assert (rule.assumption is not None) == ("gemini" in model)
 
 
 @pytest.mark.parametrize("model", ["acme-1", "claude-opus-9", "claude-next", "gpt-7", "gemini-9"])

@@ -9,9 +9,9 @@ from prefixledger.audit.agents import Agent, Agents, head_of
 from prefixledger.audit.breakers import ADVICE, Breaker, Breakers
 from prefixledger.audit.calls import Call
 from prefixledger.audit.conversations import Conversations
-from prefixledger.audit.naming import name_of_change, value_at
 from prefixledger.audit.recent import Recent
 from prefixledger.divergence import Divergence, common_length, diverge, first_divergence
+from prefixledger.naming import name_of_change, value_at
 
 _NOISE = 8  # Characters. A full stop behind a changing value is no loss.
 _VALUE = 200  # Characters.

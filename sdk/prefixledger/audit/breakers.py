@@ -10,10 +10,10 @@ from msgspec import Struct, to_builtins
 
 from prefixledger.audit.agents import Summary
 from prefixledger.audit.calls import Call
-from prefixledger.audit.naming import value_at
 from prefixledger.blocks import PARTS, Location
 from prefixledger.divergence import Divergence
 from prefixledger.money import dollars
+from prefixledger.naming import value_at
 from prefixledger.values import compact
 
 _CONTEXT = 70

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from prefixledger.audit.calls import Call, turn_ends
-from prefixledger.audit.naming import VALUE
 from prefixledger.audit.recent import Recent
 from prefixledger.blocks import Block
 from prefixledger.divergence import common_length
+from prefixledger.naming import VALUE
 
 _TAIL = 500  # Characters.
 

@@ -11,10 +11,10 @@ from prefixledger import lines
 from prefixledger.alignment import differences
 from prefixledger.audit.agents import Agent, head_of
 from prefixledger.audit.calls import Call
-from prefixledger.audit.naming import VALUE, value_at
 from prefixledger.divergence import common_length
 from prefixledger.document import Document
 from prefixledger.loading import document_data
+from prefixledger.naming import VALUE, value_at
 from prefixledger.tokens import count
 
 Span = tuple[int, int]

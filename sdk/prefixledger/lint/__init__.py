@@ -30,7 +30,7 @@ def faults_of(subject: Document | Prompt, model: str | None = None) -> tuple[Pro
         cached = subject.cache != "none" or not prompt.rule.needs_marker
     else:
         prompt = structs.replace(subject, model=model or subject.model)
-        own, cached = markers.check(prompt), True
+        own, cached = chain(markers.check(prompt), variables.unfilled(prompt)), True
     return prompt, list(chain(own, size.check(prompt) if cached else ()))
 
 

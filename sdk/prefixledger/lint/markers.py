@@ -25,7 +25,7 @@ def check(prompt: Prompt) -> Iterator[Fault]:
 
 
 def _count(prompt: Prompt) -> Iterator[Fault]:
-    rule, positions = prompt.rule, sorted(prompt.markers)
+    rule, positions = prompt.rule, list(prompt.marked)
     if prompt.automatic or (rule.automatic and not prompt.explicit):
         positions.append(len(prompt.blocks) - 1)
     if len(positions) > rule.max_markers:
@@ -72,8 +72,8 @@ def _fixed_part(prompt: Prompt) -> Iterator[Fault]:
     remedy = "Put a marker at the end of the fixed part."
     if question in markers:
         reason = (
-            "The only marker is on the user's message, which differs from call to call, so about "
-            f"{size:,} fixed tokens are written every time and never read."
+            "The only marker is on the user's message, so every new question writes about "
+            f"{size:,} fixed tokens again and never reads them."
         )
         yield Fault("write-only-marker", "error", reason, remedy, question)
     else:

@@ -14,7 +14,7 @@ MARGIN = 1.1
 
 
 def check(prompt: Prompt) -> Iterator[Fault]:
-    if assumption := prompt.rule.assumption:
+    if prompt.rule.assumed and (assumption := prompt.rule.assumption):
         remedy = f"Describe it in {OWN_RULES}." if prompt.model else "Set `model`, or pass --model."
         yield Fault("assumed-rules", "note", assumption, remedy)
     if prompt.blocks:

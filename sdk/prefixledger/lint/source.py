@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from yaml import CSafeLoader, ScalarToken, scan
+
 from prefixledger.document import Document
 from prefixledger.errors import BadInput
 from prefixledger.lint.findings import Finding
@@ -88,9 +90,7 @@ class Source:
     def _scalars(self, text: str) -> list[Scalar]:
         if self.is_json:
             return [Scalar(json.loads(m[0]), *m.span()) for m in _JSON_STRING.finditer(text)]
-        from ruamel.yaml import YAML, ScalarToken
-
-        tokens = (t for t in YAML(typ="safe", pure=True).scan(text) if isinstance(t, ScalarToken))
+        tokens = (t for t in scan(text, CSafeLoader) if isinstance(t, ScalarToken))
         return [Scalar(t.value, t.start_mark.index, t.end_mark.index) for t in tokens]
 
     def _as_json(self, fixed: Document) -> str:
@@ -98,7 +98,7 @@ class Source:
         return json.dumps(fixed.data, ensure_ascii=False, indent=indent and indent[1]) + "\n"
 
     def _as_yaml(self, original: Document, fixed: Document) -> str:
-        from ruamel.yaml import YAML
+        from ruamel.yaml import YAML  # Slow to load and to run, but it alone keeps comments.
 
         yaml, source = YAML(), re.sub(r"\r\n?", "\n", self.text)
         yaml.preserve_quotes, yaml.width = True, 10**9

@@ -105,11 +105,28 @@ def undeclared(document: Document, prompt: Prompt) -> Iterator[Fault]:
                 yield Fault("undeclared-slot", "warning", reason, remedy, position, offset, written)
 
 
+def unfilled(prompt: Prompt) -> Iterator[Fault]:
+    """Slots in the system text of a request body, which has nowhere to declare them."""
+    first: dict[str, Fault] = {}
+    remedy = "If its value changes between calls, move it behind the last marker."
+    for position, block in enumerate(prompt.blocks):
+        for match in _SLOT_LIKE.finditer(block.text if block.part == "system" else ""):
+            written = _spelling(match)
+            reason = f"`{written}` looks like a slot, and what fills it decides what is cached."
+            place = position, match.start(), written
+            first.setdefault(written, Fault("undeclared-slot", "warning", reason, remedy, *place))
+    yield from first.values()
+
+
+def _spelling(match: re.Match[str]) -> str:
+    return "{% %}" if match.lastgroup == "jinja" else match[0]
+
+
 def _slot_like(document: Document, text: str) -> Iterator[tuple[int, str, str, str]]:
     for match in _SLOT_LIKE.finditer(text):
         syntax = match.lastgroup or ""
         if not _is_understood(document, syntax, match[syntax]):
-            yield match.start(), match[syntax], "{% %}" if syntax == "jinja" else match[0], syntax
+            yield match.start(), match[syntax], _spelling(match), syntax
     if document.syntax == "jinja":
         unknown = set(document.engine.names(text)) - document.variables.keys()
         as_if = structs.replace(document.engine, variables=dict.fromkeys(unknown, _ANY))
