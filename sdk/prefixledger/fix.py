@@ -51,14 +51,15 @@ def _take(document: Document, rate: Rate, parts: tuple[str, ...]) -> tuple[Any, 
     data, moved = dict(document.data), []
     for part in filter(data.get, parts):
         data[part] = []
-        for block in document.data[part]:
-            kept, taken = (
-                ("", []) if block.get("include") else _split(document, block["text"], rate)
-            )
-            moved += taken
-            if not taken:
+        for block, following in pairwise([*document.data[part], None]):
+            kept, taken = _split(document, "" if block.get("include") else block["text"], rate)
+            # Without a message that the next one answers, the turns would no longer alternate.
+            answered = following and following.get("role") != block.get("role")
+            if not taken or (answered and not kept.strip()):
                 data[part].append(block)
-            elif kept.strip():
+                continue
+            moved += taken
+            if kept.strip():
                 data[part].append(block | {"text": kept})
     return data, moved
 

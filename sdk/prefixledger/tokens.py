@@ -1,6 +1,7 @@
 """Local token counts. They are estimates: providers add framing and have their own tokenizers."""
 
 from functools import cache
+from threading import Thread
 from typing import Any
 
 _SAMPLED_ABOVE = 2**18  # Characters, or some 60,000 tokens in one block.
@@ -14,6 +15,12 @@ def count(text: str) -> int:
     starts = (len(text) * number // _WINDOWS for number in range(_WINDOWS))
     sample = "".join(text[start : start + _WINDOW] for start in starts)
     return round(_exactly(sample) * len(text) / len(sample))
+
+
+def warm_up() -> None:
+    """Build the merge table, which takes 150 ms, while this thread does something else."""
+    # Only a rare word needs the table, and only the batch method lets go of the GIL.
+    Thread(target=_tokenizer().encode_batch, args=(["xqzjk"],)).start()
 
 
 def _exactly(text: str) -> int:

@@ -71,3 +71,9 @@ def test_an_edit_loses_no_line_and_leaves_no_clock(sections, edit):
     assert lines(edited) == lines(original)
     assert "{{now}}" not in "".join(texts(edited))
     assert fix(edited) is edited
+
+
+def test_a_whole_message_moves_only_if_no_other_answers_it():
+    question, answer = {"role": "user", "text": "At {{now}}?"}, {"role": "assistant", "text": "No."}
+    fixed = fix(document("Tea.", messages=[question, answer, question]))
+    assert (fixed.data["messages"], fixed.tail) == ([question, answer], "At {{now}}?")

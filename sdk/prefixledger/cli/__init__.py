@@ -1,12 +1,12 @@
 """The `prefixledger` command. Each subcommand is the `command` of the module named after it."""
 
 import keyword
-import pkgutil
 from importlib import import_module
 from typing import Any
 
 import click
 
+from prefixledger import tokens
 from prefixledger.cli.output import echo
 from prefixledger.errors import BadInput, Refused
 
@@ -21,13 +21,17 @@ class _Commands(click.Group):
     """Imports only the command that runs, so that each starts quickly."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        present = {module.name.rstrip("_") for module in pkgutil.iter_modules(__path__)}
-        return [name for name in COMMANDS if name in present]
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        if name not in self.list_commands(ctx):
+        if name not in COMMANDS:
             return None
         return import_module(f"{__name__}.{name}{'_' * keyword.iskeyword(name)}").command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] in ("lint", "diff"):
+            tokens.warm_up()
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
