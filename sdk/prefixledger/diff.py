@@ -1,6 +1,6 @@
 """What differs between two versions, where the cache stops matching, and what that costs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct, structs
@@ -11,7 +11,6 @@ from prefixledger.divergence import Divergence, first_divergence
 from prefixledger.document import Document
 from prefixledger.impact import Impact, change_cost
 from prefixledger.naming import name_of_change
-from prefixledger.prices import Rates
 from prefixledger.prompt import Prompt
 
 Side = Document | Prompt  # A prompt comes from a request body, and keeps that body's markers.
@@ -68,21 +67,14 @@ def diff(
     before: Side,
     after: Side,
     models: Sequence[str] = (),
-    calls_per_day: float | Mapping[str, float] | None = None,
-    rates: Mapping[str, Rates] | None = None,
+    calls_per_day: float | None = None,
 ) -> Diff:
-    """Compare on each of `models`, or else on each side's own model.
-
-    `calls_per_day` is one figure, or one for each model. `rates` replace the listed prices.
-    """
+    """Compare on each of `models`, or else on each side's own model."""
     # A side that names no model is taken to run on the other's.
     own = before.model or after.model, after.model or before.model
     named = [(model, model) for model in models] if models else [own]
     pairs = [(_prompt(before, old), _prompt(after, new)) for old, new in named]
-    impacts = [
-        change_cost(old, new, _calls(calls_per_day, new.model), (rates or {}).get(new.model))
-        for old, new in pairs
-    ]
+    impacts = [change_cost(old, new, calls_per_day) for old, new in pairs]
     old, new = pairs[0]
     divergence = first_divergence(old, new)
     kind = divergence.kind if divergence else None
@@ -96,10 +88,6 @@ def _prompt(side: Side, model: str | None) -> Prompt:
     if isinstance(side, Document):
         return Prompt.of(side, model)
     return structs.replace(side, model=model or "")
-
-
-def _calls(calls_per_day: float | Mapping[str, float] | None, model: str) -> float | None:
-    return calls_per_day.get(model) if isinstance(calls_per_day, Mapping) else calls_per_day
 
 
 def _about_value(old: Prompt, new: Prompt, place: Divergence | None) -> Iterator[str]:
