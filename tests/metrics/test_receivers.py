@@ -71,6 +71,18 @@ def test_a_repeated_id_counts_once_and_rows_without_one_each_time(feed):
     assert (feed.total["requests"], feed.total["read_tokens"]) == (3, 3000)
 
 
+def test_a_generated_image_is_charged_at_its_own_rate(feed):
+    images = [{"modality": "IMAGE", "tokenCount": 1000}]
+    usage = {
+        "promptTokenCount": 500,
+        "candidatesTokenCount": 1100,
+        "candidatesTokensDetails": images,
+    }
+    feed.send(event(model="gemini-3-pro-image-preview") | {"usage": usage})
+    # Per million: $2 for input, $12 for text and $120 for images.
+    assert (float(feed.total["cost_usd"]), float(feed.total["saved_usd"])) == (0.1222, 0)
+
+
 def test_a_compaction_pass_adds_tokens_but_no_request(feed):
     call = event(id="r", uncached=500)
     call["usage"]["iterations"] = [

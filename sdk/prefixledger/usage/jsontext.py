@@ -17,6 +17,11 @@ OBJECT_LINE = re.compile(r"^\{.*\}[ \t]*$(?!\s*\])", re.MULTILINE)
 SEPARATORS = re.compile(r"[\s,\[\]]*")
 
 
+def fault(error: json.JSONDecodeError) -> str:
+    """Some of the library's messages break off where it would add a position."""
+    return error.msg.removesuffix(" at").removesuffix(" starting")
+
+
 def head_of(text: TextIO) -> str:
     """The next chunk of whole lines. The first one tells the format."""
     return text.read(CHUNK) + text.readline(MAX_RECORD)
@@ -61,7 +66,7 @@ def _values(buffer: str, rest: TextIO) -> Iterator[str]:
             if more := _more(rest, len(buffer), number):
                 buffer += more
             elif buffer or open_arrays:
-                raise BadInput(f"Record {number} is not valid JSON: {error.msg}.") from None
+                raise BadInput(f"Record {number} is not valid JSON: {fault(error)}.") from None
             else:
                 return
         else:

@@ -12,6 +12,7 @@ MARKS = frozenset(
 )
 LABELS = ("version", "prefix", "environment", "conversation", "task", "caller", "cache_scope")
 LABEL_CARRIERS = ("requester_metadata", "spend_logs_metadata")
+NO_PREFIX = re.compile("embedding|mcp|moderation|rerank|transcription|speech|image_")
 WRAPPED_ID = re.compile(r"litellm:.*;response_id:(.+)")
 
 
@@ -20,7 +21,9 @@ def is_payload(record: Body) -> bool:
 
 
 def body_of(payload: Body) -> Body | None:
-    """None for a failed call, and for an answer from LiteLLM's own response cache."""
+    """None for a failed call, an answer from LiteLLM's own cache, or a call with no prompt."""
+    if NO_PREFIX.search(str(payload.get("call_type"))):
+        return None
     if payload.get("cache_hit") or payload.get("status") == "failure":
         return None
     metadata, response = (_dig(payload, key) or {} for key in ("metadata", "response"))

@@ -7,16 +7,16 @@ KINDS = ("audio", "image", "video")
 
 def media_of(u: Usage, unread: int, read: int, output: int) -> str:
     """An `Event.media`, in which no part exceeds the count that it belongs to."""
-    sent = _by_kind(u.prompt_tokens_details or u.promptTokensDetails or u.input_tokens_details)
-    made = _by_kind(
+    inputs = u.prompt_tokens_details or u.promptTokensDetails or u.input_tokens_details
+    outputs = (
         u.completion_tokens_details or u.candidatesTokensDetails or u.candidates_tokens_details
     )
-    if not (sent or made):
+    if not ((inputs and _by_kind(inputs)) or (outputs and _by_kind(outputs))):
         return ""
-    details = u.prompt_tokens_details or u.input_tokens_details
+    sent, made = _by_kind(inputs), _by_kind(outputs)
     cached = _by_kind(
-        details.cached_tokens_details
-        if isinstance(details, InputDetails)
+        inputs.cached_tokens_details
+        if isinstance(inputs, InputDetails)
         else u.cacheTokensDetails or u.cache_tokens_details
     )
     fresh = {kind: tokens - cached.get(kind, 0) for kind, tokens in sent.items()}
@@ -34,8 +34,11 @@ def media_of(u: Usage, unread: int, read: int, output: int) -> str:
 
 def _by_kind(details: Media | list[Modality] | None) -> dict[str, int]:
     if isinstance(details, list):
-        counts = {f"{m.modality}".lower(): m.tokenCount or m.token_count or 0 for m in details}
-        return {kind: counts[kind] for kind in KINDS if kind in counts}
+        return {
+            kind: each.tokenCount or each.token_count or 0
+            for each in details
+            if (kind := f"{each.modality}".lower()) in KINDS
+        }
     if details and (details.audio_tokens or details.image_tokens):
         return {"audio": details.audio_tokens or 0, "image": details.image_tokens or 0}
     return {}

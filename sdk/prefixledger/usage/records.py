@@ -8,6 +8,7 @@ import msgspec
 from prefixledger import values
 from prefixledger.errors import BadInput
 from prefixledger.usage.envelopes import unwrap
+from prefixledger.usage.jsontext import fault
 from prefixledger.usage.wire import Record
 
 _decode = msgspec.json.Decoder(Record).decode
@@ -35,7 +36,7 @@ def _load(text: str) -> dict[str, Any]:
     try:
         value = json.loads(text)
     except json.JSONDecodeError as error:
-        raise BadInput(f"not valid JSON at column {error.colno}: {error.msg}") from None
+        raise BadInput(f"not valid JSON at column {error.colno}: {fault(error)}") from None
     except ValueError:
         raise BadInput("a number has too many digits") from None
     if not isinstance(value, dict):

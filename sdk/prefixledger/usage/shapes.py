@@ -67,7 +67,10 @@ def inclusive(
 
 
 def _anthropic(u: Usage) -> RawCounts:
-    if u.cache_read_tokens or u.cache_write_tokens or u.read_tokens or u.write_tokens:
+    # Zeros are refused too, or else only a log's misses would be counted.
+    if u.cache_read_input_tokens is None and (
+        either(u.cache_read_tokens, u.cache_write_tokens, u.read_tokens, u.write_tokens) is not None
+    ):
         raise BadInput(
             "usage.input_tokens: these names do not say whether it includes cached tokens; "
             "call it prompt_tokens if it does, or uncached_tokens if it does not"

@@ -120,7 +120,10 @@ class Table:
                 for key in path[:-1]:
                     if not isinstance(place := place.setdefault(key, {}), dict):
                         raise BadInput("expected a JSON object", key)
-                place[path[-1]] = self._value(path, cell)
+                value = self._value(path, cell)
+                if place.setdefault(path[-1], value) != value and path[0] == "usage":
+                    raise BadInput("two columns give different counts", path[-1])
+                place[path[-1]] = value
         if "timestamp" in body and re.match(r"\d\d?:", str(body.get("time"))):
             body["time"] = f"{body['timestamp']} {body['time']}"  # A date and a time of day.
         return body

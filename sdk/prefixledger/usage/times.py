@@ -12,6 +12,8 @@ NUMBER = re.compile(r"[0-9]{1,19}(\.[0-9]{1,9})?")
 DAY_AND_YEAR = re.compile(r"\d\D+\d")
 DAY_OR_MONTH_FIRST = re.compile(r"\b(0?[1-9]|1[0-2])[-/.](0?[1-9]|1[0-2])[-/.]\d{2,4}\b")
 
+DAY_OR_YEAR_FIRST = re.compile(r"\s*\d\d-\d\d-\d\d\b")
+
 
 def unix_time(value: str | float) -> float | None:
     """Unix seconds, or None for zero. A time without a zone is in UTC."""
@@ -43,6 +45,8 @@ def _from_other_spelling(text: str) -> datetime:
 
     if (date := DAY_OR_MONTH_FIRST.search(text)) and int(date[1]) != int(date[2]):
         raise BadInput(f"time: {date[0]} could be day first or month first; {EXAMPLE}")
+    if date := DAY_OR_YEAR_FIRST.match(text):
+        raise BadInput(f"time: {date[0].strip()} could be day first or year first; {EXAMPLE}")
     try:
         if not DAY_AND_YEAR.search(text := text[:100]):
             raise ValueError(text)

@@ -73,7 +73,7 @@ class BedrockWrite(Wire, rename="camel"):
 class Modality(Wire):
     """Gemini's count of one kind of content."""
 
-    modality: Label | int = ""
+    modality: Label | int | None = None
     tokenCount: Count | None = None
     token_count: Count | None = None
 

@@ -129,8 +129,16 @@ def test_litellms_wrapped_response_id_gives_way_to_the_providers():
     assert one(PAYLOAD | {"id": f"resp_{wrapped.decode()}"}).id == "resp_9"
 
 
-@pytest.mark.parametrize("mark", [{"cache_hit": True}, {"status": "failure"}])
-def test_litellm_rows_without_a_provider_call_are_passed_over(mark):
+@pytest.mark.parametrize(
+    "mark",
+    [
+        {"cache_hit": True},
+        {"status": "failure"},
+        {"call_type": "aembedding"},
+        {"call_type": "call_mcp_tool"},
+    ],
+)
+def test_litellm_rows_without_a_model_call_are_passed_over(mark):
     assert events(PAYLOAD | mark) == []
 
 

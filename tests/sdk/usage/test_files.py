@@ -70,6 +70,11 @@ def test_a_doubtful_row_is_refused_with_its_line(row, reason):
     assert why.startswith(reason)
 
 
+def test_two_columns_for_one_count_must_agree():
+    kept, refused = load(f"{HEADER},Input Tokens\n{ROW},400\n{ROW},20400\n")
+    assert (len(kept), refused) == (1, [(3, "input_tokens: two columns give different counts")])
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -38,6 +38,7 @@ GOOD = json.dumps({"model": "m", **USAGE})
         ({"time": "9999-01-01T00:00:00Z"}, "time: "),
         ({"time": float("inf")}, "time: "),
         ({"time": "01/02/2026 10:00"}, "time: 01/02/2026 could be day first or month first"),
+        ({"time": "26-12-21 10:00"}, "time: 26-12-21 could be day first or year first"),
         ({"time": "21 Dec 2026 09:30 CST"}, "time: "),
         ({"time": "December 2026"}, "time: "),
     ],

@@ -108,8 +108,9 @@ def test_a_missing_cache_field_is_not_a_zero_except_at_gemini(usage, reported):
     assert one({"usage": usage}).reported is reported
 
 
-def test_names_that_do_not_say_what_the_input_includes_are_refused():
-    assert "prompt_tokens if it does" in refusal({"usage": RESPONSES | {"cache_read_tokens": 5}})
+@pytest.mark.parametrize("n", [0, 5])
+def test_names_that_do_not_say_what_the_input_includes_are_refused(n):
+    assert "prompt_tokens if it does" in refusal({"usage": RESPONSES | {"cache_read_tokens": n}})
 
 
 def a_pass(kind, tokens, output, **more):
