@@ -61,8 +61,9 @@ def test_good_lines_are_kept_and_bad_ones_named(feed, kind, pack):
     assert tokens(feed.total) == [800, 9600, 0, 0]
 
 
-def test_a_form_with_one_file_is_read_as_that_file(feed):
-    form = {"events": io.BytesIO(json.dumps(event()).encode())}
+def test_a_form_with_one_file_is_read_without_touching_the_disk(feed, settings, tmp_path):
+    settings.FILE_UPLOAD_TEMP_DIR = tmp_path / "missing"
+    form = {"events": io.BytesIO(json.dumps(event(prompt="x" * 3_000_000)).encode())}
     assert feed.api.post("/usage", form, format="multipart").json()["accepted"] == 1
 
 
