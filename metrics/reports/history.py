@@ -59,7 +59,7 @@ class History:
     @cached_property
     def approvers(self) -> dict[int | None, list[str]]:
         """By change: those whose approval covered what was released."""
-        found = defaultdict(list)
+        found: dict[int | None, list[str]] = defaultdict(list)
         for change, name in Review.objects.filter(
             change__environment__prefix__in=self.prefix_ids,
             verdict=Review.Verdict.APPROVE,
