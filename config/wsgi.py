@@ -6,12 +6,15 @@ from wsgiref.types import WSGIEnvironment
 import django
 from django.core.handlers.wsgi import LimitedStream, WSGIHandler, WSGIRequest
 from django.db import connection
+from django.http import HttpRequest, HttpResponseBase
 from django.urls import get_resolver
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 django.setup()
 
 from config.remembering import Remembering  # noqa: E402 (it imports models)
+
+DRAINED_BYTES = 32 * 2**20
 
 
 class Request(WSGIRequest):
@@ -27,6 +30,13 @@ class Request(WSGIRequest):
 
 class Handler(WSGIHandler):
     request_class = Request
+
+    def get_response(self, request: HttpRequest) -> HttpResponseBase:
+        response = super().get_response(request)
+        # Granian hangs up on an unread body, and the caller may then miss why it was refused.
+        if 0 < int(request.META.get("CONTENT_LENGTH") or 0) <= DRAINED_BYTES:
+            request.META["wsgi.input"].read()
+        return response
 
 
 get_resolver().check()  # Loads every view now, so that the first request need not wait for it.

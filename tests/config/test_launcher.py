@@ -3,6 +3,7 @@ import signal
 import stat
 import subprocess
 from contextlib import suppress
+from http.client import HTTPConnection
 
 import psutil
 import pytest
@@ -66,6 +67,14 @@ def test_the_printed_password_signs_the_admin_in(stack):
 def test_a_body_of_unstated_length_is_read(stack):
     created = stack.api().post("/prefixes", content=iter([b'{"name": ', b'"streamed"}']))
     assert rest.ok(created)["name"] == "streamed"
+
+
+def test_a_refused_post_leaves_its_connection_usable(stack):
+    connection = HTTPConnection("127.0.0.1", stack.port)
+    for size in (10, 5_000_000, 10):
+        connection.request("POST", "/api/v1/usage", b" " * size)
+        answer = connection.getresponse()
+        assert (answer.status, json.load(answer)["status"]) == (401, 401)
 
 
 def test_a_post_with_no_body_and_no_length_is_not_malformed(stack):
