@@ -92,7 +92,9 @@ def peer_rate(peer: Peer, duration: int) -> float:
     """One prompt and one token, which is a peer's easiest case. Replicas are loaded at once."""
     with peer.running(peer.replicas) as clients:
         asked = [(peer.save(clients[0], workload.document("peer", 1)), peer.authorization)]
-        together(lambda each: wrk.run(str(each.base_url), asked, 10), clients)  # To warm up.
+        # One at a time on new connections, so that every worker has cached the credential.
+        for client in clients * 50:
+            client.get(asked[0][0], headers={"Connection": "close"}).raise_for_status()
         results = together(lambda each: wrk.median(str(each.base_url), asked, duration), clients)
     rates, p99s, errors = zip(*results, strict=True)
     row(f"Fetch: {peer.name}", str(wrk.Result(sum(rates), max(p99s), sum(errors))))

@@ -26,7 +26,7 @@ def pytest_addoption(parser):
 
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if session.config.option.no_skips and reporter.stats.get("skipped"):
+    if session.config.option.no_skips and reporter and reporter.stats.get("skipped"):
         reporter.write_line("\n--no-skips was given, and a test skipped.", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
