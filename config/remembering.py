@@ -5,6 +5,7 @@ the same access. Each of those that a view has let in then gets the same bytes f
 until PostgreSQL announces a write.
 """
 
+import re
 import select
 import threading
 import time
@@ -19,6 +20,7 @@ from registry.audit import CHANNEL
 
 REUSABLE_UNTIL = "prefixledger.remember"
 AUDIENCE = "prefixledger.audience"
+ANY_KEY = "prefixledger.any_key"  # No canary runs, so the answer is the same for every `key`.
 OUTAGE_SECONDS = 310  # Five minutes, counted from a last contact a little before the outage.
 REFRESH_SECONDS = 600  # The view records a token's last use, so it must run now and then.
 BUDGET_BYTES = 192 * 2**20
@@ -45,7 +47,8 @@ class Memory:
     def recall(self, token: str, path: str, query: str, heard_at: float) -> Answer | None:
         try:
             audience, token_until, refresh_at = self.callers[token]
-            answer, until = self.answers[audience, path, query]
+            exact = self.answers.get((audience, path, query))
+            answer, until = exact or self.answers[audience, path, _with_any_key(query)]
         except KeyError:
             return None
         # Nothing falls due for a refresh during an outage, because `heard_at` stands still.
@@ -111,7 +114,9 @@ class Remembering:
         if until and response.status_code in (200, 304):
             body = response.content if response.status_code == 200 else None
             answer = Answer(response["ETag"], tuple(response.items()), body)
-            memory.keep(*question, answer, environ.get(AUDIENCE, question[0]), until)
+            token, path, query = question
+            query = _with_any_key(query) if environ.get(ANY_KEY) else query
+            memory.keep(token, path, query, answer, environ.get(AUDIENCE, token), until)
             if memory.size > BUDGET_BYTES:
                 self.forget()
         return response
@@ -143,3 +148,8 @@ class Remembering:
         if self.link:
             self.link.execute("SELECT 1")
             self.heard_at = time.time()
+
+
+def _with_any_key(query: str) -> str:
+    """No real query looks like the result, since none holds a bare space."""
+    return re.sub(r"(^|&)key=[^&]*", r"\1key= ", query)

@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.test import RequestFactory
 
 from config import remembering
-from config.remembering import AUDIENCE, REUSABLE_UNTIL, Remembering
+from config.remembering import ANY_KEY, AUDIENCE, REUSABLE_UNTIL, Remembering
 
 
 class Server:
@@ -69,6 +69,14 @@ def test_a_token_shares_its_audiences_answers_once_a_view_has_let_it_in(server):
     server.get("/c", "three")
     assert server.get("/a", "three") == (200, b"4")
     assert server.get("/a", "stranger") == (200, b"5")
+
+
+@pytest.mark.parametrize(("any_key", "body"), [(True, b"1"), (False, b"2")])
+def test_keys_share_an_answer_only_if_the_view_says_so(server, any_key, body):
+    server.marks[ANY_KEY] = any_key
+    server.get("/a?api=gemini&key=one")
+    assert server.get("/a?api=gemini&key=two") == (200, body)
+    assert server.get("/a?api=anthropic&key=two")[1] > body
 
 
 def test_an_expired_token_gets_nothing_from_its_audience(server):
