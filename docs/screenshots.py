@@ -21,6 +21,7 @@ def shoot(page: Page, password: str) -> None:
     page.goto("/admin/releases/?prefix=support-agent")
     page.get_by_role("row").filter(has_text="Override").get_by_role("link", name="Release").click()
     page.wait_for_load_state()
+    page.set_viewport_size({"width": 1440, "height": 870})
     page.screenshot(path=IMAGES / "diff.png")
 
 
@@ -31,7 +32,7 @@ def main() -> None:
         try:
             page = driver.chromium.launch(executable_path=chromium).new_page(
                 base_url=stack.url,
-                viewport={"width": 1440, "height": 1060},
+                viewport={"width": 1440, "height": 1090},
                 device_scale_factor=1.5,
             )
             shoot(page, stack.password)

@@ -25,7 +25,11 @@ MOST_ROWS = 20
 
 class UploadForm(Form):
     file = forms.FileField(
-        help_text="JSON Lines, JSON, CSV or Bedrock invocation logs, gzipped or not."
+        help_text="JSON Lines, JSON, CSV or Bedrock invocation logs, gzipped or not.",
+        error_messages={
+            "required": "Choose a file of at most 64 MB. "
+            "Gzip a larger one, or load it with prefixledger ingest."
+        },
     )
     prefix = forms.ChoiceField(  # type: ignore[assignment]
         required=False, help_text="For calls that name no prefix or version."

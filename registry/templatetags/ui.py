@@ -79,7 +79,9 @@ def hit_rate_in_full(row: Any) -> str:
 @register.filter
 def points(value: Any) -> str:
     """A change in a rate."""
-    return f"{value * 100:+z.1f} pts".replace("-", MINUS) if known(value) else UNKNOWN
+    if not known(value):
+        return UNKNOWN
+    return f"{value * 100:+z.1f} pts".replace("+0.0", "0.0").replace("-", MINUS)
 
 
 @register.filter

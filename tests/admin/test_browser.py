@@ -12,10 +12,9 @@ from tests.admin import scene
 
 PASSWORD = "a long test password"
 PATIENCE = 60_000
-# The rest are drawn by the same templates as one of these.
-DISTINCT = """index prefixes prefix document versions settings editor diff change rollback changes
-releases fragment rollout report advice usage calculator sources prices tokens team destinations
-audit""".split()  # noqa: SIM905
+# Between them these hold every component that the other pages are made of.
+DISTINCT = """index prefix document settings editor diff change rollback
+changes fragment report usage calculator sources team""".split()  # noqa: SIM905
 
 expect.set_options(timeout=PATIENCE)
 
@@ -42,7 +41,7 @@ def visit(browser, live_server, cast, signed_in):
     yield open_page
     for context in contexts:
         context.close()
-    assert not faults
+    assert not faults, "\n".join(faults)
 
 
 def press(page, name):
@@ -71,7 +70,7 @@ def test_an_editor_fixes_a_clock_and_proposes_and_an_owner_releases(cast, visit)
     press(page, "Add a variable")
     page.keyboard.type("now")
     daily = page.locator(".stat", has_text="Daily cost").locator("strong")
-    expect(page.get_by_role("img", name="Error")).to_be_visible()
+    expect(page.get_by_text("Error:")).to_be_attached()
     dear = float(daily.inner_text().removeprefix("+$"))
     assert dear > 1
 

@@ -92,7 +92,7 @@ def test_unknown_is_a_dash_and_zero_is_not(show):
 
 
 def test_figures_never_round_to_a_misleading_value():
-    assert [ui.percent(0.0001), ui.points(-0.0001)] == ["<0.1%", "+0.0 pts"]
+    assert [ui.percent(0.0001), ui.points(-0.0001)] == ["<0.1%", "0.0 pts"]
     assert [ui.compact(n) for n in (9_999, 10_000, 999_999)] == ["9,999", "10.0k", "1.0M"]
     assert [ui.rate(Decimal(n)) for n in ("3", "0.075")] == ["$3.00", "$0.075"]
 
