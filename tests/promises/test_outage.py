@@ -1,8 +1,11 @@
 """An outage of the registry does not stop an agent, and never gives it wrong bytes."""
 
+import time
+
 import pytest
 
 from prefixledger import BadInput, Client, Unavailable
+from prefixledger.canary import in_canary
 from tests.support.agents import reply
 from tests.support.gateway import Exchange
 from tests.support.programs import eventually
@@ -34,20 +37,27 @@ def text(prefix):
     return prefix.build("anthropic", "Hello")["system"][0]["text"]
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_the_last_good_copy_is_served_and_says_its_age(shop, connect, gateway, tmp_path, fault):
+def test_the_last_good_copy_is_served_and_says_its_age(shop, connect, gateway, tmp_path):
     shop.release("Be kind.")
     assert not connect(refresh=600).get(shop.name).stale
 
-    gateway.fault = FAULTS[fault]
-    restarted = connect(timeout=0.2)
-    prefix = restarted.get(shop.name)
+    for name, fault in FAULTS.items():
+        gateway.fault = fault
+        prefix = connect(refresh=600, timeout=0.2).get(shop.name)
 
-    assert (text(prefix), prefix.stale) == ("Be kind.", True)
-    assert 0 < prefix.age < 600
-    with pytest.raises(Unavailable, match=f"no saved copy of {shop.name} in production"):
-        connect(cache=tmp_path / "empty", timeout=0.2).get(shop.name)
+        assert (text(prefix), prefix.stale) == ("Be kind.", True), name
+        assert 0 < prefix.age < 600
+        with pytest.raises(Unavailable, match=f"no saved copy of {shop.name} in production"):
+            connect(cache=tmp_path / "empty", timeout=0.2).get(shop.name)
     assert not any("elsewhere" in exchange.path for exchange in gateway.seen)
+
+
+def test_a_restarted_agent_does_not_wait_out_a_registry_that_hangs(shop, connect, gateway):
+    shop.release("Be kind.")
+    connect(refresh=600).get(shop.name)
+    gateway.fault = Exchange.hang
+
+    assert connect(timeout=3600).get(shop.name).stale
 
 
 def test_a_running_agent_carries_on_and_then_catches_up(shop, connect, gateway):
@@ -69,6 +79,33 @@ def test_a_running_agent_carries_on_and_then_catches_up(shop, connect, gateway):
     assert ledger.dropped == 0
 
 
+@pytest.mark.parametrize("missing", ["canary", "replacement"])
+def test_a_version_that_has_a_fallback_is_waited_for_only_once(shop, connect, gateway, missing):
+    first = shop.release("One.")["version"]
+    second = shop.release("Two.", canary=99)["version"]
+    if missing == "canary":
+        key = next(key for key in "abc" if in_canary(second, key, 99))
+        choice, fallback, wanted = {"key": key}, first, second
+    else:
+        shop.roll_back()
+        choice, fallback, wanted = {"version": second}, second, first
+    gateway.fault = lambda exchange: wanted in exchange.path or exchange.relay()
+    ledger = connect(refresh=600)
+
+    assert {ledger.get(shop.name, **choice).id for _ in range(20)} == {fallback}
+    assert sum(wanted in exchange.path for exchange in gateway.seen) <= 1
+
+
+def test_a_process_that_was_frozen_knows_that_its_copy_is_old(shop, connect, time_machine):
+    shop.release("Be kind.")
+    ledger = connect(refresh=600)
+    assert not ledger.get(shop.name).stale
+
+    time_machine.move_to(time.time() + 3600)
+
+    assert ledger.get(shop.name).stale
+
+
 def test_a_genuine_answer_to_another_question_is_discarded(shop, connect, gateway):
     first, second = shop.release("One.")["version"], shop.release("Two.")["version"]
 
@@ -82,19 +119,18 @@ def test_a_genuine_answer_to_another_question_is_discarded(shop, connect, gatewa
         connect().get(shop.name, version=first)
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda data: data[:-9], lambda data: data.replace(b"kind", b"rude")]
-)
-def test_a_damaged_cache_is_never_served(shop, connect, gateway, tmp_path, damage):
+def test_a_damaged_cache_is_never_served(shop, connect, gateway, tmp_path):
     shop.release("Be kind.")
     connect(refresh=600).get(shop.name)
     [file] = (tmp_path / "cache").iterdir()
     assert file.stat().st_mode & 0o077 == 0
-    file.write_bytes(damage(file.read_bytes()))
+    saved = file.read_bytes()
     gateway.fault = Exchange.drop
 
-    with pytest.raises(Unavailable):
-        connect().get(shop.name)
+    for damaged in (saved[:-9], saved.replace(b"kind", b"rude")):
+        file.write_bytes(damaged)
+        with pytest.raises(Unavailable):
+            connect().get(shop.name)
 
 
 def test_a_cache_folder_that_cannot_be_written_stops_nothing(shop, connect, tmp_path):

@@ -62,6 +62,8 @@ class BaseClient:
         caller = caller or os.environ.get("PREFIXLEDGER_CALLER")
         self._labels = {"caller": caller} if caller else {}
         _clients.add(self)
+        # Or a client that is made for each request would leave a thread behind each time.
+        weakref.finalize(self, self._store.close).atexit = False
 
     def record(
         self, request: Mapping[str, Any], response: object, **labels: Unpack[Labels]
@@ -85,8 +87,9 @@ class BaseClient:
         return self._recorder.dropped
 
     def _get(self, name: str, choice: Choice, wait: bool) -> Prefix:
-        if unknown := choice.keys() - Choice.__optional_keys__:
-            raise TypeError(f"get() got an unexpected keyword argument {min(unknown)!r}")
+        if not Choice.__optional_keys__.issuperset(choice):
+            unknown = min(choice.keys() - Choice.__optional_keys__)
+            raise TypeError(f"get() got an unexpected keyword argument {unknown!r}")
         environment = choice.get("environment") or self._environment
         conversation = choice.get("conversation")
         if (version := choice.get("version")) is None:

@@ -24,7 +24,7 @@ class Prefix(Struct, frozen=True):
     environment: str | None
     conversation: str | None
     checked_at: float
-    #: The last attempt to reach the registry failed, so this is the last good copy.
+    #: The registry has not confirmed it lately, so this is the last good copy.
     stale: bool
     #: It was rolled back, and is served only because of `hold` or an outage.
     withdrawn: bool = False

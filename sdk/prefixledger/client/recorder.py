@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 
 import msgspec
 
@@ -19,6 +20,7 @@ LINGER_SECONDS = 1.0
 MAX_BACKOFF_SECONDS = 15.0
 EXIT_SECONDS = 3.0
 TICK_SECONDS = 0.02
+KEEPER = "prefixledger-keeper"
 
 
 class Rejection(msgspec.Struct):
@@ -57,13 +59,11 @@ class Recorder:
                 return self.drop(1, "no registry is configured")
             if self._added - self._settled >= MAX_WAITING:
                 return self.drop(1, f"{MAX_WAITING} are already waiting for the registry")
-            if not self._running:
-                threading.Thread(target=self._send_all, args=[self._remote], daemon=True).start()
-                self._running = True
-                threading.Thread(target=self._delay_exit, daemon=False).start()
             self._waiting.append(line)
             self._added += 1
-        return None
+            running, self._running = self._running, True
+        # Outside the lock: a thread that is starting may collect an abandoned stream, which adds.
+        return None if running else self._start(self._remote)
 
     def drop(self, count: int, reason: str) -> None:
         with self._lock:
@@ -84,8 +84,20 @@ class Recorder:
                 self._hurry.set()
             return self._progress.wait_for(lambda: self._settled >= added, timeout)
 
+    def _start(self, remote: Remote) -> None:
+        try:
+            threading.Thread(target=self._send_all, args=[remote], daemon=True).start()
+        except RuntimeError:  # Python is exiting, or has no thread to spare.
+            with self._lock:
+                self.drop(len(self._waiting), "no thread could be started to send them")
+                self._settled, self._running = self._added, False
+                self._waiting.clear()
+        else:
+            with suppress(RuntimeError):
+                threading.Thread(target=self._delay_exit, name=KEEPER, daemon=False).start()
+
     def _delay_exit(self) -> None:
-        while self._running and threading.main_thread().is_alive():
+        while self._running and _program_is_running():
             time.sleep(TICK_SECONDS)
         if self._running and not self.flush(EXIT_SECONDS):
             unsent = self._added - self._settled
@@ -127,3 +139,9 @@ class Recorder:
                 if receipt.rejected:
                     self.drop(len(receipt.rejected), receipt.rejected[0].reason)
             return
+
+
+def _program_is_running() -> bool:
+    """An agent's own threads may go on recording long after its main thread has returned."""
+    threads = threading.enumerate()
+    return any(not each.daemon and each.name != KEEPER and each.is_alive() for each in threads)

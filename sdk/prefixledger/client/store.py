@@ -24,7 +24,7 @@ class Store:
     ) -> Prefix:
         watch = self._watch(address)
         copy = watch.current(wait)
-        served = self._side(copy, key or conversation, wait)
+        served = self._side(watch, copy, key or conversation, wait)
         if conversation:
             served = self._conversations.settle((address, conversation), served, copy.withdrawn)
         return Prefix(
@@ -41,7 +41,7 @@ class Store:
             while copy.replaced_by and copy.replaced_by not in seen and not hold:
                 seen.add(copy.replaced_by)
                 following = self._watch(address._replace(version=copy.replaced_by))
-                watch, copy = following, following.current(wait)
+                watch, copy = following, following.current(wait, fallback=watch)
         return Prefix(
             copy.version,
             release=None,
@@ -61,12 +61,12 @@ class Store:
         for watch in list(self._watches.values()):
             watch.stop()
 
-    def _side(self, control: Copy, key: str | None, wait: bool) -> Served:
+    def _side(self, watch: Watch, control: Copy, key: str | None, wait: bool) -> Served:
         canary = control.canary
         if key and canary and in_canary(canary.version, key, canary.percent):
             address = control.saved.address._replace(version=canary.version)
             with suppress(RegistryError):
-                return self._watch(address).current(wait).version, canary.release
+                return self._watch(address).current(wait, fallback=watch).version, canary.release
         return control.version, control.release
 
     def _watch(self, address: Address) -> Watch:

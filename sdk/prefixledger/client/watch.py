@@ -31,6 +31,7 @@ class Watch:
         self._copy = shelf.find(address)
         self._failure: Exception | None = NO_ANSWER
         self._used_at = self._saved_at = 0.0
+        self._optional = False
         self.reset()
 
     def reset(self) -> None:
@@ -44,16 +45,24 @@ class Watch:
 
     @property
     def stale(self) -> bool:
-        return self._failure is not None
+        """A process that was frozen has seen no failure, but has an old copy all the same."""
+        copy, remote = self._copy, self._remote
+        if self._failure or not (copy and remote):
+            return True
+        return time.time() - copy.saved.checked_at > self._interval + remote.timeout
 
-    def current(self, wait: bool = True) -> Copy:
-        """The copy to serve. Without `wait`, raise `BlockingIOError` in place of waiting."""
-        self._used_at = time.monotonic()
+    def current(self, wait: bool, fallback: "Watch | None" = None) -> Copy:
+        """The copy to serve. Without `wait`, raise `BlockingIOError` in place of waiting.
+
+        With a `fallback` to serve in its place, it waits only once however long an outage lasts.
+        """
+        self._used_at, self._optional = time.monotonic(), fallback is not None
         first_try = self._first_try or self._start()
         if self._remote and not first_try.is_set():
             if not wait:
                 raise BlockingIOError
-            if not first_try.wait(PATIENCE_SECONDS if self._copy else self._remote.timeout):
+            hurried = self._copy or (fallback and fallback.stale)
+            if not first_try.wait(PATIENCE_SECONDS if hurried else self._remote.timeout):
                 self._failure = self._failure or NO_ANSWER
                 first_try.set()
         copy, failure = self._copy, self._failure
@@ -74,8 +83,8 @@ class Watch:
 
     def _run(self, remote: Remote, first_try: threading.Event) -> None:
         try:
-            # With nothing to serve the thread ends, so that the next call asks at once.
-            while self._refresh(remote):
+            # With nothing else to serve the thread ends, so that the next call asks at once.
+            while self._refresh(remote) or self._optional:
                 first_try.set()
                 stopped = self._stopping.wait(self._interval)
                 if stopped or time.monotonic() - self._used_at > IDLE_SECONDS:

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import textwrap
+import threading
 
 import pytest
 
@@ -120,7 +121,7 @@ def run_agent(code, shop, gateway, tmp_path):
             ledger.record(get().build("anthropic", "Hi"), {{"usage": {{"input_tokens": tokens}}}})
     """
     program = textwrap.dedent(opening) + textwrap.dedent(code)
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen([sys.executable, "-c", program], text=True, **pipes)
 
 
@@ -146,6 +147,32 @@ def test_a_forked_child_refreshes_and_each_process_flushes_its_own_at_exit(shop,
         assert agent.wait(60) == 0
 
     assert sorted(event["usage"]["input_tokens"] for event in gateway.events()) == [1, 20, 300]
+
+
+def test_a_thread_that_outlives_the_main_one_loses_nothing_at_exit(shop, gateway, tmp_path):
+    shop.release("One.")
+    second_is_recorded = threading.Event()
+    gateway.fault = lambda each: (not each.body or second_is_recorded.wait(60)) and each.relay()
+    code = """
+        import threading
+        prefixledger.client.recorder.EXIT_SECONDS = 30
+        def work():
+            threading.main_thread().join()
+            input()
+            call(20)
+            print("recorded", flush=True)
+        call(1)
+        threading.Thread(target=work).start()
+    """
+
+    with run_agent(code, shop, gateway, tmp_path) as agent:
+        eventually(gateway.events)
+        print(file=agent.stdin, flush=True)
+        agent.stdout.readline()
+        second_is_recorded.set()
+        assert agent.wait(60) == 0
+
+    assert [event["usage"]["input_tokens"] for event in gateway.events()] == [1, 20]
 
 
 def test_a_hanging_registry_cannot_keep_an_agent_from_exiting(shop, gateway, tmp_path):

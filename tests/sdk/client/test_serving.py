@@ -32,18 +32,27 @@ def test_a_warm_get_asks_nobody(shop, connect, gateway):
     assert len(gateway.seen) == 1
 
 
-@pytest.mark.parametrize("by", ["version", "version_number"])
-def test_a_pinned_version_follows_a_rollback_unless_it_is_held(shop, connect, by):
+def test_a_client_that_is_thrown_away_leaves_no_thread_behind(shop, gateway, tmp_path):
     shop.release("One.")
-    pin = shop.release("Two.")[by]
+    before = set(threading.enumerate())
+
+    assert Client(gateway.url, shop.token, cache=tmp_path, timeout=30).get(shop.name).number == 1
+
+    eventually(lambda: set(threading.enumerate()) <= before)
+
+
+def test_a_pinned_version_follows_a_rollback_unless_it_is_held(shop, connect):
+    shop.release("One.")
+    pins = [shop.release("Two.")["version"], 2]
     ledger = connect()
-    assert ledger.get(shop.name, version=pin).number == 2
+    assert {ledger.get(shop.name, version=pin).number for pin in pins} == {2}
 
     shop.roll_back()
 
-    eventually(lambda: ledger.get(shop.name, version=pin).number == 1)
-    held = ledger.get(shop.name, version=pin, hold=True)
-    assert (held.number, held.withdrawn) == (2, True)
+    eventually(lambda: {ledger.get(shop.name, version=pin).number for pin in pins} == {1})
+    for pin in pins:
+        held = ledger.get(shop.name, version=pin, hold=True)
+        assert (held.number, held.withdrawn) == (2, True)
 
 
 def test_a_pin_is_never_answered_with_what_the_environment_serves(shop, connect):
@@ -113,10 +122,10 @@ def test_what_was_never_released_is_refused_until_it_is(shop, connect):
     assert ledger.get(shop.name).id == staged
 
 
-@pytest.mark.parametrize("name", ["shop/returns", "a?b", "", "..", "caf\u00e9", "\ud800", "a\0"])
-def test_a_name_that_cannot_exist_is_refused(connect, name):
-    with pytest.raises(Refused):
-        connect().get(name)
+def test_a_name_that_cannot_exist_is_refused(connect):
+    for name in ("shop/returns", "a?b", "", "..", "caf\u00e9", "\ud800", "a\0"):
+        with pytest.raises(Refused):
+            connect().get(name)
 
 
 def test_keys_keep_their_order_through_the_registry_and_the_disk(shop, connect, gateway):
