@@ -4,9 +4,10 @@ import os
 import re
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode
 
 import msgspec
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 MAX_ANSWER_BYTES = 64 * 2**20
 BAD_INPUT_STATUSES = {400, 413, 415, 422}
+LOOPBACK = re.compile(r"(localhost|127\.[\d.]+|\[::1\])(:\d+)?")
 
 
 class RegistryError(errors.Refused):
@@ -67,6 +69,7 @@ class Remote:
         self.url = url.rstrip("/").removesuffix("/api/v1")
         self.token = token
         self.timeout = timeout
+        self._proxy = _proxy_for(self.url)
         self.reconnect()
 
     @classmethod
@@ -82,7 +85,9 @@ class Remote:
         import urllib3  # It takes longer to load than the rest, and offline work needs none of it.
 
         # Without retries urllib3 follows no redirect, so the token goes to this address only.
-        self._pool = urllib3.PoolManager(retries=False, timeout=self.timeout, maxsize=16)
+        options: dict[str, Any] = {"retries": False, "timeout": self.timeout, "maxsize": 16}
+        kind = urllib3.ProxyManager if self._proxy else urllib3.PoolManager
+        self._pool = kind(**options, **self._proxy)
         self._network_errors = (urllib3.exceptions.HTTPError, OSError)
 
     def get(self, path: str, **query: object) -> Any:
@@ -150,6 +155,29 @@ def path_of(*segments: object) -> str:
 def with_query(path: str, **query: object) -> str:
     given = {key: value for key, value in query.items() if value is not None}
     return f"{path}?{urlencode(given, errors='replace')}" if given else path
+
+
+def _proxy_for(url: str) -> dict[str, Any]:
+    """The arguments of a `ProxyManager`, if the usual environment variables ask for one."""
+    from urllib.request import getproxies, proxy_bypass
+
+    from urllib3.util import make_headers, parse_url
+
+    scheme, _, address = url.partition("://")
+    address = address.partition("/")[0]
+    given = getproxies().get(scheme)
+    if not given or LOOPBACK.fullmatch(address) or proxy_bypass(address):
+        return {}
+    with suppress(ValueError):
+        proxy = parse_url(given if "://" in given else f"http://{given}")
+        if proxy.scheme in ("http", "https") and proxy.host:
+            headers = make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth))
+            return {"proxy_url": f"{proxy.scheme}://{proxy.netloc}", "proxy_headers": headers}
+    # The value is not quoted, because it may hold a password.
+    raise errors.BadInput(
+        f"{scheme.upper()}_PROXY is not the address of an HTTP proxy. "
+        f"Correct it, or add {address} to NO_PROXY."
+    )
 
 
 def _chunks(response: "BaseHTTPResponse", deadline: float) -> Iterator[bytes]:

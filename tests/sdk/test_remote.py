@@ -1,5 +1,9 @@
+import re
+
 import pytest
 
+from prefixledger import remote as module
+from prefixledger.errors import BadInput
 from prefixledger.remote import Refused, Remote
 
 
@@ -16,3 +20,25 @@ def test_a_connection_whose_body_was_refused_is_not_used_again(gateway):
             remote.post("/prefixes/missing/versions", {"document": {}})
 
     assert len({exchange.client_address for exchange in gateway.seen}) == 2
+
+
+def test_a_proxy_is_used_unless_the_registry_is_local_or_exempt(stack, gateway, monkeypatch):
+    def answerer():
+        return Remote(stack.url, stack.admin_token).get("/prefixes").get("from", "registry")
+
+    gateway.fault = lambda exchange: exchange.reply(200, b'{"from": "proxy"}')
+    monkeypatch.setenv("http_proxy", gateway.url.replace("//", "//agent:p%40ss@"))
+    monkeypatch.setenv("no_proxy", "")
+    assert answerer() == "registry"
+
+    monkeypatch.setattr(module, "LOOPBACK", re.compile("nothing"))
+    assert answerer() == "proxy"
+    [exchange] = gateway.seen
+    assert exchange.path == f"{stack.url}/api/v1/prefixes"
+    assert exchange.headers["Proxy-Authorization"] == "Basic YWdlbnQ6cEBzcw=="
+
+    monkeypatch.setenv("http_proxy", gateway.url.replace("http://", "socks5://agent:secret@"))
+    with pytest.raises(BadInput, match=r"^HTTP_PROXY(?!.*secret)"):
+        answerer()
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    assert answerer() == "registry"
