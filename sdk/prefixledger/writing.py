@@ -17,6 +17,7 @@ from prefixledger.values import compact
 
 def write_document(document: Document, path: Path) -> None:
     text = as_json(document) if path.suffix.lower() == ".json" else as_yaml(document)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text.encode())
 
 

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prefixledger.document import Document
+from prefixledger.importing import git
 from prefixledger.importing.guessing import propose, rate_of
 from prefixledger.lint import lint
 from prefixledger.loading import load_file, load_text
@@ -66,6 +67,22 @@ def test_both_sides_of_a_merge_and_their_result_are_imported(shop, repository, c
     assert document_of(shop, found[-1]).system[0].text == file.read_text()
 
 
+def test_neither_git_settings_nor_a_merge_without_a_message_lose_a_revision(repository):
+    repository.git("config", "diff.relative", "true")
+    repository.git("config", "log.showRoot", "false")
+    file = repository.commit("prompts/a.txt", BODY)
+    repository.git("switch", "-c", "side")
+    repository.commit("prompts/a.txt", "First.\n" + BODY)
+    repository.git("switch", "main")
+    repository.commit("prompts/a.txt", BODY + "Last.\n")
+    repository.git("merge", "side", "--no-commit")
+    repository.commit("prompts/a.txt", "Merged.\n" + BODY, "")
+
+    texts = [git.content(file, revision).decode() for revision in git.revisions(file)]
+
+    assert (len(texts), texts[0], texts[-1]) == (4, BODY, file.read_text())
+
+
 def test_what_is_left_out_is_said(repository, command_line):
     repository.commit("prompt.yaml", "tail: one")
     repository.commit("prompt.yaml", "tail: [")
@@ -86,11 +103,12 @@ def test_a_file_outside_git_is_one_version_and_the_proposal_can_be_overruled(
     (tmp_path / "prompt.txt").write_text("Hello {name}, see /users/{id}.")
     options = ["--variable=name=user", "--variable=id=none", "--model=gpt-5.6", "--dry-run"]
 
-    command_line("import", "prompt.txt", *options, "-o", "document.json")
+    command_line("import", "prompt.txt", *options, "-o", "new/document.json")
 
-    data = json.loads((tmp_path / "document.json").read_text())
+    data = json.loads((tmp_path / "new/document.json").read_text())
     assert (data["variables"], data["model"]) == ({"name": "user"}, "gpt-5.6")
     command_line("import", "prompt.txt", "--variable=name=hourly", status=2)
+    assert "nmae" in command_line("import", "prompt.txt", "--variable=nmae=user", status=2).stderr
     command_line("import", "prompt.txt", "-o", "prompt.txt", status=2)
 
 

@@ -66,6 +66,9 @@ def command(
     history = list(_history(file, convert))
     if not history:
         raise BadInput(f"No revision of {file} can be read as a prompt.")
+    for variable in rates:
+        if not any(variable in document.dumps() for _, document in history):
+            raise BadInput(f"no revision of {file} mentions {variable!r}", "--variable")
     latest = history[-1][1]
     _describe(latest)
     if output:

@@ -23,9 +23,10 @@ def revisions(file: Path, limit: int = -1) -> list[Revision]:
     options = ["--follow", "--topo-order", "--name-only", "-z", "--no-show-signature"]
     # A merge is listed only where it gives a text that none of its parents had.
     options += ["--diff-merges=combined", "--encoding=UTF-8", f"--max-count={limit}"]
-    log = _git(
-        file, "log", *options, "--format=%x00%x00%x00%H%x00%aN%x00%aI%x00%B", "--", file.name
-    )
+    options += ["--root", "--no-relative"]  # Whatever `log.showRoot` and `diff.relative` say.
+    # The space keeps an empty message from running into the three NULs that start a commit.
+    options += ["--format=%x00%x00%x00%H%x00%aN%x00%aI%x00 %B"]
+    log = _git(file, "log", *options, "--", file.name)
     return list(_parse(log.decode(errors="replace")))[::-1]
 
 
