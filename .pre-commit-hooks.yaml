@@ -4,3 +4,9 @@
   entry: prefixledger lint
   language: python
   files: ^prompts/.*\.(ya?ml|json)$
+- id: prefixledger-lint-system
+  name: prefixledger lint
+  description: The same, with the `prefixledger` that is already on the PATH.
+  entry: prefixledger lint
+  language: system
+  files: ^prompts/.*\.(ya?ml|json)$

@@ -43,6 +43,20 @@ def test_a_change_goes_through_the_gate_and_each_step_can_be_repeated(shop, file
     assert command_line("release", file, token=editor).stdout == ""
 
 
+def test_release_raises_a_canary_and_then_promotes_it(shop, command_line):
+    shop.release("One.")
+    shop.release("Two.", canary=10)
+    release = ["release", f"{shop.name}@2"]
+
+    assert "to 10% of keys" in command_line(*release).stderr
+    command_line(*release, "--canary=50")
+    assert command_line(*release, "--canary=50").stdout == ""
+    assert "only be raised" in command_line(*release, "--canary=20", status=1).stderr
+    assert live(shop)["canary"] == 50
+    command_line(*release, "--canary=100")
+    assert (live(shop)["version_number"], live(shop)["canary"]) == (2, None)
+
+
 def test_rollback_says_what_it_would_do_and_then_does_it(shop, command_line):
     for text in ("One.", "Two.", "Three."):
         shop.release(text)
@@ -116,8 +130,9 @@ def test_the_workflow_proposes_on_a_pull_request_and_releases_on_merge(
 
 
 def test_the_commit_hook_stops_a_clock(command_line):
-    [hook] = parse_yaml((ROOT / ".pre-commit-hooks.yaml").read_text())
+    hooks = parse_yaml((ROOT / ".pre-commit-hooks.yaml").read_text())
+    [entry] = {hook["entry"] for hook in hooks}
     document = saying("It is {{now}}. Be kind.") | {"variables": {"now": "request"}}
     Path("clock.json").write_text(json.dumps(document))
 
-    command_line(*shlex.split(hook["entry"])[1:], "clock.json", status=1)
+    command_line(*shlex.split(entry)[1:], "clock.json", status=1)

@@ -7,15 +7,27 @@ from prefixledger.cli.output import echo
 from prefixledger.cli.targets import environment_option, label, name_option, version_of
 from prefixledger.remote import Refused, Remote, path_of
 
+Json = dict[str, Any]
+
 
 @click.command("release")
 @click.argument("targets", nargs=-1, required=True, metavar="CHANGE...")
 @environment_option
+@click.option(
+    "--canary",
+    type=click.IntRange(1, 100),
+    help="Serve it to this percentage. Raises a version's running canary, and 100 promotes it.",
+)
 @click.option("--override", metavar="REASON", help="An admin's reason for passing a closed gate.")
 @name_option
 @json_option
 def command(
-    targets: list[str], environment: str, override: str | None, name: str | None, as_json: bool
+    targets: list[str],
+    environment: str,
+    canary: int | None,
+    override: str | None,
+    name: str | None,
+    as_json: bool,
 ) -> None:
     """Release each change whose gate is open, and print the release's id.
 
@@ -23,31 +35,46 @@ def command(
     the environment, and needs nothing more if it is already served there.
     """
     remote = Remote.from_env()
+    options = {"canary": canary, "override": override}
     refused = False
     for target in targets:
         try:
-            change = target
-            if not target.isdecimal():
-                change = _change_for(remote, version_of(remote, target, name), environment)
-            if change:
-                path = path_of("changes", change, "release")
-                show_release(remote.post(path, {"override": override}), as_json)
+            if target.isdecimal():
+                show_release(_release_change(remote, target, options), as_json)
+            elif made := _release(remote, version_of(remote, target, name), environment, options):
+                show_release(made, as_json)
         except Refused as refusal:
             echo(f"Error: {target} was not released. {refusal}", err=True)
             refused = True
     raise SystemExit(int(refused))
 
 
-def _change_for(remote: Remote, version: dict[str, Any], environment: str) -> str:
-    """The id of the change to release, or nothing if the version is already served."""
+def _release_change(remote: Remote, change: object, options: Json) -> Json:
+    return remote.post(path_of("changes", change, "release"), options)
+
+
+def _release(remote: Remote, version: Json, environment: str, options: Json) -> Json | None:
+    """The release, or nothing if the version is already served as widely as was asked."""
+    path = path_of("prefixes", version["prefix"])
+    places = [place for place in remote.get(path)["environments"] if place["name"] == environment]
+    served = [place[side] for place in places for side in ("live", "canary") if place[side]]
+    release = next((each for each in served if each["version"] == version["id"]), None)
+    if not release:
+        return _release_change(remote, _change_for(remote, version, environment), options)
+    share = release["canary"]
+    if share and options["canary"] not in (None, share):
+        # `expected` keeps this from raising another version's canary, if one has just begun.
+        move = {"environment": environment, "percent": options["canary"], "expected": release["id"]}
+        return remote.post(f"{path}/canary/raise", move)
+    note = f", to {share}% of keys; --canary 100 promotes it" if share else ""
+    echo(f"{label(version)} is already served in {environment}{note}.", err=True)
+    return None
+
+
+def _change_for(remote: Remote, version: Json, environment: str) -> int:
     prefix = version["prefix"]
-    places = remote.get(path_of("prefixes", prefix))["environments"]
-    served = [p[side] for p in places if p["name"] == environment for side in ("live", "canary")]
-    if any(release and release["version"] == version["id"] for release in served):
-        echo(f"{label(version)} is already served in {environment}.", err=True)
-        return ""
     changes = remote.get("/changes", prefix=prefix, environment=environment, status="open")
     proposals = [change for change in changes["results"] if change["version"] == version["id"]]
     if not proposals:
         raise Refused(f"No open change proposes {label(version)} for {environment}. Propose it.")
-    return str(max(proposals, key=lambda change: change["gate"]["open"])["id"])
+    return max(proposals, key=lambda change: change["gate"]["open"])["id"]
