@@ -34,13 +34,17 @@ class Teams(Listing):
 
 
 class AccountForm(Form):
-    username = forms.CharField()
+    username = forms.CharField(widget=forms.TextInput({"autocomplete": "off"}))
     role = forms.ChoiceField(
         choices=User.Role,
         initial=User.Role.MEMBER,
         help_text="A member can use only what is granted. An agent has tokens and no password.",
     )
-    email = forms.EmailField(required=False, help_text="For reviews, alerts and reports.")
+    email = forms.EmailField(
+        required=False,
+        widget=forms.EmailInput({"autocomplete": "off"}),
+        help_text="For reviews, alerts and reports.",
+    )
     password = forms.CharField(
         label="New password",
         required=False,
