@@ -31,5 +31,17 @@ def assess(change: Change) -> None:
     """Set the change's `checks` and `forecast`, measured against what is live. Saves nothing."""
     live = change.environment.live_version
     results = [import_string(path)(change, live) for path in settings.GATE_CHECKS]
-    change.checks = [asdict(check) for result in results for check in result.checks]
-    change.forecast = next((result.forecast for result in results if result.forecast), None)
+    change.checks = _storable([asdict(check) for result in results for check in result.checks])
+    change.forecast = _storable(next((each.forecast for each in results if each.forecast), None))
+
+
+def _storable(value: Any) -> Any:
+    """A finding can quote a document's NUL, which jsonb refuses."""
+    match value:
+        case str():
+            return value.replace("\0", "\\x00")
+        case list():
+            return [_storable(each) for each in value]
+        case dict():
+            return {key: _storable(each) for key, each in value.items()}
+    return value

@@ -115,7 +115,7 @@ def test_repeating_a_proposal_gives_the_same_change_until_it_is_live(cast):
     assert cast.editor.api.post("/changes", body).json()["code"] == "already_live"
 
 
-def test_one_person_alone_is_told_how_to_release_and_can(db):
+def test_one_person_alone_is_told_how_to_release_and_can(db, real_checks):
     api = Person("alone", "admin").api
     api.post("/prefixes", {"name": "first"})
     version = api.post("/prefixes/first/versions", {"document": BASE, "message": "m"}).json()
@@ -145,3 +145,10 @@ def test_waiting_reviews_are_found_in_a_fixed_number_of_queries(
         assert len(api.get("/changes", {"status": "open"}).json()["results"]) == 9
     assert len(api.get("/changes", {"waiting": "true"}).json()["results"]) == 6
     assert not gate.waiting_for(cast.viewer.actor)
+
+
+def test_a_finding_that_quotes_a_nul_is_stored(cast, real_checks):
+    version = cast.save({"model": "claude-sonnet-4-6", "tools": [{"name": "a\0"}]})
+    body = {"version": version.digest, "environment": "production", "reason": "r"}
+    answer = cast.editor.api.post("/changes", body)
+    assert (answer.status_code, "x00" in answer.text) == (201, True)
