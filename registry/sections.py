@@ -10,6 +10,9 @@ from registry.errors import Conflict
 
 EMPTY = Document.parse({})
 
+# Request settings through which some API takes tools as well.
+TOOL_PARAMS = ("functions", "mcp_servers")
+
 Parts = dict[str, Any]
 
 
@@ -27,6 +30,8 @@ def touched(before: Document, after: Document) -> list[str]:
     old, new = _sections(before), _sections(after)
     keys = _differing(before.data, after.data) - {"system"}
     names = _differing(old, new) | _moved(old, new) | keys
+    if _differing(_tool_params(before), _tool_params(after)):
+        names.add("tools")
     if keys & {"syntax", "jinja"}:
         return sorted(names | set(new))
     variables = _differing(_variables(before), _variables(after))
@@ -116,6 +121,10 @@ def _sections(document: Document) -> Parts:
 
 def _variables(document: Document) -> Parts:
     return document.data.get("variables") or {}
+
+
+def _tool_params(document: Document) -> Parts:
+    return {key: document.params[key] for key in TOOL_PARAMS if key in document.params}
 
 
 def _pins(document: Document) -> dict[str, int]:

@@ -82,6 +82,18 @@ def test_changing_how_a_section_is_read_touches_it():
     ]
 
 
+@pytest.mark.parametrize(
+    ("params", "names"),
+    [
+        ({"functions": [{"name": "refund"}]}, ["params", "tools"]),
+        ({"mcp_servers": [{"name": "payments"}]}, ["params", "tools"]),
+        ({"temperature": 0}, ["params"]),
+    ],
+)
+def test_tools_given_among_the_settings_touch_the_tools(params, names):
+    assert touched(document(), Document.parse({**sections(), "params": params})) == names
+
+
 texts = st.dictionaries(st.sampled_from("abcde"), st.sampled_from("12"))
 
 
