@@ -52,6 +52,8 @@ def update(
         earlier_owners = list(access.holders(Action.MANAGE, subject))
         summary = f"handed {subject} from team {subject.owner} to team {owner}"
         subject.owner = _team(actor, owner)
+        if not (subject.owner.group or subject.owner.members.exists()):
+            raise BadInput(f"the team {owner!r} has no members, so nobody would own it", "owner")
         subject.save()
         entry = audit.record(actor, "policy.owner", summary, subject, owner=owner)
         outbox.announce(entry, users=[*earlier_owners, *subject.owner.members.all()])
@@ -76,7 +78,9 @@ def grant(
         raise BadInput("only the owner role of a prefix can be given for a section", "section")
     place: dict[str, Any] = {subject.kind: subject, "user": user, "team": team, "section": section}
     validation.check(Grant(role=role, **place))
-    given, _ = Grant.objects.update_or_create(defaults={"role": role}, **place)
+    if held := Grant.objects.filter(**place).exclude(role=role).first():
+        revoke(actor=actor, grant=held)
+    given, _ = Grant.objects.get_or_create(role=role, **place)
     _record(actor, "grant.added", "granted", given)
     return given
 

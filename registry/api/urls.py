@@ -49,7 +49,7 @@ urlpatterns = [
     path("users", accounts.Users.as_view()),
     path("users/<str:name>", accounts.OneUser.as_view()),
     path("teams", accounts.Teams.as_view()),
-    path("teams/<str:name>", accounts.OneTeam.as_view()),
+    re_path("^teams/(?P<name>.*[^/])$", accounts.OneTeam.as_view()),  # A name may hold a slash.
     path("tokens", accounts.Tokens.as_view()),
     path("tokens/<int:id>", accounts.OneToken.as_view()),
     path("audit", audit.AuditLog.as_view()),

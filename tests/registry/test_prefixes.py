@@ -90,6 +90,24 @@ def test_loosening_policy_is_recorded_and_the_other_owners_are_told(cast):
     assert list(Delivery.objects.values_list("recipient", flat=True)) == ["owner@example.com"] * 4
 
 
+def test_an_owner_who_is_demoted_is_told_and_so_are_the_others(cast):
+    cast.add_owner("second")
+    cast.admin.api.post("/prefixes/support/grants", {"user": "second", "role": "viewer"})
+    told = Delivery.objects.filter(event="grant.removed").values_list("recipient", flat=True)
+    assert sorted(told) == ["owner@example.com", "second@example.com"]
+
+
+def test_a_misspelt_team_does_not_lock_the_owners_out(cast):
+    assert cast.owner.api.patch("/prefixes/support", {"owner": "platfrom"}).status_code == 400
+    assert list(Team.objects.all()) == [Prefix.objects.get().owner] == [cast.team]
+
+
+def test_a_team_with_a_slash_in_its_name_can_be_reached(cast):
+    cast.owner.api.post("/prefixes", {"name": "new", "owner": "shop/returns"})
+    cast.admin.api.put("/teams/shop/returns", {"members": ["outsider"]})
+    assert cast.outsider.api.get("/prefixes/new").status_code == 200
+
+
 def test_a_token_for_one_environment_cannot_change_policy_or_reach_another(cast):
     cast.team.members.add((ci := Person("ci", environments=["staging"])).user)
     proposal = {"version": cast.save("a").digest, "reason": "r"}

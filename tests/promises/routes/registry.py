@@ -66,7 +66,7 @@ CALLS = [
     Call("GET /api/v1/fragments", PEOPLE),
     Call("POST /api/v1/fragments", PEOPLE - {"scoped_admin"}, {"name": "new"}),
     Call(f"GET {F}", VIEWERS),
-    Call(f"PATCH {F}", OWNERS, {"owner": "others"}),
+    Call(f"PATCH {F}", OWNERS, {"owner": "outsider"}),
     Call(f"GET {F}/grants", VIEWERS),
     Call(f"POST {F}/grants", OWNERS, GRANT),
     Call(f"DELETE {F}/grants/{{fragment_grant}}", OWNERS),
