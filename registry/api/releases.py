@@ -10,7 +10,7 @@ from registry.access import Action
 from registry.api.base import ApiView, Input, Request, Text, find
 from registry.api.schema import call
 from registry.api.versions import version_id
-from registry.models import Release
+from registry.models import Prefix, Release
 
 
 class ReleaseRecord(serializers.ModelSerializer):
@@ -19,6 +19,7 @@ class ReleaseRecord(serializers.ModelSerializer):
     version = version_id("version")
     version_number = serializers.IntegerField(source="version.number")
     withdraws = version_id("withdraws", allow_null=True)
+    kind = serializers.CharField(help_text=", ".join(Release.Kind.values))
 
     class Meta:
         model = Release
@@ -80,10 +81,18 @@ class RollbackPlan(serializers.Serializer):
         return [version.digest for version in plan.withdraws]
 
 
+class RollbackRecord(ReleaseRecord):
+    takes_back = serializers.ListField(
+        child=serializers.CharField(), help_text="The pins of fragments that are no longer served."
+    )
+
+    class Meta(ReleaseRecord.Meta):
+        fields = [*ReleaseRecord.Meta.fields, "takes_back"]
+
+
 class MoveView(ApiView):
-    def arguments(self, name: str, given: dict[str, Any]) -> dict[str, Any]:
+    def arguments(self, prefix: Prefix, given: dict[str, Any]) -> dict[str, Any]:
         """`given`, with the rows that its fields name."""
-        prefix = access.get_prefix(self.request.actor, name)
         given["environment"] = prefixes.get_environment(prefix, given["environment"])
         if "to" in given:
             given["to"] = find(prefix.versions.all(), "to", digest=given["to"])
@@ -91,9 +100,14 @@ class MoveView(ApiView):
             given["expected"] = find(prefix.releases.all(), "expected", pk=given["expected"])
         return given
 
+    def asked(self, name: str, shape: type[Move]) -> dict[str, Any]:
+        prefix = access.get_prefix(self.request.actor, name, Action.EDIT)
+        given = self.body(shape)
+        access.require_scope(self.request.actor, given["environment"])
+        return self.arguments(prefix, given)
+
     def move(self, name: str, shape: type[Move], write: Any) -> Response:
-        access.get_prefix(self.request.actor, name, Action.EDIT)
-        release = write(actor=self.request.actor, **self.arguments(name, self.body(shape)))
+        release = write(actor=self.request.actor, **self.asked(name, shape))
         return Response(ReleaseRecord(release).data, 201)
 
 
@@ -101,12 +115,18 @@ class Rollback(MoveView):
     @call("plan_rollback", RollbackPlan, query=PlanQuery)
     def get(self, request: Request, name: str) -> Response:
         """What a rollback would do, and which updates of fragments it would take back."""
-        plan = rollback.plan(**self.arguments(name, self.query(PlanQuery)))
+        prefix = access.get_prefix(request.actor, name)
+        plan = rollback.plan(**self.arguments(prefix, self.query(PlanQuery)))
         return Response(RollbackPlan(plan).data)
 
-    @call("roll_back", ReleaseRecord, body=NewRollback, status=201)
+    @call("roll_back", RollbackRecord, body=NewRollback, status=201)
     def post(self, request: Request, name: str) -> Response:
-        return self.move(name, NewRollback, rollback.roll_back)
+        given = self.asked(name, NewRollback)
+        plan = rollback.plan(given["environment"], given.get("to"))
+        # So that it does just what is reported, and two at once do not go back two steps.
+        release = rollback.roll_back(actor=request.actor, **{"expected": plan.after, **given})
+        taken = list(plan.takes_back.values())
+        return Response({**ReleaseRecord(release).data, "takes_back": taken}, 201)
 
 
 class RaiseCanary(MoveView):

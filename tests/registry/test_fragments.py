@@ -64,7 +64,7 @@ def test_taking_a_fragment_back_needs_its_owners(cast, counsel, document):
     assert counsel.api.post(f"/changes/{change.pk}/release").status_code == 404
 
 
-def test_a_rollout_prices_opens_approves_and_releases_each_prefix(cast, counsel):
+def test_a_rollout_prices_opens_approves_and_releases_each_prefix(cast, counsel, real_checks):
     billing, hidden = cast.add_prefix("billing"), cast.add_prefix("hidden")
     for prefix in (cast.prefix, billing, hidden):
         cast.release({"model": "claude-sonnet-4-6", **including("legal@1")}, prefix=prefix)
@@ -102,7 +102,9 @@ def test_a_rollback_that_takes_back_an_update_says_so_and_tells_its_owners(cast,
         cast.release(including(pin))
     plan = cast.editor.api.get("/prefixes/support/rollback?environment=production").json()
     assert plan["takes_back"] == ["legal@2"]
-    cast.roll_back()
+    body = {"environment": "production", "reason": "It broke"}
+    made = cast.editor.api.post("/prefixes/support/rollback", body).json()
+    assert made["takes_back"] == ["legal@2"]
     told = Delivery.objects.get(event="fragment.taken_back")
     assert told.recipient == "counsel@example.com"
     assert told.subject == "editor took legal@2 out of support in production"

@@ -25,7 +25,7 @@ def test_a_rollback_needs_a_reason_and_is_listed_first(cast):
     assert cast.editor.api.post(ROLLBACK, {**BODY, "reason": " "}).json()["field"] == "reason"
     made = cast.editor.api.post(ROLLBACK, BODY).json()
     listed = cast.viewer.api.get("/prefixes/support/releases?environment=production").json()
-    assert listed["results"][0] == made
+    assert listed["results"][0] | {"takes_back": []} == made
     assert [row["number"] for row in listed["results"]] == [4, 2, 1]
 
 
