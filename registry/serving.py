@@ -17,6 +17,7 @@ RECENTLY_WITHDRAWN = 30
 class Served:
     release: Release
     withdrawn: list[str]
+    # The one that is running, whichever side this caller is on.
     canary: Release | None
 
 
@@ -29,7 +30,7 @@ def by_environment(actor: Actor, name: str, environment: str, key: str = "") -> 
     if key and canary and in_canary(canary.version.digest, key, canary.canary or 0):
         release = canary
     withdrawn = list(_replacements(place))[:RECENTLY_WITHDRAWN]
-    return Served(release, withdrawn, None if key else canary)
+    return Served(release, withdrawn, canary)
 
 
 def replacement(actor: Actor, version: Version, environment: str = "") -> str | None:
@@ -50,13 +51,13 @@ def replacement(actor: Actor, version: Version, environment: str = "") -> str | 
 
 def _replacements(environment: Environment) -> dict[str, str]:
     latest = environment.latest
-    return _replacements_at(environment, latest.pk, latest.created_at) if latest else {}
+    return _replacements_at(environment.pk, latest.pk, latest.created_at) if latest else {}
 
 
 @lru_cache(maxsize=1024)
-def _replacements_at(environment: Environment, *latest_release: object) -> dict[str, str]:
+def _replacements_at(pk: int, *latest_release: object) -> dict[str, str]:
     """Only a release changes them. Its time is in the key because a restore can reuse its id."""
-    return history.replacements(environment)
+    return history.replacements(Environment(pk=pk))
 
 
 def _environment(actor: Actor, name: str, environment: str) -> Environment:

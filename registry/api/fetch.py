@@ -44,9 +44,9 @@ class FetchedVersion(FullVersion):
 
 
 @lru_cache(maxsize=1024)
-def _described(version: Version, created_at: datetime) -> dict[str, Any]:
+def _described(pk: int, created_at: datetime) -> dict[str, Any]:
     """It never changes. Its time is in the key because a restore can reuse a row's id."""
-    return dict(ListedVersion(version).data)
+    return dict(ListedVersion(Version.objects.defer("stored").get(pk=pk)).data)
 
 
 class FetchView(ApiView):
@@ -60,7 +60,9 @@ class FetchView(ApiView):
     def answer(
         self, version: Version, query: dict[str, str], headers: dict[str, str | None]
     ) -> HttpResponse:
-        data = {**_described(version, version.created_at), "document": msgspec.Raw(version.stored)}
+        data = _described(version.pk, version.created_at) | {
+            "document": msgspec.Raw(version.stored)
+        }
         if api := query.get("api"):
             data["request"] = open_request(version.document, api, query.get("model") or None)
         body = Renderer().render(data)
@@ -99,7 +101,9 @@ class LiveVersion(FetchView):
             "Prefixledger-Release": str(served.release.pk),
             "Prefixledger-Withdrawn": ",".join(served.withdrawn),
         }
-        if canary := served.canary:
+        canary = served.canary
+        request.META["prefixledger.any_key"] = not canary
+        if canary and not query["key"]:
             headers["Prefixledger-Canary"] = f"{canary.version.digest} {canary.pk} {canary.canary}"
         return self.answer(served.release.version, query, headers)
 

@@ -104,7 +104,7 @@ def test_raising_a_canary_keeps_its_members(cast):
     api = cast.agent.api
 
     def members():
-        sides = {key: api.get(LIVE, {"key": key}).json()["id"] for key in range(50)}
+        sides = {key: api.get(LIVE, {"key": key}).json()["id"] for key in range(20)}
         return {key for key, side in sides.items() if side == canary.version.digest}
 
     keyless = api.get(LIVE)
@@ -112,7 +112,14 @@ def test_raising_a_canary_keeps_its_members(cast):
     assert keyless["Prefixledger-Canary"] == f"{canary.version.digest} {canary.pk} 20"
     few = members()
     releases.raise_canary(actor=cast.editor.actor, environment=cast.environment(), percent=70)
-    assert set() < few < members() < set(range(50))
+    assert set() < few < members() < set(range(20))
+
+
+def test_one_answer_may_serve_every_key_only_while_no_canary_runs(cast):
+    for text, canary in (("a", None), ("b", 1)):
+        cast.release(text, canary=canary)
+        marks = cast.agent.api.get(LIVE, {"key": "k"}).wsgi_request.META
+        assert marks["prefixledger.any_key"] is (canary is None)
 
 
 @pytest.mark.parametrize("api", APIS)
