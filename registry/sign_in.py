@@ -3,9 +3,11 @@
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
+from allauth.socialaccount import signals
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from django.conf import settings
 from django.db import transaction
+from django.dispatch import receiver
 from django.http import HttpRequest
 
 from registry import accounts, audit
@@ -39,6 +41,22 @@ class OidcAdapter(DefaultSocialAccountAdapter):
         accounts.record_new_user(Actor(user), user)
         accounts.follow_groups(user=user, groups=_groups(sociallogin))
         return user
+
+
+# allauth's adapter has no hook for these two writes.
+@receiver(signals.social_account_added)
+def _linked(sociallogin: Any, **_: Any) -> None:
+    _record_link("linked", sociallogin.account)
+
+
+@receiver(signals.social_account_removed)
+def _unlinked(socialaccount: Any, **_: Any) -> None:
+    _record_link("unlinked", socialaccount)
+
+
+def _record_link(verb: str, identity: Any) -> None:
+    user, summary = identity.user, f"{verb} the single sign-on identity {identity.uid}"
+    audit.record(Actor(user), f"user.{verb}", summary, user=user.username, subject=identity.uid)
 
 
 def _groups(sociallogin: Any) -> list[str]:

@@ -4,10 +4,12 @@ import oidc_provider_mock
 import pytest
 import requests
 from django.contrib.auth import get_user
+from django.core.management import CommandError, call_command
 from django.test import Client
 
 from registry import access, accounts
 from registry.access import Actor
+from registry.management.commands import changepassword
 from registry.models import AuditEntry, User
 
 PASSWORD = "a long enough password"
@@ -30,10 +32,10 @@ def sign_in(provider_url, settings, db):
         "openid_connect": {"OAUTH_PKCE_ENABLED": True, "APPS": [app]}
     }
 
-    def sign_in(subject, **claims):
+    def sign_in(subject, client=None, **claims):
         requests.put(f"{provider_url}/users/{subject}", json=claims).raise_for_status()
-        client = Client()
-        there = client.post("/accounts/oidc/sso/login/")["Location"]
+        client, process = (client, "connect") if client else (Client(), "login")
+        there = client.post("/accounts/oidc/sso/login/", {"process": process})["Location"]
         back = requests.post(there, {"sub": subject}, allow_redirects=False).headers["Location"]
         client.get("/accounts/oidc/sso/login/callback/?" + urlsplit(back).query)
         return get_user(client)
@@ -76,6 +78,27 @@ def with_password(password):
     client = Client()
     client.post("/accounts/login/", {"login": "owner", "password": password})
     return client
+
+
+def test_linking_and_unlinking_an_identity_are_recorded(cast, sign_in):
+    accounts.update_user(actor=cast.admin.actor, user=cast.owner.user, password=PASSWORD)
+    client = with_password(PASSWORD)
+    sign_in("6", client)
+    assert sign_in("6") == cast.owner.user
+    client.post("/accounts/3rdparty/", {"account": cast.owner.user.socialaccount_set.get().pk})
+    assert [str(entry) for entry in AuditEntry.objects.all()[:2]] == [
+        f"owner {verb} the single sign-on identity 6" for verb in ("unlinked", "linked")
+    ]
+
+
+def test_changepassword_is_recorded_and_gives_no_agent_a_password(cast, monkeypatch):
+    monkeypatch.setattr(changepassword, "getpass", lambda prompt: PASSWORD)
+    call_command("changepassword", "owner")
+    assert get_user(with_password(PASSWORD)) == cast.owner.user
+    assert str(AuditEntry.objects.first()) == "(system) changed owner: password changed"
+    for name, fault in (("agent", "has no password"), ("nobody", "no account")):
+        with pytest.raises(CommandError, match=fault):
+            call_command("changepassword", name)
 
 
 def test_password_sign_in_is_rate_limited(cast):
