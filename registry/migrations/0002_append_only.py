@@ -10,12 +10,11 @@ BEGIN
     RAISE EXCEPTION '% is append-only', TG_TABLE_NAME USING ERRCODE = 'restrict_violation';
 END $$
 """
-# Django's test runner empties its own database by truncating it.
 TRIGGER = """
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE ON registry_{table}
 FOR EACH ROW EXECUTE FUNCTION registry_refuse();
 CREATE TRIGGER never_emptied BEFORE TRUNCATE ON registry_{table}
-WHEN (NOT starts_with(current_database(), 'test_')) EXECUTE FUNCTION registry_refuse()
+EXECUTE FUNCTION registry_refuse()
 """
 
 
