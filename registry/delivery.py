@@ -13,6 +13,7 @@ logger = logging.getLogger(__name__)
 
 # The waits after each failure. The first outlasts a send, so it also covers a killed worker.
 WAITS = [timedelta(minutes=minutes) for minutes in (1, 2, 5, 30, 120, 300, 600)]
+LOG_KEPT = timedelta(days=90)
 
 
 def send_due() -> None:
@@ -29,6 +30,11 @@ def send_due() -> None:
             delivery.status, delivery.error = Delivery.Status.SENT, ""
             delivery.sent_at = clock.now()
         delivery.save(update_fields=["status", "error", "sent_at"])
+
+
+def prune() -> None:
+    finished = Delivery.objects.exclude(status=Delivery.Status.PENDING)
+    finished.filter(due_at__lt=clock.now() - LOG_KEPT).delete()
 
 
 @transaction.atomic

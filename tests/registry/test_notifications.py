@@ -1,16 +1,21 @@
 import json
 import threading
 from datetime import timedelta
+from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from aiosmtpd.controller import Controller
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from config.cluster import free_port
 from registry import clock, delivery, outbox
 from registry.models import Delivery
 from tests.support import rest
 from tests.support.cast import at_once
 from tests.support.programs import eventually
+
+SMTP_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
 
 
 class Receiver(BaseHTTPRequestHandler):
@@ -33,6 +38,27 @@ def receiver():
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
+
+
+class Mailbox:
+    def __init__(self):
+        self.received = []
+
+    async def handle_DATA(self, server, session, envelope):
+        if "gone@example.com" in envelope.rcpt_tos:
+            return "550 No such mailbox"
+        self.received.append(envelope)
+        return "250 OK"
+
+
+@pytest.fixture
+def smtp(settings):
+    server = Controller(Mailbox(), hostname="127.0.0.1", port=free_port())
+    settings.EMAIL_BACKEND, settings.EMAIL_USE_TLS = SMTP_BACKEND, False
+    settings.EMAIL_HOST, settings.EMAIL_PORT = server.hostname, server.port
+    server.start()
+    yield server.handler
+    server.stop()
 
 
 def add(cast, channel, address, **fields):
@@ -76,14 +102,23 @@ def test_approvers_are_emailed_a_link_and_authors_the_verdict(cast, mailoutbox):
     assert mailoutbox[0].body.endswith(f"/admin/changes/{change.pk}/")
 
 
-def test_an_email_can_carry_html_and_its_subject_is_one_line(db, mailoutbox):
-    outbox.send("a@example.com", event="report.weekly", subject="A\nBcc: b", text="t", html="<p>h")
+def test_a_mail_server_gets_text_html_and_a_one_line_subject_or_its_refusal_is_logged(db, smtp):
+    for to in ("gone@example.com", "a@example.com"):
+        outbox.send(to, event="report.weekly", subject="Süß\nBcc: b", text="tëa", html="<p>h")
     delivery.send_due()
-    assert (mailoutbox[0].subject, mailoutbox[0].alternatives[0].content) == ("A Bcc: b", "<p>h")
+    [envelope] = smtp.received
+    mail = message_from_bytes(envelope.content, policy=policy.default)
+    assert (envelope.rcpt_tos, mail["Subject"], mail["Bcc"]) == (
+        ["a@example.com"],
+        "Süß Bcc: b",
+        None,
+    )
+    assert [part.get_content() for part in mail.iter_parts()] == ["tëa", "<p>h"]
+    assert "No such mailbox" in Delivery.objects.get(status="pending").error
 
 
 def test_without_a_mail_server_the_log_says_what_to_set(db, settings):
-    settings.EMAIL_BACKEND, settings.EMAIL_HOST = "django.core.mail.backends.smtp.EmailBackend", ""
+    settings.EMAIL_BACKEND, settings.EMAIL_HOST = SMTP_BACKEND, ""
     outbox.send("a@example.com", event="report.weekly", subject="s", text="t")
     delivery.send_due()
     assert "PREFIXLEDGER_EMAIL_HOST" in Delivery.objects.get(status="pending").error
@@ -127,6 +162,17 @@ def test_a_destination_that_is_down_holds_up_nobody_else(cast, receiver, mailout
         cast.release(text)
     delivery.send_due()
     assert (len(receiver.received), len(mailoutbox)) == (1, 6)
+
+
+def test_the_log_is_pruned_but_nothing_unsent_is(db):
+    for subject, days in (("old", 91), ("recent", 89)):
+        with clock.at(clock.now() - timedelta(days)):
+            outbox.send("a@example.com", event="report.weekly", subject=subject, text="t")
+            delivery.send_due()
+    with clock.at(clock.now() - timedelta(91)):
+        outbox.send("a@example.com", event="report.weekly", subject="unsent", text="t")
+    delivery.prune()
+    assert [each.subject for each in Delivery.objects.all()] == ["unsent", "recent"]
 
 
 @pytest.mark.django_db(transaction=True)
