@@ -99,13 +99,12 @@ def fill(text, values):
     return PLACEHOLDER.sub(lambda match: str(values[match[1]]), text)
 
 
-def attempt(call, values, token_client, session_client):
+def attempt(call, values, new_entries, token_client, session_client):
     """Whether the call succeeded, and its answer. Whatever it wrote is undone."""
     method, path = fill(call.line, values).split()
     data = fill(json.dumps(call.data), values)
     is_form = path.startswith(("/admin", "/accounts"))
     with transaction.atomic():
-        entries = AuditEntry.objects.count()
         if is_form:
             cookies = session_client.cookies
             session_client.cookies = copy.deepcopy(cookies)
@@ -117,7 +116,7 @@ def attempt(call, values, token_client, session_client):
                 method, path, body, "application/json", headers=call.headers
             )
         text = response.getvalue().decode(errors="replace")
-        wrote = AuditEntry.objects.count() > entries
+        wrote = new_entries.exists()
         transaction.set_rollback(True)
     status = response.status_code
     assert status < 500, f"{call.line} answered {status}"
@@ -129,17 +128,23 @@ def attempt(call, values, token_client, session_client):
     return False if status in (302, 401, 403, 404) else None, status, text
 
 
-@pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__.rpartition(".")[2])
-def test_each_role_gets_exactly_what_is_declared(module, cast, scene, clients):
-    values = scene | (module.prepare(cast) if hasattr(module, "prepare") else {})
+def faults_of(call, values, clients):
+    new_entries = AuditEntry.objects.filter(pk__gt=AuditEntry.objects.latest("pk").pk)
+    for role, pair in clients.items():
+        succeeded, status, text = attempt(call, values, new_entries, *pair)
+        if succeeded is not (role in call.allowed):
+            yield f"{call.line} as {role}: {status} {text[:100]!r}"
+        if SECRET in text and role not in READERS:
+            yield f"{call.line} leaks to {role}"
+
+
+def test_each_role_gets_exactly_what_is_declared(cast, scene, clients):
     faults = []
-    for call in module.CALLS:
-        for role, pair in clients.items():
-            succeeded, status, text = attempt(call, values, *pair)
-            if succeeded is not (role in call.allowed):
-                faults.append(f"{call.line} as {role}: {status} {text[:100]!r}")
-            if SECRET in text and role not in READERS:
-                faults.append(f"{call.line} leaks to {role}")
+    for module in MODULES:
+        with transaction.atomic():
+            values = scene | (module.prepare(cast) if hasattr(module, "prepare") else {})
+            faults += [fault for call in module.CALLS for fault in faults_of(call, values, clients)]
+            transaction.set_rollback(True)
     assert not faults, "\n".join(faults)
 
 
@@ -155,9 +160,9 @@ def routes(patterns, parent=""):
         yield route, {verb.upper() for verb in verbs if hasattr(view, verb)}
 
 
-def test_every_route_is_declared(scene):
+def test_every_route_is_declared():
     declared = defaultdict(set)
-    values = defaultdict(lambda: 1, scene, batch=uuid.uuid4())
+    values = defaultdict(lambda: 1, week="2026-W52", batch=uuid.uuid4())
     for call in (call for module in MODULES for call in module.CALLS):
         method, path = fill(call.line, values).split()
         declared[resolve(path.partition("?")[0]).route].add(method)

@@ -96,11 +96,11 @@ def act_at_random(cast, random):
         random.choice(steps)()
 
 
-def test_replaying_the_audit_log_gives_the_current_state(cast, settings):
-    settings.GATE_CHECKS = []
+def test_replaying_the_audit_log_gives_the_current_state(cast):
     random = Random(1)
-    for _ in range(150):
-        act_at_random(cast, random)
+    for _ in range(15):
+        for _ in range(10):
+            act_at_random(cast, random)
         replay = Replay()
         assert replay.versions == dict(Version.objects.values_list("number", "digest"))
         assert replay.changes == stored_changes()

@@ -17,6 +17,12 @@ class Api(APIClient):
     """Speaks JSON under /api/v1: `api.post("/prefixes", {"name": "x"})`."""
 
     default_format = "json"
+    # A new handler would set up the middleware, and so list every static file, for each client.
+    shared_handler = APIClient().handler
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.handler = self.shared_handler
 
     def generic(self, method, path, *args, **kwargs):
         path = path if path.startswith(("/api/", "http")) else f"/api/v1{path}"
