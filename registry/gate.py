@@ -118,7 +118,10 @@ def judge(change: Change) -> State:
 def _staleness(change: Change) -> str:
     live = change.environment.live_version
     if live and live != change.base:
-        return f"Its base is no longer live: version {live.number} is. Rebase it."
+        return (
+            f"Its base is no longer live: version {live.number} is. Rebase it or, to replace that "
+            "version whole, propose it again with that as its base."
+        )
     if change.withdrawn_since:  # type: ignore[attr-defined]
         return f"{change.version} has been withdrawn since this was proposed. Rebase it."
     return ""
