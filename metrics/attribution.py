@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from metrics.calls import Call
 from registry.models import Environment, Release
 
 PRODUCTION = Environment.PRODUCTION
@@ -59,9 +58,6 @@ class Timeline:
             if not canary:
                 self._live[environment].add(time, place._replace(inferred=True))
 
-    def place(self, call: Call) -> Place:
-        return self.locate(call.time, call.version_id, call.release_id, call.environment)
-
     def locate(self, time: float, version: int, release: int, environment: str) -> Place:
         if release in self._named:
             return self._named[release]
@@ -69,12 +65,11 @@ class Timeline:
             live = self._live[environment or PRODUCTION].at(time)
             return live or Place(0, 0, environment)
         likeliest = self._of_version[version, environment or PRODUCTION]
+        if earlier := likeliest.at(time):
+            return earlier
         anywhere = self._of_version[version, environment]
-        return (
-            likeliest.at(time)
-            or anywhere.at(time)
-            or next(iter(likeliest.places or anywhere.places), Place(version, 0, environment))
-        )
+        later = likeliest.places or anywhere.places
+        return anywhere.at(time) or (later[0] if later else Place(version, 0, environment))
 
 
 def timelines(prefix_ids: Iterable[int]) -> defaultdict[int, Timeline]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import groupby
+from itertools import chain, groupby
 from math import inf
 from operator import attrgetter
 
@@ -30,40 +30,40 @@ class Booking(Struct, frozen=True, gc=False):
     misses: list[Missed]
     rates: TokenRates | None
 
-    @property
-    def reusable(self) -> int:
-        """Unknown, and so 0, where the provider does not report on its cache."""
-        return self.misses[-1].end if self.misses else self.call.read
-
-
-def book(
-    stream: Iterator[Call], timeline: Timeline, profiles: Profiles, firsts: Firsts
-) -> Iterator[tuple[Call, Place, list[Missed]]]:
-    """Place one prefix's calls, given in time order, and explain their misses. Pure."""
-    memory, firsts = Memory(), dict(firsts)
-    for call in stream:
-        place = timeline.place(call)
-        key = (place.version, place.release, call.model)
-        if first := call.time <= firsts.get(key, inf):
-            firsts[key] = -inf
-        misses = []
-        if not call.extra:
-            profile = profiles[place.version, call.model]
-            misses = memory.misses(call, place.version, profile, first)
-            memory.remember(call, place.version, profile)
-        yield call, place, misses
-
 
 def in_periods(periods: Periods) -> Iterator[Booking]:
     """The stored calls of these periods, by prefix and time."""
     timeline, profiles, firsts = timelines(periods), profiles_of(periods), first_calls(periods)
     reach = {prefix: profiles[prefix].reach for prefix in periods}
     prices = PriceBook()
-    for prefix, stream in groupby(calls.load(periods, reach), attrgetter("prefix_id")):
-        wanted = set(periods[prefix])
-        for call, place, misses in book(stream, timeline[prefix], profiles[prefix], firsts[prefix]):
-            if call.time // QUARTER in wanted:
-                yield Booking(call, place, misses, prices.rates(call))
+    return chain.from_iterable(
+        _book(stream, set(periods[key]), timeline[key], profiles[key], firsts[key], prices)
+        for key, stream in groupby(calls.load(periods, reach), attrgetter("prefix_id"))
+    )
+
+
+def _book(
+    stream: Iterator[Call],
+    quarters: set[int],
+    timeline: Timeline,
+    profiles: Profiles,
+    firsts: Firsts,
+    prices: PriceBook,
+) -> Iterator[Booking]:
+    """One prefix's calls in these quarters. The others in the stream only warm the cache."""
+    memory = Memory()
+    for call in stream:
+        place = timeline.locate(call.time, call.version_id, call.release_id, call.environment)
+        version, release, _, _ = place
+        key = (version, release, call.model)
+        if first := call.time <= firsts.get(key, inf):
+            firsts[key] = -inf
+        profile = profiles[version, call.model]
+        if call.time // QUARTER in quarters:
+            misses = [] if call.extra else memory.misses(call, version, profile, first)
+            yield Booking(call, place, misses, prices.rates(call))
+        if not call.extra:
+            memory.remember(call, version, profile)
 
 
 def bookings(prefix_id: int, start: datetime, end: datetime | None = None) -> Iterator[Booking]:

@@ -60,6 +60,12 @@ class Missed(Struct, frozen=True, gc=False):
     end: int
     estimated: bool = False
 
+    def before(self, position: int) -> int:
+        """How many of its tokens lie ahead of a position."""
+        if position >= self.end:
+            return self.end - self.start
+        return position - self.start if position > self.start else 0
+
 
 class Turn(Struct, frozen=True, gc=False):
     call: Call
@@ -87,28 +93,27 @@ class Memory:
 
     def misses(self, call: Call, version: int, profile: Profile, first: bool) -> list[Missed]:
         """The reusable tokens that a call did not read. `first` is for its release and model."""
+        # This runs for every event, where `min` and `max` would take a third of its time.
         previous = self._turns.get(call.conversation)
-        history = previous.call.input - previous.call.tail if previous else 0
-        reusable = min(max(profile.size, history), call.input - call.tail)
+        most = call.input - call.tail
+        prefix = reusable = profile.size if profile.size < most else most
+        if previous and (history := previous.call.input - previous.call.tail) > prefix:
+            reusable = history if history < most else most
         if not call.reported or _is_noise(call.read, reusable, profile.rule.step):
             return []
 
         fault, stable = _fault(call, reusable, profile), _stable(call, profile)
-        found = []
-        start = call.read
-        for end, is_history, estimated in _stretches(call, reusable, profile):
-            if start < (cut := min(end, stable)):
-                if fault:
-                    cause = fault
-                elif is_history and previous:
-                    cause = _history_cause(call, version, previous)
-                else:
-                    cause = Cause.RELEASE if first else self._prefix_cause(call, version)
-                found.append(Missed(cause, start, cut, estimated))
-                start = cut
-            if start < end:
-                found.append(Missed(fault or Cause.VARIABLE, start, end, estimated))
-                start = end
+        found: list[Missed] = []
+        if call.read < prefix:
+            cause = Cause.RELEASE if first else self._prefix_cause(call, version)
+            found += _split(call.read, prefix, stable, fault, cause, not profile.measured)
+        if previous:
+            start = call.read if call.read > prefix else prefix
+            cause = _history_cause(call, version, previous)
+            found += _split(start, reusable, stable, fault, cause, False)
+        elif call.conversation is None:
+            guess = round(profile.history_share * (most - prefix))
+            found += _split(prefix, prefix + guess, stable, fault, cause, True)
         return found
 
     def _prefix_cause(self, call: Call, version: int) -> Cause:
@@ -125,16 +130,21 @@ class Memory:
 
 def _is_noise(read: int, reusable: int, step: int) -> bool:
     # A step cache rounds every read down, which is nobody's fault.
-    return reusable - read < max(NOISE_TOKENS, NOISE_SHARE * reusable, step if read else 0)
+    gap = reusable - read
+    return gap < NOISE_TOKENS or gap < NOISE_SHARE * reusable or (gap < step and read > 0)
 
 
-def _stretches(call: Call, reusable: int, profile: Profile) -> tuple[tuple[int, bool, bool], ...]:
-    """The end of the prefix and of the history, which one it is, and whether it is an estimate."""
-    prefix = (min(profile.size, reusable), False, not profile.measured)
-    if call.conversation is not None:
-        return prefix, (reusable, True, False)
-    guess = round(profile.history_share * (call.input - call.tail - reusable))
-    return prefix, (reusable + guess, True, True)
+def _split(
+    start: int, end: int, stable: int, fault: Cause | None, cause: Cause, estimated: bool
+) -> list[Missed]:
+    """A stretch has its own cause only up to `stable`, and only if the call has no fault."""
+    if start >= end:
+        return []
+    if fault or end <= stable:
+        return [Missed(fault or cause, start, end, estimated)]
+    if start >= stable:
+        return [Missed(Cause.VARIABLE, start, end, estimated)]
+    return [Missed(cause, start, stable, estimated), Missed(Cause.VARIABLE, stable, end, estimated)]
 
 
 def _fault(call: Call, reusable: int, profile: Profile) -> Cause | None:

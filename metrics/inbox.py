@@ -52,7 +52,7 @@ def accept(
         elif event.time < since:
             refusals.append((line, f"time: figures before {sealed:%Y-%m-%d} are sealed."))
         else:
-            digest = _identify(event, line, actor, idempotency_key)
+            digest = _digest(event.id) if event.id else _invent(event, line, actor, idempotency_key)
             calls.append(_call(event, names, digest, default_caller))
 
     reasons: list[dict[str, object]] = [{"line": n, "reason": why} for n, why in sorted(refusals)]
@@ -129,9 +129,8 @@ def _unknown(field: str, value: object) -> str:
     return f"{field}: there is no {field} {value!r} that this account may report usage for."
 
 
-def _identify(event: Event, line: int, actor: Actor, idempotency_key: str | None) -> int:
-    if event.id:
-        return _digest(event.id)
+def _invent(event: Event, line: int, actor: Actor, idempotency_key: str | None) -> int:
+    """A digest for an event that has no id."""
     if not idempotency_key:
         return getrandbits(63)
     # The counts are part of it, so that a key used again for other events loses none of them.

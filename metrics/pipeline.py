@@ -23,6 +23,11 @@ STORING_SECONDS = 2
 """Batches are stored for this long before a rebuild, which then serves them all at once."""
 BACKLOG_ROWS = 10
 """How much history a rebuild takes on beside new events."""
+# Nearly every statement is thousands of small index look-ups in rows too new to have statistics.
+PLANNING = """
+    SET LOCAL jit = off; SET LOCAL work_mem = '64MB';
+    SET LOCAL enable_bitmapscan = off; SET LOCAL enable_seqscan = off
+"""
 RETRY_AFTER = timedelta(minutes=1)
 
 
@@ -93,8 +98,7 @@ def _attempt(step: Callable[[Work], None], work: Work) -> str:
     """Run a step so that its failure undoes only itself, and name the failure."""
     try:
         with transaction.atomic(), connection.cursor() as cursor:
-            # These statements are run once each, so compiling them costs more than it saves.
-            cursor.execute("SET LOCAL jit = off; SET LOCAL work_mem = '64MB'")
+            cursor.execute(PLANNING)
             step(work)
     except Exception as error:
         logger.exception("%s failed", step.__name__)

@@ -43,17 +43,17 @@ class TokenRates(Struct, frozen=True, gc=False):
     def of(cls, rates: prices.Rates) -> "TokenRates":
         return cls(*(round(rate.scaleb(PICO - 6)) for rate in rates))
 
-    def paid(self, call: Call, tokens: int) -> int:
-        """The cost of a call's first `tokens` of input, which are at least those that it read.
+    def unread(self, tokens: int, written: int, long: int) -> int:
+        """The cost of input that was not read. `long` is a part of `written`, and that of all."""
+        return (
+            (tokens - written) * self.input + (written - long) * self.write + long * self.write_long
+        )
 
-        Reads come first, then long writes, then short writes, then uncached input.
-        """
-        unread = tokens - call.read
-        cost = call.read * self.read + unread * self.input
-        if call.written:
-            cost += min(call.written, unread) * (self.write - self.input)
-            cost += min(call.written_long, unread) * (self.write_long - self.write)
-        return cost
+    def paid(self, call: Call, tokens: int) -> int:
+        """The cost of a call's first `tokens` of input, which are at least those that it read."""
+        rest = tokens - call.read
+        writes = min(call.written, rest), min(call.written_long, rest)
+        return call.read * self.read + self.unread(rest, *writes)
 
 
 class PriceBook:
@@ -77,10 +77,10 @@ class PriceBook:
 
     def rates(self, call: Call) -> TokenRates | None:
         key = (call.model, call.provider, call.tariff, call.time // QUARTER)
-        if key not in self._seen:
+        if (known := self._seen.get(key, False)) is False:
             price = self.price(*key[:3], start_of(call.quarter))
-            self._seen[key] = (price, TokenRates.of(price.rates())) if price else None
-        if not (known := self._seen[key]):
+            known = self._seen[key] = (price, TokenRates.of(price.rates())) if price else None
+        if not known:
             return None
         price, rates = known
         if price.thresholds and call.input > price.thresholds[0]:

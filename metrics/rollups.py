@@ -9,6 +9,7 @@ from metrics.models import Miss, Rollup
 from metrics.periods import DAY, QUARTER, QUARTERS_A_DAY, quarter_of, steps_within
 
 _TALLIES_A_COPY = 20_000
+Table = type[Rollup | Miss]
 
 
 def rebuild(periods: PeriodSets) -> None:
@@ -39,8 +40,8 @@ def _rewrite(periods: Periods) -> None:
         for quarter in quarters
     )
     for table in tallies.KEYS:
-        _run(f"DELETE FROM {table._meta.db_table} AS slice USING {{due}}", periods, QUARTER)
-        _run(f"DELETE FROM {table._meta.db_table} AS slice USING {{due}}", days, DAY, daily=True)
+        _delete(table, periods, QUARTER, daily=False)
+        _delete(table, days, DAY, daily=True)
 
     found = tallies.of(booking.in_periods(periods))
     while some := list(islice(found, _TALLIES_A_COPY)):
@@ -51,35 +52,39 @@ def _rewrite(periods: Periods) -> None:
         _sum_days(table, days)
 
 
-def _insert(table: type[Rollup | Miss], rows: list[tuple]) -> None:
+def _delete(table: Table, periods: Periods, seconds: int, *, daily: bool) -> None:
+    ids = f"SELECT id FROM {_slices(table, seconds, daily=daily)}"
+    statement = f"DELETE FROM {table._meta.db_table} WHERE id = ANY(ARRAY({ids}))"
+    bulk.execute(statement, calls.due(periods))
+
+
+def _insert(table: Table, rows: list[tuple]) -> None:
     columns = ("daily", "start", *tallies.KEYS[table], *tallies.VALUES[table])
     bulk.copy(table._meta.db_table, columns, rows)
 
 
-def _sum_days(table: type[Rollup | Miss], days: Periods) -> None:
-    name, keys, values = table._meta.db_table, tallies.KEYS[table], tallies.VALUES[table]
-    groups = ", ".join(f"slice.{key}" for key in keys)
+def _sum_days(table: Table, days: Periods) -> None:
+    keys, values = tallies.KEYS[table], tallies.VALUES[table]
+    groups = ", ".join(["since", *(f"slice.{key}" for key in keys)])
     ends = {"first_at": "min", "last_at": "max"}
     sums = ", ".join(f"{ends.get(value, 'sum')}({value})" for value in values)
-    _run(
-        f"INSERT INTO {name} (daily, start, {', '.join(keys + values)})"
-        f" SELECT true, due.start, {groups}, {sums} FROM {name} AS slice, {{due}}"
-        f" GROUP BY due.start, {groups}",
-        days,
-        DAY,
+    bulk.execute(
+        f"INSERT INTO {table._meta.db_table} (daily, start, {', '.join(keys + values)})"
+        f" SELECT true, {groups}, {sums} FROM {_slices(table, DAY, daily=False)} GROUP BY {groups}",
+        calls.due(days),
     )
 
 
-def _run(statement: str, periods: Periods, seconds: int, *, daily: bool = False) -> None:
-    """Run a statement in which `{due}` selects the slices that start within the periods."""
-    # An index cannot serve IS NOT DISTINCT FROM, so unattributed traffic takes its own statement.
-    named = {prefix: each for prefix, each in periods.items() if prefix != UNATTRIBUTED}
-    loose = {UNATTRIBUTED: periods.get(UNATTRIBUTED, ())}
-    for part, same_prefix in ((named, "= due.prefix_id"), (loose, "IS NULL")):
-        due = f"""
-            (SELECT prefix_id, to_timestamp(quarter * {QUARTER}::float) AS start FROM {calls.DUE})
-            AS due WHERE slice.prefix_id {same_prefix} AND slice.daily = {daily}
-            AND slice.start >= due.start AND slice.start < due.start + interval '{seconds} seconds'
-        """
-        if any(part.values()):
-            bulk.execute(statement.format(due=due), calls.due(part))
+def _slices(table: Table, seconds: int, *, daily: bool) -> str:
+    """SQL for the rows that start within so many seconds of each due period's start."""
+    rows = f"""
+        SELECT * FROM {table._meta.db_table}
+        WHERE daily = {daily} AND start >= since AND start < since + interval '{seconds} seconds'
+    """
+    # An index cannot serve IS NOT DISTINCT FROM, so unattributed traffic takes its own branch.
+    return f"""
+        {calls.DUE}, to_timestamp(quarter * {QUARTER}::float) AS since, LATERAL (
+            {rows} AND prefix_id = due.prefix_id
+            UNION ALL {rows} AND prefix_id IS NULL AND due.prefix_id = {UNATTRIBUTED} OFFSET 0
+        ) AS slice
+    """

@@ -1,7 +1,6 @@
 """Adding booked calls up into the rows of `Rollup` and `Miss`. Pure."""
 
 from collections.abc import Iterable, Iterator
-from decimal import Decimal
 
 from msgspec import Struct
 
@@ -14,6 +13,15 @@ from metrics.periods import QUARTER, start_of
 from metrics.pricing import TokenRates, usd
 
 _SLICE = ("prefix_id", "version_id", "release_id", "model", "environment")
+_MONEY = (
+    "cost_usd",
+    "list_usd",
+    "read_usd",
+    "missed_usd",
+    "output_usd",
+    "task_usd",
+    "avoidable_usd",
+)
 KEYS: dict[type[Rollup | Miss], tuple[str, ...]] = {
     Rollup: (*_SLICE, "caller", "inferred"),
     Miss: (*_SLICE, "cause", "estimated", "provider_reason"),
@@ -24,110 +32,108 @@ VALUES: dict[type[Rollup | Miss], tuple[str, ...]] = {
         *("unreported_requests", "unpriced_requests"),
         *("input_tokens", "read_tokens", "write_tokens", "output_tokens"),
         *("reusable_tokens", "estimated_tokens"),
-        *("cost_usd", "list_usd", "read_usd", "missed_usd", "output_usd"),
-        *("task_usd", "avoidable_usd"),
+        *_MONEY,
     ),
     Miss: ("tokens", "cost_usd"),
 }
 
 
+class Tokens(Struct, gc=False):
+    """Input that was not read. `long` is a part of `written`, and that of `count`."""
+
+    count: int = 0
+    written: int = 0
+    long: int = 0
+
+    def cost(self, rates: TokenRates) -> int:
+        return rates.unread(self.count, self.written, self.long)
+
+
 class Tally(Struct):
-    """The calls of one quarter-hour that share a place, a model and a caller."""
+    """The calls of one quarter-hour that are alike, also in their rates, so are priced at once."""
 
     first: Call
     place: Place
-    priced: bool
+    rates: TokenRates | None
     last_at: float = 0
+    calls: int = 0
     requests: int = 0
     hits: int = 0
     unreported: int = 0
-    unpriced: int = 0
     input: int = 0
     read: int = 0
     written: int = 0
+    written_long: int = 0
     output: int = 0
-    missed: int = 0
-    estimated: int = 0
-    cost: int = 0
-    list_cost: int = 0
-    read_cost: int = 0
-    missed_cost: int = 0
-    output_cost: int = 0
-    task_cost: int = 0
-    avoidable_cost: int = 0
-    misses: dict[tuple[str, bool, str], tuple[int, int]] = {}
+    misses: dict[tuple[str, bool, str], Tokens] = {}
 
-    def add(self, call: Call, misses: list[Missed], rates: TokenRates | None) -> None:
+    def add(self, call: Call, misses: list[Missed]) -> None:
         self.last_at = call.time
+        self.calls += 1
         self.input += call.input
         self.read += call.read
         self.written += call.written
+        self.written_long += call.written_long
         self.output += call.output
         if not call.extra:
             self.requests += 1
             self.hits += call.read > 0
             self.unreported += not call.reported
-        if rates:
-            output_cost = call.output * rates.output + rates.media_output
-            cost = rates.paid(call, call.input) + rates.media_input + output_cost
-            self.cost += cost
-            self.list_cost += call.input * rates.input + rates.media_list + output_cost
-            self.read_cost += call.read * rates.read
-            self.output_cost += output_cost
-            if call.task is not None:
-                self.task_cost += cost
-        else:
-            self.unpriced += 1  # An extra pass too, or the cost would look whole.
         for miss in misses:
-            self._add_miss(call, miss, rates)
-
-    def _add_miss(self, call: Call, miss: Missed, rates: TokenRates | None) -> None:
-        tokens = miss.end - miss.start
-        paid = rates.paid(call, miss.end) - rates.paid(call, miss.start) if rates else 0
-        excess = paid - tokens * rates.read if rates else 0
-        self.missed += tokens
-        self.estimated += tokens * miss.estimated
-        self.missed_cost += paid
-        self.avoidable_cost += excess
-        key = (miss.cause, miss.estimated, call.miss_reason)
-        so_far, cost_so_far = self.misses.get(key, (0, 0))
-        self.misses[key] = (so_far + tokens, cost_so_far + excess)
+            key = (miss.cause, miss.estimated, call.miss_reason)
+            tokens = self.misses.get(key) or self.misses.setdefault(key, Tokens())
+            tokens.count += miss.end - miss.start
+            # Reads come first, then long writes, then short writes, then uncached input.
+            tokens.written += miss.before(call.read + call.written)
+            if call.written_long:
+                tokens.long += miss.before(call.read + call.written_long)
 
     def rollup_row(self) -> tuple:
-        money = (self.cost, self.list_cost, self.read_cost, self.missed_cost, self.output_cost)
+        missed = sum(tokens.count for tokens in self.misses.values())
+        estimated = sum(tokens.count for key, tokens in self.misses.items() if key[1])
+        # An unpriced extra pass counts too, or the cost would look whole.
+        unpriced = 0 if self.rates else self.calls
         return (
             *self._slice(),
             *(self.first.caller, self.place.inferred, self.first.time, self.last_at),
-            *(self.requests, self.hits, self.unreported, self.unpriced),
-            *(self.input, self.read, self.written, self.output),
-            *(self.read + self.missed, self.estimated),
-            *map(self._usd, (*money, self.task_cost, self.avoidable_cost)),
+            *(self.requests, self.hits, self.unreported, unpriced),
+            *(self.input, self.read, self.written, self.output, self.read + missed, estimated),
+            *(map(usd, self._costs(self.rates, missed)) if self.rates else [None] * len(_MONEY)),
         )
 
+    def _costs(self, rates: TokenRates, missed: int) -> tuple[int, ...]:
+        read = self.read * rates.read
+        unread = rates.unread(self.input - self.read, self.written, self.written_long)
+        output = self.output * rates.output + self.calls * rates.media_output
+        cost = read + unread + self.calls * rates.media_input + output
+        at_list = self.input * rates.input + self.calls * rates.media_list + output
+        paid = sum(tokens.cost(rates) for tokens in self.misses.values())
+        for_tasks = 0 if self.first.task is None else cost
+        return cost, at_list, read, paid, output, for_tasks, paid - missed * rates.read
+
     def miss_rows(self) -> Iterator[tuple]:
-        for (cause, *rest), (tokens, cost) in self.misses.items():
-            yield *self._slice(), str(cause), *rest, tokens, self._usd(cost)
+        rates = self.rates
+        for (cause, *rest), tokens in self.misses.items():
+            cost = usd(tokens.cost(rates) - tokens.count * rates.read) if rates else None
+            yield *self._slice(), str(cause), *rest, tokens.count, cost
 
     def _slice(self) -> tuple:
         call, place = self.first, self.place
         references = (call.prefix_id or None, place.version or None, place.release or None)
         return False, start_of(call.quarter), *references, call.model, place.environment
 
-    def _usd(self, picos: int) -> Decimal | None:
-        return usd(picos) if self.priced else None
-
 
 def of(bookings: Iterable[Booking]) -> Iterator[Tally]:
     """Tallies of calls that come by prefix and time, each given as soon as it is whole."""
     tallies: dict[tuple, Tally] = {}
-    period = None
+    prefix, end = None, 0.0
     for booking in bookings:
-        call, priced = booking.call, booking.rates is not None
-        if period != (period := (call.prefix_id, call.time // QUARTER)):
+        call = booking.call
+        if call.time >= end or call.prefix_id != prefix:
             yield from tallies.values()
-            tallies = {}
-        key = (booking.place, call.model, call.caller, priced)
+            tallies, prefix, end = {}, call.prefix_id, (call.quarter + 1) * QUARTER
+        key = (booking.place, call.model, call.caller, call.task is None, booking.rates)
         if (tally := tallies.get(key)) is None:
-            tally = tallies[key] = Tally(call, booking.place, priced)
-        tally.add(call, booking.misses, booking.rates)
+            tally = tallies[key] = Tally(call, booking.place, booking.rates)
+        tally.add(call, booking.misses)
     yield from tallies.values()

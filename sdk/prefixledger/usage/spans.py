@@ -105,21 +105,16 @@ def _event(span: Span, a: Attributes, received: float) -> Event:
         version = a.oi_version
     uncached, read, written, output, written_long, reported = _counts(a)
     tier = a.tier or a.old_tier
+    # By position, because keywords would take three times as long.
     event = Event(
         model, unix_time(span.nanoseconds / 1e9) or received,
         uncached, read, written, output, written_long, reported,
-        id=a.id or _response_id(a.oi_response) or span.id or None,
-        provider=a.provider or a.old_provider or a.oi_provider,
-        tariff=tier and tariff(tier),
-        version=f"{version}",
-        prefix=a.prefix,
-        environment=a.environment,
-        conversation=f"{a.conversation or a.oi_conversation}",
-        task=f"{a.task}",
-        caller="" if "unknown_service" in a.service else a.service,
-        cache_scope=a.cache_scope,
-        success=a.success,
+        a.id or _response_id(a.oi_response) or span.id or None,
+        a.provider or a.old_provider or a.oi_provider, tier and tariff(tier), False,
+        f"{version}", a.prefix, a.environment, f"{a.conversation or a.oi_conversation}",
+        f"{a.task}", "" if "unknown_service" in a.service else a.service, "", a.cache_scope,
     )  # fmt: skip
+    event.success = a.success
     return storable(event)
 
 
