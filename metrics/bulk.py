@@ -5,7 +5,8 @@ from itertools import count
 from typing import Any
 
 import msgspec
-from django.db import connection, transaction
+from django.db import connection
+from psycopg import Cursor
 from psycopg.rows import args_row, tuple_row
 
 _cursor_numbers = count()
@@ -26,15 +27,18 @@ def execute(statement: str, params: Mapping[str, Any]) -> None:
 
 def stream(query: str, params: Mapping[str, Any], make: Callable | None = None) -> Iterator[Any]:
     """Run a query through a server-side cursor, so that memory does not grow with its answer."""
-    name, rows = f"bulk_{next(_cursor_numbers)}", args_row(make) if make else tuple_row
-    with (
-        transaction.atomic(savepoint=False),
-        connection.wrap_database_errors,
-        connection.connection.cursor(name, binary=True, row_factory=rows) as cursor,
-    ):
-        cursor.execute(query, params)
-        while some := cursor.fetchmany(10_000):
-            yield from some
+    name, held = f"bulk_{next(_cursor_numbers)}", not connection.in_atomic_block
+    connection.ensure_connection()
+    rows = args_row(make) if make else tuple_row
+    with connection.wrap_database_errors, Cursor(connection.connection, row_factory=rows) as cursor:
+        cursor.execute(f"DECLARE {name} CURSOR {'WITH HOLD' * held} FOR {query}", params)
+        try:
+            while some := cursor.execute(f"FETCH 10000 FROM {name}", binary=True).fetchall():
+                yield from some
+        finally:
+            # Any other goes with its transaction, which may be over when a reader gives up.
+            if held:
+                cursor.execute(f"CLOSE {name}")
 
 
 def copy(table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from xxhash import xxh3_64_intdigest
 
 from metrics import retention, tasks
@@ -19,7 +19,7 @@ from metrics.periods import start_of
 from prefixledger.usage import Event
 from registry import access, jobs
 from registry.access import Action, Actor
-from registry.models import Prefix, Release, Version
+from registry.models import Release, Version
 
 REFUSALS_KEPT = 100
 
@@ -82,23 +82,22 @@ class _Catalogue:
 
     def __init__(self, actor: Actor, events: Sequence[Event]) -> None:
         self.actor = actor
-        self.allowed: QuerySet[Prefix] = access.prefixes(actor, Action.REPORT)
-        named = {(event.prefix, event.version, event.release) for event in events}
-        prefixes, versions, releases = (set(each) for each in zip(("", "", 0), *named, strict=True))
-        self.prefixes = dict(self.allowed.filter(name__in=prefixes).values_list("name", "id"))
+        allowed = access.prefixes(actor, Action.REPORT)
+        names = {event.prefix for event in events} - {""}
+        self.prefixes = dict(allowed.filter(name__in=names).values_list("name", "id"))
+
+        labels = {event.version for event in events} - {""}
+        numbers = [int(label) for label in labels if label.isdecimal() and len(label) < 10]
+        named = Q(digest__in=labels) | Q(prefix__in=self.prefixes.values(), number__in=numbers)
+        versions = Version.objects.filter(named, prefix__in=allowed)
         self.versions: dict[tuple[int | None, str], tuple[int, int]] = {}
-        known = Version.objects.filter(prefix__in=self.allowed)
-        numbers = [int(name) for name in versions if name.isdecimal() and len(name) < 10]
-        known = known.filter(digest__in=versions) | known.filter(
-            prefix__in=self.prefixes.values(), number__in=numbers
-        )
-        for pk, prefix, digest, number in known.values_list("id", "prefix", "digest", "number"):
+        for pk, prefix, digest, number in versions.values_list("id", "prefix", "digest", "number"):
             self.versions[None, digest] = self.versions[prefix, str(number)] = (prefix, pk)
-        served = Release.objects.filter(prefix__in=self.allowed, id__in=releases - {None})
-        self.releases = {
-            row[2]: Names(*row)
-            for row in served.values_list("prefix", "version", "id", "environment__name")
-        }
+
+        ids = {event.release for event in events if event.release}
+        releases = Release.objects.filter(id__in=ids, prefix__in=allowed)
+        rows = releases.values_list("prefix", "version", "id", "environment__name")
+        self.releases = {row[2]: Names(*row) for row in rows}
 
     def resolve(self, name: str, version: str, release: int | None, place: str) -> Names | str:
         """What an event's labels stand for, or the reason to refuse it."""

@@ -21,6 +21,7 @@ Work = TypeVar("Work")
 
 STORING_SECONDS = 2
 """Batches are stored for this long before a rebuild, which then serves them all at once."""
+EVENTS_A_STORE = 10_000
 BACKLOG_ROWS = 10
 """How much history a rebuild takes on beside new events."""
 # Nearly every statement is thousands of small index look-ups in rows too new to have statistics.
@@ -51,12 +52,23 @@ def waiting() -> QuerySet[Batch]:
 
 @transaction.atomic
 def store_next() -> bool:
-    batch = Lock.EVENTS.take() and waiting().order_by("attempts", "received_at").first()
-    if not batch:
-        return False
-    if error := _attempt(storing.store, batch):
-        Batch.objects.filter(pk=batch.pk).update(attempts=F("attempts") + 1, error=error)
-    return True
+    batches = Lock.EVENTS.take() and _next_batches()
+    if batches and (error := _attempt(storing.store, batches)):
+        failed = Batch.objects.filter(pk__in=[batch.pk for batch in batches])
+        failed.update(attempts=F("attempts") + 1, error=error)
+    return bool(batches)
+
+
+def _next_batches() -> list[Batch]:
+    """Small ones are stored together, but one that has failed before goes alone."""
+    batches: list[Batch] = []
+    events = 0
+    for batch in waiting().only("accepted", "attempts").order_by("attempts", "received_at")[:200]:
+        if batches and (batch.attempts or events >= EVENTS_A_STORE):
+            break
+        batches.append(batch)
+        events += batch.accepted
+    return batches
 
 
 @transaction.atomic

@@ -1,7 +1,7 @@
-"""Moving a batch's calls into the table of events, each one once."""
+"""Moving batches' calls into the table of events, each one once."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 from django.utils import timezone
@@ -24,9 +24,12 @@ _NEXT_TURNS = """
 """
 
 
-def store(batch: Batch) -> None:
+def store(batches: Sequence[Batch]) -> None:
     """The caller holds the lock on events, so nothing changes between the reading and writing."""
-    arrived = _decode(batch.payload or b"")
+    rows = Batch.objects.filter(pk__in=[batch.pk for batch in batches])
+    query = "SELECT payload FROM metrics_batch WHERE id = ANY(%(ids)s)"
+    payloads = bulk.stream(query, {"ids": [batch.pk for batch in batches]})
+    arrived = [call for (payload,) in payloads for call in _decode(payload)]
     digests = {call.digest for call in arrived}
     stored = {call.identity: call for call in calls.with_digests(digests)}
     new = (
@@ -35,12 +38,12 @@ def store(batch: Batch) -> None:
     mappings.place(new)
 
     # Even a plain resend marks its periods: it is not done until the first copy is in the figures.
-    dirty.mark(dirty.collect(_periods_changed_by([*stored.values(), *new])), batch)
+    dirty.mark(dirty.collect(_periods_changed_by([*stored.values(), *new])), batches[0])
     if stored:
         new = [call for call in new if call != stored.get(call.identity)]
         calls.delete(call.identity for call in new if call.identity in stored)
     calls.insert(new)
-    Batch.objects.filter(pk=batch.pk).update(stored_at=timezone.now(), payload=None, error="")
+    rows.update(stored_at=timezone.now(), payload=None, error="")
 
 
 def _merged(every: list[Call]) -> list[Call]:

@@ -52,7 +52,9 @@ class Batch(models.Model):
         if self.stored_at is None:
             set_aside = self.attempts >= self.MAX_ATTEMPTS
             return self.Status.FAILED if set_aside else self.Status.QUEUED
-        return self.Status.PROCESSING if self.dirty.exists() else self.Status.DONE
+        # Batches that were stored together share that time, and the periods of the first.
+        unfinished = Dirty.objects.filter(batch__stored_at=self.stored_at)
+        return self.Status.PROCESSING if unfinished.exists() else self.Status.DONE
 
 
 class Dirty(models.Model):

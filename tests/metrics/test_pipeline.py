@@ -2,8 +2,9 @@ from datetime import timedelta
 
 import time_machine
 
-from metrics import pipeline, retention, rollups
+from metrics import pipeline, retention
 from metrics.models import Batch, Event
+from metrics.tallies import Tally
 from tests.support.feed import SONNET, event, minute
 
 
@@ -47,12 +48,14 @@ def test_a_batch_that_always_fails_is_set_aside_and_blocks_nothing(feed):
 
 
 def test_a_prefix_that_cannot_be_rebuilt_holds_up_no_other(feed, monkeypatch):
-    def rebuild(periods, real=rollups.rebuild):
-        assert feed.cast.prefix.id not in periods
-        real(periods)
+    def add(tally, call, misses, real=Tally.add):
+        assert call.prefix_id != feed.cast.prefix.id
+        real(tally, call, misses)
 
-    monkeypatch.setattr(rollups, "rebuild", rebuild)
-    stuck, fine = feed.post(event(prefix="support")), feed.send(event())
+    monkeypatch.setattr(Tally, "add", add)
+    stuck = feed.post(event(prefix="support"))
+    pipeline.store_next()
+    fine = feed.send(event())
     assert (status(feed, stuck), status(feed, fine)) == ("processing", "done")
 
 
