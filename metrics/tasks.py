@@ -4,6 +4,7 @@ from metrics import advice, pipeline, retention  # noqa: F401 (advice holds its 
 from metrics.polling import sweep as polling
 from metrics.reports import editions
 from metrics.watch import trends, verdicts
+from registry import delivery
 from registry.jobs import Job
 
 
@@ -16,6 +17,7 @@ def ingest() -> None:
 def tidy() -> None:
     pipeline.retry_all()
     retention.sweep()
+    delivery.prune()
 
 
 @shared_task(base=Job)
