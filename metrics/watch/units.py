@@ -1,9 +1,11 @@
 """From booked calls to the units that the watch counts."""
 
+from collections import Counter
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 
 from metrics.booking import Booking
+from metrics.calls import Call
 from metrics.causes import Cause
 from metrics.pricing import PICO, TokenRates
 from metrics.reports.traits import Traits
@@ -11,7 +13,8 @@ from metrics.watch.sequential import Unit
 from prefixledger.rules import rule_for
 
 WARM_UP_SECONDS = 60
-"""Calls that start together all miss, and for this long that is not held against a release."""
+WARM_UP_HITS = 10
+"""Calls that start together all miss. That is warm-up, until either limit is reached."""
 
 
 def excused(old: Traits, new: Traits, *, canary: bool) -> set[Cause]:
@@ -42,6 +45,7 @@ class Side:
         self.calls = 0
         self._excuses, self._rates = excuses, rates
         self._warm_at: dict[str, float] = {}
+        self._hits: Counter[str] = Counter()
         self._units: dict[Hashable, _Sums] = {}
 
     def add(self, booking: Booking) -> None:
@@ -52,7 +56,12 @@ class Side:
         if call.model not in self._rates:
             self._rates[call.model] = booking.rates or _assumed_rates(call.model)
         rates = self._rates[call.model]
-        warming = call.time < self._warm_at.setdefault(call.model, call.time + WARM_UP_SECONDS)
+        excuses = self._excuses
+        if self._is_warming(call):
+            excuses = {*excuses, Cause.UNEXPLAINED}
+            # Its hits go with its misses, or they would hide a fall that comes after them.
+            if all(miss.cause in excuses for miss in booking.misses):
+                return
         key = (self.calls,) if call.conversation is None else call.conversation
         unit = self._units.get(key) or self._units.setdefault(key, _Sums(call.model))
         unit.calls += 1
@@ -60,11 +69,16 @@ class Side:
         unit.cost += rates.paid(call, call.input)
         for miss in booking.misses:
             tokens = miss.end - miss.start
-            if miss.cause in self._excuses or (warming and miss.cause is Cause.UNEXPLAINED):
+            if miss.cause in excuses:
                 paid = rates.paid(call, miss.end) - rates.paid(call, miss.start)
                 unit.cost -= paid - tokens * rates.read
             else:
                 unit.missed += tokens
+
+    def _is_warming(self, call: Call) -> bool:
+        warm_at = self._warm_at.setdefault(call.model, call.time + WARM_UP_SECONDS)
+        self._hits[call.model] += bool(call.read)
+        return call.time < warm_at and self._hits[call.model] <= WARM_UP_HITS
 
     def units(self) -> list[Unit]:
         return [

@@ -98,6 +98,15 @@ def test_calls_that_start_together_are_warm_up(feed, control):
     assert outcome(feed, release, *together, *warm(release.version, 302)[1:]) == "same"
 
 
+def test_a_fall_on_a_busy_prefix_is_caught_within_its_first_minute(feed, control):
+    release = feed.release(300, REWORDED)
+    calls = [
+        event(300 + n / 600, release.version, **{"read" if n % 5 else "written": 6000})
+        for n in range(200)
+    ]
+    assert outcome(feed, release, *calls) == "worse"
+
+
 def test_misses_with_no_known_cause_count_after_warm_up(feed, control):
     release = feed.release(300, REWORDED)
     assert outcome(feed, release, *spoiled(release)) == "worse"
