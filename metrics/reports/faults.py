@@ -58,8 +58,10 @@ def _inheritance(
     """The share of a release's misses that were there before it, and whether it kept them all."""
     if cause == "release" or served.parent is None:
         return 0, False
-    # How much a variable misses depends on traffic, so there the document is the better witness.
-    by_document = cause == "variable" or not parent_was_seen
+    # How much a variable or a short prefix misses depends on traffic, so there the document is the
+    # better witness. A small edit can cross the minimum, though, so both must have been under it.
+    both_short = cause == "too_short" and rate and earlier
+    by_document = cause == "variable" or both_short or not parent_was_seen
     if by_document and not served.traits.may_change(cause, served.parent.traits):
         return 1, True
     if not earlier:

@@ -112,6 +112,6 @@ class Provider:
         if (release, model) not in self._called:
             return "release"
         if self._alive((text, model, "head"), time):
-            return "variable"
+            return "variable" if text.variable else "unexplained"
         elsewhere = any(self._alive((text, other, "head"), time) for other in MINIMUM)
         return "model_switch" if elsewhere else "expired"

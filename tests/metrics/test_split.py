@@ -124,6 +124,21 @@ def test_a_standing_variable_that_meets_quieter_traffic_blames_no_release():
     assert moved([first, heir], before, after) == [("traffic_pattern", None)]
 
 
+def test_rewording_a_prefix_that_was_already_too_short_is_harmless():
+    first = served(1)
+    trimmed = served(2, first, text=RULES[:100])
+    heir = served(3, trimmed, text=RULES[:101])
+    after = {trimmed: calls(100, too_short=0.5), heir: calls(900, too_short=0.8)}
+    assert moved([first, trimmed, heir], {first: calls(1000)}, after) == [("release", 2)]
+
+
+def test_a_small_trim_that_crosses_the_minimum_is_to_blame():
+    first = served(1)
+    trimmed = served(2, first, text=RULES[:-20])
+    before, after = {first: calls(1000)}, {trimmed: calls(1000, too_short=1)}
+    assert moved([first, trimmed], before, after) == [("release", 2)]
+
+
 def test_mending_a_fault_moves_the_part_of_the_release_that_brought_it():
     clock = served(1, text="{{now}}" + RULES)
     mended = served(2, clock)
