@@ -1,20 +1,21 @@
 """The weekly report, the watch's verdicts, and alerts."""
 
 from django.http import HttpResponse
-from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.response import Response
 
+from metrics.api.structs import schema_of
 from metrics.models import Alert, Verdict
 from metrics.reports import editions
 from metrics.reports.formats import FORMATS
+from metrics.reports.report import Report
 from metrics.reports.scope import Scope
 from metrics.reports.weeks import Week
 from prefixledger.errors import BadInput
 from registry import access
 from registry.api.base import ApiView, Request
 from registry.api.paging import RowPages
+from registry.api.schema import call
 
 
 class ReportQuery(serializers.Serializer):
@@ -26,13 +27,7 @@ class ReportQuery(serializers.Serializer):
 
 
 class WeeklyReport(ApiView):
-    @extend_schema(
-        parameters=[ReportQuery],
-        responses={
-            (200, "application/json"): OpenApiTypes.OBJECT,
-            **{(200, each.media_type): OpenApiTypes.STR for each in FORMATS.values()},
-        },
-    )
+    @call("get_weekly_report", schema_of(Report), query=ReportQuery)
     def get(self, request: Request, week: str) -> HttpResponse:
         """What moved the hit rate and the bill in an ISO week.
 
@@ -61,7 +56,7 @@ class VerdictRow(serializers.ModelSerializer):
 class Verdicts(ApiView):
     pagination_class = RowPages
 
-    @extend_schema(responses=VerdictRow(many=True))
+    @call("list_verdicts", VerdictRow(many=True))
     def get(self, request: Request, name: str) -> Response:
         """The watch's verdict on each release that has had calls, newest first."""
         rows = Verdict.objects.filter(release__prefix=access.get_prefix(request.actor, name))
@@ -77,7 +72,7 @@ class AlertRow(serializers.ModelSerializer):
 
 
 class Alerts(ApiView):
-    @extend_schema(responses=AlertRow(many=True))
+    @call("list_alerts", AlertRow(many=True))
     def get(self, request: Request) -> Response:
         """Alerts about the prefixes that you may read, newest first."""
         rows = Alert.objects.filter(prefix__in=access.prefixes(request.actor))

@@ -210,6 +210,36 @@ def test_users_text_stays_text_in_every_format(feed, clock_week):
     assert not any(tag in html for tag in ("<script", "<link", "<img", "<style"))
 
 
+def test_openapi_describes_the_report(feed, clock_week):
+    path = feed.api.get("/openapi.json").json()["paths"]["/api/v1/reports/weekly/{week}"]
+    fields = path["get"]["responses"]["200"]["content"]["application/json"]["schema"]["properties"]
+    found, mover = report(feed), fields["movers"]["items"]["properties"]
+    assert (fields.keys(), mover.keys()) == (found.keys(), found["movers"][0].keys())
+    assert mover["release"] == {"type": "integer", "nullable": True}
+
+
+@pytest.mark.parametrize("talks", [False, True])
+def test_releases_made_after_their_calls_move_the_week_on_a_step_cache(feed, cast, talks):
+    texts = ("Be kind.", "It is {{now}}. Be kind.", "It is {{now}}. Be very kind.")
+    stable, clock, heir = (
+        cast.release(sections(persona=text) | {"variables": {"now": "request"}}) for text in texts
+    )
+
+    def calls(release, start, cached):
+        for n in range(start, start + 20):
+            usage = {"prompt_tokens": 20_400, "prompt_tokens_details": {"cached_tokens": cached}}
+            labels = {"conversation": str(n // 3)} if talks else {}
+            yield event(n, release.version, model="gpt-4o", usage=usage, **labels)
+
+    feed.send(*calls(stable, -WEEK, 19_968), *calls(clock, 0, 0), *calls(heir, 30, 0))
+    found = report(feed)
+    top, *others = found["movers"]
+    assert top["release"] == clock.pk
+    assert all(abs(mover["hit_rate_change"]) < 0.02 for mover in others)
+    costs = (Decimal(mover["cost_change_usd"]) for mover in found["movers"])
+    assert sum(costs) == Decimal(found["cost_usd"]["change"])
+
+
 def test_queries_do_not_grow_with_prefixes(feed, cast, clock_week):
     def queries():
         report(feed)
