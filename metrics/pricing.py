@@ -77,7 +77,7 @@ class PriceBook:
 
     def rates(self, call: Call) -> TokenRates | None:
         key = (call.model, call.provider, call.tariff, call.time // QUARTER)
-        if (known := self._seen.get(key, False)) is False:
+        if not (known := self._seen.get(key)) and key not in self._seen:
             price = self.price(*key[:3], start_of(call.quarter))
             known = self._seen[key] = (price, TokenRates.of(price.rates())) if price else None
         if not known:

@@ -118,6 +118,7 @@ def _items(side: Document | Prompt) -> dict[str, list[_Item]]:
 
 
 def _settings(side: Document | Prompt) -> Mapping[str, Any]:
+    own: dict[str, Any]
     if isinstance(side, Prompt):
         places = ((side.blocks[at], life) for at, life in side.markers.items())
         markers = {f"{block.part}[{block.index}]": life for block, life in places}

@@ -90,7 +90,7 @@ class Source:
     def _scalars(self, text: str) -> list[Scalar]:
         if self.is_json:
             return [Scalar(json.loads(m[0]), *m.span()) for m in _JSON_STRING.finditer(text)]
-        tokens = (t for t in scan(text, CSafeLoader) if isinstance(t, ScalarToken))
+        tokens: list[Any] = [t for t in scan(text, CSafeLoader) if isinstance(t, ScalarToken)]
         return [Scalar(t.value, t.start_mark.index, t.end_mark.index) for t in tokens]
 
     def _as_json(self, fixed: Document) -> str:
