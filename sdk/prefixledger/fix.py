@@ -51,7 +51,8 @@ def _take(document: Document, rate: Rate, parts: tuple[str, ...]) -> tuple[Any, 
     data, moved = dict(document.data), []
     for part in filter(data.get, parts):
         data[part] = []
-        for block, following in pairwise([*document.data[part], {}]):
+        blocks: list[dict[str, Any]] = [*document.data[part], {}]
+        for block, following in pairwise(blocks):
             kept, taken = _split(document, "" if block.get("include") else block["text"], rate)
             # Without a message that the next one answers, the turns would no longer alternate.
             answered = following and following.get("role") != block.get("role")
