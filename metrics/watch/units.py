@@ -5,7 +5,6 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 
 from metrics.booking import Booking
-from metrics.calls import Call
 from metrics.causes import Cause
 from metrics.pricing import PICO, TokenRates
 from metrics.reports.traits import Traits
@@ -13,7 +12,7 @@ from metrics.watch.sequential import Unit
 from prefixledger.rules import rule_for
 
 WARM_UP_SECONDS = 60
-WARM_UP_HITS = 10
+WARM_UP_HITS = 5
 """Calls that start together all miss. That is warm-up, until either limit is reached."""
 
 
@@ -57,7 +56,7 @@ class Side:
             self._rates[call.model] = booking.rates or _assumed_rates(call.model)
         rates = self._rates[call.model]
         excuses = self._excuses
-        if self._is_warming(call):
+        if self._is_warming(booking):
             excuses = {*excuses, Cause.UNEXPLAINED}
             # Its hits go with its misses, or they would hide a fall that comes after them.
             if all(miss.cause in excuses for miss in booking.misses):
@@ -75,9 +74,12 @@ class Side:
             else:
                 unit.missed += tokens
 
-    def _is_warming(self, call: Call) -> bool:
+    def _is_warming(self, booking: Booking) -> bool:
+        call = booking.call
         warm_at = self._warm_at.setdefault(call.model, call.time + WARM_UP_SECONDS)
-        self._hits[call.model] += bool(call.read)
+        # A cold call may still read a span that the release left as it was.
+        cold = not call.read or any(miss.cause is Cause.UNEXPLAINED for miss in booking.misses)
+        self._hits[call.model] += not cold
         return call.time < warm_at and self._hits[call.model] <= WARM_UP_HITS
 
     def units(self) -> list[Unit]:

@@ -92,9 +92,11 @@ def test_a_harmless_release_is_the_same_once_there_is_enough_data(feed, control)
     assert outcome(feed, release, *calls[4:]) == "same"
 
 
-def test_calls_that_start_together_are_warm_up(feed, control):
+@pytest.mark.parametrize("kept", [0, 2000])
+def test_calls_that_start_together_are_warm_up(feed, control, kept):
     release = feed.release(300, REWORDED)
-    together = [event(300 + n / 1000, release.version, written=6000) for n in range(50)]
+    usage = {"read": kept, "written": 6000 - kept}
+    together = [event(300 + n / 1000, release.version, **usage) for n in range(50)]
     assert outcome(feed, release, *together, *warm(release.version, 302)[1:]) == "same"
 
 
