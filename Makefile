@@ -4,7 +4,7 @@ BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT := $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq
 
-.PHONY: run demo test lint bench setup postgres pins
+.PHONY: run demo test lint fuzz bench setup postgres pins
 
 run: setup  ## Start the server
 	@exec $(BIN)/prefixledger-server up --port $(PORT)
@@ -21,6 +21,10 @@ lint: .venv/requirements-dev.done
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+fuzz: .venv/requirements-dev.done postgres
+	$(BIN)/python -m pip install --quiet schemathesis
+	FUZZ_ROUNDS=5000 $(BIN)/pytest -s tests/fuzz/test_parsers.py tests/fuzz/schema.py
 
 bench: .venv/requirements-dev.done postgres  ## ARGS picks parts; ARGS=--help lists them
 	$(BIN)/python -m benchmarks $(ARGS)
