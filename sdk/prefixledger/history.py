@@ -21,9 +21,11 @@ def mark_history(api: Api, history: list[Any], marker: Callable[[], Json], limit
                 if isinstance(part, dict) and _is_marked(part):
                     history[position] = message | {"content": _unmarked(parts)}
     position = len(history) - 1
-    for _ in range(limit):
+    for left in reversed(range(limit)):
         while position >= 0 and not _mark(api, history, position, marker()):
             position -= 1
+        if not left or position <= 0:
+            break
         while position >= 0 and not _from_model(history[position]):
             position -= 1
         while position >= 0 and _from_model(history[position]):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
-from operator import call
 from typing import Any
 
 from prefixledger.apis import api_named
@@ -61,9 +60,9 @@ class Renderer:
         `conversation` is in this API's own shape, without the tails of earlier calls.
         """
         values = variables or {}
-        if missing := self._required - values.keys():
-            raise BadInput("needs a value", f"variables.{min(missing)}")
-        if isinstance(conversation, str | dict):
+        if not values.keys() >= self._required:
+            raise BadInput("needs a value", f"variables.{min(self._required - values.keys())}")
+        if isinstance(conversation, (str, dict)):
             raise BadInput("must be a list of messages", "conversation")
         tools, system, messages = self._prefix(values)
         history = list(conversation)
@@ -88,7 +87,9 @@ class Renderer:
                 last = (entries, 0) if api.content_key(message) else last
             elif entries:
                 lists[part] += entries
-                if part == "system" or self._marks_tools:
+                if part == "system":
+                    last = (lists[part], len(lists[part]) - 1)
+                elif self._marks_tools:
                     last = _last_loaded(lists[part]) or last
             if marked and last and self._marker:
                 api.mark(*last, self._marker())
@@ -171,14 +172,14 @@ def _copier(value: Any) -> Callable[[], Any]:
     for parent, container in enumerate(containers):
         for key, item in container.items() if isinstance(container, dict) else enumerate(container):
             if isinstance(item, dict | list):
-                links.append((parent, key, len(containers)))
+                links.append((parent, key, item))
                 containers.append(item)
-    copiers = [container.copy for container in containers]
 
     def copy() -> Any:
-        fresh = list(map(call, copiers))
-        for parent, key, child in links:
-            fresh[parent][key] = fresh[child]
+        fresh = [value.copy()]
+        for parent, key, item in links:
+            fresh[parent][key] = child = item.copy()
+            fresh.append(child)
         return fresh[0]
 
     return copy if links else value.copy
