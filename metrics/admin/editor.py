@@ -90,7 +90,7 @@ def _assessed(document: Document, environment: Environment) -> dict[str, Any]:
     expected = forecast(environment.prefix, document, live.document if live else None)
     return {
         "environment": environment,
-        "forecast": expected,
+        "forecast": expected.as_json(),
         "findings": findings(environment.prefix, document),
         "fixable": fix(document) != document,
         "layouts": [Layout(Prompt.of(document, document.model or expected.models[0].model))],

@@ -44,7 +44,7 @@ class UploadForm(Form):
 class MappingForm(Form):
     kind = forms.ChoiceField(choices=Mapping.Kind)
     value = forms.CharField(label="Its name or id")
-    prefix = forms.ModelChoiceField(Prefix.objects.all())  # type: ignore[assignment]
+    prefix = forms.ModelChoiceField(Prefix.objects.all(), empty_label="Choose one")  # type: ignore[assignment]
 
 
 @site.page("sources/", "sources")

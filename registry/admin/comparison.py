@@ -134,9 +134,10 @@ class Comparison:
         near = {n for index in anchors for n in range(index - CONTEXT, index + CONTEXT + 1)}
         for shown, run in groupby(range(len(rows)), key=lambda n: self.whole or n in near):
             indexes = list(run)
-            if not shown:
+            if not shown and len(indexes) > 1:
                 yield Shown(None, panel.rewritten and indexes[0] >= at, folded=len(indexes))
-            for n in indexes if shown else ():
+                continue
+            for n in indexes:
                 yield Shown(rows[n], panel.rewritten and n >= at, offset if n == at else None)
 
     def _caret(self, change: Change, rows: list[Row]) -> tuple[int, int | None]:

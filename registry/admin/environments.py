@@ -63,6 +63,7 @@ def roll_back(request: Request, name: str, environment: str) -> HttpResponse:
 @site.page("prefixes/<name>/environments/<environment>/canary/", "canary")
 def raise_canary(request: Request, name: str, environment: str) -> HttpResponse:
     place = _environment(request, name, environment)
+    running = releases.running_canary(place)
 
     def perform(**values: Any) -> HttpResponse:
         made = releases.raise_canary(actor=request.actor, environment=place, **values)
@@ -76,7 +77,8 @@ def raise_canary(request: Request, name: str, environment: str) -> HttpResponse:
         bound(CanaryForm, request, expected=place.latest, percent=100),
         perform,
         title=f"Raise or promote the canary in {place}",
-        lead="Callers that are already on the canary stay on it.",
+        lead=f"Version {running.version.number} serves {running.canary}% of callers, "
+        "and they stay on it.",
         button="Release",
         subject=place.prefix,
     )

@@ -44,8 +44,12 @@ class CreateForm(OwnerForm):
 
 
 class GrantForm(Form):
-    user = forms.ModelChoiceField(access.people(), label="Account", required=False)
-    team = forms.ModelChoiceField(Team.objects.all(), label="Or team", required=False)
+    user = forms.ModelChoiceField(
+        access.people(), label="Account", required=False, empty_label="None"
+    )
+    team = forms.ModelChoiceField(
+        Team.objects.all(), label="Or team", required=False, empty_label="None"
+    )
     role = forms.ChoiceField(
         choices=Grant.Role,
         help_text="A viewer reads. An editor also saves, proposes, releases and rolls back. "

@@ -56,9 +56,8 @@ def policy(request: Request, name: str) -> HttpResponse:
         prefixes.set_policy(actor=request.actor, prefix=prefix, **values)
         return done(request, "Saved the policy.", "settings", name)
 
-    form = bound(
-        PolicyForm, request, daily_budget=prefix.daily_budget, auto_rollback=prefix.auto_rollback
-    )
+    budget = None if prefix.daily_budget is None else f"{prefix.daily_budget.normalize():f}"
+    form = bound(PolicyForm, request, daily_budget=budget, auto_rollback=prefix.auto_rollback)
     return form_page(request, form, perform, title="Policy", subject=prefix)
 
 

@@ -1,10 +1,9 @@
 """Prompt text in a page: escaped, and with nothing in it that cannot be seen."""
 
-import re
+from html import escape
 
 from django import template
-from django.template.defaultfilters import pluralize
-from django.utils.html import format_html, format_html_join
+from django.utils.html import format_html_join
 from django.utils.safestring import mark_safe
 
 from prefixledger.lines import Line, visible
@@ -14,8 +13,7 @@ from registry.admin.comparison import Comparison, Panel, Shown
 register = template.Library()
 
 LONGEST = 1500  # Characters of one piece of a line, until the reader asks for everything.
-CARET = mark_safe('<span class="caret" title="First divergence"></span>')
-CELLS = '<td class="number {0}">{1}</td><td class="{0}">{2}</td>'
+CARET = '<span class="caret" title="First divergence"></span>'
 
 
 def revealed(text: str) -> str:
@@ -26,7 +24,7 @@ def revealed(text: str) -> str:
 
 
 def shown_line(text: str) -> str:
-    return revealed(re.sub(r"\r?\n\Z", "", text))
+    return revealed(text[:-2] if text.endswith("\r\n") else text.removesuffix("\n"))
 
 
 @register.simple_tag
@@ -37,26 +35,30 @@ def numbered(lines: list[blame.Line]) -> str:
 
 @register.simple_tag
 def diff_rows(panel: Panel, comparison: Comparison) -> str:
-    """Written here, because a template takes several times as long over thousands of lines."""
+    """Templates and `format_html` take several times as long over thousands of lines.
+
+    The prompt's text enters only through `_marked`, which escapes it.
+    """
     rows = (
-        ("rewritten" * shown.rewritten, cells)
+        f'<tr class="{"rewritten" * shown.rewritten}">{cells}</tr>'
         for shown in panel.rows
         for cells in _rows(shown, comparison, panel.is_unseen)
     )
-    return format_html_join("", '<tr class="{}">{}</tr>', rows)
+    return mark_safe("".join(rows))
 
 
 def _rows(shown: Shown, comparison: Comparison, unseen: bool) -> list[str]:
     row = shown.row
     if not row:
-        lines = f"{shown.folded:,} unchanged line{pluralize(shown.folded)}"
+        lines = f"{shown.folded:,} unchanged lines"
         span = 2 if comparison.inline else 4
-        return [format_html('<td class="fold" colspan="{}">{}</td>', span, lines)]
+        return [f'<td class="fold" colspan="{span}">{lines}</td>']
 
     def cells(line: Line | None, change: str, caret: int | None) -> str:
         text = _marked(line, caret, unseen, comparison.whole) if line else ""
         kind = "absent" if not line else change * row.changed
-        return format_html(CELLS, kind, line.number if line else "", text)
+        number = line.number if line else ""
+        return f'<td class="number {kind}">{number}</td><td class="{kind}">{text}</td>'
 
     old = cells(row.before, "removed", None if row.after else shown.caret)
     new = cells(row.after, "added", shown.caret)
@@ -73,13 +75,8 @@ def _marked(line: Line, caret: int | None, unseen: bool, whole: bool) -> str:
     if not whole:
         head, changed, rest = _cut(head[::-1])[::-1], _cut(changed), _cut(rest)
     changed = visible(changed) if unseen or changed.isspace() else revealed(changed)
-    return format_html(
-        "{}{}{}{}",
-        revealed(head),
-        "" if caret is None else CARET,
-        changed and format_html("<mark>{}</mark>", changed),
-        shown_line(rest),
-    )
+    mark = CARET * (caret is not None) + (changed and f"<mark>{escape(changed)}</mark>")
+    return escape(revealed(head)) + mark + escape(shown_line(rest))
 
 
 def _cut(text: str) -> str:

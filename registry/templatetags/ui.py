@@ -114,6 +114,14 @@ def tone(change: Any, good: str = "down") -> str:
 
 
 @register.filter
+def recurs(forecast: dict[str, Any]) -> bool:
+    """Whether tokens are rewritten that no later call reads, which leaves no one-off cost."""
+    one_off, running = forecast["one_off_usd"], forecast["per_thousand_calls_usd"]
+    rewritten = any(model["rewritten_tokens"] for model in forecast.get("models", [forecast]))
+    return rewritten and known(one_off) and not Decimal(one_off) and Decimal(running or 0) > 0
+
+
+@register.filter
 def moment(time: datetime | None, text: str = "") -> str:
     if not time:
         return UNKNOWN

@@ -90,8 +90,12 @@ def build(cast):
     ownership.update(**admin, subject=cast.prefix, description=MARKUP)
     newer, _ = fragments.save(**admin, fragment=legal, text=f"New {MARKUP}", message=MARKUP)
     rollout, _ = rollouts.start(**admin, target=newer, reason=MARKUP)
+    trial = cast.add_prefix("trial")
+    cast.release("One", prefix=trial)
+    cast.release("Two", prefix=trial, canary=20)
     rows = add_rows(cast, "first") | {"rollout": rollout}
     pages = {page.name: _address(page, rows) for page in site.pages if page.name not in POST_ONLY}
+    pages["canary"] = pages["canary"].replace("support", "trial")
     pages["diff"] += f"?from={good.version.digest}&to={bad.version.digest}"
     for name in ("usage", "usage_csv"):
         pages[name] += "?by=caller&by=model&by=release&by=day"

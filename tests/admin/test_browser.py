@@ -48,6 +48,14 @@ def press(page, name):
     page.get_by_role("button", name=name).click()
 
 
+def serious_findings(page):
+    return [
+        f"{page.url}: {found['id']} at {found['nodes'][0]['html'][:120]}"
+        for found in Axe().run(page).response["violations"]
+        if found["impact"] in ("serious", "critical")
+    ]
+
+
 def sign_in(page, person):
     person.user.set_password(PASSWORD)
     person.user.save()
@@ -62,6 +70,7 @@ def test_an_editor_fixes_a_clock_and_proposes_and_an_owner_releases(cast, visit)
         live = cast.release(scene.document("Hello.")).version
     scene.send(cast, live, start, 200, read=2200)
     page = visit(None, "/")
+    assert not serious_findings(page)
     sign_in(page, cast.editor)
     page.get_by_role("link", name="support").click()
     page.get_by_role("link", name="Edit", exact=True).click()
@@ -73,11 +82,13 @@ def test_an_editor_fixes_a_clock_and_proposes_and_an_owner_releases(cast, visit)
     expect(page.get_by_text("Error:")).to_be_attached()
     dear = float(daily.inner_text().removeprefix("+$"))
     assert dear > 1
+    expect(page.locator(".stat", has_text="One-off cost")).to_contain_text("The rewrite recurs")
 
     press(page, "Apply the fix")
     expect(page.get_by_text("No findings.")).to_be_visible()
     expect(page.get_by_label("Tail", exact=True)).to_have_value("It is {{now}}.")
     assert float(daily.inner_text().removeprefix("+$")) < dear / 50
+    expect(page.get_by_text("The rewrite recurs")).to_have_count(0)
     page.get_by_label("What changed, and why").fill("Tell the time")
     press(page, "Propose for")
     expect(page.get_by_text("Waiting for owner")).to_be_visible()
@@ -153,7 +164,7 @@ def test_the_calculator_follows_its_sliders_and_presets(cast, visit):
 
 
 def test_pages_are_accessible_quiet_and_fit_a_phone(cast, visit, pages):
-    page, axe, faults = visit(cast.admin, "about:blank"), Axe(), []
+    page, faults = visit(cast.admin, "about:blank"), []
     for index, name in enumerate(DISTINCT):
         # The themes share their colours' roles, so taking turns covers both in half the time.
         page.emulate_media(color_scheme=("light", "dark")[index % 2])
@@ -163,11 +174,7 @@ def test_pages_are_accessible_quiet_and_fit_a_phone(cast, visit, pages):
         assert page.evaluate(
             "[...document.querySelectorAll('canvas')].every(c => Chart.getChart(c))"
         )
-        faults += [
-            f"{name}: {found['id']} at {found['nodes'][0]['html'][:120]}"
-            for found in axe.run(page).response["violations"]
-            if found["impact"] in ("serious", "critical")
-        ]
+        faults += serious_findings(page)
         page.set_viewport_size({"width": 375, "height": 800})
         if page.evaluate("document.querySelector('main').scrollWidth > innerWidth"):
             faults.append(f"{name} is wider than a phone")

@@ -141,6 +141,7 @@ BAD_ADDRESSES = {
     "prefixes/%ED%A0%80/": 404,
     "prefixes/support/versions/99999999999999999999/": 404,
     "prefixes/support/environments/production/rollback/": 409,
+    "prefixes/support/environments/production/canary/": 409,
     "prefixes/support/environments/nowhere/rollback/": 404,
     "diff/": 404,
     "reports/2026-W99/": 400,
