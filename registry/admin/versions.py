@@ -10,7 +10,7 @@ from django.shortcuts import render
 from prefixledger import lines
 from prefixledger.changes import changes_between
 from prefixledger.prompt import Prompt
-from registry import access, blame, changes, history, sections, versions
+from registry import access, blame, changes, history, prefixes, sections, versions
 from registry.access import Action
 from registry.admin.forms import Form, Prose, bound, choices, done, form_page
 from registry.admin.layout import Layout
@@ -26,6 +26,12 @@ class ProposalForm(Form):
     reason = Prose()
     canary = forms.IntegerField(
         label="Canary, in percent", required=False, help_text="Empty releases it to every caller."
+    )
+    whole = forms.BooleanField(
+        label="Replace what is live with exactly this version",
+        required=False,
+        help_text="For one that took several edits in staging. Otherwise, if its base is no longer "
+        "live, a rebase carries over only its own edits.",
     )
 
 
@@ -84,8 +90,10 @@ def propose(request: Request, name: str, number: int) -> HttpResponse:
     prefix = access.get_prefix(request.actor, name, Action.EDIT)
     version = versions.get_numbered(request.actor, name, number)
 
-    def perform(**values: Any) -> HttpResponse:
-        change, _ = changes.propose(actor=request.actor, version=version, **values)
+    def perform(whole: bool, **values: Any) -> HttpResponse:
+        place = prefixes.get_environment(prefix, values["environment"])
+        base = place.live_version if whole else None
+        change, _ = changes.propose(actor=request.actor, version=version, base=base, **values)
         return done(request, f"Proposed {version}.", "change", change.pk)
 
     form = bound(ProposalForm, request, reason=version.message)

@@ -4,6 +4,7 @@ import json
 import re
 from datetime import datetime
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 from django import template
@@ -14,6 +15,7 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 from django.utils.timesince import timesince
 from django.utils.timezone import localtime
+from heroicons.templatetags.heroicons import heroicon_outline
 
 from prefixledger import money
 from registry.models import Owned, Version
@@ -183,4 +185,9 @@ def link(context: Any, name: str, label: str, icon: str = "", *args: Any) -> dic
     url, here = reverse(f"admin:{name}", args=args), context["request"].path
     exact = name == "index" or bool(args)
     current = here == url if exact else here.startswith(url)
-    return {"url": url, "label": label, "icon": icon, "current": current}
+    return {"url": url, "label": label, "icon": icon and _icon(icon), "current": current}
+
+
+@cache
+def _icon(name: str) -> str:
+    return str(heroicon_outline(name, size=18))

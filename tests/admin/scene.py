@@ -14,7 +14,8 @@ from registry.models import Delivery
 
 MARKUP = '"></script></textarea><img src=x onerror=alert(1)>'
 FORMULA = "=HYPERLINK(1)"
-RULES = "".join(f"Rule {n}: be brief, be kind and cite the order number.\n" for n in range(150))
+# Long lines, since axe-core's time goes by the number of elements.
+RULES = "".join(f"Rule {n}: {'be brief and cite the order number; ' * 20}\n" for n in range(12))
 POST_ONLY = {"advice_open", "batch_retry", "delivery_retry", "editor_preview"}
 POST_ONLY |= {"destination_switch", "destination_test"}
 

@@ -48,10 +48,10 @@ def press(page, name):
     page.get_by_role("button", name=name).click()
 
 
-def serious_findings(page):
+def serious_findings(page, within=None):
     return [
         f"{page.url}: {found['id']} at {found['nodes'][0]['html'][:120]}"
-        for found in Axe().run(page).response["violations"]
+        for found in Axe().run(page, within).response["violations"]
         if found["impact"] in ("serious", "critical")
     ]
 
@@ -174,7 +174,8 @@ def test_pages_are_accessible_quiet_and_fit_a_phone(cast, visit, pages):
         assert page.evaluate(
             "[...document.querySelectorAll('canvas')].every(c => Chart.getChart(c))"
         )
-        faults += serious_findings(page)
+        # The sidebar is the same everywhere, so once in each theme is enough.
+        faults += serious_findings(page, "main" if index > 1 else None)
         page.set_viewport_size({"width": 375, "height": 800})
         if page.evaluate("document.querySelector('main').scrollWidth > innerWidth"):
             faults.append(f"{name} is wider than a phone")

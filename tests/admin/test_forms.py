@@ -6,7 +6,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from metrics import pipeline
 from registry import fragments, tokens
-from registry.models import Destination, Prefix, Team
+from registry.models import Change, Destination, Prefix, Team
 from tests.admin.scene import document, spoil
 
 ROLLBACK = "/admin/prefixes/support/environments/production/rollback/"
@@ -52,6 +52,17 @@ def test_an_approved_change_can_go_out_as_a_canary_and_then_to_all(cast, signed_
     assert "Raise or promote" in client.get("/admin/prefixes/support/").text
     client.post(ROLLBACK.replace("rollback", "canary"), {"expected": running.pk, "percent": 100})
     assert cast.environment().live_version == change.version
+
+
+def test_a_version_of_several_edits_can_be_proposed_whole(cast, signed_in):
+    live = cast.release("One").version
+    second = cast.save("Two", base=live)
+    third = cast.save("Three", base=second)
+    client, address = signed_in(cast.editor), "/admin/prefixes/support/versions/3/propose/"
+    for ticked, base in (({}, second), ({"whole": "on"}, live)):
+        client.post(address, {"environment": "production", "reason": "Tried", **ticked})
+        change = Change.objects.latest("pk")
+        assert (change.version, change.base) == (third, base)
 
 
 def test_one_person_alone_is_told_how_to_release(cast, signed_in):
