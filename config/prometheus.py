@@ -7,7 +7,8 @@ from django.http import HttpResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
-from metrics import figures, pipeline, sources
+from metrics import figures
+from metrics.ingest import pipeline, sources
 from metrics.models import Batch
 from registry import clock
 from registry.access import Actor

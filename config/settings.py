@@ -33,7 +33,7 @@ PUBLIC_URL = env("PUBLIC_URL", "http://127.0.0.1:8000").rstrip("/")
 REPORT_TIME_ZONE = env("REPORT_TIME_ZONE", "UTC")
 EVENT_RETENTION_DAYS = number("EVENT_RETENTION_DAYS", 0) or None
 POLL = env("POLL")
-GATE_CHECKS = ["metrics.gate.lint_check", "metrics.gate.budget_check"]
+GATE_CHECKS = ["metrics.forecasts.gate.lint_check", "metrics.forecasts.gate.budget_check"]
 
 # Django
 
@@ -237,6 +237,6 @@ CELERY_BEAT_SCHEDULE = {
     **every(60, "metrics.tasks.poll"),
     **every(120, "metrics.tasks.send_reports"),
     **every(300, "metrics.tasks.watch_trends"),
-    **every(3600, "metrics.advice.refresh"),
+    **every(3600, "metrics.forecasts.advice.refresh"),
     **every(3600, "metrics.tasks.tidy"),
 }

@@ -1,6 +1,7 @@
 from celery import shared_task
 
-from metrics import advice, pipeline, retention  # noqa: F401 (advice holds its own task)
+from metrics.forecasts import advice  # noqa: F401 (it holds its own task)
+from metrics.ingest import pipeline, retention
 from metrics.polling import sweep as polling
 from metrics.reports import editions
 from metrics.watch import trends, verdicts

@@ -5,8 +5,8 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
-from metrics import advice
-from metrics.forecast import PERIOD
+from metrics.forecasts import advice
+from metrics.forecasts.forecast import PERIOD
 from registry import access, clock
 from registry.access import Action
 from registry.admin.forms import done

@@ -9,8 +9,8 @@ from django.shortcuts import render
 from django.utils.http import urlencode
 from msgspec.structs import replace
 
+from metrics.accounting.pricing import PriceBook
 from metrics.admin.charts import Chart, Mark, Series
-from metrics.pricing import PriceBook
 from prefixledger.calculator import Estimate, Scenario, calculate
 from prefixledger.errors import BadInput
 from prefixledger.values import convert

@@ -3,7 +3,7 @@
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from metrics.forecast import forecast
+from metrics.forecasts.forecast import forecast
 from registry import sections, versions
 from registry.admin.comparison import Comparison
 from registry.admin.site import Request, site

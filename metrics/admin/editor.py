@@ -8,8 +8,8 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
-from metrics.forecast import forecast
-from metrics.gate import findings
+from metrics.forecasts.forecast import forecast
+from metrics.forecasts.gate import findings
 from prefixledger.document import Cache, Document, Rate
 from prefixledger.errors import BadInput
 from prefixledger.fix import fix

@@ -7,12 +7,14 @@ from django.db.models import F, Q, Sum
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from metrics import advice, callers, figures, sources
+from metrics import callers, figures
 from metrics.admin.charts import Mark
 from metrics.admin.period import Period
 from metrics.admin.prefixes import summaries, with_live
 from metrics.admin.releases import described
 from metrics.admin.totals import totals
+from metrics.forecasts import advice
+from metrics.ingest import sources
 from metrics.models import Alert, Rollup
 from registry import access, clock, gate
 from registry.access import Action, Actor

@@ -6,7 +6,8 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 
-from metrics import figures, pricing
+from metrics import figures
+from metrics.accounting import pricing
 from metrics.admin.period import Period
 from metrics.models import Price
 from registry import access, clock

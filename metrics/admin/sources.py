@@ -9,8 +9,9 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from metrics import figures, inbox, mappings, pipeline, sources, uploads
+from metrics import figures
 from metrics.admin.period import Period
+from metrics.ingest import inbox, mappings, pipeline, sources, uploads
 from metrics.models import Mapping, Organisation, Rollup
 from metrics.polling import billed
 from metrics.polling.coverage import coverage

@@ -6,7 +6,7 @@ from drf_spectacular.types import OpenApiTypes
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from metrics.forecast import forecast
+from metrics.forecasts.forecast import forecast
 from prefixledger.diff import diff
 from registry import versions
 from registry.api.base import ApiView, Request, Text

@@ -8,7 +8,7 @@ from rest_framework import serializers
 from rest_framework.response import Response
 
 from metrics import callers, figures
-from metrics.causes import Cause
+from metrics.accounting.causes import Cause
 from metrics.models import Miss, Rollup
 from metrics.models.rollups import SliceQuerySet
 from prefixledger.errors import BadInput

@@ -4,7 +4,7 @@ from django.shortcuts import get_object_or_404
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from metrics import pricing
+from metrics.accounting import pricing
 from metrics.models import Price
 from registry import access
 from registry.api.base import ApiView, Input, Request

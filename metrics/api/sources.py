@@ -6,7 +6,7 @@ from django.shortcuts import get_object_or_404
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from metrics import inbox, mappings, sources
+from metrics.ingest import inbox, mappings, sources
 from metrics.models import Batch, Mapping
 from registry import access
 from registry.api.base import ApiView, Input, Request

@@ -11,7 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from metrics import inbox, otlp
+from metrics.ingest import inbox, otlp
 from metrics.models import Batch
 from prefixledger.errors import BadInput
 from prefixledger.usage import Parsed, jsontext, parse, unpacking

@@ -7,10 +7,10 @@ from itertools import islice
 
 from django.db import connection
 
-from metrics import inbox, pipeline
 from metrics.demo import SIMULATOR
 from metrics.demo.agents import Agent, Simulation
 from metrics.demo.documents import Json
+from metrics.ingest import inbox, pipeline
 from metrics.watch import verdicts
 from registry import accounts, changes, clock, prefixes, releases, reviews, versions
 from registry.access import SYSTEM, Actor

@@ -5,11 +5,13 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
 
-from metrics import advice, inbox, pipeline, pricing
+from metrics.accounting import pricing
 from metrics.demo import documents
 from metrics.demo.agents import Agent
 from metrics.demo.company import Company
 from metrics.demo.documents import DOCUMENTS, edited
+from metrics.forecasts import advice
+from metrics.ingest import inbox, pipeline
 from metrics.reports import editions
 from metrics.reports.weeks import Week
 from metrics.watch import trends

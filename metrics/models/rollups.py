@@ -8,7 +8,7 @@ from django.db import models
 from django.db.models import Q
 
 from metrics import periods
-from metrics.causes import Cause
+from metrics.accounting.causes import Cause
 
 # Null where nothing in the row could be priced.
 _money: Any = partial(models.DecimalField, max_digits=36, decimal_places=12, null=True)

@@ -7,10 +7,11 @@ from typing import Any
 from django.db.models import Exists, IntegerField, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
-from metrics import attribution, figures
+from metrics import figures
+from metrics.accounting import attribution
+from metrics.accounting.pricing import PriceBook
 from metrics.models import Mapping
 from metrics.models.buckets import Bucket
-from metrics.pricing import PriceBook
 from prefixledger import prices
 from registry import access
 from registry.access import Actor

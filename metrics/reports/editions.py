@@ -11,8 +11,8 @@ import msgspec
 from django.db import connection, transaction
 from django.db.models import Min, QuerySet, Sum
 
-from metrics import sources
-from metrics.advice import advice
+from metrics.forecasts.advice import advice
+from metrics.ingest import sources
 from metrics.locks import Lock
 from metrics.models import Batch, Edition, Rollup
 from metrics.reports import formats, history, weekly

@@ -5,7 +5,7 @@ from collections import Counter
 from django.db import connection
 from django.db.models import F, Sum
 
-from metrics.attribution import timelines
+from metrics.accounting.attribution import timelines
 from metrics.models import Rollup
 from metrics.periods import quarter_of
 from metrics.reports.history import History

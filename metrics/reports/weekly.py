@@ -6,9 +6,10 @@ from decimal import Decimal
 
 from django.conf import settings
 
-from metrics import callers, figures, sources
-from metrics.advice import Advice
+from metrics import callers, figures
 from metrics.demo import is_demo
+from metrics.forecasts.advice import Advice
+from metrics.ingest import sources
 from metrics.models import Miss, Rollup
 from metrics.polling.coverage import coverage
 from metrics.reports import wording

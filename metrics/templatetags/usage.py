@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from django import template
 from django.utils.html import format_html
 
-from metrics.causes import Cause
+from metrics.accounting.causes import Cause
 from metrics.demo import is_demo
 
 register = template.Library()

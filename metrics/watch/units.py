@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 
-from metrics.booking import Booking
-from metrics.causes import Cause
-from metrics.pricing import PICO, TokenRates
+from metrics.accounting.booking import Booking
+from metrics.accounting.causes import Cause
+from metrics.accounting.pricing import PICO, TokenRates
 from metrics.reports.traits import Traits
 from metrics.watch.sequential import Unit
 from prefixledger.rules import rule_for

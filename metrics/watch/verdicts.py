@@ -8,11 +8,11 @@ from itertools import accumulate
 from django.db import transaction
 from django.db.models import F, Q, QuerySet, Sum
 
-from metrics import booking
+from metrics.accounting import booking
+from metrics.accounting.pricing import TokenRates
 from metrics.locks import Lock
 from metrics.models import Rollup, Verdict
 from metrics.periods import quarter_of
-from metrics.pricing import TokenRates
 from metrics.reports.traits import Traits
 from metrics.watch import alerts
 from metrics.watch.sequential import TOLERANCE, Comparison, Outcome, compare

@@ -4,7 +4,8 @@ import re
 from datetime import date, timedelta
 from decimal import Decimal
 
-from metrics import inbox, mappings, pipeline, pricing
+from metrics.accounting import pricing
+from metrics.ingest import inbox, mappings, pipeline
 from metrics.models import Alert, Organisation
 from metrics.watch import verdicts
 from prefixledger.usage import Event

@@ -4,7 +4,7 @@ import re
 
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from metrics import pipeline
+from metrics.ingest import pipeline
 from registry import fragments, tokens
 from registry.models import Change, Destination, Prefix, Team
 from tests.admin.scene import document, spoil

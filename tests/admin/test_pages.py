@@ -14,7 +14,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils.html import escape
 
-from metrics import pipeline
+from metrics.ingest import pipeline
 from registry import clock
 from tests.admin.scene import FORMULA, MARKUP, add_rows, document, send, spoil
 

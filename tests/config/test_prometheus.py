@@ -1,7 +1,7 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from metrics import pipeline
+from metrics.ingest import pipeline
 from tests.support import rest
 
 

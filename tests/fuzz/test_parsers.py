@@ -13,7 +13,7 @@ from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from benchmarks import workload
-from metrics import otlp
+from metrics.ingest import otlp
 from prefixledger import loading
 from prefixledger.apis import APIS
 from prefixledger.audit import audit

@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import pytest
 
-from metrics import advice as advising
-from metrics.advice import advice, open_change
+from metrics.forecasts import advice as advising
+from metrics.forecasts.advice import advice, open_change
 from registry.errors import Conflict, Forbidden
 from registry.models import Prefix
 from tests.support.feed import MONDAY

@@ -1,6 +1,6 @@
 import pytest
 
-from metrics.attribution import Place, Served, Timeline
+from metrics.accounting.attribution import Place, Served, Timeline
 from tests.support.feed import event
 
 TIMELINE = Timeline(

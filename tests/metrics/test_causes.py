@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from metrics.calls import Call
-from metrics.causes import Memory, Profile
+from metrics.accounting.calls import Call
+from metrics.accounting.causes import Memory, Profile
 from prefixledger.rules import rule_for
 
 PREFIX = Profile(rule_for("claude-sonnet-4-6"), lifetime=300, size=5000)

@@ -4,7 +4,7 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
-from metrics.causes import Cause
+from metrics.accounting.causes import Cause
 from metrics.demo import is_demo
 from metrics.models import Edition, Event, Verdict
 from metrics.reports import editions

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import astuple
 
-from metrics import sources
-from metrics.calls import MERGED, Call
-from metrics.duplicates import merge
+from metrics.accounting.calls import MERGED, Call
+from metrics.ingest import sources
+from metrics.ingest.duplicates import merge
 from tests.support.feed import event
 
 

@@ -4,7 +4,8 @@ from decimal import Decimal
 import pytest
 from django.core import mail
 
-from metrics import pipeline, pricing
+from metrics.accounting import pricing
+from metrics.ingest import pipeline
 from metrics.models import Batch, Edition, Outline
 from metrics.reports import editions
 from metrics.reports.history import History, keep_outlines

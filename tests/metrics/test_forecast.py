@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from metrics import pricing, sampling
-from metrics.forecast import forecast
+from metrics.accounting import pricing
+from metrics.forecasts import sampling
+from metrics.forecasts.forecast import forecast
 from prefixledger.fix import fix
 from tests.support.prompts import document, rules
 from tests.support.simulation import Call, cost, every

@@ -6,7 +6,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from metrics.forecast import forecast
+from metrics.forecasts.forecast import forecast
 from prefixledger.document import Document
 from prefixledger.loading import load_file
 from prefixledger.rendering import Renderer

@@ -2,9 +2,9 @@ from datetime import timedelta
 
 import time_machine
 
-from metrics import pipeline, retention
+from metrics.ingest import pipeline, retention
+from metrics.ingest.tallies import Tally
 from metrics.models import Batch, Event
-from metrics.tallies import Tally
 from tests.support.feed import SONNET, event, minute
 
 

@@ -10,7 +10,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
-from metrics import mappings, tasks
+from metrics import tasks
+from metrics.ingest import mappings
 from metrics.models import Bucket, Organisation
 from metrics.polling.coverage import coverage
 from tests.support.feed import MONDAY, SONNET, event, minute

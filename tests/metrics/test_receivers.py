@@ -10,8 +10,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from metrics import otlp, pipeline
 from metrics.api.usage import PROTOBUF
+from metrics.ingest import otlp, pipeline
 from metrics.models import Batch
 from tests.support.feed import SONNET, event
 from tests.support.traces import export

@@ -1,7 +1,7 @@
 import pytest
 
+from metrics.accounting.sizes import Layout, Seen, history_share, size
 from metrics.models import Calibration
-from metrics.sizes import Layout, Seen, history_share, size
 from prefixledger.document import Document
 from prefixledger.rules import rule_for
 from prefixledger.slots import Rate

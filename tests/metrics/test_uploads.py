@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from metrics import pipeline, uploads
+from metrics.ingest import pipeline, uploads
 from metrics.models import Batch
 from prefixledger.errors import BadInput
 from prefixledger.usage import files

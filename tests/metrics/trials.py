@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from django.db import transaction
 from django.test import override_settings
 
-from metrics import inbox, pipeline
+from metrics.ingest import inbox, pipeline
 from metrics.reports import weekly
 from metrics.reports.report import Report
 from metrics.reports.scope import Scope

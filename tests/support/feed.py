@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from metrics import pipeline
+from metrics.ingest import pipeline
 from registry import clock
 
 MONDAY = datetime(2026, 12, 21, tzinfo=UTC)

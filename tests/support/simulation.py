@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
-from metrics import inbox, pipeline
+from metrics.ingest import inbox, pipeline
 from prefixledger.caching import Cache, Span
 from prefixledger.document import Rate
 from prefixledger.layout import spans_of

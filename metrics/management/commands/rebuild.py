@@ -3,8 +3,10 @@ from typing import Any
 from django.core.management import BaseCommand
 from django.db import transaction
 
-from metrics import calibration, dirty, locks, pipeline
-from metrics.calls import UNATTRIBUTED
+from metrics import locks
+from metrics.accounting import calibration
+from metrics.accounting.calls import UNATTRIBUTED
+from metrics.ingest import dirty, pipeline
 from registry.models import Prefix
 
 

@@ -1,7 +1,8 @@
 from datetime import date
 from decimal import Decimal
 
-from metrics import inbox, mappings, pipeline, pricing
+from metrics.accounting import pricing
+from metrics.ingest import inbox, mappings, pipeline
 from prefixledger.usage import Event
 from registry import clock
 from tests.support.matrix import ADMINS, AGENT, PEOPLE, SECRET, VIEWERS, Call

@@ -1,4 +1,4 @@
-from metrics import inbox, pipeline
+from metrics.ingest import inbox, pipeline
 from metrics.models import Alert
 from metrics.reports import editions
 from metrics.reports.weeks import Week

@@ -11,14 +11,14 @@ from celery import shared_task
 from django.db import transaction
 from django.db.models import Exists, Max, OuterRef, QuerySet, Sum
 
-from metrics import week as weeks
-from metrics.forecast import PERIOD
+from metrics.accounting.pricing import PriceBook
+from metrics.forecasts import week as weeks
+from metrics.forecasts.forecast import PERIOD
+from metrics.forecasts.remedies import EDITS, Case, remedies
+from metrics.forecasts.sampling import WHOLE
 from metrics.locks import Lock
 from metrics.models import Miss, Rollup
 from metrics.models.advice import AdviceSheet
-from metrics.pricing import PriceBook
-from metrics.remedies import EDITS, Case, remedies
-from metrics.sampling import WHOLE
 from prefixledger.errors import BadInput
 from prefixledger.money import dollars
 from registry import access, changes, clock, jobs, versions

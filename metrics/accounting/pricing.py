@@ -8,8 +8,8 @@ from functools import cache
 from django.db import transaction
 from msgspec import Struct
 
-from metrics import dirty
-from metrics.calls import Call
+from metrics.accounting.calls import Call
+from metrics.ingest import dirty
 from metrics.locks import Lock
 from metrics.models import Price, Rollup
 from metrics.periods import QUARTER, start_of

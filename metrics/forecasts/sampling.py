@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from metrics import calls
-from metrics.calls import Call
+from metrics.accounting import calls
+from metrics.accounting.calls import Call
 from metrics.periods import QUARTER, quarter_of
 
 WHOLE = 20_000  # Up to this many calls, all are replayed.

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.db import transaction
 
-from metrics import inbox
+from metrics.ingest import inbox
 from prefixledger.errors import BadInput
 from prefixledger.usage import parse
 from prefixledger.usage.calls import NoTime

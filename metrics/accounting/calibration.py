@@ -9,14 +9,15 @@ from operator import attrgetter
 
 import msgspec
 
-from metrics import bulk, calls, dirty, retention, sizes
-from metrics.attribution import timelines
-from metrics.calls import Periods
-from metrics.causes import Profile, Profiles
-from metrics.dirty import PeriodSets
+from metrics.accounting import bulk, calls, sizes
+from metrics.accounting.attribution import timelines
+from metrics.accounting.calls import Periods
+from metrics.accounting.causes import Profile, Profiles
+from metrics.accounting.sizes import SAMPLE_SIZE, Layout, Seen
+from metrics.ingest import dirty, retention
+from metrics.ingest.dirty import PeriodSets
 from metrics.models import Calibration, Rollup
 from metrics.periods import quarter_of
-from metrics.sizes import SAMPLE_SIZE, Layout, Seen
 from prefixledger.rules import rule_for
 from registry.models import Version
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 
-from metrics.calls import Call
-from metrics.pricing import PriceBook
+from metrics.accounting.calls import Call
+from metrics.accounting.pricing import PriceBook
 from prefixledger.caching import Bill
 from prefixledger.document import Document, Rate
 from prefixledger.impact import InUse

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Hashable
 from decimal import Decimal
 
-from metrics.forecast import PERIOD, Forecast, forecast
+from metrics.forecasts.forecast import PERIOD, Forecast, forecast
+from metrics.forecasts.week import MOST_MODELS
 from metrics.models import Rollup
-from metrics.week import MOST_MODELS
 from prefixledger.document import Document
 from prefixledger.lint import Finding, lint
 from prefixledger.money import usd

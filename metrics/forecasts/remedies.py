@@ -6,8 +6,8 @@ from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
-from metrics.causes import Cause
-from metrics.streams import Stream
+from metrics.accounting.causes import Cause
+from metrics.forecasts.streams import Stream
 from prefixledger.caching import Bill
 from prefixledger.document import Document, Rate
 from prefixledger.fix import fix, reorder

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import msgspec
 
-from metrics import bulk
+from metrics.accounting import bulk
 from metrics.periods import QUARTER, steps_within
 
 UNATTRIBUTED = 0

@@ -10,14 +10,14 @@ from operator import attrgetter
 from django.db.models import Min
 from msgspec import Struct
 
-from metrics import calls
-from metrics.attribution import Place, Timeline, timelines
-from metrics.calibration import profiles_of
-from metrics.calls import Call, Periods
-from metrics.causes import Memory, Missed, Profiles
+from metrics.accounting import calls
+from metrics.accounting.attribution import Place, Timeline, timelines
+from metrics.accounting.calibration import profiles_of
+from metrics.accounting.calls import Call, Periods
+from metrics.accounting.causes import Memory, Missed, Profiles
+from metrics.accounting.pricing import PriceBook, TokenRates
 from metrics.models import Rollup
 from metrics.periods import QUARTER, quarter_of
-from metrics.pricing import PriceBook, TokenRates
 from registry import clock
 
 Firsts = dict[tuple[int, int, str], float]

@@ -6,7 +6,8 @@ from typing import Any
 from django.db.models import Count, F, Max, Min, Q, QuerySet, Sum
 from django.utils import timezone
 
-from metrics import figures, inbox
+from metrics import figures
+from metrics.ingest import inbox
 from metrics.models import Batch, Dirty, Event, Rollup
 from registry import access
 from registry.access import Actor

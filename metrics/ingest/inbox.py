@@ -11,9 +11,10 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from xxhash import xxh3_64_intdigest
 
-from metrics import retention, tasks
-from metrics.attribution import PRODUCTION
-from metrics.calls import UNATTRIBUTED, Call
+from metrics import tasks
+from metrics.accounting.attribution import PRODUCTION
+from metrics.accounting.calls import UNATTRIBUTED, Call
+from metrics.ingest import retention
 from metrics.models import Batch
 from metrics.periods import start_of
 from prefixledger.usage import Event

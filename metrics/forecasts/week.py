@@ -7,12 +7,12 @@ from statistics import mode
 import msgspec
 from django.db.models import Max, Min, Sum
 
-from metrics import sampling
+from metrics.accounting.sizes import Seen
+from metrics.forecasts import sampling
+from metrics.forecasts.sampling import Outline
+from metrics.forecasts.streams import Sizes, Stream
 from metrics.models import Calibration, Rollup
 from metrics.periods import DAY, QUARTER
-from metrics.sampling import Outline
-from metrics.sizes import Seen
-from metrics.streams import Sizes, Stream
 from prefixledger.document import Document, Rate
 from prefixledger.layout import spans_of, tokens_ahead
 from prefixledger.prompt import Prompt

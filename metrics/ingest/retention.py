@@ -10,8 +10,9 @@ from django.db import transaction
 from django.db.models import Max
 from django.utils import timezone
 
-from metrics import dirty, locks
-from metrics.calls import Periods
+from metrics import locks
+from metrics.accounting.calls import Periods
+from metrics.ingest import dirty
 from metrics.models import Batch, Dirty, Event, Seal
 from metrics.periods import DAY, QUARTERS_A_DAY, floor, quarter_of
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
-from metrics.causes import NOISE_TOKENS
+from metrics.accounting.causes import NOISE_TOKENS
 from prefixledger.document import Document
 from prefixledger.layout import spans_of
 from prefixledger.prompt import Prompt

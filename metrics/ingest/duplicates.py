@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from metrics.calls import MERGED, UNATTRIBUTED, Call
+from metrics.accounting.calls import MERGED, UNATTRIBUTED, Call
 
 # The largest value wins, and anything beats "unknown".
 _LARGEST = (

@@ -6,8 +6,9 @@ from django.db import transaction
 from django.db.models import IntegerField, OuterRef, Subquery
 from django.db.models.functions import Coalesce
 
-from metrics import dirty, locks
-from metrics.calls import UNATTRIBUTED, Call
+from metrics import locks
+from metrics.accounting.calls import UNATTRIBUTED, Call
+from metrics.ingest import dirty
 from metrics.models import Event, Mapping
 from registry import access, audit, validation
 from registry.access import Actor

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from metrics.attribution import Place
-from metrics.booking import Booking
-from metrics.calls import Call
-from metrics.causes import Missed
+from metrics.accounting.attribution import Place
+from metrics.accounting.booking import Booking
+from metrics.accounting.calls import Call
+from metrics.accounting.causes import Missed
+from metrics.accounting.pricing import TokenRates, usd
 from metrics.models import Miss, Rollup
 from metrics.periods import QUARTER, start_of
-from metrics.pricing import TokenRates, usd
 
 _SLICE = ("prefix_id", "version_id", "release_id", "model", "environment")
 _MONEY = (

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from django.utils import timezone
 
-from metrics import bulk, calls, dirty, duplicates, mappings
-from metrics.calls import MERGED, Call
+from metrics.accounting import bulk, calls
+from metrics.accounting.calls import MERGED, Call
+from metrics.ingest import dirty, duplicates, mappings
 from metrics.models import Batch
 
 _decode = msgspec.msgpack.Decoder(list[Call]).decode

@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from metrics import week as weeks
-from metrics.pricing import PriceBook
-from metrics.streams import Stream
-from metrics.week import Week
+from metrics.accounting.pricing import PriceBook
+from metrics.forecasts import week as weeks
+from metrics.forecasts.streams import Stream
+from metrics.forecasts.week import Week
 from prefixledger import impact, replay
 from prefixledger.caching import Bill
 from prefixledger.divergence import first_divergence

@@ -10,7 +10,7 @@ from django.db import connection, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from metrics import dirty, rollups, storing
+from metrics.ingest import dirty, rollups, storing
 from metrics.locks import Lock
 from metrics.models import Batch, Dirty
 from registry import access, audit

@@ -2,9 +2,10 @@
 
 from itertools import islice
 
-from metrics import booking, bulk, calibration, calls, dirty, retention, tallies
-from metrics.calls import UNATTRIBUTED, Periods
-from metrics.dirty import PeriodSets
+from metrics.accounting import booking, bulk, calibration, calls
+from metrics.accounting.calls import UNATTRIBUTED, Periods
+from metrics.ingest import dirty, retention, tallies
+from metrics.ingest.dirty import PeriodSets
 from metrics.models import Miss, Rollup
 from metrics.periods import DAY, QUARTER, QUARTERS_A_DAY, quarter_of, steps_within
 

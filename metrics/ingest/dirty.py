@@ -7,7 +7,7 @@ from itertools import groupby
 from django.db.models import F, IntegerField, Q, QuerySet
 from django.db.models.functions import Coalesce
 
-from metrics.calls import UNATTRIBUTED, Periods
+from metrics.accounting.calls import UNATTRIBUTED, Periods
 from metrics.models import Batch, Bookmark, Dirty, Event, Rollup
 from metrics.periods import QUARTERS_A_DAY, floor, quarter_of
 from registry.models import Release

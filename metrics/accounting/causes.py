@@ -6,7 +6,7 @@ from math import inf
 
 from msgspec import Struct
 
-from metrics.calls import Call
+from metrics.accounting.calls import Call
 from prefixledger.rules import Rule, rule_for
 
 

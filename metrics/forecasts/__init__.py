@@ -1,0 +1,1 @@
+"""Replays of real traffic: what a change will cost, the gate's checks, and advice."""

@@ -1,0 +1,1 @@
+"""From a delivery of usage to the rollups that figures are read from."""
