@@ -8,7 +8,7 @@ from metrics.periods import QUARTER
 
 
 class Event(models.Model):
-    """The token counts of one model call. `metrics.accounting.calls.Call` is this row as a light value.
+    """The token counts of one model call. `Call` is this row as a light value.
 
     There are tens of millions of these, so a row is kept small: ids are 64-bit digests, the
     widest columns come first, and references are plain integers in which 0 means "none".

@@ -64,7 +64,8 @@ def test_rollback_says_what_it_would_do_and_then_does_it(shop, command_line):
 
     assert f"{shop.name}@2" in command_line(*rollback, "--dry-run").stdout
     assert live(shop)["version_number"] == 3
-    assert json.loads(command_line(*rollback, "--to=1", "--json").stdout) == live(shop)
+    made = json.loads(command_line(*rollback, "--to=1", "--json").stdout)
+    assert made == live(shop) | {"takes_back": []}
     assert live(shop)["version_number"] == 1
 
 
