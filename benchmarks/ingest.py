@@ -38,7 +38,9 @@ def ingest(bench: Bench) -> None:
         freshness(api, timelines, bench.scaled(30, least=5))
 
         count = bench.scaled(20_000, least=SPANS_BATCH)
-        exports = [*map(workload.spans, batched(recent("spans", timelines, count), SPANS_BATCH))]
+        # In hours that hold no calls yet, as they are for the peers.
+        calls = recent("spans", timelines, count, ago=2 * 86_400)
+        exports = [*map(workload.spans, batched(calls, SPANS_BATCH))]
         ours = count / until_visible(api, "/usage/otlp/v1/traces", exports, count, PROTOBUF)
     best = max((peer_rate(peer, exports, count) for peer in bench.peers), default=0)
     versus = f"; {ours / best:.0f}x the best peer" if best else ""
@@ -58,9 +60,9 @@ def batched(events: Iterator[workload.Event], size: int) -> Iterator[list[worklo
         yield batch
 
 
-def recent(name: str, timelines: Timelines, count: int) -> Iterator[workload.Event]:
+def recent(name: str, timelines: Timelines, count: int, ago: int = 0) -> Iterator[workload.Event]:
     """Calls up to now, as far apart as 800,000 a day are."""
-    now = time.time()
+    now = time.time() - ago
     return workload.events(name, timelines, count, now - count * SECONDS_A_CALL, now)
 
 

@@ -5,9 +5,10 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from celery import Celery, signals
+from celery import Celery, Task, signals
 from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from django.conf import settings
+from django.db import close_old_connections
 
 from prefixledger import tokens
 
@@ -35,6 +36,14 @@ def log_as_django_does(**_: Any) -> None:
 def share_memory_with_children(**_: Any) -> None:
     tokens.count("")  # Loads the vocabulary.
     gc.freeze()  # A collection writes to every object that it visits, which copies the page.
+    gc.set_threshold(50_000)  # A batch makes this many objects, and hardly a cycle.
+
+
+@signals.task_prerun.connect
+def drop_a_broken_connection(task: Task, **_: Any) -> None:
+    """Connections outlive a job, as they outlive a request."""
+    if not task.request.is_eager:
+        close_old_connections()
 
 
 @signals.after_task_publish.connect

@@ -41,6 +41,7 @@ class Handler(WSGIHandler):
 
 get_resolver().check()  # Loads every view now, so that the first request need not wait for it.
 gc.freeze()  # No collection then pauses to look through them.
+gc.set_threshold(50_000)  # A batch of usage makes this many objects, and hardly a cycle.
 # A fetch that arrives while a batch is being parsed waits this long for its turn.
 sys.setswitchinterval(0.001)
 application = Remembering(Handler())

@@ -1,3 +1,5 @@
+from time import monotonic
+
 from celery import shared_task
 
 from metrics.forecasts import advice  # noqa: F401 (it holds its own task)
@@ -6,12 +8,15 @@ from metrics.polling import sweep as polling
 from metrics.reports import editions
 from metrics.watch import trends, verdicts
 from registry import delivery
-from registry.jobs import Job
+from registry.jobs import Job, wake
 
 
 @shared_task(base=Job)
 def ingest() -> None:
-    pipeline.drain(seconds=60)
+    # It stops after a minute even under load, so that other jobs get their turn.
+    deadline = monotonic() + 60
+    while monotonic() < deadline and pipeline.step(0.05, lambda: wake(ingest)):
+        pass
 
 
 @shared_task(base=Job)

@@ -14,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 from metrics import tasks
 from metrics.accounting.attribution import PRODUCTION
 from metrics.accounting.calls import UNATTRIBUTED, Call
-from metrics.ingest import retention
+from metrics.ingest import pipeline, retention
 from metrics.models import Batch
 from metrics.periods import start_of
 from prefixledger.usage import Event
@@ -68,8 +68,14 @@ def accept(
         payload=msgspec.msgpack.encode(calls),
     )
     batch.rejected = reasons
-    jobs.wake(tasks.ingest)
+    transaction.on_commit(lambda: _wake_a_worker(batch), robust=True)
     return batch
+
+
+def _wake_a_worker(batch: Batch) -> None:
+    """Not if an earlier batch still waits: whoever stores that one will go on to this."""
+    if not pipeline.waiting().filter(received_at__lt=batch.received_at).exists():
+        jobs.wake(tasks.ingest)
 
 
 def batches(actor: Actor) -> QuerySet[Batch]:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from time import monotonic
+from time import monotonic, sleep
 from typing import TypeVar
 
 from django.db import connection, transaction
@@ -32,18 +32,31 @@ PLANNING = """
 RETRY_AFTER = timedelta(minutes=1)
 
 
-def drain(seconds: float = float("inf")) -> None:
-    """Do the due work, until there is none that this process can take or the time is up."""
-    deadline = monotonic() + seconds
-    while monotonic() < deadline:
-        pause, stored = monotonic() + STORING_SECONDS, False
-        while monotonic() < pause and store_next():
-            stored = True
-        # Whoever is storing will rebuild, and doing it now as well would only slow them down.
-        if not stored and waiting().exists():
-            return
-        if not (rebuild_next() or stored):
-            return
+def drain() -> None:
+    """Do the due work, until there is none that this process can take."""
+    while step():
+        pass
+
+
+def step(linger: float = 0, call_help: Callable[[], None] | None = None) -> bool:
+    """Store for a while, then rebuild. Gives whether there was anything to do.
+
+    `linger` is how long to wait for the rest of a burst. `call_help` fetches another worker, to go
+    on storing during the rebuild.
+    """
+    pause, stored = monotonic() + STORING_SECONDS, False
+    while monotonic() < pause:
+        if not store_next():
+            sleep(linger * stored)
+            if not (stored and store_next()):
+                break
+        stored = True
+    if waiting().exists():
+        if not stored:
+            return False  # Whoever is storing will rebuild; doing it now would only slow them.
+        if call_help:
+            call_help()
+    return rebuild_next() or stored
 
 
 def waiting() -> QuerySet[Batch]:
