@@ -1,5 +1,7 @@
 """Sweeps run side by side, each in one transaction at a time across all workers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 from django.db import connection
@@ -22,6 +24,18 @@ class Lock(IntEnum):
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [self.value])
             return cursor.fetchone()[0]
+
+    @contextmanager
+    def held(self) -> Iterator[bool]:
+        """Like `take`, but across transactions. A killed worker's connection lets it go."""
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_try_advisory_lock(%s)", [self.value])
+            taken = cursor.fetchone()[0]
+            try:
+                yield taken
+            finally:
+                if taken:
+                    cursor.execute("SELECT pg_advisory_unlock(%s)", [self.value])
 
 
 def pause() -> None:

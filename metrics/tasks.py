@@ -4,6 +4,7 @@ from celery import shared_task
 
 from metrics.forecasts import advice  # noqa: F401 (it holds its own task)
 from metrics.ingest import pipeline, retention
+from metrics.locks import Lock
 from metrics.polling import sweep as polling
 from metrics.reports import editions
 from metrics.watch import trends, verdicts
@@ -33,7 +34,7 @@ def poll() -> None:
 
 @shared_task(base=Job)
 def watch() -> None:
-    verdicts.sweep()
+    verdicts.sweep(seconds=3)
 
 
 @shared_task(base=Job)
@@ -43,4 +44,7 @@ def watch_trends() -> None:
 
 @shared_task(base=Job)
 def send_reports() -> None:
-    editions.sweep()
+    # Reports and advice can each take minutes, and together would leave no worker for ingest.
+    with Lock.ADVICE.held() as alone:
+        if alone:
+            editions.sweep()

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import datetime, timedelta
 from itertools import accumulate
+from math import inf
+from time import monotonic
 
 from django.db import transaction
 from django.db.models import F, Q, QuerySet, Sum
@@ -30,10 +32,12 @@ GROWTH = 0.05
 PATIENCE = timedelta(minutes=2)
 
 
-def sweep() -> None:
-    for release, calls in list(_due()):
+def sweep(seconds: float = inf) -> None:
+    """Newest first. What does not fit in the time waits for the next sweep, and ingest does not."""
+    due, deadline = list(_due()), monotonic() + seconds
+    for release, calls in due:
         with transaction.atomic():
-            if not Lock.WATCH.take():
+            if monotonic() > deadline or not Lock.WATCH.take():
                 return
             verdict = judge(release, calls)
             if verdict.outcome == Outcome.WORSE:
@@ -55,7 +59,7 @@ def _due() -> Iterator[tuple[Release, int]]:
     serving = Q(environment__live=F("pk")) | Q(environment__canary=F("pk"))
     releases = Release.objects.filter(serving | Q(created_at__gte=now - WATCHED_FOR))
     releases = releases.exclude(previous=None).exclude(verdict__settled=True)
-    found = list(releases.select_related("verdict", "previous").order_by("id"))
+    found = list(releases.select_related("verdict", "previous").order_by("-id"))
     days = Rollup.objects.days().filter(
         prefix__in={release.prefix_id for release in found},
         release__in={pk for release in found for pk in (release.pk, release.previous_id)},

@@ -1,9 +1,14 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 
+import pytest
 import time_machine
+from django.db import connection
 
 from metrics.ingest import pipeline, retention
 from metrics.ingest.tallies import Tally
+from metrics.locks import Lock
 from metrics.models import Batch, Event
 from tests.support.feed import SONNET, event, minute
 
@@ -88,3 +93,15 @@ def test_figures_outlive_their_events_and_a_sealed_day_takes_no_more(feed, setti
     after = feed.rows("day")
     assert after[:3] == before[:3]
     assert [row["cost_usd"] for row in after[3:]] == ["0.0054", "0.0054"]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_held_lock_keeps_other_workers_out_until_it_is_let_go():
+    def another_worker():
+        with closing(connection), Lock.ADVICE.held() as taken:
+            return taken
+
+    with ThreadPoolExecutor() as workers:
+        with Lock.ADVICE.held():
+            assert not workers.submit(another_worker).result()
+        assert workers.submit(another_worker).result()
