@@ -25,7 +25,8 @@ def ingest(bench: Bench) -> None:
     with Stack(bench.scratch / "ingest") as stack:
         api = stack.api()
         timelines = list(publish(stack, bench.scaled(20, least=2), 1).values())
-        json_lines_rate(api, "warm-up", timelines, BATCH)
+        # These are the earliest calls, so the later ones do not calibrate each version anew.
+        json_lines_rate(api, "warm-up", timelines, 2 * BATCH, ago=3 * 86_400)
         count = bench.scaled(500_000, least=BATCH)
         before = database_bytes(stack.database_url)
         ours = json_lines_rate(api, "lines", timelines, count)
@@ -66,8 +67,10 @@ def recent(name: str, timelines: Timelines, count: int, ago: int = 0) -> Iterato
     return workload.events(name, timelines, count, now - count * SECONDS_A_CALL, now)
 
 
-def json_lines_rate(api: httpx2.Client, name: str, timelines: Timelines, count: int) -> float:
-    bodies = [*map(workload.json_lines, batched(recent(name, timelines, count), BATCH))]
+def json_lines_rate(
+    api: httpx2.Client, name: str, timelines: Timelines, count: int, ago: int = 0
+) -> float:
+    bodies = [*map(workload.json_lines, batched(recent(name, timelines, count, ago), BATCH))]
     return count / until_visible(api, "/usage", bodies, count)
 
 
