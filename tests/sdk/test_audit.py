@@ -268,7 +268,7 @@ def test_the_dearest_breaker_comes_first():
         ("in `/home/a/app`", "in `/home/b/app`", "path"),
         ("in /tmp/job/41", "in /tmp/job/57", "path"),
         (r"in C:\Users\red\app", r"in C:\Users\blue\app", "path"),
-        ("in ~/work/red.", "in ~/work/blue.", "path"),
+        ("in ~/shop/red.", "in ~/shop/blue.", "path"),
         ("You may and/or not", "You may and/if not", None),
         ("Take 3 steps", "Take 4 steps", None),
         ("At 10:15 be brief", "At 10:15, be brief", None),
