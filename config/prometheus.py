@@ -43,7 +43,7 @@ class Gauges:
 
     def _ingest(self) -> Iterator[GaugeMetricFamily]:
         waiting = pipeline.waiting().count()
-        set_aside = Batch.objects.filter(stored_at=None, attempts__gte=Batch.MAX_ATTEMPTS).count()
+        set_aside = Batch.objects.filter(Batch.SET_ASIDE).count()
         lag = sources.lag().total_seconds()
         for name, meaning, value in (
             ("ingest_lag_seconds", "Age of the oldest batch that is not yet in the figures.", lag),

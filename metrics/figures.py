@@ -105,12 +105,16 @@ def rows(rollups: QuerySet, by: Sequence[str] = ()) -> list[Row]:
 
 def grouped(rollups: QuerySet, by: Sequence[str]) -> Sequence[Row]:
     """Lazy, so that a page of it is all that leaves the database. `finish` makes each a row."""
-    # Django will not let a result share a field's name, so each takes a mark for now.
-    keys = {f"_{name}": value for key in by for name, value in KEYS[key].items()}
+    keys = _columns(by)
     sums = {f"_{name}": value for name, value in _SUMS.items()}
     if not keys:
         return [rollups.aggregate(**sums)]
     return rollups.values(**keys).annotate(**sums).order_by(*keys)
+
+
+def _columns(by: Iterable[str]) -> dict[str, Any]:
+    # Django will not let a result share a field's name, so each takes a mark for now.
+    return {f"_{name}": value for key in by for name, value in KEYS[key].items()}
 
 
 def finish(sums: Row) -> Row:
@@ -143,7 +147,7 @@ def misses(
 
 def miss_rows(misses: QuerySet, by: Iterable[str] = ()) -> list[Row]:
     """A row for each cause that occurred, dearest first."""
-    keys = {f"_{name}": value for key in by for name, value in KEYS[key].items()}
+    keys = _columns(by)
     causes: dict[tuple, list[Row]] = defaultdict(list)
     for part in misses.values("cause", "estimated", "provider_reason", **keys).annotate(
         count=Sum("tokens"), usd=Sum("cost_usd")

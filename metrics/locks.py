@@ -17,25 +17,25 @@ class Lock(IntEnum):
     ADVICE = 0x504C_0005
 
     def wait(self) -> None:
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [self.value])
+        self._call("pg_advisory_xact_lock")
 
     def take(self) -> bool:
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [self.value])
-            return cursor.fetchone()[0]
+        return self._call("pg_try_advisory_xact_lock")
 
     @contextmanager
     def held(self) -> Iterator[bool]:
         """Like `take`, but across transactions. A killed worker's connection lets it go."""
+        taken = self._call("pg_try_advisory_lock")
+        try:
+            yield taken
+        finally:
+            if taken:
+                self._call("pg_advisory_unlock")
+
+    def _call(self, function: str) -> bool:
         with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_try_advisory_lock(%s)", [self.value])
-            taken = cursor.fetchone()[0]
-            try:
-                yield taken
-            finally:
-                if taken:
-                    cursor.execute("SELECT pg_advisory_unlock(%s)", [self.value])
+            cursor.execute(f"SELECT {function}(%s)", [self.value])
+            return cursor.fetchone()[0]
 
 
 def pause() -> None:

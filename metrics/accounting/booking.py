@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import chain, groupby
 from math import inf
 from operator import attrgetter
@@ -17,8 +16,7 @@ from metrics.accounting.calls import Call, Periods
 from metrics.accounting.causes import Memory, Missed, Profiles
 from metrics.accounting.pricing import PriceBook, TokenRates
 from metrics.models import Rollup
-from metrics.periods import QUARTER, quarter_of
-from registry import clock
+from metrics.periods import QUARTER
 
 Firsts = dict[tuple[int, int, str], float]
 """When each version, release and model was first called."""
@@ -64,16 +62,6 @@ def _book(
             yield Booking(call, place, misses, prices.rates(call))
         if not call.extra:
             memory.remember(call, version, profile)
-
-
-def bookings(prefix_id: int, start: datetime, end: datetime | None = None) -> Iterator[Booking]:
-    """One prefix's calls in a range of time, read a few hours at a go."""
-    since, until = start.timestamp(), (end or clock.now()).timestamp()
-    rows = Rollup.objects.quarters(start, end or clock.now()).filter(prefix=prefix_id)
-    quarters = sorted({quarter_of(at.timestamp()) for at in rows.values_list("start", flat=True)})
-    for index in range(0, len(quarters), 32):
-        found = in_periods({prefix_id: quarters[index : index + 32]})
-        yield from (booking for booking in found if since <= booking.call.time < until)
 
 
 def first_calls(periods: Periods) -> defaultdict[int, Firsts]:

@@ -60,7 +60,7 @@ def step(linger: float = 0, call_help: Callable[[], None] | None = None) -> bool
 
 
 def waiting() -> QuerySet[Batch]:
-    return Batch.objects.filter(stored_at=None, attempts__lt=Batch.MAX_ATTEMPTS)
+    return Batch.objects.filter(Batch.WAITING)
 
 
 @transaction.atomic
@@ -94,8 +94,7 @@ def retry(*, actor: Actor, batch: Batch) -> None:
 
 def retry_all() -> None:
     """Give every batch that was set aside one more attempt, in case its trouble has passed."""
-    set_aside = Batch.objects.filter(stored_at=None, attempts__gte=Batch.MAX_ATTEMPTS)
-    set_aside.update(attempts=Batch.MAX_ATTEMPTS - 1)
+    Batch.objects.filter(Batch.SET_ASIDE).update(attempts=Batch.MAX_ATTEMPTS - 1)
 
 
 @transaction.atomic

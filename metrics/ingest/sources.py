@@ -30,7 +30,7 @@ def feeds(actor: Actor) -> list[dict[str, Any]]:
             batches=Count("*"),
             events=Sum("accepted"),
             refusals_count=Sum("refused"),
-            set_aside=Count("pk", filter=unstored & Q(attempts__gte=Batch.MAX_ATTEMPTS)),
+            set_aside=Count("pk", filter=Batch.SET_ASIDE),
             first_batch_at=Min("received_at"),
             last_batch_at=Max("received_at"),
             last_event_at=Max("latest_event_at"),
@@ -55,9 +55,8 @@ def _describe(row: dict[str, Any], now: datetime) -> dict[str, Any]:
 
 def lag() -> timedelta:
     """How long the oldest batch that is not yet in the figures has waited."""
-    unstored = Batch.objects.filter(stored_at=None, attempts__lt=Batch.MAX_ATTEMPTS)
     oldest = [
-        unstored.aggregate(at=Min("received_at"))["at"],
+        Batch.objects.filter(Batch.WAITING).aggregate(at=Min("received_at"))["at"],
         Dirty.objects.aggregate(at=Min("batch__received_at"))["at"],
     ]
     now = timezone.now()

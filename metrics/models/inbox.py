@@ -19,6 +19,8 @@ class Batch(models.Model):
         FAILED = "failed", "Set aside"
 
     MAX_ATTEMPTS = 5
+    WAITING = Q(stored_at=None, attempts__lt=MAX_ATTEMPTS)
+    SET_ASIDE = Q(stored_at=None, attempts__gte=MAX_ATTEMPTS)
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     account = models.ForeignKey(
