@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
+from math import inf
 from typing import NamedTuple
 
 from registry.models import Environment, Release
@@ -50,13 +51,20 @@ class Timeline:
         self._named: dict[int, Place] = {}
         self._of_version: dict[tuple[int, str], _Series] = defaultdict(_Series)
         self._live: dict[str, _Series] = defaultdict(_Series)
+        self._times: list[float] = []
         for time, release, version, environment, canary in sorted(releases):
+            self._times.append(time)
             place = self._named[release] = Place(version, release, environment)
             self._of_version[version, environment].add(time, place)
             self._of_version[version, ""].add(time, place)
             # A call that names no version cannot be told from the control's.
             if not canary:
                 self._live[environment].add(time, place._replace(inferred=True))
+
+    def steady_until(self, time: float) -> float:
+        """When the next release comes. Until then, `locate` answers as it does at `time`."""
+        index = bisect_right(self._times, time)
+        return self._times[index] if index < len(self._times) else inf
 
     def locate(self, time: float, version: int, release: int, environment: str) -> Place:
         if release in self._named:

@@ -1,14 +1,17 @@
 """Moving many rows in and out of PostgreSQL, where the ORM's objects would cost the most."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import count
 from typing import Any
 
 import msgspec
 from django.db import connection
+from django.db.models import Model
 from psycopg import Cursor
 from psycopg.rows import args_row, tuple_row
 
+_FETCH = 10_000
 _cursor_numbers = count()
 
 
@@ -33,8 +36,10 @@ def stream(query: str, params: Mapping[str, Any], make: Callable | None = None) 
     with connection.wrap_database_errors, Cursor(connection.connection, row_factory=rows) as cursor:
         cursor.execute(f"DECLARE {name} CURSOR {'WITH HOLD' * held} FOR {query}", params)
         try:
-            while some := cursor.execute(f"FETCH 10000 FROM {name}", binary=True).fetchall():
-                yield from some
+            while True:
+                yield from cursor.execute(f"FETCH {_FETCH} FROM {name}", binary=True).fetchall()
+                if cursor.rowcount < _FETCH:
+                    break
         finally:
             # Any other goes with its transaction, which may be over when a reader gives up.
             if held:
@@ -43,10 +48,21 @@ def stream(query: str, params: Mapping[str, Any], make: Callable | None = None) 
 
 def copy(table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     names = ", ".join(columns)
-    with connection.cursor() as cursor, connection.wrap_database_errors:
-        cursor.execute(f"SELECT {names} FROM {table} LIMIT 0")
-        types = [column.type_code for column in cursor.description]
-        with cursor.copy(f"COPY {table} ({names}) FROM STDIN (FORMAT BINARY)") as pipe:
-            pipe.set_types(types)
-            for row in rows:
-                pipe.write_row(row)
+    types, statement = _types(table, names), f"COPY {table} ({names}) FROM STDIN (FORMAT BINARY)"
+    with connection.wrap_database_errors, connection.cursor() as cur, cur.copy(statement) as pipe:
+        pipe.set_types(types)
+        for row in rows:
+            pipe.write_row(row)
+
+
+def create(row: Model) -> None:
+    """Like `row.save()`, which would spell out a large binary value in hexadecimal."""
+    columns = [field.attname for field in row._meta.concrete_fields]
+    copy(row._meta.db_table, columns, [[getattr(row, column) for column in columns]])
+
+
+@cache
+def _types(table: str, columns: str) -> list[int]:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {columns} FROM {table} LIMIT 0")
+        return [column.type_code for column in cursor.description]

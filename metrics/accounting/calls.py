@@ -25,8 +25,6 @@ class Call(msgspec.Struct, array_like=True, gc=False):
     written_long: int = 0
     output: int = 0
     tail: int = 0
-    digest: int = 0
-    named_id: int = UNATTRIBUTED
     prefix_id: int = UNATTRIBUTED
     version_id: int = 0
     release_id: int = 0
@@ -37,16 +35,19 @@ class Call(msgspec.Struct, array_like=True, gc=False):
     reported: bool = True
     extra: bool = False
     drift: bool = False
-    conflict: bool = False
-    caller_given: bool = True
-    success: bool | None = None
     provider: str = ""
     tariff: str = ""
     environment: str = ""
     caller: str = ""
-    key: str = ""
     miss_reason: str = ""
     media: str = ""
+    # No figure rests on the rest, so `load` leaves them out.
+    digest: int = 0
+    named_id: int = UNATTRIBUTED
+    conflict: bool = False
+    caller_given: bool = True
+    success: bool | None = None
+    key: str = ""
 
     @property
     def quarter(self) -> int:
@@ -66,7 +67,9 @@ EVENTS = """LATERAL (
 ) AS event"""
 """SQL for the events of each period in `due`."""
 
-_OF_EVENT = ", ".join(f"event.{name}" for name in Call.__struct_fields__)
+_FIELDS = Call.__struct_fields__
+_BOOKED = ", ".join(_FIELDS[: _FIELDS.index("digest")])
+_OF_EVENT = ", ".join(f"event.{name}" for name in _FIELDS[: _FIELDS.index("digest") + 1])
 # Calls that share a time take the same order whichever arrived first, with the coldest ahead.
 _ORDER = "time, extra, read, input, written, output, model, version_id, conversation, digest"
 # A call that names no version gets one by its time, so none of those stands for another.
@@ -93,7 +96,7 @@ _LOAD = f"""
         ) AS event
         WHERE (prefix_id, quarter) NOT IN (SELECT * FROM {DUE})
     )
-    SELECT * FROM (
+    SELECT {_BOOKED} FROM (
         SELECT {_OF_EVENT} FROM {DUE}, {EVENTS}
         UNION ALL (SELECT * FROM latest_uses UNION SELECT * FROM previous_turns)
     ) AS calls ORDER BY prefix_id, {_ORDER}
@@ -126,15 +129,12 @@ def load(periods: Periods, reach: int | Mapping[int, int] = 0) -> Iterator[Call]
 
 
 def with_digests(digests: Iterable[int]) -> Iterator[Call]:
-    query = f"""
-        SELECT {_OF_EVENT} FROM unnest(%(digests)s::bigint[]) AS wanted,
-        LATERAL (SELECT * FROM metrics_event WHERE digest = wanted OFFSET 0) AS event
-    """
-    return bulk.stream(query, bulk.arrays(zip(sorted(digests)), "digests"), Call)
+    query = f"SELECT {', '.join(_FIELDS)} FROM metrics_event WHERE digest = ANY(%(of)s::bigint[])"
+    return bulk.stream(query, bulk.arrays(zip(digests), "of"), Call)
 
 
 def insert(calls: Iterable[Call]) -> None:
-    bulk.copy("metrics_event", Call.__struct_fields__, map(msgspec.structs.astuple, calls))
+    bulk.copy("metrics_event", _FIELDS, map(msgspec.structs.astuple, calls))
 
 
 def delete(keys: Iterable[tuple[int, int, int]]) -> None:

@@ -6,7 +6,9 @@ from itertools import groupby
 
 from django.db.models import F, IntegerField, Q, QuerySet
 from django.db.models.functions import Coalesce
+from django.utils import timezone
 
+from metrics.accounting import bulk
 from metrics.accounting.calls import UNATTRIBUTED, Periods
 from metrics.models import Batch, Bookmark, Dirty, Event, Rollup
 from metrics.periods import QUARTERS_A_DAY, floor, quarter_of
@@ -42,11 +44,13 @@ def everything(prefix_ids: Collection[int]) -> PeriodSets:
 
 def mark(periods: Periods, batch: Batch | None = None) -> None:
     """Queue periods a week to a row, so that a long history is rebuilt in short steps."""
-    Dirty.objects.bulk_create(
-        Dirty(prefix_id=prefix, quarters=list(week), batch=batch)
+    of, now = batch and batch.pk, timezone.now()
+    rows = (
+        (prefix, list(week), of, now)
         for prefix, quarters in periods.items()
         for _, week in groupby(sorted(quarters), lambda quarter: quarter // (7 * QUARTERS_A_DAY))
     )
+    bulk.copy(Dirty._meta.db_table, ("prefix_id", "quarters", "batch_id", "due_at"), rows)
 
 
 def note_releases() -> None:

@@ -12,6 +12,7 @@ from django.db.models import Q, QuerySet
 from xxhash import xxh3_64_intdigest
 
 from metrics import tasks
+from metrics.accounting import bulk
 from metrics.accounting.attribution import PRODUCTION
 from metrics.accounting.calls import UNATTRIBUTED, Call
 from metrics.ingest import pipeline, retention
@@ -58,7 +59,7 @@ def accept(
 
     reasons: list[dict[str, object]] = [{"line": n, "reason": why} for n, why in sorted(refusals)]
     latest = max((call.time for call in calls), default=None)
-    batch = Batch.objects.create(
+    batch = Batch(
         account=actor.user,
         source=source,
         accepted=sum(not call.extra for call in calls),
@@ -67,6 +68,7 @@ def accept(
         latest_event_at=datetime.fromtimestamp(latest, UTC) if latest else None,
         payload=msgspec.msgpack.encode(calls),
     )
+    bulk.create(batch)
     batch.rejected = reasons
     transaction.on_commit(lambda: _wake_a_worker(batch), robust=True)
     return batch
@@ -89,22 +91,26 @@ class _Catalogue:
 
     def __init__(self, actor: Actor, events: Sequence[Event]) -> None:
         self.actor = actor
-        allowed = access.prefixes(actor, Action.REPORT)
-        names = {event.prefix for event in events} - {""}
-        self.prefixes = dict(allowed.filter(name__in=names).values_list("name", "id"))
-
-        labels = {event.version for event in events} - {""}
-        numbers = [int(label) for label in labels if label.isdecimal() and len(label) < 10]
-        named = Q(digest__in=labels) | Q(prefix__in=self.prefixes.values(), number__in=numbers)
-        versions = Version.objects.filter(named, prefix__in=allowed)
+        self.prefixes: dict[str, int] = {}
         self.versions: dict[tuple[int | None, str], tuple[int, int]] = {}
-        for pk, prefix, digest, number in versions.values_list("id", "prefix", "digest", "number"):
-            self.versions[None, digest] = self.versions[prefix, str(number)] = (prefix, pk)
+        self.releases: dict[int, Names] = {}
+        allowed = access.prefixes(actor, Action.REPORT)
 
-        ids = {event.release for event in events if event.release}
-        releases = Release.objects.filter(id__in=ids, prefix__in=allowed)
-        rows = releases.values_list("prefix", "version", "id", "environment__name")
-        self.releases = {row[2]: Names(*row) for row in rows}
+        if names := {event.prefix for event in events} - {""}:
+            self.prefixes = dict(allowed.filter(name__in=names).values_list("name", "id"))
+
+        if labels := {event.version for event in events} - {""}:
+            named = Q(digest__in=labels)
+            if numbers := [int(each) for each in labels if each.isdecimal() and len(each) < 10]:
+                named |= Q(prefix__in=self.prefixes.values(), number__in=numbers)
+            versions = Version.objects.filter(named, prefix__in=allowed).order_by()
+            for pk, of, digest, number in versions.values_list("id", "prefix", "digest", "number"):
+                self.versions[None, digest] = self.versions[of, str(number)] = (of, pk)
+
+        if ids := {event.release for event in events if event.release}:
+            releases = Release.objects.filter(id__in=ids, prefix__in=allowed)
+            rows = releases.values_list("prefix", "version", "id", "environment__name")
+            self.releases = {row[2]: Names(*row) for row in rows}
 
     def resolve(self, name: str, version: str, release: int | None, place: str) -> Names | str:
         """What an event's labels stand for, or the reason to refuse it."""
@@ -153,12 +159,12 @@ def _call(e: Event, names: Names, digest: int, default_caller: str) -> Call:
     # By position, because keywords would take three times as long.
     return Call(
         e.time, e.model, e.uncached + e.read + e.written, e.read, e.written, e.written_long,
-        e.output, e.tail_tokens, digest, prefix, prefix, version, release,
+        e.output, e.tail_tokens, prefix, version, release,
         _digest(e.conversation) if e.conversation and not e.extra else None,
         _digest(e.task) if e.task else None,
         _digest(e.variant) if e.variant else None,
         _digest(e.cache_scope) if e.cache_scope else None,
-        e.reported, e.extra, e.drift, False, bool(e.caller), e.success,
-        e.provider, e.tariff, environment, e.caller or default_caller, e.key, e.miss_reason,
-        e.media,
+        e.reported, e.extra, e.drift, e.provider, e.tariff, environment,
+        e.caller or default_caller, e.miss_reason, e.media,
+        digest, prefix, False, bool(e.caller), e.success, e.key,
     )  # fmt: skip

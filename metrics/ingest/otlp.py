@@ -12,7 +12,7 @@ from prefixledger.usage.spans import KEYS, Span
 from prefixledger.usage.unpacking import TooLarge
 
 # The parts of trace.proto that we read. Attributes stay bytes, so that one which repeats is decoded
-# once and a prompt not at all; with the official classes, a span takes a quarter longer.
+# once and a prompt not at all; with the official classes, a span takes twice as long.
 SCHEMA = """
 name: "usage.proto" syntax: "proto3"
 message_type { name: "Export" field { name: "groups" number: 1 label: 3 type_name: "Group" } }
@@ -28,6 +28,9 @@ message_type { name: "Span" field { name: "trace_id" number: 1 label: 1 type: TY
 _schema = text_format.Parse(SCHEMA, descriptor_pb2.FileDescriptorProto())
 _ProtobufExport = message_factory.GetMessages([_schema])["Export"]
 ENCODED_KEYS = {KeyValue(key=key).SerializeToString(): key for key in KEYS}
+# What follows the key and precedes the value itself, by the length of all that follows the key.
+SHORT_TEXT = {size: bytes([0x12, size - 2, 0x0A, size - 4]) for size in range(4, 130)}
+SMALL_NUMBER = {size: bytes([0x12, size - 2, 0x18]) for size in range(4, 7)}
 SCALARS = ("string_value", "int_value", "double_value", "bool_value")
 IGNORED = ("", None)
 MAX_PARTS = 2_000_000
@@ -64,11 +67,20 @@ class _Attributes(dict[bytes, tuple[str, Any]]):
 
     def __missing__(self, encoded: bytes) -> tuple[str, Any]:
         # Encoders put the key first: a tag, its length, and its text.
-        if len(encoded) < 2 or (key := ENCODED_KEYS.get(encoded[: encoded[1] + 2])) is None:
+        if len(encoded) < 2 or not (key := ENCODED_KEYS.get(encoded[: (end := encoded[1] + 2)])):
             return IGNORED
-        value = KeyValue.FromString(encoded).value
-        kind = value.WhichOneof("value")
-        pair = self[encoded] = (key, getattr(value, kind)) if kind in SCALARS else IGNORED
+        # Ids and counts are new in every span, and the library takes three times as long on them.
+        size = len(encoded) - end
+        if encoded[end : end + 4] == SHORT_TEXT.get(size):
+            pair: tuple[str, Any] = key, encoded[end + 4 :].decode()
+        elif encoded[end : end + 3] == SMALL_NUMBER.get(size):
+            bits = int.from_bytes(encoded[end + 3 :], "little")
+            pair = key, bits & 0x7F | bits >> 1 & 0x7F << 7 | bits >> 2 & 0x7F << 14
+        else:
+            value = KeyValue.FromString(encoded).value
+            kind = value.WhichOneof("value")
+            pair = (key, getattr(value, kind)) if kind in SCALARS else IGNORED
+        self[encoded] = pair
         return pair
 
 

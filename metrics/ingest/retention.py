@@ -27,7 +27,7 @@ def sealed_before(**conditions: bool) -> int:
 
 def unpurged(periods: Periods) -> dirty.PeriodSets:
     """Those periods that still have the events to be rebuilt from."""
-    since = sealed_before(purged=True)
+    since = sealed_before(purged=True) if periods else 0
     return dirty.collect((prefix, q) for prefix in periods for q in periods[prefix] if q >= since)
 
 

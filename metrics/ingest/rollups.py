@@ -2,9 +2,10 @@
 
 from itertools import islice
 
-from metrics.accounting import booking, bulk, calibration, calls
+from metrics.accounting import bulk, calls
+from metrics.accounting.booking import Books, first_calls
 from metrics.accounting.calls import UNATTRIBUTED, Periods
-from metrics.ingest import dirty, retention, tallies
+from metrics.ingest import calibration, dirty, retention, tallies
 from metrics.ingest.dirty import PeriodSets
 from metrics.models import Miss, Rollup
 from metrics.periods import DAY, QUARTER, QUARTERS_A_DAY, quarter_of, steps_within
@@ -16,25 +17,26 @@ Table = type[Rollup | Miss]
 def rebuild(periods: PeriodSets) -> None:
     """Bring these periods up to date, and any others whose figures rest on them."""
     periods = retention.unpurged(periods)
-    stale = calibration.update(periods)
-    for prefix, profiles in calibration.profiles_of(periods).items():
+    books = Books(periods)
+    stale = calibration.update(periods, books)
+    for prefix, profiles in books.profiles.items():
         # A late call may have warmed the cache for those that came after it.
         ahead = steps_within(profiles.reach)
         periods[prefix] = stale[prefix] | {q + step for q in periods[prefix] for step in ahead}
     while periods := retention.unpurged(periods):
-        before = booking.first_calls(periods)
-        _rewrite(periods)
+        _rewrite(periods, books)
         # Only a release's first call may blame the release, so both its old and new place change.
+        before, books.firsts = books.firsts, first_calls(periods)
         periods = dirty.collect(
             (prefix, quarter_of(time))
-            for prefix, firsts in booking.first_calls(periods).items()
+            for prefix, firsts in books.firsts.items()
             for key, now in firsts.items()
             if (was := before[prefix].get(key, now)) != now
             for time in (was, now)
         )
 
 
-def _rewrite(periods: Periods) -> None:
+def _rewrite(periods: Periods, books: Books) -> None:
     days = dirty.collect(
         (prefix, quarter - quarter % QUARTERS_A_DAY)
         for prefix, quarters in periods.items()
@@ -44,7 +46,7 @@ def _rewrite(periods: Periods) -> None:
         _delete(table, periods, QUARTER, daily=False)
         _delete(table, days, DAY, daily=True)
 
-    found = tallies.of(booking.in_periods(periods))
+    found = tallies.of(books.bookings(periods))
     while some := list(islice(found, _TALLIES_A_COPY)):
         _insert(Rollup, [tally.rollup_row() for tally in some])
         _insert(Miss, [row for tally in some for row in tally.miss_rows()])

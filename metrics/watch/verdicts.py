@@ -10,7 +10,7 @@ from time import monotonic
 from django.db import transaction
 from django.db.models import F, Q, QuerySet, Sum
 
-from metrics.accounting import booking
+from metrics.accounting.booking import Books
 from metrics.accounting.pricing import TokenRates
 from metrics.locks import Lock
 from metrics.models import Rollup, Verdict
@@ -118,7 +118,7 @@ def _compare(release: Release, quarters: list[int]) -> Comparison:
     rates: dict[str, TokenRates] = {}
     before, after = Side(excuses, rates), Side(excuses, rates)
     control = (release.previous.version_id, release.environment.name)
-    for each in booking.in_periods({release.prefix_id: quarters}):
+    for each in Books([release.prefix_id]).bookings({release.prefix_id: quarters}):
         if each.place.release == release.pk:
             if after.calls < WATCHED_CALLS:
                 after.add(each)

@@ -7,8 +7,8 @@ import pytest
 from django.core.management import call_command
 from django.db import connection
 
-from metrics.accounting import calibration, sizes
-from metrics.ingest import pipeline
+from metrics.accounting import sizes
+from metrics.ingest import calibration, pipeline
 from metrics.models import Calibration, Dirty, Event, Miss, Rollup
 from registry import clock
 from tests.support.feed import SONNET, event, minute

@@ -4,9 +4,8 @@ from django.core.management import BaseCommand
 from django.db import transaction
 
 from metrics import locks
-from metrics.accounting import calibration
 from metrics.accounting.calls import UNATTRIBUTED
-from metrics.ingest import dirty, pipeline
+from metrics.ingest import calibration, dirty, pipeline
 from registry.models import Prefix
 
 

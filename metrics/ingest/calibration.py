@@ -1,24 +1,23 @@
 """Keeping each version's calibration in step with its first calls."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from itertools import groupby
 from math import inf
-from operator import attrgetter
 
 import msgspec
+from django.db.models import Q
 
 from metrics.accounting import bulk, calls, sizes
-from metrics.accounting.attribution import timelines
+from metrics.accounting.attribution import Timeline
+from metrics.accounting.booking import Books
 from metrics.accounting.calls import Periods
-from metrics.accounting.causes import Profile, Profiles
+from metrics.accounting.profiles import profiles_of
 from metrics.accounting.sizes import SAMPLE_SIZE, Layout, Seen
 from metrics.ingest import dirty, retention
 from metrics.ingest.dirty import PeriodSets
 from metrics.models import Calibration, Rollup
-from metrics.periods import quarter_of
-from prefixledger.rules import rule_for
+from metrics.periods import QUARTER, quarter_of
 from registry.models import Version
 
 Key = tuple[int, int, str]
@@ -26,46 +25,52 @@ Key = tuple[int, int, str]
 
 _decode = msgspec.msgpack.Decoder(list[Seen]).decode
 
+# NOT IN is one hash look-up for each call, where NOT EXISTS would be an index scan.
 _CANDIDATES = f"""
-    SELECT due.prefix_id, version_id, model, environment,
-        time, read, input - tail, written, coalesce(variant, 0)
-    FROM {calls.DUE}, {calls.EVENTS}
-    WHERE due.prefix_id > 0 AND reported AND NOT extra AND NOT EXISTS (
-        SELECT FROM metrics_calibration AS known
-        WHERE known.version_id = event.version_id AND known.model = event.model AND until < time
-    )
+    SELECT event.* FROM {calls.DUE}, LATERAL (
+        SELECT prefix_id, version_id, model, environment,
+            time, read, input - tail, written, coalesce(variant, 0)
+        FROM metrics_event
+        WHERE prefix_id = due.prefix_id AND quarter = due.quarter AND reported AND NOT extra
+            AND (version_id, model) NOT IN (
+                SELECT version_id, model FROM metrics_calibration
+                WHERE prefix_id = due.prefix_id AND until < due.quarter * {QUARTER}::float
+            )
+        OFFSET 0
+    ) AS event WHERE due.prefix_id > 0
 """
 
 
-def profiles_of(prefix_ids: Iterable[int]) -> defaultdict[int, Profiles]:
-    found: defaultdict[int, Profiles] = defaultdict(Profiles)
-    rows = Calibration.objects.filter(prefix__in=list(prefix_ids)).defer("sample")
-    for prefix, group in groupby(
-        rows.order_by("prefix_id", "version_id", "model"), attrgetter("prefix_id")
-    ):
-        share = 0.0
-        for row in group:
-            # A version that never hits cannot show its share, so it takes the one before it.
-            share = share if row.history_share is None else row.history_share
-            rule = rule_for(row.model)
-            stable = sizes.stable_tokens(rule, row.tokens, row.stable_share)
-            profile = Profile(rule, row.lifetime, row.tokens, stable, row.measured, share)
-            found[prefix][row.version_id, row.model] = profile
-    return found
+def update(periods: Periods, books: Books) -> PeriodSets:
+    """Take the calls of these periods into `books`, and give the periods that this outdates."""
+    if not _take_in(periods, books.timelines):
+        return dirty.collect(())
+    before, books.profiles = books.profiles, profiles_of(books.prefix_ids)
+    return _periods_with(
+        (prefix, *key)
+        for prefix, profiles in before.items()
+        for key, profile in profiles.items()
+        if books.profiles[prefix].get(key) != profile
+    )
 
 
-def update(periods: Periods) -> PeriodSets:
-    """Take in the calls of these periods, and return the periods that this puts out of date."""
-    before = profiles_of(periods)
-    stored = _by_key(Calibration.objects.filter(prefix__in=list(periods)))
-    samples = _resample(stored, periods)
-    _save({key: new for key, new in samples.items() if _differs(stored.get(key), new)}, stored)
+def _take_in(periods: Periods, timelines: Mapping[int, Timeline]) -> bool:
+    """Gives whether any sample changed."""
+    since = min(map(min, periods.values()), default=0) * QUARTER
+    rows = Calibration.objects.filter(prefix__in=list(periods))
+    stored = _by_key(rows.filter(Q(until=None) | Q(until__gte=since)))
+    # Calls that name no version are candidates even when theirs has been settled.
+    settled = set(rows.filter(until__lt=since).values_list("prefix", "version", "model"))
+    samples = _resample(stored, settled, periods, timelines)
+    changed = {key: new for key, new in samples.items() if _differs(stored.get(key), new)}
+    if changed:
+        _save(changed, stored)
 
     # A sample that lost a call must look further on for another.
     short = [key for key, row in stored.items() if row.until and len(samples[key]) < SAMPLE_SIZE]
     if short:
-        update(retention.unpurged(_periods_with(short)))
-    return _periods_with(_changed(before))
+        _take_in(retention.unpurged(_periods_with(short)), timelines)
+    return bool(changed)
 
 
 def refresh() -> None:
@@ -78,28 +83,27 @@ def _by_key(rows: Iterable[Calibration]) -> dict[Key, Calibration]:
     return {(row.prefix_id, row.version_id, row.model): row for row in rows}
 
 
-def _resample(stored: dict[Key, Calibration], periods: Periods) -> dict[Key, list[Seen]]:
+def _resample(
+    stored: dict[Key, Calibration],
+    settled: set[Key],
+    periods: Periods,
+    timelines: Mapping[int, Timeline],
+) -> dict[Key, list[Seen]]:
     samples: dict[Key, list[Seen]] = defaultdict(list)
     for key, row in stored.items():
         renewed = periods[key[0]]
         samples[key] = [s for s in _decode(row.sample) if quarter_of(s.time) not in renewed]
-    ends = {key: row.until for key, row in stored.items() if row.until}
-    for key, seen in _candidates(periods):
-        if seen.time <= ends.get(key, inf):
+    ends = dict.fromkeys(settled, -inf) | {key: row.until or inf for key, row in stored.items()}
+    for candidate in bulk.stream(_CANDIDATES, calls.due(periods)):
+        prefix, version, model, environment, time = candidate[:5]
+        version = version or timelines[prefix].locate(time, 0, 0, environment).version
+        if version and time <= ends.get(key := (prefix, version, model), inf):
             sample = samples[key]
-            sample.append(seen)
+            sample.append(Seen._make(candidate[4:]))
             if len(sample) == 2 * SAMPLE_SIZE:
                 samples[key] = sorted(sample)[:SAMPLE_SIZE]
                 ends[key] = samples[key][-1].time
     return {key: sorted(sample)[:SAMPLE_SIZE] for key, sample in samples.items()}
-
-
-def _candidates(periods: Periods) -> Iterator[tuple[Key, Seen]]:
-    timeline = timelines(periods)
-    for row in bulk.stream(_CANDIDATES, calls.due(periods)):
-        prefix, version, model, environment, time = row[:5]
-        if version := version or timeline[prefix].locate(time, 0, 0, environment).version:
-            yield (prefix, version, model), Seen._make(row[4:])
 
 
 def _differs(row: Calibration | None, sample: list[Seen]) -> bool:
@@ -156,18 +160,8 @@ def _layout(digest: str, model: str) -> Layout:
     return Layout.of(Version.objects.get(digest=digest).document, model)
 
 
-def _changed(before: dict[int, Profiles]) -> list[Key]:
-    after = profiles_of(before)
-    return [
-        (prefix, *key)
-        for prefix, profiles in before.items()
-        for key, profile in profiles.items()
-        if after[prefix].get(key) != profile
-    ]
-
-
-def _periods_with(keys: list[Key]) -> PeriodSets:
+def _periods_with(keys: Iterable[Key]) -> PeriodSets:
     # This may take in a few periods too many, which only rebuilds them to what they were.
-    prefixes, versions, models = map(set, zip(*keys, strict=True)) if keys else ((), (), ())
+    prefixes, versions, models = [*map(set, zip(*keys, strict=True))] or ((), (), ())
     rows = Rollup.objects.filter(prefix__in=prefixes, version__in=versions, model__in=models)
     return dirty.periods_of(rows)

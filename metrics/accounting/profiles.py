@@ -1,0 +1,27 @@
+"""Calibrations, in the form in which calls are judged by them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import groupby
+from operator import itemgetter
+
+from metrics.accounting import sizes
+from metrics.accounting.causes import Profile, Profiles
+from metrics.models import Calibration
+from prefixledger.rules import rule_for
+
+
+def profiles_of(prefix_ids: Iterable[int]) -> defaultdict[int, Profiles]:
+    keys = ("prefix_id", "version_id", "model")
+    rows = Calibration.objects.filter(prefix__in=list(prefix_ids)).order_by(*keys)
+    values = ("lifetime", "tokens", "stable_share", "measured", "history_share")
+    found: defaultdict[int, Profiles] = defaultdict(Profiles)
+    for prefix, group in groupby(rows.values_list(*keys, *values), itemgetter(0)):
+        share = 0.0
+        for _, version, model, lifetime, tokens, stable_share, measured, own_share in group:
+            # A version that never hits cannot show its share, so it takes the one before it.
+            share = share if own_share is None else own_share
+            rule = rule_for(model)
+            stable = sizes.stable_tokens(rule, tokens, stable_share)
+            found[prefix][version, model] = Profile(rule, lifetime, tokens, stable, measured, share)
+    return found
