@@ -218,6 +218,7 @@ if not os.environ.get("CELERY_BROKER_URL"):  # Celery reads that variable itself
     CELERY_BROKER_TRANSPORT = "config.broker:Transport"
 CELERY_BROKER_TRANSPORT_OPTIONS = {
     "polling_interval": 0.1,
+    "poll_interval_ms": 50,
     "wait_time_seconds": 1,
     "max_retries": 0,
 }
@@ -229,7 +230,6 @@ CELERY_TASK_PUBLISH_RETRY = False
 CELERY_WORKER_CONCURRENCY = number("WORKERS", 2)
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_MAX_MEMORY_PER_CHILD = 200_000  # KB. Gives back what a burst of work took.
-CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # No state file for a kill to corrupt.
 CELERY_BEAT_SCHEDULE = {
     **every(2, "metrics.tasks.ingest"),

@@ -14,13 +14,18 @@ class Lock(IntEnum):
     FIGURES = 0x504C_0002
     WATCH = 0x504C_0003
     REPORTS = 0x504C_0004
-    ADVICE = 0x504C_0005
+    SLOW_JOB = 0x504C_0005  # Reports and advice can take minutes, and must leave ingest a worker.
+    INBOX = 0x504C_0006  # Held by the worker that is watching for batches.
 
     def wait(self) -> None:
         self._call("pg_advisory_xact_lock")
 
     def take(self) -> bool:
         return self._call("pg_try_advisory_xact_lock")
+
+    def is_free(self) -> bool:
+        """Outside a transaction, this holds it only for the moment of asking."""
+        return self._call("pg_try_advisory_xact_lock_shared")
 
     @contextmanager
     def held(self) -> Iterator[bool]:

@@ -16,7 +16,7 @@ from registry.jobs import Job, wake
 def ingest() -> None:
     # It stops after a minute even under load, so that other jobs get their turn.
     deadline = monotonic() + 60
-    while monotonic() < deadline and pipeline.step(0.05, lambda: wake(ingest)):
+    while monotonic() < deadline and pipeline.step(pipeline.LINGER_SECONDS, lambda: wake(ingest)):
         pass
 
 
@@ -44,7 +44,6 @@ def watch_trends() -> None:
 
 @shared_task(base=Job)
 def send_reports() -> None:
-    # Reports and advice can each take minutes, and together would leave no worker for ingest.
-    with Lock.ADVICE.held() as alone:
+    with Lock.SLOW_JOB.held() as alone:
         if alone:
             editions.sweep()

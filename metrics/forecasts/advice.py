@@ -112,7 +112,7 @@ def refresh(start: str | None = None, end: str | None = None) -> None:
     AdviceSheet.objects.filter(last_day__lt=now - KEPT_FOR).delete()
     for prefix in Prefix.objects.all():
         with transaction.atomic():
-            if not Lock.ADVICE.take():
+            if not Lock.SLOW_JOB.take():
                 return  # Another worker is at it, and the rest must stay free for ingest.
             advice([prefix], since, until)
 

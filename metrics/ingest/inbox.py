@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
+from math import inf
 from random import getrandbits
 from typing import NamedTuple
 
@@ -16,8 +17,8 @@ from metrics.accounting import bulk
 from metrics.accounting.attribution import PRODUCTION
 from metrics.accounting.calls import UNATTRIBUTED, Call
 from metrics.ingest import pipeline, retention
+from metrics.locks import Lock
 from metrics.models import Batch
-from metrics.periods import start_of
 from prefixledger.usage import Event
 from registry import access, jobs
 from registry.access import Action, Actor
@@ -45,7 +46,7 @@ def accept(
     """Store the events that `actor` may report, and add the reasons for the rest to `rejected`."""
     events, refusals, calls = list(events), list(rejected), []
     resolve = cache(_Catalogue(actor, [event for _, event in events]).resolve)
-    sealed = start_of(retention.sealed_before())
+    sealed = retention.open_since(min((event.time for _, event in events), default=inf))
     since, default_caller = sealed.timestamp(), actor.name if actor.is_agent else ""
     for line, event in events:
         names = resolve(event.prefix, event.version, event.release, event.environment)
@@ -75,8 +76,11 @@ def accept(
 
 
 def _wake_a_worker(batch: Batch) -> None:
-    """Not if an earlier batch still waits: whoever stores that one will go on to this."""
-    if not pipeline.waiting().filter(received_at__lt=batch.received_at).exists():
+    """Not if one is watching the inbox, or was called for an earlier batch that still waits."""
+    if (
+        Lock.INBOX.is_free()
+        and not pipeline.waiting().filter(received_at__lt=batch.received_at).exists()
+    ):
         jobs.wake(tasks.ingest)
 
 

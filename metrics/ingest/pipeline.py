@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from time import monotonic, sleep
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db import connection, transaction
 from django.db.models import F, QuerySet
@@ -19,8 +19,9 @@ from registry.access import Actor
 logger = logging.getLogger(__name__)
 Work = TypeVar("Work")
 
-STORING_SECONDS = 2
+STORING_SECONDS = 0.3
 """Batches are stored for this long before a rebuild, which then serves them all at once."""
+LINGER_SECONDS = 0.06
 EVENTS_A_STORE = 10_000
 BACKLOG_ROWS = 10
 """How much history a rebuild takes on beside new events."""
@@ -41,21 +42,18 @@ def drain() -> None:
 def step(linger: float = 0, call_help: Callable[[], None] | None = None) -> bool:
     """Store for a while, then rebuild. Gives whether there was anything to do.
 
-    `linger` is how long to wait for the rest of a burst. `call_help` fetches another worker, to go
-    on storing during the rebuild.
+    Stores begin at least `linger` seconds apart, so that a burst of small batches shares a few.
+    `call_help` fetches another worker, to go on storing during the rebuild.
     """
-    pause, stored = monotonic() + STORING_SECONDS, False
-    while monotonic() < pause:
-        if not store_next():
-            sleep(linger * stored)
-            if not (stored and store_next()):
-                break
-        stored = True
-    if waiting().exists():
-        if not stored:
+    with Lock.INBOX.held() as alone:
+        if not alone:
             return False  # Whoever is storing will rebuild; doing it now would only slow them.
-        if call_help:
-            call_help()
+        pause, stored = monotonic() + STORING_SECONDS, False
+        while (started := monotonic()) < pause and store_next():
+            stored = True
+            sleep(max(0, started + linger - monotonic()))
+    if call_help and waiting().exists():
+        call_help()
     return rebuild_next() or stored
 
 
@@ -103,7 +101,8 @@ def rebuild_next() -> bool:
         return False
     dirty.note_releases()
     due = Dirty.objects.filter(due_at__lte=timezone.now()).order_by("id")
-    rows = [*due.exclude(batch=None), *due.filter(batch=None)[:BACKLOG_ROWS]]
+    work = due.values_list("id", "prefix_id", "quarters", named=True)
+    rows = [*work.exclude(batch=None), *work.filter(batch=None)[:BACKLOG_ROWS]]
     if rows and _attempt(_rebuild, rows):
         # One prefix that cannot be rebuilt must not hold up the others.
         for prefix in {row.prefix_id for row in rows}:
@@ -113,9 +112,9 @@ def rebuild_next() -> bool:
     return bool(rows)
 
 
-def _rebuild(rows: Sequence[Dirty]) -> None:
+def _rebuild(rows: Sequence[Any]) -> None:
     rollups.rebuild(dirty.collect((row.prefix_id, each) for row in rows for each in row.quarters))
-    Dirty.objects.filter(pk__in=[row.pk for row in rows]).delete()
+    Dirty.objects.filter(pk__in=[row.id for row in rows]).delete()
 
 
 def _attempt(step: Callable[[Work], None], work: Work) -> str:

@@ -3,7 +3,8 @@
 Days are sealed first and purged later, so that a batch accepted just before the seal still counts.
 """
 
-from datetime import timedelta
+from datetime import datetime, timedelta
+from time import time
 
 from django.conf import settings
 from django.db import transaction
@@ -14,7 +15,7 @@ from metrics import locks
 from metrics.accounting.calls import Periods
 from metrics.ingest import dirty
 from metrics.models import Batch, Dirty, Event, Seal
-from metrics.periods import DAY, QUARTERS_A_DAY, floor, quarter_of
+from metrics.periods import DAY, QUARTERS_A_DAY, floor, quarter_of, start_of
 
 GRACE = timedelta(hours=1)
 BATCHES_KEPT = timedelta(days=30)
@@ -23,6 +24,11 @@ BATCHES_KEPT = timedelta(days=30)
 def sealed_before(**conditions: bool) -> int:
     """The first quarter that is still open."""
     return Seal.objects.filter(**conditions).aggregate(last=Max("quarter"))["last"] or 0
+
+
+def open_since(earliest: float) -> datetime:
+    """When the sealed days end. None is under a day old, so a live feed is spared the query."""
+    return start_of(sealed_before() if earliest < time() - DAY else 0)
 
 
 def unpurged(periods: Periods) -> dirty.PeriodSets:

@@ -98,10 +98,10 @@ def test_figures_outlive_their_events_and_a_sealed_day_takes_no_more(feed, setti
 @pytest.mark.django_db(transaction=True)
 def test_a_held_lock_keeps_other_workers_out_until_it_is_let_go():
     def another_worker():
-        with closing(connection), Lock.ADVICE.held() as taken:
+        with closing(connection), Lock.SLOW_JOB.held() as taken:
             return taken
 
     with ThreadPoolExecutor() as workers:
-        with Lock.ADVICE.held():
+        with Lock.SLOW_JOB.held():
             assert not workers.submit(another_worker).result()
         assert workers.submit(another_worker).result()
