@@ -14,7 +14,7 @@ demo: setup  ## Start it on five weeks of simulated history, in a home of its ow
 	PREFIXLEDGER_HOME="$${home%/}-demo" exec $(BIN)/prefixledger-server up --demo --port $(PORT)
 
 test: .venv/requirements-dev.done postgres
-	$(BIN)/pytest -rfEs --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+	$(BIN)/pytest -rfEs --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/requirements-dev.done
 	$(BIN)/ruff check

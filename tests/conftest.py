@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,9 @@ from django.db import connection
 
 from config.cluster import Cluster
 from config.home import Home
+
+# Otherwise the collector keeps looking through every model of three providers' SDKs.
+gc.set_threshold(50_000)
 
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = [
@@ -24,6 +28,22 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail the run if any test skips.")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for a server."""
+    return os.cpu_count() + 1
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Files of many short tests go last, so that the workers finish together."""
+    items.sort(key=lambda item: item.nodeid.startswith(("tests/registry/", "tests/sdk/")))
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if session.config.option.no_skips and reporter and reporter.stats.get("skipped"):
@@ -32,13 +52,18 @@ def pytest_sessionfinish(session):
 
 
 @pytest.fixture(scope="session")
-def django_db_modify_db_settings(tmp_path_factory):
+def django_db_keepdb():
+    return True
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(migrated_home):
     """A throwaway cluster, started by the first test that needs a database."""
-    home = Home(tmp_path_factory.mktemp("database"))
-    with Cluster(home, options="-c fsync=off").running() as url:
+    with Cluster(Home(migrated_home("database")), options="-c fsync=off").running() as url:
         address = dj_database_url.parse(url)
         for key in ("NAME", "USER", "PASSWORD", "HOST", "PORT"):
             connection.settings_dict[key] = address[key]
+        connection.settings_dict["TEST"]["NAME"] = address["NAME"]
         yield
 
 

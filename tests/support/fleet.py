@@ -32,15 +32,15 @@ class Redis:
 
 
 class Fleet:
-    def __init__(self, folder, running, redis):
+    def __init__(self, database, running, redis):
         self.redis = redis
-        self.cluster = Cluster(Home(folder / "database"))
+        self.cluster = Cluster(Home(database))
         settings = {"DATABASE_URL": running.enter_context(self.cluster.running())}
         if redis:
             redis.start()
             running.callback(redis.kill)
             settings["CELERY_BROKER_URL"] = redis.url
-        self.stacks = [Stack(folder / name, **settings) for name in ("first", "second")]
+        self.stacks = [Stack(database.with_name(name), **settings) for name in ("first", "second")]
         for stack in self.stacks:
             running.callback(stack.stop, signal.SIGKILL)
         with ThreadPoolExecutor() as together:
@@ -59,7 +59,9 @@ class Fleet:
 
 
 @pytest.fixture(scope="module", params=["default broker", "redis"])
-def fleet(request, tmp_path_factory):
+def fleet(request, tmp_path_factory, migrated_home):
     redis = Redis() if request.param == "redis" else None
+    # Once is enough to show that servers which start together on an empty database take turns.
+    database = migrated_home("fleet") if redis else tmp_path_factory.mktemp("fleet") / "home"
     with ExitStack() as running:
-        yield Fleet(tmp_path_factory.mktemp("fleet"), running, redis)
+        yield Fleet(database, running, redis)

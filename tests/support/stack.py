@@ -131,9 +131,9 @@ def _runs(process, part):
 
 
 @pytest.fixture(scope="session")
-def stack(tmp_path_factory):
+def stack(migrated_home):
     """Shared by every test: use names of your own in it, and kill nothing."""
-    with Stack(tmp_path_factory.mktemp("stack") / "home") as running:
+    with Stack(migrated_home("stack")) as running:
         yield running
 
 
