@@ -34,9 +34,21 @@ class Commands(click.Group):
 def django() -> None:
     # Imported late, so that the launcher and Granian's parent process stay small.
     from django.core.management import execute_from_command_line
+    from django.db import OperationalError, ProgrammingError
+    from psycopg.errors import UndefinedColumn, UndefinedTable
 
-    with database():
-        execute_from_command_line()
+    try:
+        with database():
+            execute_from_command_line()
+    except OperationalError as error:
+        raise click.ClickException(f"The database failed. Check DATABASE_URL: {error}") from error
+    except ProgrammingError as error:
+        if not isinstance(error.__cause__, UndefinedColumn | UndefinedTable):
+            raise
+        raise click.ClickException(
+            "The database is empty or out of date. Check PREFIXLEDGER_HOME and DATABASE_URL, or "
+            "run `prefixledger-server prepare` first."
+        ) from error
 
 
 @click.group(cls=Commands)

@@ -59,6 +59,12 @@ def test_a_database_that_cannot_be_reached_is_explained(tmp_path):
     assert "Traceback" not in refused.stderr
 
 
+def test_a_command_before_the_first_start_says_what_to_run(tmp_path):
+    refused = Stack(tmp_path / "home").run("token", "admin", "--role=admin", check=False)
+    assert (refused.returncode, "prefixledger-server prepare" in refused.stderr) == (1, True)
+    assert "Traceback" not in refused.stderr
+
+
 def test_the_printed_password_signs_the_admin_in(stack):
     browser = rest.sign_in(stack.url, stack.password)
     assert browser.get("/static/prefixledger/logo.svg").status_code == 200

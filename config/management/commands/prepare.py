@@ -2,8 +2,8 @@ import secrets
 from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError, call_command
-from django.db import OperationalError, connection
+from django.core.management import BaseCommand, call_command
+from django.db import connection
 
 from registry.models import User
 
@@ -16,11 +16,8 @@ class Command(BaseCommand):
         parser.add_argument("--demo", action="store_true", help="Add simulated history.")
 
     def handle(self, *, demo: bool, **options: Any) -> None:
-        try:
-            # Held until the process ends, so that servers started together migrate in turn.
-            connection.cursor().execute("SELECT pg_advisory_lock(hashtext('prepare'))")
-        except OperationalError as error:
-            raise CommandError(f"Cannot reach the database. Check DATABASE_URL: {error}") from error
+        # Held until the process ends, so that servers started together migrate in turn.
+        connection.cursor().execute("SELECT pg_advisory_lock(hashtext('prepare'))")
         call_command("migrate", verbosity=0)
         call_command("createcachetable", verbosity=0)
         if demo:
