@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# The system's own Python, where it will do: it is a quarter faster than a default pyenv build.
+FITS := -c 'import ensurepip, sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))'
+PYTHON ?= $(shell /usr/bin/python3 $(FITS) 2>/dev/null && echo /usr/bin/python3 || echo python3)
 PORT ?= 8000
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)

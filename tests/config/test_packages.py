@@ -37,8 +37,8 @@ def install(folder, requirement):
     venv.create(folder, symlinks=True)
     [packages] = folder.glob("lib/*/site-packages")
     (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-    pip = (folder / "bin/python", "-m", "pip", "install", "--ignore-installed", *OFFLINE)
-    run(*pip, requirement, cwd=folder)
+    pip = (folder / "bin/python", "-m", "pip", "install", "--ignore-installed", "--no-compile")
+    run(*pip, *OFFLINE, requirement, cwd=folder)
     return packages
 
 
@@ -63,14 +63,14 @@ def test_a_git_install_runs_the_loop(tmp_path):
         assert httpx2.get(stack.url, follow_redirects=True).status_code == 200
 
 
-def test_the_compose_files_commands_run_the_loop_from_a_wheel(tmp_path):
+def test_the_compose_files_commands_run_the_loop_from_a_wheel(tmp_path, migrated_home):
     services = json.loads(compose_file(tmp_path, SECRETS).stdout)["services"]
     run(sys.executable, "-m", "pip", "wheel", *OFFLINE, ROOT, cwd=tmp_path)
     packages = install(tmp_path / "env", *tmp_path.glob("*.whl"))
     assert files(packages / "prefixledger") == files(ROOT / "sdk/prefixledger")
     stack = Stack(tmp_path / "unused", programs=tmp_path / "env/bin")
     with ExitStack() as running:
-        url = running.enter_context(Cluster(Home(tmp_path / "database")).running())
+        url = running.enter_context(Cluster(Home(migrated_home("compose"))).running())
         stack.env |= services["web"]["environment"] | {"DATABASE_URL": url}
         assert "Sign in as admin" in stack.run(*services["prepare"]["command"]).stdout
         services["web"]["command"] += ["--host=127.0.0.1", f"--port={stack.port}"]
