@@ -10,9 +10,9 @@ def ok(response):
     return response.json()
 
 
-def sign_in(url, password):
+def sign_in(url, password, **options):
     """An HTTP client with the admin's session."""
-    browser = httpx2.Client(base_url=url, follow_redirects=True, timeout=60)
+    browser = httpx2.Client(base_url=url, follow_redirects=True, timeout=60, **options)
     form = browser.get("/")
     fields = {"login": "admin", "password": password}
     page = browser.post(
