@@ -5,6 +5,7 @@ Words after a code block's language, which readers never see, say how to treat i
     file=NAME        write the block to that file, and do not run it
     exit=N           its last command ends with that status
     continued        this Python goes on from the Python block before it
+    everywhere       other pages use what this defines, so it runs ahead of each
     tested-by=PATH   it installs or serves, so that file runs it instead
 """
 
@@ -16,7 +17,7 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 SHELL = {"sh", "bash", "shell"}
 NOT_PROGRAMS = {"text", "json", "jsonl", "yaml", "toml", "csv", "diff", "http", "ini", "mermaid"}
 NOT_PROGRAMS |= {"nginx", "dockerfile"}
@@ -42,7 +43,8 @@ def script(page):
     for example in _joined(examples(page)):
         if step := _step(example):
             steps += [f"echo '--- {page.name}:{example.line}'", step]
-    return "\n".join(["set -eo pipefail", *steps]) if steps else ""
+    shared = [each.code for each in examples(ROOT / "docs/api.md") if "everywhere" in each.options]
+    return "\n".join(["set -eo pipefail", *shared, *steps]) if steps else ""
 
 
 def _joined(found):

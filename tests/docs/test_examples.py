@@ -7,7 +7,7 @@ from tests.docs.pages import PAGES, ROOT, script
 from tests.support.programs import required
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_example_on_the_page_runs(page, stack, tmp_path, request):
     steps = script(page)
     env = stack.env | {

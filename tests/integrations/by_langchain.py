@@ -1,4 +1,4 @@
-"""Calls a model through LangChain with the recipe of docs/usage.md, and prints its counts."""
+"""Calls a model through LangChain with the manual's recipe, and prints its counts."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 from langchain_anthropic import ChatAnthropic
 from langchain_openai import ChatOpenAI
 
-page = (Path(__file__).parents[2] / "docs/usage.md").read_text()
+page = (Path(__file__).parents[2] / "docs/guides/usage.md").read_text()
 recipe = {}
 exec(re.search(r"```python tested-by=tests/integrations/.*?\n(.*?)```", page, re.DOTALL)[1], recipe)
 
