@@ -14,7 +14,8 @@ django.setup()
 
 from config.remembering import Remembering  # noqa: E402 (it imports models)
 
-DRAINED_BYTES = 32 * 2**20
+MB = 2**20
+DRAINED_MB = 256  # The largest body that any address takes.
 
 
 class Request(WSGIRequest):
@@ -33,9 +34,12 @@ class Handler(WSGIHandler):
 
     def get_response(self, request: HttpRequest) -> HttpResponseBase:
         response = super().get_response(request)
-        # Granian hangs up on an unread body, and the caller may then miss why it was refused.
-        if 0 < int(request.META.get("CONTENT_LENGTH") or 0) <= DRAINED_BYTES:
-            request.META["wsgi.input"].read()
+        # Granian hangs up on an unread body, and a proxy then turns the refusal into a 502.
+        length = int(request.META.get("CONTENT_LENGTH") or 0)
+        if length and length <= DRAINED_MB * MB:
+            for _ in range(DRAINED_MB):
+                if not request.META["wsgi.input"].read(MB):
+                    break
         return response
 
 

@@ -64,3 +64,4 @@ def test_people_and_agents_work_through_the_proxy(proxied):
     assert rest.ok(api.get("/prefixes?limit=1"))["next"].startswith(url)
     logged = rest.events("loop@1", "large", 1)[0] | {"prompt": "private " * 500_000}
     assert rest.ok(api.post("/usage", json=[logged]))["accepted"] == 1
+    assert api.post("/prefixes", content=b" " * 65 * 2**20).status_code == 413
