@@ -24,8 +24,8 @@ lint: .venv/requirements-dev.done
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-fuzz: .venv/requirements-dev.done postgres
-	$(BIN)/python -m pip install --quiet schemathesis
+fuzz: .venv/requirements-dev.done postgres  ## FUZZ_OPTIONS goes to Schemathesis
+	$(BIN)/python -m pip install --quiet 'schemathesis~=4.32'
 	FUZZ_ROUNDS=5000 $(BIN)/pytest -s tests/fuzz/test_parsers.py tests/fuzz/schema.py
 
 bench: .venv/requirements-dev.done postgres  ## ARGS picks parts; ARGS=--help lists them

@@ -1,29 +1,36 @@
 """Schemathesis against the OpenAPI file. It takes minutes, so only `make fuzz` runs it."""
 
+import os
+import shlex
 import subprocess
+from collections import Counter, defaultdict
 
-from tests.support import rest
+from tests.docs.pages import ROOT
 from tests.support.stack import PROGRAMS
 
+OPTIONS = (
+    "--checks=not_a_server_error --phases=coverage,fuzzing --mode=all --max-examples=30 --seed=1"
+)
 
-def test_no_generated_request_gets_a_server_error(new_stack, tmp_path):
-    stack = new_stack()
-    api = stack.api()
-    rest.run_the_loop(api)
-    rest.ok(api.post("/fragments", json={"name": "loop"}))
-    (tmp_path / "schemathesis.toml").write_text(
-        '[parameters]\n"path.name" = "loop"\n"path.environment" = "production"\n'
-        '"path.number" = 1\n"path.week" = "2026-W52"\n'
-    )
-    options = [
-        f"--header=Authorization: Bearer {stack.admin_token}",
-        "--checks=not_a_server_error",
-        "--phases=fuzzing",
-        "--mode=all",
-        "--max-examples=25",
-        "--seed=1",
-        # These would revoke the run's own token, or send messages to made-up addresses.
-        "--exclude-path-regex=/(tokens|users)/|/destinations",
-    ]
-    command = [PROGRAMS / "schemathesis", "run", f"{stack.url}/api/v1/openapi.json", *options]
-    assert subprocess.run(command, cwd=tmp_path).returncode == 0
+
+def test_every_operation_is_reached_and_none_gives_a_server_error(new_stack, tmp_path):
+    stack, answers = new_stack(), tmp_path / "answers"
+    env = stack.env | {
+        "PYTHONPATH": str(ROOT),
+        "SCHEMATHESIS_HOOKS": "tests.fuzz.hooks",
+        "FUZZ_TOKENS": f"{stack.admin_token} {stack.token('editor', 'member')}",
+        "FUZZ_ANSWERS": str(answers),
+    }
+    command = [PROGRAMS / "schemathesis", "run", f"{stack.url}/api/v1/openapi.json"]
+    command += ["--header", f"Authorization: Bearer {stack.admin_token}"]
+    command += shlex.split(f"{OPTIONS} {os.environ.get('FUZZ_OPTIONS', '')}")
+    assert subprocess.run(command, cwd=tmp_path, env=env).returncode == 0, stack.log[-10_000:]
+
+    statuses = defaultdict(Counter)
+    for line in answers.read_text().splitlines():
+        operation, _, status = line.rpartition(" ")
+        statuses[operation][int(status)] += 1
+    for operation, counts in sorted(statuses.items()):
+        print(operation, dict(sorted(counts.items())))
+    assert not [operation for operation, counts in statuses.items() if min(counts) >= 300]
+    assert "Traceback" not in stack.log, stack.log[-10_000:]
