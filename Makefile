@@ -54,7 +54,7 @@ $(BIN)/pip:
 	@# Compiles the source and the price catalogue now, so that no command has to.
 	@$(BIN)/python -m compileall -q config metrics registry sdk
 	@$(BIN)/python -c 'from prefixledger.prices import price_of; price_of("")'
-	@touch $@
+	@touch $@ .venv/requirements.done  # The development set holds the other.
 
 pins:  ## Pin pyproject.toml's dependencies again; needs uv
 	uv pip compile $(PINS) --output-file requirements.txt

@@ -94,6 +94,7 @@ class Scene:
             "environments": [["production"]],
             "email": ["team@example.com"],
             "canary": [5, 100],
+            "percent": [50, 100],
             **{key: ["1.5"] for key in ("input", "output", "read", "write", "write_long")},
             **{key: [None] for key in ("cursor", "revision", "section", "expires_at")},
         }
