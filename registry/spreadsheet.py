@@ -4,19 +4,21 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from django.http import StreamingHttpResponse
 
+_ROWS_A_WRITE = 1000  # Sending a piece of a response costs as much as making ten rows.
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 def csv_lines(rows: Iterable[Iterable[object]]) -> Iterator[str]:
-    """One line a row, for a streaming response or `"".join(...)`. None is an empty cell."""
-    for row in rows:
-        line = io.StringIO()
-        csv.writer(line).writerow(map(_cell, row))
-        yield line.getvalue()
+    """Runs of whole lines, for a streaming response or `"".join(...)`. None is an empty cell."""
+    cells = (map(_cell, row) for row in rows)
+    while run := list(islice(cells, _ROWS_A_WRITE)):
+        csv.writer(lines := io.StringIO()).writerows(run)
+        yield lines.getvalue()
 
 
 def download(filename: str, rows: Iterable[Iterable[object]]) -> StreamingHttpResponse:
