@@ -2,14 +2,13 @@
 
 It decides nothing. A view marks an answer as reusable and names its audience: the tokens that have
 the same access. Each of those that a view has let in then gets the same bytes for the same URL,
-until PostgreSQL announces a write.
+until PostgreSQL announces a write to that answer's subject, or one that names no subject.
 """
 
-import re
 import select
 import threading
 import time
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
@@ -20,12 +19,16 @@ from registry.audit import CHANNEL
 
 REUSABLE_UNTIL = "prefixledger.remember"
 AUDIENCE = "prefixledger.audience"
-ANY_KEY = "prefixledger.any_key"  # No canary runs, so the answer is the same for every `key`.
+SUBJECT = "prefixledger.subject"
+# A function of the query. Queries that differ only in `key` share an answer where it is equal.
+SIDE = "prefixledger.side"
 OUTAGE_SECONDS = 310  # Five minutes, counted from a last contact a little before the outage.
 REFRESH_SECONDS = 600  # The view records a token's last use, so it must run now and then.
 BUDGET_BYTES = 192 * 2**20
 ENTRY_BYTES = 300  # The objects around a piece of text.
 POLL_SECONDS = 0.25
+
+Question = tuple[str, str, str]  # Token, path and query.
 
 
 class Answer(NamedTuple):
@@ -34,42 +37,62 @@ class Answer(NamedTuple):
     body: bytes | None  # None if the view only had to say "not modified".
 
 
+class Kept(NamedTuple):
+    answer: Answer
+    until: float
+    subject: str
+    writes: int  # How many had been heard of when the view began.
+
+
 class Memory:
-    """What has been remembered since the last write."""
+    """What has been remembered since the last write that could have changed anything at all."""
 
     def __init__(self) -> None:
         self.audiences: dict[Hashable, object] = {}
         self.callers: dict[str, tuple[object, float, float]] = {}
-        self.answers: dict[tuple[object, str, str], tuple[Answer, float]] = {}
+        self.answers: dict[Hashable, Kept] = {}
+        self.sides: dict[Hashable, Callable[[str], Hashable]] = {}
         self.copies: dict[Answer, Answer] = {}  # One of each, however many ways it is asked for.
-        self.size = 0
+        self.last_write: dict[str, int] = {}
+        self.writes = self.size = 0
+
+    def outdate(self, subject: str) -> None:
+        self.last_write[subject] = self.writes + 1
+        self.writes += 1
 
     def recall(self, token: str, path: str, query: str, heard_at: float) -> Answer | None:
         try:
             audience, token_until, refresh_at = self.callers[token]
-            exact = self.answers.get((audience, path, query))
-            answer, until = exact or self.answers[audience, path, _with_any_key(query)]
+            if not (kept := self.answers.get((audience, path, query))):
+                place = audience, path, _with_any_key(query)
+                kept = self.answers[place, self.sides[place](query)]
         except KeyError:
             return None
+        answer, until, subject, writes = kept
         # Nothing falls due for a refresh during an outage, because `heard_at` stands still.
         fresh = time.time() < min(token_until, until, heard_at + OUTAGE_SECONDS)
-        return answer if fresh and heard_at < refresh_at else None
+        current = self.last_write.get(subject, 0) <= writes
+        return answer if fresh and current and heard_at < refresh_at else None
 
-    def keep(
-        self, token: str, path: str, query: str, answer: Answer, audience: Hashable, until: float
-    ) -> None:
+    def keep(self, question: Question, answer: Answer, marks: WSGIEnvironment, writes: int) -> None:
+        (token, path, query), until = question, marks[REUSABLE_UNTIL]
         # A stand-in, since a scope may list hundreds of names and is hashed on every fetch.
-        mark = self.audiences.setdefault(audience, object())
+        audience = self.audiences.setdefault(marks.get(AUDIENCE, token), object())
+        place: Hashable = audience, path, query
+        if (side := marks.get(SIDE)) and (alike := _with_any_key(query)) != query:
+            self.sides[audience, path, alike] = side
+            place = (audience, path, alike), side(query)
         if token not in self.callers:
             self.size += ENTRY_BYTES + len(token)
-        if (mark, path, query) not in self.answers:
-            self.size += ENTRY_BYTES + len(path) + len(query)
+        if place not in self.answers:
+            self.size += 2 * ENTRY_BYTES + len(path) + len(query)
         if answer not in self.copies:
             self.size += len(answer.body or b"") + sum(
                 ENTRY_BYTES + len(v) for _, v in answer.headers
             )
-        self.callers[token] = mark, until, time.time() + REFRESH_SECONDS
-        self.answers[mark, path, query] = self.copies.setdefault(answer, answer), until
+        self.callers[token] = audience, until, time.time() + REFRESH_SECONDS
+        answer = self.copies.setdefault(answer, answer)
+        self.answers[place] = Kept(answer, until, marks[SUBJECT], writes)
 
 
 class Remembering:
@@ -95,8 +118,11 @@ class Remembering:
                 return [body]
         return self._fill(question, environ, start)
 
-    def forget(self) -> None:
-        self.memory = Memory()
+    def forget(self, subject: str = "") -> None:
+        if subject:
+            self.memory.outdate(subject)
+        else:
+            self.memory = Memory()
 
     def _write(self, environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
         response = self.application(environ, start)
@@ -105,18 +131,16 @@ class Remembering:
         return response
 
     def _fill(
-        self, question: tuple[str, str, str], environ: WSGIEnvironment, start: StartResponse
+        self, question: Question, environ: WSGIEnvironment, start: StartResponse
     ) -> Iterable[bytes]:
-        # If a write lands while the view runs, the answer goes into a memory already dropped.
+        # If a write lands while the view runs, the answer is already outdated when it is kept.
         memory = self.memory
+        writes = memory.writes
         response: Any = self.application(environ, start)
-        until = environ.get(REUSABLE_UNTIL)
-        if until and response.status_code in (200, 304):
+        if environ.get(REUSABLE_UNTIL) and response.status_code in (200, 304):
             body = response.content if response.status_code == 200 else None
             answer = Answer(response["ETag"], tuple(response.items()), body)
-            token, path, query = question
-            query = _with_any_key(query) if environ.get(ANY_KEY) else query
-            memory.keep(token, path, query, answer, environ.get(AUDIENCE, token), until)
+            memory.keep(question, answer, environ, writes)
             if memory.size > BUDGET_BYTES:
                 self.forget()
         return response
@@ -133,7 +157,7 @@ class Remembering:
 
     def _follow(self, link: psycopg.Connection) -> None:
         link.autocommit = True
-        link.add_notify_handler(lambda _: self.forget())
+        link.add_notify_handler(lambda notice: self.forget(notice.payload))
         link.execute(f"LISTEN {CHANNEL}")
         self.forget()  # Any write made while nobody listened went unheard.
         self.link = link
@@ -152,4 +176,4 @@ class Remembering:
 
 def _with_any_key(query: str) -> str:
     """No real query looks like the result, since none holds a bare space."""
-    return re.sub(r"(^|&)key=[^&]*", r"\1key= ", query)
+    return "&".join(["key= " if each.startswith("key=") else each for each in query.split("&")])

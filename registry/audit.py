@@ -21,7 +21,8 @@ def record(
 ) -> AuditEntry:
     """Call inside the write's transaction. `summary` continues a sentence that the actor starts.
 
-    On commit, every web process hears of it and forgets the fetches that it remembered.
+    On commit, every web process hears of it and forgets the fetches that it remembered: those of
+    `subject`, or all of them if there is none. So a write that reaches further must name none.
     """
     entry = AuditEntry.objects.create(
         actor=actor.name,
@@ -32,8 +33,12 @@ def record(
         **({subject.kind: subject} if subject else {}),
     )
     with connection.cursor() as cursor:
-        cursor.execute(f"NOTIFY {CHANNEL}")
+        cursor.execute(f"NOTIFY {CHANNEL}, %s", [topic(subject) if subject else ""])
     return entry
+
+
+def topic(subject: Owned) -> str:
+    return f"{subject.kind} {subject.pk}"
 
 
 def entries(

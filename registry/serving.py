@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from prefixledger.canary import in_canary
 from registry import access, history, prefixes
@@ -13,12 +14,21 @@ from registry.models import Environment, Release, Version
 RECENTLY_WITHDRAWN = 30
 
 
+class Canary(NamedTuple):
+    version: str
+    release: int
+    percent: int
+
+    def takes(self, key: str) -> bool:
+        return bool(key) and in_canary(self.version, key, self.percent)
+
+
 @dataclass(frozen=True)
 class Served:
     release: Release
     withdrawn: list[str]
     # The one that is running, whichever side this caller is on.
-    canary: Release | None
+    canary: Canary | None
 
 
 def by_environment(actor: Actor, name: str, environment: str, key: str = "") -> Served:
@@ -26,9 +36,10 @@ def by_environment(actor: Actor, name: str, environment: str, key: str = "") -> 
     place = _environment(actor, name, environment)
     if not (release := place.live):
         raise NotFound(f"Nothing has been released to {environment} of {name} yet.")
-    canary = place.canary
-    if key and canary and in_canary(canary.version.digest, key, canary.canary or 0):
-        release = canary
+    canary = None
+    if running := place.canary:
+        canary = Canary(running.version.digest, running.pk, running.canary or 0)
+        release = running if canary.takes(key) else release
     withdrawn = list(_replacements(place))[:RECENTLY_WITHDRAWN]
     return Served(release, withdrawn, canary)
 
@@ -38,7 +49,8 @@ def replacement(actor: Actor, version: Version, environment: str = "") -> str | 
     if environment:
         places = [_environment(actor, version.prefix.name, environment)]
     else:
-        places = [x for x in version.prefix.environments.all() if actor.covers_environment(x.name)]
+        rows = version.prefix.environments.all()
+        places = [place for place in rows if actor.covers_environment(place.name)]
         places.sort(key=lambda place: place.name != actor.default_environment)
     if actor.is_agent:
         released = set(version.releases.values_list("environment", flat=True))

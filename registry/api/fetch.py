@@ -2,25 +2,26 @@
 
 import hashlib
 import math
+from collections.abc import Hashable
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.utils.cache import get_conditional_response
 from rest_framework import serializers
 from rest_framework.response import Response
 
 from prefixledger.apis import APIS
 from prefixledger.rendering import open_request
-from registry import access, prefixes, serving, versions
+from registry import access, audit, prefixes, serving, versions
 from registry.access import Action
 from registry.api.base import ApiView, Renderer, Request, Text
 from registry.api.prefixes import EnvironmentState, Protection
 from registry.api.schema import call
 from registry.api.versions import FullVersion, ListedVersion
-from registry.models import Version
+from registry.models import Prefix, Version
 
 
 class Rendering(serializers.Serializer):
@@ -49,6 +50,14 @@ def _described(pk: int, created_at: datetime) -> dict[str, Any]:
     return dict(ListedVersion(Version.objects.defer("stored").get(pk=pk)).data)
 
 
+def _side(canary: serving.Canary | None, query: str) -> Hashable:
+    """All that the key in a WSGI query string has to do with the answer."""
+    if not canary:
+        return None
+    key = QueryDict(query.encode("latin-1")).get("key", "")
+    return canary.release, bool(key), canary.takes(key)
+
+
 class FetchView(ApiView):
     open_to_agents = True
 
@@ -74,6 +83,7 @@ class FetchView(ApiView):
                 response[name] = value
         expiry = token.expires_at if (token := self.request.actor.token) else None
         self.request.META["prefixledger.remember"] = expiry.timestamp() if expiry else math.inf
+        self.request.META["prefixledger.subject"] = audit.topic(Prefix(pk=version.prefix_id))
         self.request.META["prefixledger.audience"] = self.request.actor.audience
         return response
 
@@ -102,9 +112,9 @@ class LiveVersion(FetchView):
             "Prefixledger-Withdrawn": ",".join(served.withdrawn),
         }
         canary = served.canary
-        request.META["prefixledger.any_key"] = not canary
+        request.META["prefixledger.side"] = partial(_side, canary)
         if canary and not query["key"]:
-            headers["Prefixledger-Canary"] = f"{canary.version.digest} {canary.pk} {canary.canary}"
+            headers["Prefixledger-Canary"] = " ".join(map(str, canary))
         return self.answer(served.release.version, query, headers)
 
     @call("set_environment", EnvironmentState, body=Protection)

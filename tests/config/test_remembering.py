@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.test import RequestFactory
 
 from config import remembering
-from config.remembering import ANY_KEY, AUDIENCE, REUSABLE_UNTIL, Remembering
+from config.remembering import AUDIENCE, REUSABLE_UNTIL, SIDE, SUBJECT, Remembering
 
 
 class Server:
@@ -24,7 +24,7 @@ class Server:
     def view(self, environ, start):
         self.calls += 1
         self.meanwhile()
-        environ.update(self.marks)
+        environ.update({SUBJECT: environ["PATH_INFO"]} | self.marks)
         response = HttpResponse(str(self.calls), status=self.status, headers={"ETag": '"tag"'})
         start(f"{self.status} ", list(response.items()))
         return response
@@ -71,12 +71,20 @@ def test_a_token_shares_its_audiences_answers_once_a_view_has_let_it_in(server):
     assert server.get("/a", "stranger") == (200, b"5")
 
 
-@pytest.mark.parametrize(("any_key", "body"), [(True, b"1"), (False, b"2")])
-def test_keys_share_an_answer_only_if_the_view_says_so(server, any_key, body):
-    server.marks[ANY_KEY] = any_key
-    server.get("/a?api=gemini&key=one")
-    assert server.get("/a?api=gemini&key=two") == (200, body)
-    assert server.get("/a?api=anthropic&key=two")[1] > body
+def test_keys_share_an_answer_only_where_the_view_puts_them_on_one_side(server):
+    assert [server.get(f"/a?key={key}")[1] for key in ("a", "b")] == [b"1", b"2"]
+    server.marks[SIDE] = len
+    bodies = [server.get(f"/b?api=gemini&key={key}")[1] for key in ("a", "bb", "c", "dd")]
+    assert bodies == [b"3", b"4", b"3", b"4"]
+    assert server.get("/b?api=claude&key=a") == (200, b"5")
+
+
+def test_a_write_to_one_subject_leaves_the_answers_of_the_others(server):
+    server.marks[SIDE] = len
+    urls = ("/a", "/a?key=x", "/b")
+    assert [server.get(url)[1] for url in urls] == [b"1", b"2", b"3"]
+    server.layer.forget("/a")
+    assert [server.get(url)[1] for url in urls * 2] == [b"4", b"5", b"3"] * 2
 
 
 def test_an_expired_token_gets_nothing_from_its_audience(server):
@@ -105,8 +113,9 @@ def test_a_remembered_304_is_not_given_to_a_caller_who_lacks_the_body(server):
     assert server.get() == (200, b"2")
 
 
-def test_an_answer_begun_before_a_write_is_not_kept(server):
-    server.meanwhile = server.layer.forget
+@pytest.mark.parametrize("subject", ["", "/a"])
+def test_an_answer_begun_before_a_write_is_not_kept(server, subject):
+    server.meanwhile = lambda: server.layer.forget(subject)
     server.get()
     assert server.get() == (200, b"2")
 

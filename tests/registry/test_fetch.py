@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from prefixledger.apis import APIS
 from prefixledger.document import Document, version_id
@@ -115,11 +117,25 @@ def test_raising_a_canary_keeps_its_members(cast):
     assert set() < few < members() < set(range(20))
 
 
-def test_one_answer_may_serve_every_key_only_while_no_canary_runs(cast):
-    for text, canary in (("a", None), ("b", 1)):
-        cast.release(text, canary=canary)
-        marks = cast.agent.api.get(LIVE, {"key": "k"}).wsgi_request.META
-        assert marks["prefixledger.any_key"] is (canary is None)
+@pytest.mark.parametrize(("canary", "sides"), [(None, 1), (50, 3)])
+def test_keys_are_on_one_side_exactly_when_they_get_one_answer(cast, canary, sides):
+    cast.release("a")
+    cast.release("b", canary=canary)
+    queries = [
+        f"key={key}" for key in ("", "%C3%A9", "%FF", "a+b", "1&key=2", "3&k%65y=", *range(9))
+    ]
+    answers = [cast.agent.api.get(f"{LIVE}?{query}") for query in queries]
+    side = answers[0].wsgi_request.META["prefixledger.side"]
+    found = {(side(query), each["ETag"]) for query, each in zip(queries, answers, strict=True)}
+    assert len(found) == len(dict(found)) == sides
+
+
+def test_a_write_is_announced_under_the_subject_that_fetches_name(cast):
+    cast.release("a")
+    subject = cast.agent.api.get(LIVE).wsgi_request.META["prefixledger.subject"]
+    with CaptureQueriesContext(connection) as release:
+        cast.release("b")
+    assert f"NOTIFY prefixledger, '{subject}'" in [query["sql"] for query in release]
 
 
 @pytest.mark.parametrize("api", APIS)
