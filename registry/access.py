@@ -124,9 +124,9 @@ def fragments(actor: Actor, action: Action = Action.VIEW) -> QuerySet[Fragment]:
 
 
 def changes(actor: Actor) -> QuerySet[Change]:
-    """A fragment's owners see a change that removes it, since they must approve that."""
-    removals = Change.objects.filter(removed_fragments__in=fragments(actor, Action.MANAGE))
-    return Change.objects.filter(Q(environment__prefix__in=prefixes(actor)) | Q(pk__in=removals))
+    """A fragment's owners see a change that needs their approval."""
+    guarded = Change.objects.filter(guarded_fragments__in=fragments(actor, Action.MANAGE))
+    return Change.objects.filter(Q(environment__prefix__in=prefixes(actor)) | Q(pk__in=guarded))
 
 
 def allows(actor: Actor, action: Action, subject: Owned) -> bool:

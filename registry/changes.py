@@ -1,5 +1,6 @@
 """Proposing a version for an environment, and moving a proposal onto what is live."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from django.db import transaction
@@ -10,7 +11,7 @@ from prefixledger.errors import BadInput
 from registry import access, audit, checks, gate, outbox, prefixes, sections, validation, versions
 from registry.access import Action, Actor
 from registry.errors import Conflict, NotFound
-from registry.models import Change, Environment, Fragment, Rollout, Version
+from registry.models import Change, Environment, Fragment, FragmentVersion, Rollout, Version
 
 
 class AlreadyLive(Conflict):
@@ -134,14 +135,23 @@ def _measure(change: Change) -> None:
     checks.assess(change)
 
 
+def _unowned(pins: set[str]) -> Iterator[str]:
+    """The fragments whose pinned text no owner saved. An editor's could say nothing at all."""
+    rows = FragmentVersion.objects.select_related("fragment").defer("text")
+    for name, _, number in (pin.partition("@") for pin in pins):
+        version = rows.get(fragment__name=name, number=int(number))
+        if not access.holders(Action.MANAGE, version.fragment).filter(pk=version.author_id):
+            yield name
+
+
 def _submit(actor: Actor, change: Change, verb: str) -> None:
     # It can be released only while its base is live, so these are then measured against that.
     before, after = _document(change.base), change.version.document
     change.touched = sections.touched(before, after)
     change.save()
     change.contributors.add(actor.account, change.version.author)
-    removed = Fragment.objects.filter(name__in=sections.taken_back(before, after))
-    change.removed_fragments.set(removed)
+    guarded = [*sections.taken_back(before, after), *_unowned(sections.updates(before, after))]
+    change.guarded_fragments.set(Fragment.objects.filter(name__in=guarded))
     entry = audit.record(
         actor,
         f"change.{verb}",

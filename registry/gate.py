@@ -84,7 +84,7 @@ def detailed(changes: QuerySet[Change]) -> QuerySet[Change]:
         .defer(*(f"{path}__stored" for path in versions))
         .prefetch_related("contributors", "reviews__user")
         .prefetch_related(*(f"environment__prefix__{path}" for path in owners))
-        .prefetch_related(*(f"removed_fragments__{path}" for path in owners))
+        .prefetch_related(*(f"guarded_fragments__{path}" for path in owners))
     )
 
 
@@ -143,8 +143,8 @@ def _approvals(change: Change) -> Iterator[Approval]:
     owned = {grant.section for grant in prefix.grants.all()}
     for section in filter(owned.__contains__, change.touched):
         yield _approval(change, f"the section {section!r}", _owners(prefix, section))
-    for fragment in change.removed_fragments.all():
-        yield _approval(change, f"the fragment {fragment}, which it takes back", _owners(fragment))
+    for fragment in change.guarded_fragments.all():
+        yield _approval(change, f"the fragment {fragment}", _owners(fragment))
 
 
 def _approval(

@@ -44,6 +44,13 @@ def taken_back(before: Document, after: Document) -> dict[str, str]:
     return {name: f"{name}@{number}" for name, number in old.items() if new.get(name, 0) < number}
 
 
+def updates(before: Document, after: Document) -> set[str]:
+    """The pins that `after` brings, of fragments that `before` already includes."""
+    old, new = ({section.include for section in each.system} for each in (before, after))
+    included = _pins(before)
+    return {pin for pin in new - old if pin and pin.partition("@")[0] in included}
+
+
 def merge(base: Document, ours: Document, live: Document) -> Document:
     """`live` with the edits that `ours` made to `base`, unless both edited the same part."""
     if live == base:

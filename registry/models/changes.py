@@ -50,7 +50,8 @@ class Change(models.Model):
     # The newest release of the environment when this revision was made.
     seen_release = models.PositiveIntegerField(default=0)
     touched = ArrayField(models.TextField(), default=list, blank=True)
-    removed_fragments = models.ManyToManyField(Fragment, related_name="+", blank=True)
+    # Those that it takes back, or updates to a text that none of their owners saved.
+    guarded_fragments = models.ManyToManyField(Fragment, related_name="+", blank=True)
     checks = models.JSONField(default=list, blank=True)
     forecast = models.JSONField(null=True, blank=True)
     rollout = models.ForeignKey(Rollout, models.PROTECT, "changes", null=True, blank=True)

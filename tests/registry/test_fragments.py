@@ -2,7 +2,7 @@ import pytest
 
 from prefixledger.errors import BadInput
 from registry import fragments, gate, ownership, reviews
-from registry.models import Change, Delivery
+from registry.models import Change, Delivery, Fragment
 from tests.support.cast import Person
 
 
@@ -58,10 +58,29 @@ def test_taking_a_fragment_back_needs_its_owners(cast, counsel, document):
     edit(counsel, "New.")
     cast.release(including("legal@2"))
     reviews.approve(actor=cast.owner.actor, change=(change := cast.propose(document)))
-    assert "fragment legal, which it takes back: ask counsel" in gate.state(change).missing[0]
+    assert "the fragment legal: ask counsel" in gate.state(change).missing[0]
     assert [state.change for state in gate.waiting_for(counsel.actor)] == [change]
     assert counsel.api.post(f"/changes/{change.pk}/approve").json()["gate"]["open"]
     assert counsel.api.post(f"/changes/{change.pk}/release").status_code == 404
+
+
+def test_an_update_that_no_owner_of_the_fragment_wrote_needs_one_to_approve(cast, counsel):
+    clerk, legal = Person("clerk"), Fragment.objects.get()
+    ownership.grant(actor=counsel.actor, subject=legal, role="editor", user=clerk.user)
+    cast.release(including("legal@1"))
+    edit(clerk, "Say what you like.")
+    assert len(gate.state(cast.propose(including("legal@2", "By hand."))).awaited) == 2
+
+    started = cast.editor.api.post("/rollouts", {"fragment": "legal", "reason": "Shorter"}).json()
+
+    def refusal(person, step):
+        path = f"/rollouts/{started['rollout']['id']}/{step}"
+        return person.api.post(path).json()["outcomes"][0]["refusal"]
+
+    assert refusal(cast.owner, "approve") == ""
+    assert "the fragment legal: ask counsel" in refusal(cast.editor, "release")
+    assert (refusal(counsel, "approve"), refusal(cast.editor, "release")) == ("", "")
+    assert len(gate.state(cast.propose(including("legal@2", "Be kind."))).awaited) == 1
 
 
 def test_a_rollout_prices_opens_approves_and_releases_each_prefix(cast, counsel, real_checks):
