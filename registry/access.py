@@ -9,6 +9,7 @@ from django.db.models import Q, QuerySet
 
 from registry.errors import Forbidden, NotFound
 from registry.models import Change, Fragment, Grant, Owned, Prefix, Team, Token, User
+from registry.rows import one
 
 Subject = TypeVar("Subject", bound=Owned)
 
@@ -29,6 +30,7 @@ _GRANTS_FOR = {
     Action.EDIT: _EDITORS,
     Action.MANAGE: Q(role=Grant.Role.OWNER, section=""),
 }
+_KINDS = ("prefix", "fragment")
 _AGENT_ACTIONS = {Action.FETCH, Action.REPORT}
 _AGENTS_ONLY = "An agent's token can only fetch and report usage within its scope."
 _OUT_OF_SCOPE = "This token's scope does not include the environment {!r}."
@@ -137,10 +139,12 @@ def _reachable(model: type[Owned], actor: Actor, action: Action) -> QuerySet[Any
     return prefixes(actor, action) if model is Prefix else fragments(actor, action)
 
 
-def holders(action: Action, subject: Owned) -> QuerySet[User]:
+def holders(action: Action, *subjects: Owned) -> QuerySet[User]:
     """The people who may do this by a grant or through the owning team. Admins may as well."""
-    grants = Grant.objects.filter(_GRANTS_FOR[action], **{subject.kind: subject})
-    teams = Team.objects.filter(Q(pk=subject.owner.pk) | Q(grants__in=grants))
+    on = {f"{kind}__in": [each for each in subjects if each.kind == kind] for kind in _KINDS}
+    grants = Grant.objects.filter(_GRANTS_FOR[action], Q(**on, _connector=Q.OR))
+    owning = [each.owner_id for each in subjects]
+    teams = Team.objects.filter(Q(pk__in=owning) | Q(grants__in=grants))
     return people().filter(Q(grants__in=grants) | Q(teams__in=teams)).distinct()
 
 
@@ -193,7 +197,7 @@ def get_fragment(actor: Actor, name: str, action: Action = Action.VIEW) -> Fragm
 
 def _get(model: type[Subject], actor: Actor, name: str, action: Action) -> Subject:
     name_is = Q(name=name) if name.isprintable() else Q(pk=None)
-    if allowed := _reachable(model, actor, action).filter(name_is).first():
+    if allowed := one(_reachable(model, actor, action).filter(name_is)):
         return allowed
     subject = model._default_manager.filter(name_is).first()
     if not subject:

@@ -7,7 +7,7 @@ from typing import Any
 from django.db import connection
 from django.db.models import Q, QuerySet
 
-from prefixledger.values import compact
+from prefixledger.values import comparable
 from registry import access
 from registry.access import Actor
 from registry.models import AuditEntry, Owned
@@ -71,4 +71,4 @@ def table(rows: QuerySet[AuditEntry]) -> Iterator[list[Any]]:
     yield COLUMNS
     columns = [f"{name}__name" if name in ("prefix", "fragment") else name for name in COLUMNS]
     for pk, time, *cells, data in rows.values_list(*columns).iterator():
-        yield [pk, time.isoformat(), *cells, compact(data)]
+        yield [pk, time.isoformat(), *cells, comparable(data)]

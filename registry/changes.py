@@ -12,6 +12,7 @@ from registry import access, audit, checks, gate, outbox, prefixes, sections, va
 from registry.access import Action, Actor
 from registry.errors import Conflict, NotFound
 from registry.models import Change, Environment, Fragment, FragmentVersion, Rollout, Version
+from registry.rows import one
 
 
 class AlreadyLive(Conflict):
@@ -86,7 +87,8 @@ def rebase(*, actor: Actor, change: Change) -> Change:
 
 def reassess(change: Change) -> Change:
     """Run the checks again, since traffic, prices and the budget move while a change waits."""
-    change = Change.objects.get(pk=change.pk)
+    read = ("version", "environment__prefix", "environment__live__version")
+    change = Change.objects.select_related(*read).get(pk=change.pk)
     if change.status == Change.Status.OPEN:
         checks.assess(change)
         _unchanged(change).update(checks=change.checks, forecast=change.forecast)
@@ -94,7 +96,7 @@ def reassess(change: Change) -> Change:
 
 
 def get(actor: Actor, pk: int) -> Change:
-    if change := access.changes(actor).select_related("environment__prefix").filter(pk=pk).first():
+    if change := one(access.changes(actor).select_related("environment__prefix").filter(pk=pk)):
         return change
     raise NotFound(f"There is no change {pk}, or you have no access to it.")
 

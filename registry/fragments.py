@@ -31,10 +31,7 @@ def save(
     facts = {"fragment": fragment.name, "number": version.number, "message": message}
     entry = audit.record(actor, "fragment.saved", f"saved {version}", fragment, **facts)
     prefixes = {environment.prefix for environment in serving(fragment)}
-    owners = [
-        user for each in (fragment, *prefixes) for user in access.holders(Action.MANAGE, each)
-    ]
-    outbox.announce(entry, text=message, users=owners)
+    outbox.announce(entry, text=message, users=access.holders(Action.MANAGE, fragment, *prefixes))
     return version, True
 
 

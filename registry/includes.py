@@ -8,6 +8,7 @@ from prefixledger.values import MAX_BYTES
 from registry import access
 from registry.access import Actor
 from registry.models import FragmentVersion, Prefix
+from registry.rows import one
 
 
 def resolve(
@@ -42,7 +43,7 @@ def with_fragments(document: Document, found: dict[int, FragmentVersion]) -> Doc
 
 def _pinned(readable: QuerySet[FragmentVersion], section: Section, field: str) -> FragmentVersion:
     name, _, number = str(section.include).partition("@")
-    version = readable.select_related("fragment").filter(fragment__name=name, number=number).first()
+    version = one(readable.select_related("fragment").filter(fragment__name=name, number=number))
     if not version:
         fault = f"there is no fragment {section.include}, or you have no access to it"
         raise BadInput(fault, f"{field}.include")

@@ -9,6 +9,7 @@ from registry import access, audit, outbox, ownership, validation
 from registry.access import Action, Actor
 from registry.errors import NotFound
 from registry.models import Environment, Prefix
+from registry.rows import one
 
 FIRST_ENVIRONMENTS = {"staging": False, Environment.PRODUCTION: True}
 
@@ -63,7 +64,7 @@ def set_environment(*, actor: Actor, prefix: Prefix, name: str, protected: bool)
 def get_environment(prefix: Prefix, name: str) -> Environment:
     """As it is now. The caller has already checked access to the prefix."""
     rows = prefix.environments.select_related("live__version", "canary__version")
-    if environment := name.isprintable() and rows.filter(name=name).first():
+    if environment := name.isprintable() and one(rows.filter(name=name)):
         return environment
     known = ", ".join(prefix.environments.values_list("name", flat=True))
     raise NotFound(f"{prefix} has no environment {name!r}. It has {known}.", field="environment")

@@ -120,7 +120,8 @@ def get(actor: Actor, pk: int) -> Rollout:
 
 def _places(actor: Actor, target: FragmentVersion, environment: str) -> QuerySet[Environment]:
     rows = fragments.serving(target.fragment).filter(name=environment)
-    return rows.filter(prefix__in=access.prefixes(actor)).order_by("prefix__name")
+    rows = rows.filter(prefix__in=access.prefixes(actor)).prefetch_related("live__version")
+    return rows.order_by("prefix__name")
 
 
 def _live(place: Environment) -> Version:
@@ -178,6 +179,7 @@ def _for_each_open(
     actor: Actor, rollout: Rollout, act: Callable[[Change], object]
 ) -> list[Outcome]:
     rows = access.changes(actor).filter(rollout=rollout, status=Change.Status.OPEN).order_by("pk")
+    rows = rows.select_related("environment__prefix")
     return [_attempt(change.prefix, change, act, change) for change in rows]
 
 

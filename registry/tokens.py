@@ -15,6 +15,7 @@ from registry.access import Actor
 from registry.errors import Conflict, Forbidden, NotFound
 from registry.models import Environment, Token, User
 from registry.models.ownership import validate_name
+from registry.rows import one
 
 # Last use is written this rarely, so that a fetch is not a write.
 LAST_USE_STEP = timedelta(minutes=1)
@@ -92,7 +93,7 @@ def get(actor: Actor, pk: int) -> Token:
 
 
 def authenticate(secret: str) -> Token | None:
-    token = Token.objects.select_related("user").filter(digest=_digest(secret)).first()
+    token = one(Token.objects.select_related("user").filter(digest=_digest(secret)))
     if not token or token.status != "active" or not token.user.is_active:
         return None
     now = clock.now()

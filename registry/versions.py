@@ -12,6 +12,7 @@ from registry import access, audit, includes, ownership, validation
 from registry.access import Action, Actor
 from registry.errors import NotFound
 from registry.models import Prefix, User, Version
+from registry.rows import one
 
 
 @transaction.atomic
@@ -47,7 +48,7 @@ def save(
     latest = prefix.versions.defer("stored").order_by("-number").first()
     version.number, version.parent = latest.number + 1 if latest else 1, base or latest
     validation.check(version)
-    if existing := prefix.versions.filter(digest=version.digest).first():
+    if existing := one(prefix.versions.filter(digest=version.digest)):
         return existing, False
     version.save()
     version.fragments.add(*fragments)
@@ -63,7 +64,7 @@ def listed(prefix: Prefix) -> QuerySet[Version]:
 
 
 def get(actor: Actor, digest: str, action: Action = Action.VIEW) -> Version:
-    version = digest.isprintable() and _reachable(actor, action).filter(digest=digest).first()
+    version = digest.isprintable() and one(_reachable(actor, action).filter(digest=digest))
     if not version:
         raise NotFound(f"There is no version {digest!r}, or you have no access to it.")
     return version
@@ -71,7 +72,7 @@ def get(actor: Actor, digest: str, action: Action = Action.VIEW) -> Version:
 
 def get_numbered(actor: Actor, name: str, number: int, action: Action = Action.VIEW) -> Version:
     rows = _reachable(actor, action)
-    version = name.isprintable() and rows.filter(prefix__name=name, number=number).first()
+    version = name.isprintable() and one(rows.filter(prefix__name=name, number=number))
     if not version:
         raise NotFound(f"There is no version {name}@{number}, or you have no access to it.")
     return version

@@ -16,10 +16,11 @@ STRANDED_TOKENS = 100
 
 _ANY = Variable(Rate.REQUEST)
 _SLOT_LIKE = re.compile(
+    r"(?=[{$])(?:"  # Settles most characters at a glance.
     rf"\{{\{{[ \t]*(?P<mustache>{NAME})[ \t]*\}}\}}"
     rf"|(?<!\$)\$\{{(?P<dollar>{NAME})\}}"
     rf"|(?<![\w{{$\\}}])\{{(?P<format>{NAME})\}}(?!\}})"
-    r"|\{%[-+]?\s*(?P<jinja>\w+)[^%\n]{0,200}%\}"
+    r"|\{%[-+]?\s*(?P<jinja>\w+)[^%\n]{0,200}%\})"
 )
 
 
