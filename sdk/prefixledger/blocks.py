@@ -51,7 +51,8 @@ class Block(Struct, frozen=True, dict=True):
     @property
     def key(self) -> tuple[Any, ...]:
         """Equal for two blocks that a provider cannot tell apart."""
-        return self.part, self.role, self.text, self.signature, *(s.start for s in self.slots)
+        starts = [slot.start for slot in self.slots] if self.slots else ()
+        return self.part, self.role, self.text, self.signature, *starts
 
     @property
     def rate(self) -> Rate | None:

@@ -91,7 +91,7 @@ def read_text_blocks(body: Json) -> Iterator[Marked]:
     """The system text, with any system messages that open the list; then the other messages."""
     key = next((key for key in MESSAGE_KEYS if body.get(key) is not None), "messages")
     messages = _as_list(body.get(key), key)
-    system = [part for name in SYSTEM_KEYS for part in _parts(body.get(name), name)]
+    system = [part for name in SYSTEM_KEYS if name in body for part in _parts(body[name], name)]
     opening = 0
     while opening < len(messages) and _role(messages[opening]) in _SYSTEM_ROLES:
         system += _parts(messages[opening], f"{key}[{opening}]")
@@ -134,7 +134,8 @@ def _parts(content: Any, field: str) -> list[Any]:
     """The parts of a message, of a list of parts, or of plain text."""
     if not (isinstance(content, dict) and ("role" in content or "parts" in content)):
         return _as_list(content, field)
-    parts = _as_list(content.get("parts") or content.get("content"), f"{field}.content")
+    parts = content.get("parts") or content.get("content")
+    parts = parts if type(parts) is list else _as_list(parts, f"{field}.content")
     if calls := content.get("tool_calls"):
         parts = parts + _as_list(calls, f"{field}.tool_calls")
     return (
@@ -143,11 +144,12 @@ def _parts(content: Any, field: str) -> list[Any]:
 
 
 def _marker(part: Json) -> str | None:
-    keys = MARKER_KEYS & part.keys()
-    return lifetime_of(part[min(keys)]) if keys else None
+    if MARKER_KEYS.isdisjoint(part):
+        return None
+    return lifetime_of(part[min(MARKER_KEYS & part.keys())])
 
 
-def _read_part(given: Any, part: str, index: int, role: str) -> Iterator[Marked]:
+def _read_part(given: Any, part: str, index: int, role: str) -> list[Marked]:
     """The part's block, if it has one, and then each marker that it carries."""
     if isinstance(given, str):
         given = {"text": given}
@@ -157,11 +159,12 @@ def _read_part(given: Any, part: str, index: int, role: str) -> Iterator[Marked]
         )
     if isinstance(text := given.get("text"), str):
         kind = "tool_result" if role == "tool" else "text"
-        yield Block(part, index, role, text, kind, role) if text else None, _marker(given)
-        return
-    fields = {k: v for k, v in without_inner_markers(given).items() if v is not None}
-    yield _block_of(without_markers(fields), part, index, role), None
-    yield from ((None, _marker(each)) for each in (*inner_parts(given), given))
+        return [(Block(part, index, role, text, kind, role) if text else None, _marker(given))]
+    inner = inner_parts(given)
+    bare = without_inner_markers(given) if inner else given
+    fields = {k: v for k, v in bare.items() if v is not None and k not in MARKER_KEYS}
+    markers = [(None, marker) for marker in map(_marker, (*inner, given)) if marker]
+    return [(_block_of(fields, part, index, role), None), *markers]
 
 
 def _block_of(fields: Json, part: str, index: int, role: str) -> Block | None:

@@ -1,6 +1,7 @@
 """A request as a cache sees it, whether it comes from a document or from a request body."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import chain
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from prefixledger.values import compact
 __all__ = ["Block", "Location", "Prompt"]
 
 
-class Prompt(Struct, frozen=True):
+class Prompt(Struct, frozen=True, dict=True):
     model: str
     blocks: tuple[Block, ...]  # In cache order: tools, system, messages. The tail is not here.
     markers: Mapping[int, str] = {}  # From a position in `blocks` to "short" or "long".
@@ -66,7 +67,7 @@ class Prompt(Struct, frozen=True):
             marked=tuple(positions),
         )
 
-    @property
+    @cached_property
     def rule(self) -> Rule:
         return rule_for(self.model, self.api)
 
@@ -88,11 +89,12 @@ class Prompt(Struct, frozen=True):
 
     def voiding_settings(self) -> dict[str, tuple[str, str]]:
         """By dotted name, each setting that this cache sees: the part it voids, and its JSON."""
-        rule = self.rule
+        if not self.settings:
+            return {}
         return {
             name: (part, compact(value))
             for name, value in _dotted(self.settings)
-            if (part := rule.voids(name))
+            if (part := self.rule.voids(name))
         }
 
 

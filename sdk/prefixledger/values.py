@@ -67,6 +67,8 @@ def steps_to(text: str, offset: int) -> list[str | int]:
 
 def convert(value: Any, kind: type[T], field: str = "", strict: bool = True) -> T:
     """`value` as `kind`, or BadInput that names the place within `field`."""
+    if type(value) is kind:
+        return value
     try:
         return msgspec.convert(value, kind, strict=strict)
     except msgspec.ValidationError as error:

@@ -48,8 +48,9 @@ class Auditor:
         if head is None:
             agent.samples.append(head_of(call))
             head = _Head(call.time, breaker)
+            self._heads.put(head, [key])
         head.time = call.time
-        self._heads.put(head, [key])
+        self._heads.touch(head)
         agent.summary.calls += 1
         if previous is None:
             agent.latest = call
@@ -147,7 +148,7 @@ class Auditor:
 
 def _head_key(call: Call) -> int:
     settings = call.prompt.voiding_settings().items()
-    seen = (setting for setting in settings if setting[1][0] != "messages")
+    seen = [setting for setting in settings if setting[1][0] != "messages"]
     return hash((call.prompt.model, frozenset(seen), *call.keys[: call.head]))
 
 

@@ -1,7 +1,6 @@
 """The calls in a log."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain
@@ -34,9 +33,10 @@ class Call(msgspec.Struct, gc=False):
 
     @property
     def counts(self) -> Counts | None:
-        with suppress(BadInput):
+        try:
             return counts_of(self.response) if self.response else None
-        return None
+        except BadInput:
+            return None
 
     @property
     def weight(self) -> int:
@@ -79,7 +79,7 @@ def _call(line: int, record: Any, model: str | None) -> Call:
         line=line,
         time=_time(wrapper.get("time", wrapper.get("timestamp"))),
         prompt=prompt,
-        head=next((at for at, block in enumerate(blocks) if block.part == "messages"), len(blocks)),
+        head=len(blocks) - [block.part for block in blocks].count("messages"),
         keys=[hash((block.role, block.text)) for block in blocks],
         sizes=list(map(_size, blocks)),
         tools=tools,
@@ -112,9 +112,10 @@ def _tool_blocks(tools: bytes) -> list[bodies.Marked]:
 
 
 def _time(given: Any) -> float | None:
-    with suppress(BadInput):
-        return unix_time(given) if isinstance(given, str | int | float) else None
-    return None
+    try:
+        return unix_time(given) if isinstance(given, (str, int, float)) else None
+    except BadInput:
+        return None
 
 
 def _usage(record: Json) -> Json:

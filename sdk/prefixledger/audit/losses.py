@@ -7,10 +7,9 @@ from msgspec import Struct
 
 from prefixledger.audit.agents import Agent
 from prefixledger.audit.calls import Call, turn_ends
-from prefixledger.caching import Bill
 from prefixledger.divergence import Divergence, common_length
 from prefixledger.layout import markers_of, tokens_ahead
-from prefixledger.prices import price_of
+from prefixledger.prices import cost, price_of
 
 WORTH_A_MARKER = 2000  # Characters. Less stable text behind the last marker is there on purpose.
 
@@ -84,12 +83,14 @@ def price(agent: Agent, earlier: Call, call: Call, reach: Reach) -> tuple[int, D
     if listed is None:
         return missed, None
     written = missed if lifetimes and not reach.unmarked else 0
-    paid, rates = Bill(missed - written, 0, written, written * long), listed.rates(total)
-    return missed, paid.cost(rates) - Bill(read=missed).cost(rates)
+    paid = {"uncached": missed - written, "written": written, "written_long": written * long}
+    return missed, cost(listed.rates(total), read=-missed, **paid)
 
 
 def expired(last_use: float | None, call: Call) -> bool:
     """Without times, calls are taken to come within the lifetime."""
     prompt = call.prompt
+    if not (call.time and last_use):
+        return False
     cache = "long" if "long" in (prompt.automatic, *prompt.markers.values()) else "short"
-    return bool(call.time and last_use and call.time - last_use > prompt.rule.lifetime(cache))
+    return call.time - last_use > prompt.rule.lifetime(cache)

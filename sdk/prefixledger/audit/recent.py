@@ -20,7 +20,8 @@ class Recent(Generic[T]):
 
     def put(self, item: T, keys: Collection[int], weight: int = 0) -> None:
         """Keep `item` under these keys and no others. `weight` is its size in bytes."""
-        self._drop(item)
+        if item in self._items:
+            self._drop(item)
         weight += _KEY_BYTES * (len(keys) + 3)
         self._items[item] = weight, keys
         self._by_key.update(dict.fromkeys(keys, item))
@@ -35,7 +36,7 @@ class Recent(Generic[T]):
         return kept
 
     def _drop(self, item: T) -> None:
-        weight, keys = self._items.pop(item, (0, ()))
+        weight, keys = self._items.pop(item)
         self._room += weight
         for key in keys:
             if self._by_key.get(key) is item:
