@@ -1,8 +1,11 @@
 """A document as the request body of one API, with the markers that its model needs."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
+
+from msgspec import to_builtins  # As a deep copy of JSON, and far quicker than `deepcopy`.
 
 from prefixledger.apis import api_named
 from prefixledger.blocks import Block, blocks_of, in_prefix
@@ -38,9 +41,9 @@ class Renderer:
             *self.prefix_variables,
             *(s.name for s in document.engine.slots(document.tail)),
         }
-        self._marker = _copier(marker) if marker else None
+        self._marker = partial(to_builtins, marker) if marker else None
         self._history_markers = min(rule.max_markers - len(marked), 2)
-        self._params = _copier(self._api.params(document.params, rule))
+        self._params = self._api.params(document.params, rule)
         self._tail = self._filler(document.tail)
         sent = (block for block in blocks if block.part == "tools" or in_prefix(document, block))
         self._steps = [
@@ -71,7 +74,7 @@ class Renderer:
         messages += history
         if tail := self._tail(values):
             messages.append(self._api.message("user", [self._api.text(tail)]))
-        return self._api.body(self.model, self._params(), tools, system, messages)
+        return self._api.body(self.model, to_builtins(self._params), tools, system, messages)
 
     def tail(self, variables: Values) -> str:
         return self._tail(variables)
@@ -106,8 +109,7 @@ class Renderer:
         entries = [self._api.tool(tool) for tool in tools if isinstance(tool, Tool)]
         if run[0].slots:
             return lambda values: self._fill_strings(entries, values)
-        copy = _copier(entries)
-        return lambda values: copy()
+        return lambda values: to_builtins(entries)
 
     def _filler(self, text: str) -> Filler:
         compiled = self._document.engine.compile(text)
@@ -164,22 +166,3 @@ def _last_loaded(entries: list[Json]) -> tuple[list[Json], int] | None:
         if not entries[index].get("defer_loading"):
             return entries, index
     return None
-
-
-def _copier(value: Any) -> Callable[[], Any]:
-    """A function that makes deep copies of one JSON container, 30 times as fast as deepcopy."""
-    containers, links = [value], []
-    for parent, container in enumerate(containers):
-        for key, item in container.items() if isinstance(container, dict) else enumerate(container):
-            if isinstance(item, dict | list):
-                links.append((parent, key, item))
-                containers.append(item)
-
-    def copy() -> Any:
-        fresh = [value.copy()]
-        for parent, key, item in links:
-            fresh[parent][key] = child = item.copy()
-            fresh.append(child)
-        return fresh[0]
-
-    return copy if links else value.copy
