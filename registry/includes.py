@@ -15,6 +15,8 @@ def resolve(
     actor: Actor, prefix: Prefix, document: Document
 ) -> tuple[Document, list[FragmentVersion]]:
     """The document with each included section's text, and the fragments' versions it took."""
+    if not any(section.include for section in document.system):
+        return document, []
     # What the prefix already holds, its editors can already read.
     held = FragmentVersion.objects.filter(included_in__prefix=prefix)
     readable = FragmentVersion.objects.filter(
@@ -32,8 +34,6 @@ def resolve(
 
 def with_fragments(document: Document, found: dict[int, FragmentVersion]) -> Document:
     """The document with these fragments' versions at these places among its system sections."""
-    if not found:
-        return document
     system = list(document.data["system"])
     for index, version in found.items():
         name = document.system[index].name

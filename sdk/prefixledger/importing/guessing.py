@@ -33,8 +33,9 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _JINJA_TAG = re.compile(r"\{%[-+]?\s*(if|for|set|include|extends|macro|block|raw)\b")
 _JINJA_FILTER = re.compile(rf"\{{\{{\s*{NAME}\s*\|\s*\w")
 _MUSTACHE = re.compile(rf"\{{\{{[ \t]*({NAME})[ \t]*\}}\}}")
-_DOLLAR = re.compile(rf"(?<!\$)\$\{{({NAME})\}}")
-_FORMAT = re.compile(rf"(?<![${{])\{{({NAME})\}}(?!\}})")
+# Each starts with a literal, which is found a hundred times as fast as a look behind.
+_DOLLAR = re.compile(rf"\$(?<!\$\$)\{{({NAME})\}}")
+_FORMAT = re.compile(rf"\{{(?<![${{]\{{)({NAME})\}}(?!\}})")
 
 
 def propose(text: str, filename: str, syntax: str | None, rates: Mapping[str, str]) -> Document:
