@@ -183,8 +183,7 @@ def pretty_json(value: Any) -> str:
 def link(context: Any, name: str, label: str, icon: str = "", *args: Any) -> dict[str, Any]:
     """A link in the navigation, which is current on the pages under it too."""
     url, here = reverse(f"admin:{name}", args=args), context["request"].path
-    exact = name == "index" or bool(args)
-    current = here == url if exact else here.startswith(url)
+    current = here == url if name in ("index", "prefix") else here.startswith(url)
     return {"url": url, "label": label, "icon": icon and _icon(icon), "current": current}
 
 

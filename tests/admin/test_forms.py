@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from metrics.ingest import pipeline
@@ -148,3 +149,22 @@ def test_a_proposal_from_the_editor_does_not_undo_a_release_made_meanwhile(cast,
     client = signed_in(cast.editor)
     saved = client.post("/admin/prefixes/support/edit/", form | {"live.production": opened.digest})
     assert client.get(saved["Location"]).context["state"].needs_rebase
+
+
+@pytest.mark.parametrize(
+    ("page", "tab"), [("", "Overview"), ("document/", "Document"), ("versions/1/", "Versions")]
+)
+def test_a_prefixs_page_highlights_one_tab(cast, signed_in, page, tab):
+    cast.release("One")
+    text = signed_in(cast.viewer).get(f"/admin/prefixes/support/{page}").text
+    assert re.findall(r'aria-current="page">(\w+)', text) == [tab]
+
+
+def test_the_editors_hints_name_no_command_line_flag(cast, signed_in):
+    form = {"system.origin": "", "system.name": "a", "system.text": "{{now}}", "system.include": ""}
+    form |= {f"variables.{key}": "" for key in ("origin", "tokens")}
+    form |= {"variables.name": "now", "variables.rate": "request", "environment": "production"}
+    text = signed_in(cast.editor).post("/admin/prefixes/support/edit/preview/", form).text
+    assert "Move its line to the tail." in text
+    assert "No model is named" in text
+    assert not re.search(r" --[a-z]", text)

@@ -53,6 +53,8 @@ def command(
         for placed in found:
             (_annotate if github else _show)(placed)
         echo(_summary(found))
+        if not fixing and any(placed.finding.rule == "volatile-variable" for placed in found):
+            echo("--fix moves per-request lines to the tail.", err=True)
     failed = any(placed.finding.severity == "error" for placed in found)
     raise SystemExit(2 if unread else int(failed))
 

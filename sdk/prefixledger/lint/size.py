@@ -15,7 +15,9 @@ MARGIN = 1.1
 
 def check(prompt: Prompt) -> Iterator[Fault]:
     if prompt.rule.assumed and (assumption := prompt.rule.assumption):
-        remedy = f"Describe it in {OWN_RULES}." if prompt.model else "Set `model`, or pass --model."
+        remedy = (
+            f"Describe it in {OWN_RULES}." if prompt.model else "Name the `model` that it is for."
+        )
         yield Fault("assumed-rules", "note", assumption, remedy)
     if prompt.blocks:
         yield from _minimum(prompt)

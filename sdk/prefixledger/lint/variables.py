@@ -42,7 +42,7 @@ def _volatile(document: Document, prompt: Prompt, slots: list[tuple[int, Slot]])
     for position, slot in slots:
         if slot.rate < Rate.REQUEST:
             continue
-        block, remedy = prompt.blocks[position], "Move its line to the tail, as `lint --fix` does."
+        block, remedy = prompt.blocks[position], "Move its line to the tail."
         if block.part == "tools":
             remedy = "Send the same tools on every call, and say what changes in the tail."
         elif block.part == "system" and (pin := document.system[block.index].include):
