@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import client, fetch, idle, ingest, offline, peers, scale
+from benchmarks import client, features, fetch, idle, ingest, offline, peers, scale
 from benchmarks.bench import Bench
 
 PARTS = {
@@ -14,6 +14,7 @@ PARTS = {
     "outage": idle.outage,
     "client": client.client,
     "offline": offline.offline,
+    "features": features.features,
 }
 
 
@@ -30,7 +31,8 @@ def main(
     """Print a Markdown table of the chosen PARTS, by default all. Needs `wrk`."""
     rivals = [peer(peer_python) for peer in peers.ALL] if with_peers else []
     rivals = [peer for peer in rivals if only.lower() in peer.name.lower()]
-    click.echo("| Measure | Figure | Target |\n|---|---|---|")
+    if list(parts) != ["features"]:  # It has a table of its own.
+        click.echo("| Measure | Figure | Target |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), (keep or Path(scratch)).absolute(), size, rivals)
         for part in parts or PARTS:

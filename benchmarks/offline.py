@@ -32,11 +32,14 @@ def offline(bench: Bench) -> None:
     row("`prefixledger diff` on 32 KB", f"{spent:.2f} s of CPU", "0.5 s")
 
     log = bench.scratch / "requests.jsonl"
-    _write_log(log, bench.scaled(10**9))
-    spent, megabytes, output = _command("audit", log, "--json")
-    assert {b["kind"] for b in json.loads(output)["breakers"]} == request_logs.FAULTS.keys()
-    figure = f"{spent:.0f} s of CPU, {megabytes} MB"
-    row(f"`prefixledger audit` on {log.stat().st_size / 1e9:.2g} GB", figure, "60 s, 500 MB")
+    for kilobytes in (20, 4):
+        write_log(log, bench.scaled(10**9), kilobytes)
+        spent, megabytes, output = _command("audit", log, "--json")
+        assert {b["kind"] for b in json.loads(output)["breakers"]} == request_logs.FAULTS.keys()
+        measure = (
+            f"`prefixledger audit` on {log.stat().st_size / 1e9:.2g} GB, {kilobytes} KB a line"
+        )
+        row(measure, f"{spent:.0f} s of CPU, {megabytes} MB", "60 s, 500 MB")
 
 
 def _diff_seconds(before: Document, after: Document) -> float:
@@ -55,13 +58,14 @@ def _command(*arguments: object) -> tuple[float, int, bytes]:
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10, output
 
 
-def _write_log(path: Path, size: int) -> None:
-    """An agent for each kind of fault and one with none, at about 20 KB a call."""
+def write_log(path: Path, size: int, kilobytes: int = 20) -> None:
+    """An agent for each kind of fault and one with none, at about so many KB a call."""
     faults = [*request_logs.FAULTS.values(), lambda draft, rng: None]
     with path.open("wb") as log:
         for seed in itertools.count():
             agent = seed % len(faults)
-            system, tools = request_logs.prose(agent, 180), request_logs.some_tools(agent, 10)
+            system = request_logs.prose(agent, 10 * kilobytes - 20)
+            tools = request_logs.some_tools(agent, kilobytes // 2)
             calls = request_logs.drafts(system, tools, seed=seed)
             log.write(request_logs.as_log(request_logs.planted(calls, faults[agent], seed)))
             if log.tell() >= size and seed >= len(faults):
