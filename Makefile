@@ -50,6 +50,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/%.done: %.txt pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv, which takes about a minute the first time."
 	$(BIN)/python -m pip install --quiet --requirement $< --editable .
 	@# Compiles the source and the price catalogue now, so that no command has to.
 	@$(BIN)/python -m compileall -q config metrics registry sdk

@@ -13,6 +13,10 @@ OPTIONS = (
 )
 
 
+def errors(stack):
+    return "\n".join(line for line in stack.log.splitlines() if "Traceback" in line)
+
+
 def test_every_operation_is_reached_and_none_gives_a_server_error(new_stack, tmp_path):
     stack, answers = new_stack(), tmp_path / "answers"
     env = stack.env | {
@@ -24,7 +28,7 @@ def test_every_operation_is_reached_and_none_gives_a_server_error(new_stack, tmp
     command = [PROGRAMS / "schemathesis", "run", f"{stack.url}/api/v1/openapi.json"]
     command += ["--header", f"Authorization: Bearer {stack.admin_token}"]
     command += shlex.split(f"{OPTIONS} {os.environ.get('FUZZ_OPTIONS', '')}")
-    assert subprocess.run(command, cwd=tmp_path, env=env).returncode == 0, stack.log[-10_000:]
+    assert subprocess.run(command, cwd=tmp_path, env=env).returncode == 0, errors(stack)
 
     statuses = defaultdict(Counter)
     for line in answers.read_text().splitlines():
@@ -33,4 +37,4 @@ def test_every_operation_is_reached_and_none_gives_a_server_error(new_stack, tmp
     for operation, counts in sorted(statuses.items()):
         print(operation, dict(sorted(counts.items())))
     assert not [operation for operation, counts in statuses.items() if min(counts) >= 300]
-    assert "Traceback" not in stack.log, stack.log[-10_000:]
+    assert not errors(stack)
