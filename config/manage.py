@@ -96,7 +96,7 @@ def web(host: str, port: int) -> None:
     }
     arguments = ["--interface=wsgi", f"--host={host}", f"--port={port}", "config.wsgi:application"]
     with database():
-        cli(arguments, default_map=defaults)
+        cli(arguments, default_map=defaults, auto_envvar_prefix="GRANIAN")
 
 
 @main.command(context_settings=PASS_ARGUMENTS)

@@ -33,7 +33,8 @@ def proxied(new_stack, migrated_home, tmp_path):
     """A stack, and the options with which an HTTP client reaches it through the proxy."""
     nginx, port = required("nginx", "`apt-get install nginx-light`."), free_port()
     url = f"https://127.0.0.1:{port}"
-    stack = new_stack(migrated_home("proxied"), PREFIXLEDGER_PUBLIC_URL=url)
+    settings = {"PREFIXLEDGER_PUBLIC_URL": url, "GRANIAN_LOG_ACCESS_ENABLED": "true"}
+    stack = new_stack(migrated_home("proxied"), **settings)
     [block] = (each for each in examples(ROOT / "docs/operations.md") if each.language == "nginx")
     location = block.code.replace("8000", str(stack.port))
     (tmp_path / "nginx.conf").write_text(NGINX % (port, location))
@@ -65,3 +66,4 @@ def test_people_and_agents_work_through_the_proxy(proxied):
     logged = rest.events("loop@1", "large", 1)[0] | {"prompt": "private " * 500_000}
     assert rest.ok(api.post("/usage", json=[logged]))["accepted"] == 1
     assert api.post("/prefixes", content=b" " * 65 * 2**20).status_code == 413
+    assert "GET /api/v1/diff" in stack.log
