@@ -12,6 +12,8 @@ from config.home import Home
 
 # Otherwise the collector keeps looking through every model of three providers' SDKs.
 gc.set_threshold(50_000)
+# Each new HTTP client would parse the whole bundle, and no test calls another host.
+os.environ.pop("SSL_CERT_FILE", None)
 
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = [
