@@ -29,7 +29,7 @@ def ingest(bench: Bench) -> None:
         json_lines_rate(api, "warm-up", timelines, 2 * BATCH, ago=3 * 86_400)
         count = bench.scaled(500_000, least=BATCH)
         before = database_bytes(stack.database_url)
-        ours = json_lines_rate(api, "lines", timelines, count)
+        ours = json_lines_rate(api, "lines", timelines, count, ago=3 * 3600)
         storage = (database_bytes(stack.database_url) - before) / count
         rows = list(batched(recent("bare", timelines, count), BATCH))
         limit = limits.deduplicating_inserts(stack.database_url, rows)
@@ -40,7 +40,7 @@ def ingest(bench: Bench) -> None:
 
         count = bench.scaled(20_000, least=SPANS_BATCH)
         # In hours that hold no calls yet, as they are for the peers.
-        calls = recent("spans", timelines, count, ago=2 * 86_400)
+        calls = recent("spans", timelines, count, ago=3600)
         exports = [*map(workload.spans, batched(calls, SPANS_BATCH))]
         ours = count / until_visible(api, "/usage/otlp/v1/traces", exports, count, PROTOBUF)
     best = max((peer_rate(peer, exports, count) for peer in bench.peers), default=0)

@@ -14,7 +14,8 @@ from tests.support import rest
 from tests.support.programs import eventually
 from tests.support.stack import Stack
 
-HISTORY_SECONDS = 14 * 86_400
+DAY = 86_400
+HISTORY_DAYS = 14
 
 
 def scale(bench: Bench) -> None:
@@ -24,31 +25,36 @@ def scale(bench: Bench) -> None:
         events = ingest.visible(api)
         storage = ingest.database_bytes(stack.database_url) / events
         row(f"With {events:,} events: the whole database", f"{storage:.0f} bytes an event", "250")
+        live, amount = [timeline[-1:] for timeline in timelines], timed_events(bench)
+        full = ingest.json_lines_rate(api, f"full-{time.time_ns()}", live, amount)
+        share = f"{full / seeded['empty_rate']:.0%} of {seeded['empty_rate']:,.0f}"
+        row("Ingest at that size", f"{full:,.0f} a second; {share}", "70%")
+        ingest.freshness(api, live, bench.scaled(30, least=5), ", at that size")
         reads(api)
         pages(rest.sign_in(stack.url, seeded["password"]), timelines[0])
-        live = [timeline[-1:] for timeline in timelines]
-        ingest.freshness(api, live, bench.scaled(30, least=5), ", at that size")
-        amount = bench.scaled(500_000, least=ingest.BATCH)
-        full = ingest.json_lines_rate(api, f"full-{time.time_ns()}", live, amount)
-    empty = seeded["empty_rate"]
-    row("Ingest at that size", f"{full:,.0f} a second; {full / empty:.0%} of {empty:,.0f}", "70%")
+
+
+def timed_events(bench: Bench) -> int:
+    return bench.scaled(500_000, least=ingest.BATCH)
 
 
 def load(bench: Bench, stack: Stack) -> dict:
-    """Through the API, so that every figure is made as it would be in use."""
+    """Through the API, so that every figure is made as it would be in use.
+
+    Both timed loads go into hours that hold no other calls: one before the history and one after.
+    """
     record = bench.kept / "scale.json"
     if not record.exists():
         api, timelines = stack.api(), ingest.publish(stack, bench.scaled(200, least=2), 10)
-        live = [timeline[-1:] for timeline in timelines.values()]
-        ingest.json_lines_rate(api, "warm-up", live, ingest.BATCH)
-        first = bench.scaled(500_000, least=ingest.BATCH)
-        empty_rate = ingest.json_lines_rate(api, "empty", live, first)
-        now, amount = time.time(), bench.scaled(10_000_000, least=2 * first) - first
-        past = workload.events("past", [*timelines.values()], amount, now - HISTORY_SECONDS, now)
-        for batch in ingest.batched(past, 5 * ingest.BATCH):
-            receipt = rest.ok(api.post("/usage", content=workload.json_lines(batch)))
-        rest.wait_for(api, receipt["batch"], 3600)
-        eventually(lambda: ingest.visible(api) == ingest.BATCH + first + amount, 3600)
+        live, timed = [timeline[-1:] for timeline in timelines.values()], timed_events(bench)
+        ingest.json_lines_rate(api, "warm-up", live, timed // 4, ago=(HISTORY_DAYS + 2) * DAY)
+        empty_rate = ingest.json_lines_rate(api, "empty", live, timed, ago=(HISTORY_DAYS + 1) * DAY)
+        total = bench.scaled(10_000_000, least=3 * timed)
+        end = time.time() - timed * ingest.SECONDS_A_CALL
+        span = total - ingest.visible(api), end - HISTORY_DAYS * DAY, end
+        for batch in ingest.batched(workload.events("past", [*timelines.values()], *span), 50_000):
+            rest.ok(api.post("/usage", content=workload.json_lines(batch)))
+        eventually(lambda: ingest.visible(api) == total, 3600)
         facts = {"timelines": timelines, "empty_rate": empty_rate, "password": stack.password}
         record.write_text(json.dumps(facts))
     return json.loads(record.read_text())
@@ -73,7 +79,7 @@ def reads(api: httpx2.Client) -> None:
 
 def week() -> str:
     """The week that held the day three days ago, which has traffic in it and before it."""
-    return f"{datetime.fromtimestamp(time.time() - 3 * 86_400, UTC):%G-W%V}"
+    return f"{datetime.fromtimestamp(time.time() - 3 * DAY, UTC):%G-W%V}"
 
 
 def pages(browser: httpx2.Client, versions: list[str]) -> None:
