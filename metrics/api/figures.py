@@ -111,7 +111,10 @@ class Misses(FigureView):
     @call("misses", MissRow(many=True), query=FigureQuery)
     def get(self, request: Request) -> Response:
         """Missed tokens by cause, dearest first."""
-        return self.page(figures.miss_rows(*self.narrowed(Miss)))
+        misses, by = self.narrowed(Miss)
+        if "caller" in by:
+            raise BadInput("misses are not kept by caller; /hit-rate has their sum", "by")
+        return self.page(figures.miss_rows(misses, by))
 
 
 class StragglerRow(serializers.Serializer):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import BinaryIO
 
 from django.db import transaction
 
@@ -9,8 +10,8 @@ from metrics.ingest import inbox
 from prefixledger.errors import BadInput
 from prefixledger.usage import parse
 from prefixledger.usage.calls import NoTime
-from prefixledger.usage.files import read_parts
-from prefixledger.usage.unpacking import MB, Readable
+from prefixledger.usage.files import check_size, read_parts
+from prefixledger.usage.unpacking import MB
 from registry import access, clock
 from registry.access import Actor
 
@@ -27,18 +28,15 @@ class Loaded:
 
 
 @transaction.atomic
-def load(*, actor: Actor, file: Readable, time: datetime | None = None, prefix: str = "") -> Loaded:
+def load(*, actor: Actor, file: BinaryIO, time: datetime | None = None, prefix: str = "") -> Loaded:
     """Store the file's good lines, or nothing if it raises `BadInput`, whose `field` is "time" if
     the file needs one. `time` and `prefix` go to calls that have none."""
     access.require_person(actor)
     loaded = Loaded()
-    parts = read_parts(
-        file,
-        time=time.timestamp() if time else None,
-        labels={"prefix": prefix} if prefix else {},
-        max_bytes=MAX_BYTES,
-        max_lines=MAX_LINES,
-    )
+    check_size(file, max_bytes=MAX_BYTES, max_lines=MAX_LINES)
+    file.seek(0)
+    labels = {"prefix": prefix} if prefix else {}
+    parts = read_parts(file, time=time.timestamp() if time else None, labels=labels)
     try:
         for records, rejected in parts:
             sources = ((line, record.decode()) for line, record in records)

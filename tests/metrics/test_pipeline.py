@@ -6,10 +6,12 @@ import pytest
 import time_machine
 from django.db import connection
 
+from metrics import tasks
 from metrics.ingest import pipeline, retention
 from metrics.ingest.tallies import Tally
 from metrics.locks import Lock
 from metrics.models import Batch, Event
+from registry import jobs
 from tests.support.feed import SONNET, event, minute
 
 
@@ -93,6 +95,24 @@ def test_figures_outlive_their_events_and_a_sealed_day_takes_no_more(feed, setti
     after = feed.rows("day")
     assert after[:3] == before[:3]
     assert [row["cost_usd"] for row in after[3:]] == ["0.0054", "0.0054"]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_batch_wakes_a_worker_only_if_none_is_watching_or_called(feed, monkeypatch):
+    wakes = []
+    monkeypatch.setattr(jobs, "wake", wakes.append)
+
+    def post_from_the_web():
+        with closing(connection):
+            feed.post(event())
+
+    with ThreadPoolExecutor() as web, Lock.INBOX.held():
+        web.submit(post_from_the_web).result()
+    assert not wakes
+    pipeline.drain()
+    feed.post(event())
+    feed.post(event())
+    assert wakes == [tasks.ingest]
 
 
 @pytest.mark.django_db(transaction=True)

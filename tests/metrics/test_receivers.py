@@ -5,6 +5,8 @@ import tracemalloc
 
 import pytest
 from google.protobuf.json_format import MessageToJson
+from hypothesis import given
+from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
@@ -204,7 +206,12 @@ def test_one_call_by_three_routes_counts_once(feed):
     assert (feed.total["requests"], tokens(feed.total)) == (1, [1000, 6000, 3000, 50])
 
 
-@pytest.mark.parametrize("value", [0, -1, 2**40, "", "é" * 200, False])
+@given(
+    st.booleans()
+    | st.integers(-(2**63), 2**63 - 1)
+    | st.builds(lambda bits, more: 2**bits + more, st.integers(0, 28), st.integers(-1, 100))
+    | st.builds(str.ljust, st.text(max_size=5), st.integers(0, 3) | st.integers(115, 135))
+)
 def test_attributes_equal_what_the_official_classes_wrote(value):
     request = export({"gen_ai.response.id": value, "gen_ai.input.messages": value})
     [span] = otlp.protobuf_spans(request.SerializeToString())

@@ -48,6 +48,13 @@ def test_an_empty_or_endless_file_is_refused(cast, content, message):
         uploads.load(actor=cast.admin.actor, file=io.BytesIO(content))
 
 
+def test_a_file_of_too_many_lines_is_refused_before_any_is_read(cast, monkeypatch):
+    monkeypatch.setattr(uploads, "MAX_LINES", 3)
+    monkeypatch.setattr(files, "read_record", None)
+    with pytest.raises(BadInput, match="More than 3 records"):
+        upload(cast, *[event()] * 4)
+
+
 def test_an_upload_adds_nothing_to_what_the_command_line_sent(cast, feed):
     records = [event(read=500)] * 2
     [part] = files.read_parts(io.BytesIO(json.dumps(records).encode()))

@@ -3,6 +3,7 @@
 import math
 import re
 import sqlite3
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from hashlib import blake2b
@@ -34,15 +35,13 @@ def read_parts(
     *,
     time: float | None = None,
     labels: Mapping[str, str] | None = None,
-    max_bytes: float = math.inf,
-    max_lines: float = math.inf,
 ) -> Iterator[Part]:
     """Every record gets a time and an id, so that loading it again changes nothing.
 
     `time` and `labels` (such as a prefix) go to records that lack them. Without `time`, a record
     that has none raises `NoTime`.
     """
-    sources, read = _sources(file, max_bytes, max_lines)
+    sources, read = _sources(file)
     with closing(_Repeats()) as repeats:
         while True:
             part, line = Part([], []), 0
@@ -59,8 +58,13 @@ def read_parts(
             yield part
 
 
+def check_size(file: Readable, *, max_bytes: int, max_lines: int) -> None:
+    """Read to the end without parsing, so that a file past a limit is refused before any work."""
+    deque(_sources(file, max_bytes, max_lines)[0], maxlen=0)
+
+
 def _sources(
-    file: Readable, max_bytes: float, max_lines: float
+    file: Readable, max_bytes: float = math.inf, max_lines: float = math.inf
 ) -> tuple[Iterator[tuple[int, Any]], Callable[[Any], Record | None]]:
     """The file's records, and what reads one. Its content tells the format, whatever its name."""
     text = text_of(unpacked(file, max_bytes))
