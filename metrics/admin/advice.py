@@ -17,10 +17,12 @@ from registry.admin.site import Request, site
 @site.page("advice/", "advice")
 def listed(request: Request) -> HttpResponse:
     now = clock.now()
-    ranked = advice.advice(access.prefixes(request.actor), now - PERIOD, now)
+    week = access.prefixes(request.actor), now - PERIOD, now
+    ranked = advice.advice(*week)
     context = {
         "title": "Advice",
         "page": Paginator(ranked, PAGE).get_page(request.GET.get("p")),
+        "awaited": advice.awaited(*week),
         "editable": {prefix.name for prefix in access.prefixes(request.actor, Action.EDIT)},
     }
     return render(request, "admin/advice.html", context)

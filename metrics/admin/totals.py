@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.template.defaultfilters import pluralize
+
 from metrics import figures
 from metrics.admin.period import Period
 from metrics.models import Rollup
@@ -16,7 +18,7 @@ def totals(actor: Actor, period: Period, prefix: Prefix | None = None) -> dict[s
     # Money from a period that history only partly covers would show a rise that never was.
     history = figures.visible(Rollup, actor, prefix).days()
     earlier = before if history.filter(start__lte=period.before.start).exists() else {}
-    calls = f"{number(now['requests'])} calls"
+    calls = f"{number(now['requests'])} call{pluralize(now['requests'])}"
     if now["unpriced_requests"]:
         calls += f", {number(now['unpriced_requests'])} of them unpriced"
     money = [

@@ -33,7 +33,8 @@ KEPT_FOR = timedelta(days=120)
 
 # The replays that one request may do, counted in calls. A job does the rest.
 REQUEST_WORK = 30_000
-WORK_OF_A_PREFIX = 4_000
+WORK_OF_A_REPLAY = 4_000
+WORK_OF_LISTING = 100  # For each prefix, since a page about hundreds has no time to spare.
 
 
 class Advice(msgspec.Struct, frozen=True):
@@ -58,7 +59,6 @@ class _State(NamedTuple):
     def matches(self, sheet: AdviceSheet | None) -> bool:
         return (
             sheet is not None
-            and sheet.release_id == self.release_id
             and isclose(sheet.requests, self.requests, rel_tol=TOLERANCE)
             and isclose(sheet.cost_usd, self.cost_usd, rel_tol=TOLERANCE)
         )
@@ -74,19 +74,31 @@ def advice(
     """
     by_id = {prefix.pk: prefix for prefix in prefixes}
     states = _states(list(by_id), start, end)
-    stored = AdviceSheet.objects.filter(prefix__in=states, **_days(start, end))
-    sheets = {sheet.prefix_id: sheet for sheet in stored}
-    work = 0
+    sheets = _sheets(states, start, end)
+    work = len(states) * WORK_OF_LISTING
     for pk, state in states.items():
         if state.matches(sheets.get(pk)):
             continue
-        first, work = not work, work + WORK_OF_A_PREFIX + min(state.requests, WHOLE)
-        if not (wait or first or work <= REQUEST_WORK):
+        work += WORK_OF_A_REPLAY + min(state.requests, WHOLE)
+        if work > REQUEST_WORK and not wait:
             jobs.wake(refresh, start.isoformat(), end.isoformat())
             break
         sheets[pk] = _replace_sheet(by_id[pk], state, start, end)
-    current = (sheet for pk, sheet in sheets.items() if sheet.release_id == states[pk].release_id)
-    return _ranked(current)
+    return _ranked(sheets.values())
+
+
+def awaited(prefixes: Iterable[Prefix], start: datetime, end: datetime) -> int:
+    """How many of these prefixes `advice` has left out until the job reaches them."""
+    states = _states([prefix.pk for prefix in prefixes], start, end)
+    return len(states) - len(_sheets(states, start, end))
+
+
+def _sheets(states: dict[int, _State], start: datetime, end: datetime) -> dict[int, AdviceSheet]:
+    """Those that no release has overtaken."""
+    rows = AdviceSheet.objects.filter(prefix__in=states, **_days(start, end))
+    return {
+        row.prefix_id: row for row in rows if row.release_id == states[row.prefix_id].release_id
+    }
 
 
 def stored(prefixes: QuerySet[Prefix]) -> list[Advice]:
@@ -114,7 +126,7 @@ def refresh(start: str | None = None, end: str | None = None) -> None:
         with transaction.atomic():
             if not Lock.SLOW_JOB.take():
                 return  # Another worker is at it, and the rest must stay free for ingest.
-            advice([prefix], since, until)
+            advice([prefix], since, until, wait=True)
 
 
 @transaction.atomic

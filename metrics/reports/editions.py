@@ -9,14 +9,14 @@ from hashlib import sha256
 
 import msgspec
 from django.db import connection, transaction
-from django.db.models import Min, QuerySet, Sum
+from django.db.models import DecimalField, F, Min, QuerySet, Sum
 
 from metrics.forecasts.advice import advice
 from metrics.ingest import sources
 from metrics.locks import Lock
 from metrics.models import Batch, Edition, Rollup
 from metrics.reports import formats, history, weekly
-from metrics.reports.report import Report
+from metrics.reports.report import Mover, Report
 from metrics.reports.scope import Scope
 from metrics.reports.weeks import Week
 from registry import access, clock, outbox
@@ -27,15 +27,25 @@ EVENT = "report.weekly"
 GRACE = timedelta(hours=1)
 """How long a finished week waits for its last events."""
 
-_WATCHED = (
-    "requests",
-    "input_tokens",
-    "read_tokens",
-    "reusable_tokens",
-    "output_tokens",
-    "cost_usd",
-)
+_WATCHED = {
+    **{
+        f"_{name}": Sum(name)
+        for name in (
+            *("requests", "input_tokens", "read_tokens", "reusable_tokens", "output_tokens"),
+            *("cost_usd", "avoidable_usd"),
+        )
+    },
+    # These move when a later release claims calls, which leaves every other sum as it was.
+    **{
+        f"_{name}": Sum(F(f"{name}_id") * F("requests"), output_field=DecimalField())
+        for name in ("version", "release")
+    },
+}
 Sums = dict[int | None, list[tuple]]
+
+
+class _Split(msgspec.Struct):
+    movers: list[Mover]
 
 
 def report(scope: Scope, week: Week, revision: int | None = None) -> Report:
@@ -50,9 +60,18 @@ def report(scope: Scope, week: Week, revision: int | None = None) -> Report:
     advised = advice(scope.readable, week.start, week.end)
     with _snapshot():
         latest = kept(scope, week).defer("content").last()
-        same = latest and latest.fingerprint == _fingerprint(latest, _sums(week))
-        built = weekly.build(scope, week, advised)
-    return msgspec.structs.replace(built, revision=latest.revision) if latest and same else built
+        if not latest or not _stands(latest, scope, _sums(week)):
+            return weekly.build(scope, week, advised)
+        # The split takes most of a report's time, and the same figures would give the same one.
+        moved = msgspec.json.decode(latest.content, type=_Split).movers
+        built = weekly.build(scope, week, advised, moved)
+    return msgspec.structs.replace(built, revision=latest.revision)
+
+
+def _stands(edition: Edition, scope: Scope, sums: Sums) -> bool:
+    """Whether it has the figures that this scope has now."""
+    changed_hands = sums.keys() & (scope.prefixes.keys() ^ edition.prefix_ids)
+    return edition.fingerprint == _fingerprint(edition, sums) and not changed_hands
 
 
 def kept(scope: Scope, week: Week) -> QuerySet[Edition]:
@@ -168,7 +187,7 @@ def _sums(week: Week) -> Sums:
     sums = defaultdict(list)
     for each in (week.plus(-1), week):
         rows = Rollup.objects.between(each.start, each.end).values_list("prefix")
-        for prefix, *figures in rows.annotate(*(Sum(name) for name in _WATCHED)):
+        for prefix, *figures in rows.annotate(**_WATCHED):
             sums[prefix].append((str(each), *figures))
     return sums
 

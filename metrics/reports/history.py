@@ -112,9 +112,10 @@ def keep_outlines() -> None:
 
 
 def _traits(releases: QuerySet[Release]) -> dict[int, Traits]:
+    # In this order, an outline that is kept between the two queries is still found.
+    parsed = dict(_parsed(releases.filter(version__outline=None)))
     kept = Outline.objects.filter(pk__in=releases.values("version")).values_list("pk", "traits")
-    found = {pk: msgspec.json.decode(text, type=Traits) for pk, text in kept}
-    return found | dict(_parsed(releases.exclude(version__in=list(found))))
+    return parsed | {pk: msgspec.json.decode(text, type=Traits) for pk, text in kept}
 
 
 def _parsed(releases: QuerySet[Release]) -> Iterator[tuple[int, Traits]]:

@@ -33,15 +33,19 @@ from metrics.reports.weeks import Week
 from registry import clock
 
 
-def build(scope: Scope, week: Week, advice: Sequence[Advice]) -> Report:
-    """`advice` may cover more prefixes than the scope does."""
+def build(
+    scope: Scope, week: Week, advice: Sequence[Advice], moved: list[Mover] | None = None
+) -> Report:
+    """`advice` may cover more prefixes than the scope does. `moved` is the split, if known."""
     names = {prefix.name for prefix in scope.prefixes.values()}
     before, after = (figures.rows(scope.slices(Rollup, each))[0] for each in (week.plus(-1), week))
     history = History(scope.prefixes)
     hit_rate = _rate(before, after, "hit_rate", "read_tokens", "input_tokens")
     costs = before["cost_usd"], after["cost_usd"]
     cost_change = None if None in costs else costs[1] - costs[0]
-    moved = movers(scope, week, history, rated=hit_rate.change is not None, cost_change=cost_change)
+    if moved is None:
+        rated = hit_rate.change is not None
+        moved = movers(scope, week, history, rated=rated, cost_change=cost_change)
     spend = Spend(costs[1], costs[0], cost_change, *_choices(moved, cost_change))
     requests = Count(after["requests"], before["requests"])
     return Report(

@@ -97,10 +97,11 @@ def test_a_prefix_that_always_hits_can_only_be_shortened(simulation):
 def test_a_request_replays_only_the_dearest_and_then_reads_what_is_stored(
     cast, simulation, monkeypatch, django_assert_num_queries
 ):
-    monkeypatch.setattr(advising, "REQUEST_WORK", 0)
+    monkeypatch.setattr(advising, "REQUEST_WORK", 1.5 * advising.WORK_OF_A_REPLAY)
     simulation.serve(CLOCK, every(240, days=1))
     simulation.serve(CLOCK, every(240, days=2), prefix=cast.add_prefix("dearer"))
     assert {each.prefix for each in advised()} == {"dearer"}
+    assert advising.awaited(Prefix.objects.all(), MONDAY, NEXT_MONDAY) == 1
     advising.refresh(MONDAY.isoformat(), NEXT_MONDAY.isoformat())
     with django_assert_num_queries(4):
         assert {each.prefix for each in advised()} == {"dearer", "support"}

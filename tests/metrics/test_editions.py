@@ -7,7 +7,7 @@ from django.core import mail
 from metrics.accounting import pricing
 from metrics.ingest import pipeline
 from metrics.models import Batch, Edition, Outline
-from metrics.reports import editions
+from metrics.reports import editions, weekly
 from metrics.reports.history import History, keep_outlines
 from registry import clock, outbox, tasks
 from registry.models import Delivery, Destination, Grant, Prefix, Team
@@ -99,6 +99,22 @@ def test_late_events_and_new_prices_make_revisions_and_what_was_sent_is_kept(fee
     assert report(feed, "2026-W48.md", revision=1) == as_sent
     assert report(feed, "2026-W48", revision=2)["requests"]["value"] == 11
     report(feed, "2026-W48", revision=4, status=404)
+
+
+def test_a_kept_split_is_reused_until_a_release_claims_the_calls(feed, cast, version, monkeypatch):
+    draft = cast.save(CLOCK)
+    feed.send(*warm(draft, PAST + WEEK, 10))
+    fresh = report(feed, "2026-W49")
+    sweep(PAST + 2 * WEEK + 61)
+    with monkeypatch.context() as patched:
+        patched.setattr(weekly, "movers", None)
+        assert report(feed, "2026-W49") == fresh | {"revision": 1}
+
+    cast.release(draft)
+    pipeline.drain()
+    claimed = report(feed, "2026-W49")
+    assert claimed["revision"] is None
+    assert claimed["movers"] != fresh["movers"]
 
 
 def test_kept_outlines_give_the_same_traits_as_the_documents(feed, cast):

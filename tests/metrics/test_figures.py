@@ -76,6 +76,11 @@ def test_a_bad_query_names_its_field(feed, query, field):
     assert (answer.status_code, answer.json()["field"]) == (400, field)
 
 
+def test_misses_by_caller_are_refused(feed):
+    answer = feed.api.get("/misses?by=caller")
+    assert (answer.status_code, answer.json()["field"]) == (400, "by")
+
+
 def test_people_see_only_the_prefixes_that_they_may_read(feed):
     feed.send(event(prefix="support"), event())
     assert feed.column("team", person=feed.cast.viewer) == {"platform": 1}
