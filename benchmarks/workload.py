@@ -46,8 +46,12 @@ def events(
             "time": start + (end - start) * number / count,
             "version": version,
             "environment": "production",
+            "provider": "anthropic",
             "model": model,
             "conversation": f"{name}-{number // 5}",
+            "task": f"{name}-task-{number // 5}",
+            "success": True if number % 5 == 4 else None,
+            "caller": f"bot-for-{timeline[0][:4]}",
             "usage": {
                 "input_tokens": chance.randint(20, 400),
                 "cache_read_input_tokens": read,

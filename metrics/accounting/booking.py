@@ -9,7 +9,7 @@ from operator import attrgetter
 from django.db.models import Min
 from msgspec import Struct
 
-from metrics.accounting import calls
+from metrics.accounting import events
 from metrics.accounting.attribution import Place, timelines
 from metrics.accounting.calls import Call, Periods
 from metrics.accounting.causes import Memory, Missed, Profile
@@ -44,7 +44,7 @@ class Books:
         reach = {prefix: self.profiles[prefix].reach for prefix in periods}
         return chain.from_iterable(
             self._book(prefix, set(periods[prefix]), stream)
-            for prefix, stream in groupby(calls.load(periods, reach), attrgetter("prefix_id"))
+            for prefix, stream in groupby(events.load(periods, reach), attrgetter("prefix_id"))
         )
 
     def _book(self, prefix: int, quarters: set[int], stream: Iterator[Call]) -> Iterator[Booking]:

@@ -1,6 +1,6 @@
 """Moving many rows in and out of PostgreSQL, where the ORM's objects would cost the most."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import count
 from typing import Any
@@ -9,7 +9,6 @@ import msgspec
 from django.db import connection
 from django.db.models import Model
 from psycopg import Cursor
-from psycopg.rows import args_row, tuple_row
 
 _FETCH = 10_000
 _cursor_numbers = count()
@@ -28,12 +27,11 @@ def execute(statement: str, params: Mapping[str, Any]) -> None:
         cursor.execute(statement, params)
 
 
-def stream(query: str, params: Mapping[str, Any], make: Callable | None = None) -> Iterator[Any]:
+def stream(query: str, params: Mapping[str, Any]) -> Iterator[Any]:
     """Run a query through a server-side cursor, so that memory does not grow with its answer."""
     name, held = f"bulk_{next(_cursor_numbers)}", not connection.in_atomic_block
     connection.ensure_connection()
-    rows = args_row(make) if make else tuple_row
-    with connection.wrap_database_errors, Cursor(connection.connection, row_factory=rows) as cursor:
+    with connection.wrap_database_errors, Cursor(connection.connection) as cursor:
         cursor.execute(f"DECLARE {name} CURSOR {'WITH HOLD' * held} FOR {query}", params)
         try:
             while True:

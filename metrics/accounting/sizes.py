@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
+from metrics.accounting.calls import Call
 from metrics.accounting.causes import NOISE_TOKENS
 from prefixledger.document import Document
 from prefixledger.layout import spans_of
@@ -23,6 +24,10 @@ class Seen(NamedTuple):
     input: int
     written: int
     variant: int = 0
+
+    @classmethod
+    def of(cls, call: Call) -> Self:
+        return cls(call.time, call.read, call.input - call.tail, call.written, call.variant or 0)
 
 
 class Layout(NamedTuple):

@@ -82,4 +82,4 @@ def _analyze() -> None:
     """Autovacuum cannot see this transaction's rows, so plans would assume empty tables."""
     with connection.cursor() as cursor:
         cursor.execute("SET LOCAL default_statistics_target = 10")
-        cursor.execute("ANALYZE metrics_event, metrics_rollup, metrics_miss")
+        cursor.execute("ANALYZE metrics_event, metrics_labels, metrics_rollup, metrics_miss")

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from metrics.accounting import calls
+from metrics.accounting import events
 from metrics.accounting.calls import Call
 from metrics.periods import QUARTER, quarter_of
 
@@ -46,10 +46,10 @@ def sample(prefix_id: int, outlines: Sequence[Outline], seconds: int) -> Weighte
     weights = choose(_counts(outlines), seconds // QUARTER)
     # Past the context, the rollups still say when each model was last used.
     last_uses = sorted(
-        (Call(o.last, o.model, 0) for o in outlines if quarter_of(o.first) not in weights),
+        (Call(o.last, 0, model=o.model) for o in outlines if quarter_of(o.first) not in weights),
         key=lambda call: call.time,
     )
-    loaded = calls.load({prefix_id: weights}, seconds)
+    loaded = events.load({prefix_id: weights}, seconds)
     for call in heapq.merge(loaded, last_uses, key=lambda call: call.time):
         if not call.extra:
             yield call, weights.get(call.quarter, 0)
@@ -97,8 +97,8 @@ def _by_size(counts: Mapping[int, int]) -> dict[int, float]:
 def stand_ins(outlines: Sequence[Outline]) -> Iterator[tuple[Call, float]]:
     """Evenly spread calls, for a model that is too small a part of the traffic to be sampled."""
     for model, count, first, last, tokens in outlines:
-        yield Call(first, model, tokens // count), 1
+        yield Call(first, tokens // count, model=model), 1
         later = min(count - 1, 3)  # Three steps through a quarter-hour are all within a lifetime.
         for step in range(1, later + 1):
             time = first + (last - first) * step / later
-            yield Call(time, model, tokens // count), (count - 1) / later
+            yield Call(time, tokens // count, model=model), (count - 1) / later

@@ -1,14 +1,14 @@
 """Keeping each version's calibration in step with its first calls."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from math import inf
 
 import msgspec
 from django.db.models import Q
 
-from metrics.accounting import bulk, calls, sizes
+from metrics.accounting import bulk, events, labels, sizes
 from metrics.accounting.attribution import Timeline
 from metrics.accounting.booking import Books
 from metrics.accounting.calls import Periods
@@ -25,19 +25,12 @@ Key = tuple[int, int, str]
 
 _decode = msgspec.msgpack.Decoder(list[Seen]).decode
 
-# NOT IN is one hash look-up for each call, where NOT EXISTS would be an index scan.
-_CANDIDATES = f"""
-    SELECT event.* FROM {calls.DUE}, LATERAL (
-        SELECT prefix_id, version_id, model, environment,
-            time, read, input - tail, written, coalesce(variant, 0)
-        FROM metrics_event
+_KINDS = f"""
+    SELECT due.*, kind.* FROM {events.DUE}, LATERAL (
+        SELECT version_id, labels_id, min(time), max(time), count(*) FROM metrics_event
         WHERE prefix_id = due.prefix_id AND quarter = due.quarter AND reported AND NOT extra
-            AND (version_id, model) NOT IN (
-                SELECT version_id, model FROM metrics_calibration
-                WHERE prefix_id = due.prefix_id AND until < due.quarter * {QUARTER}::float
-            )
-        OFFSET 0
-    ) AS event WHERE due.prefix_id > 0
+        GROUP BY version_id, labels_id
+    ) AS kind WHERE due.prefix_id > 0 ORDER BY quarter
 """
 
 
@@ -59,7 +52,6 @@ def _take_in(periods: Periods, timelines: Mapping[int, Timeline]) -> bool:
     since = min(map(min, periods.values()), default=0) * QUARTER
     rows = Calibration.objects.filter(prefix__in=list(periods))
     stored = _by_key(rows.filter(Q(until=None) | Q(until__gte=since)))
-    # Calls that name no version are candidates even when theirs has been settled.
     settled = set(rows.filter(until__lt=since).values_list("prefix", "version", "model"))
     samples = _resample(stored, settled, periods, timelines)
     changed = {key: new for key, new in samples.items() if _differs(stored.get(key), new)}
@@ -69,7 +61,10 @@ def _take_in(periods: Periods, timelines: Mapping[int, Timeline]) -> bool:
     # A sample that lost a call must look further on for another.
     short = [key for key, row in stored.items() if row.until and len(samples[key]) < SAMPLE_SIZE]
     if short:
-        _take_in(retention.unpurged(_periods_with(short)), timelines)
+        further = _periods_with(short)
+        for prefix, _, _ in short:
+            further[prefix].update(periods[prefix])  # These may have no rollups yet.
+        _take_in(retention.unpurged(further), timelines)
     return bool(changed)
 
 
@@ -94,16 +89,41 @@ def _resample(
         renewed = periods[key[0]]
         samples[key] = [s for s in _decode(row.sample) if quarter_of(s.time) not in renewed]
     ends = dict.fromkeys(settled, -inf) | {key: row.until or inf for key, row in stored.items()}
-    for candidate in bulk.stream(_CANDIDATES, calls.due(periods)):
-        prefix, version, model, environment, time = candidate[:5]
-        version = version or timelines[prefix].locate(time, 0, 0, environment).version
-        if version and time <= ends.get(key := (prefix, version, model), inf):
+    wanted = dirty.collect(_unsettled(periods, ends, timelines))
+    for call in events.load(wanted) if wanted else ():
+        prefix = call.prefix_id
+        version = _version(timelines[prefix], call.version_id, call.time, call.environment)
+        key, counts = (prefix, version, call.model), version and call.reported and not call.extra
+        if counts and call.time <= ends.get(key, inf) and call.quarter in wanted[prefix]:
             sample = samples[key]
-            sample.append(Seen._make(candidate[4:]))
+            sample.append(Seen.of(call))
             if len(sample) == 2 * SAMPLE_SIZE:
                 samples[key] = sorted(sample)[:SAMPLE_SIZE]
                 ends[key] = samples[key][-1].time
     return {key: sorted(sample)[:SAMPLE_SIZE] for key, sample in samples.items()}
+
+
+def _unsettled(
+    periods: Periods, ends: Mapping[Key, float], timelines: Mapping[int, Timeline]
+) -> Iterator[tuple[int, int]]:
+    """The periods that may hold a call early enough for a sample. Most hold none."""
+    counted: Counter[Key] = Counter()
+    filled_in: dict[Key, int] = {}
+    kinds = bulk.stream(_KINDS, events.due(periods))
+    for prefix, quarter, version, pk, first, last, calls in kinds:
+        model, _, _, environment, *_ = labels.of(pk)
+        key = prefix, _version(timelines[prefix], version, first, environment), model
+        if not version and timelines[prefix].steady_until(first) <= last:
+            yield prefix, quarter  # These calls may belong to several versions.
+        elif key[1] and first <= ends.get(key, inf) and quarter <= filled_in.get(key, quarter):
+            counted[key] += calls
+            if counted[key] >= SAMPLE_SIZE:
+                filled_in[key] = quarter
+            yield prefix, quarter
+
+
+def _version(timeline: Timeline, named: int, time: float, environment: str) -> int:
+    return named or timeline.locate(time, 0, 0, environment).version
 
 
 def _differs(row: Calibration | None, sample: list[Seen]) -> bool:

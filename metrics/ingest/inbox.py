@@ -162,13 +162,13 @@ def _call(e: Event, names: Names, digest: int, default_caller: str) -> Call:
     prefix, version, release, environment = names
     # By position, because keywords would take three times as long.
     return Call(
-        e.time, e.model, e.uncached + e.read + e.written, e.read, e.written, e.written_long,
+        e.time, e.uncached + e.read + e.written, e.read, e.written, e.written_long,
         e.output, e.tail_tokens, prefix, version, release,
         _digest(e.conversation) if e.conversation and not e.extra else None,
         _digest(e.task) if e.task else None,
         _digest(e.variant) if e.variant else None,
         _digest(e.cache_scope) if e.cache_scope else None,
-        e.reported, e.extra, e.drift, e.provider, e.tariff, environment,
-        e.caller or default_caller, e.miss_reason, e.media,
-        digest, prefix, False, bool(e.caller), e.success, e.key,
+        e.reported, e.extra, e.drift, e.media,
+        e.model, e.provider, e.tariff, environment, e.caller or default_caller, e.key,
+        e.miss_reason, digest, prefix, False, bool(e.caller), e.success,
     )  # fmt: skip

@@ -1,15 +1,14 @@
 """Giving a prefix to traffic that names none, by its provider key or else its caller."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 
 from django.db import transaction
-from django.db.models import IntegerField, OuterRef, Subquery
-from django.db.models.functions import Coalesce
 
 from metrics import locks
 from metrics.accounting.calls import UNATTRIBUTED, Call
 from metrics.ingest import dirty
-from metrics.models import Event, Mapping
+from metrics.models import Event, Labels, Mapping
 from registry import access, audit, validation
 from registry.access import Actor
 from registry.models import Prefix
@@ -18,10 +17,19 @@ from registry.models import Prefix
 def place(calls: Iterable[Call]) -> None:
     """Set the prefix of those calls that have none, where a mapping gives one."""
     if loose := [call for call in calls if call.prefix_id == UNATTRIBUTED]:
-        mapped = {(m.kind, m.value): m.prefix_id for m in Mapping.objects.all()}
+        prefix_of = _rule()
         for call in loose:
-            by_caller = mapped.get((Mapping.Kind.CALLER, call.caller), UNATTRIBUTED)
-            call.prefix_id = mapped.get((Mapping.Kind.KEY, call.key), by_caller)
+            call.prefix_id = prefix_of(call)
+
+
+def _rule() -> Callable[[Call | Labels], int]:
+    mapped = {(m.kind, m.value): m.prefix_id for m in Mapping.objects.all()}
+
+    def prefix_of(sent: Call | Labels) -> int:
+        by_caller = mapped.get((Mapping.Kind.CALLER, sent.caller), UNATTRIBUTED)
+        return mapped.get((Mapping.Kind.KEY, sent.key), by_caller)
+
+    return prefix_of
 
 
 @transaction.atomic
@@ -49,16 +57,15 @@ def remove_mapping(*, actor: Actor, mapping: Mapping) -> None:
 
 
 def _place_stored(changed: Mapping, earlier: list[int]) -> None:
-    mappings = Mapping.objects.all()
-    sources = {UNATTRIBUTED, *earlier, *mappings.values_list("prefix", flat=True)}
-    events = Event.objects.filter(
-        prefix_id__in=sources, named_id=UNATTRIBUTED, **{changed.kind: changed.value}
-    )
-    touched = set(events.values_list("prefix_id", flat=True).distinct())
-    by_key = mappings.filter(kind=Mapping.Kind.KEY, value=OuterRef("key"))
-    by_caller = mappings.filter(kind=Mapping.Kind.CALLER, value=OuterRef("caller"))
-    choices = (Subquery(each.values("prefix")) for each in (by_key, by_caller))
-    events.update(prefix_id=Coalesce(*choices, UNATTRIBUTED, output_field=IntegerField()))
+    sources = {UNATTRIBUTED, *earlier, *Mapping.objects.values_list("prefix", flat=True)}
+    loose = Event.objects.filter(prefix_id__in=sources, named_id=UNATTRIBUTED)
+    prefix_of, targets, touched = _rule(), defaultdict(list), set()
+    for labels in Labels.objects.filter(**{changed.kind: changed.value}):
+        targets[prefix_of(labels)].append(labels.pk)
+    for prefix, ids in targets.items():
+        moving = loose.filter(labels__in=ids).exclude(prefix_id=prefix)
+        if left := set(moving.values_list("prefix_id", flat=True).distinct()):
+            moving.update(prefix_id=prefix)
+            touched |= {prefix, *left}
     # Whole prefixes, since a call that moves changes how later ones are judged.
-    touched |= set(events.values_list("prefix_id", flat=True).distinct())
     dirty.mark(dirty.everything(touched))

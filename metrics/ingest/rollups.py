@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from metrics.accounting import bulk, calls
+from metrics.accounting import bulk, events
 from metrics.accounting.booking import Books, first_calls
 from metrics.accounting.calls import UNATTRIBUTED, Periods
 from metrics.ingest import calibration, dirty, retention, tallies
@@ -58,7 +58,7 @@ def _rewrite(periods: Periods, books: Books) -> None:
 def _delete(table: Table, periods: Periods, seconds: int, *, daily: bool) -> None:
     ids = f"SELECT id FROM {_slices(table, seconds, daily=daily)}"
     statement = f"DELETE FROM {table._meta.db_table} WHERE id = ANY(ARRAY({ids}))"
-    bulk.execute(statement, calls.due(periods))
+    bulk.execute(statement, events.due(periods))
 
 
 def _insert(table: Table, rows: list[tuple]) -> None:
@@ -74,7 +74,7 @@ def _sum_days(table: Table, days: Periods) -> None:
     bulk.execute(
         f"INSERT INTO {table._meta.db_table} (daily, start, {', '.join(keys + values)})"
         f" SELECT true, {groups}, {sums} FROM {_slices(table, DAY, daily=False)} GROUP BY {groups}",
-        calls.due(days),
+        events.due(days),
     )
 
 
@@ -86,7 +86,7 @@ def _slices(table: Table, seconds: int, *, daily: bool) -> str:
     """
     # An index cannot serve IS NOT DISTINCT FROM, so unattributed traffic takes its own branch.
     return f"""
-        {calls.DUE}, to_timestamp(quarter * {QUARTER}::float) AS since, LATERAL (
+        {events.DUE}, to_timestamp(quarter * {QUARTER}::float) AS since, LATERAL (
             {rows} AND prefix_id = due.prefix_id
             UNION ALL {rows} AND prefix_id IS NULL AND due.prefix_id = {UNATTRIBUTED} OFFSET 0
         ) AS slice

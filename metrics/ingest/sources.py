@@ -71,7 +71,9 @@ def troubled(actor: Actor) -> QuerySet[Batch]:
 
 def conflicts(actor: Actor) -> QuerySet[Event]:
     """Events whose response id also came with another input count. Each counts as a call."""
-    rows = Event.objects.filter(conflict=True).order_by("-quarter", "digest")
+    rows = (
+        Event.objects.filter(conflict=True).select_related("labels").order_by("-quarter", "digest")
+    )
     return rows if actor.is_admin else rows.filter(prefix_id__in=access.prefixes(actor))
 
 

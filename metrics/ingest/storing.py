@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from django.utils import timezone
 
-from metrics.accounting import bulk, calls
+from metrics.accounting import bulk, events
 from metrics.accounting.calls import MERGED, Call
 from metrics.ingest import dirty, duplicates, mappings
 from metrics.models import Batch
@@ -32,7 +32,7 @@ def store(batches: Sequence[Batch]) -> None:
     payloads = bulk.stream(query, {"ids": [batch.pk for batch in batches]})
     arrived = [call for (payload,) in payloads for call in _decode(payload)]
     digests = {call.digest for call in arrived}
-    stored = {call.identity: call for call in calls.with_digests(digests)}
+    stored = {call.identity: call for call in events.with_digests(digests)}
     new = (
         _merged([*stored.values(), *arrived]) if stored or len(digests) < len(arrived) else arrived
     )
@@ -42,8 +42,8 @@ def store(batches: Sequence[Batch]) -> None:
     dirty.mark(dirty.collect(_periods_changed_by([*stored.values(), *new])), batches[0])
     if stored:
         new = [call for call in new if call != stored.get(call.identity)]
-        calls.delete(call.identity for call in new if call.identity in stored)
-    calls.insert(new)
+        events.delete(call.identity for call in new if call.identity in stored)
+    events.insert(new)
     rows.update(stored_at=timezone.now(), payload=None, error="")
 
 

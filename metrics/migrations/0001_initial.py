@@ -18,7 +18,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        ("registry", "0002_append_only"),
+        ("registry", "0003_guarded_fragments"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
@@ -37,6 +37,27 @@ class Migration(migrations.Migration):
                 ),
                 ("release_id", models.BigIntegerField()),
             ],
+        ),
+        migrations.CreateModel(
+            name="Labels",
+            fields=[
+                (
+                    "id",
+                    models.BigIntegerField(
+                        help_text="A digest of the rest.", primary_key=True, serialize=False
+                    ),
+                ),
+                ("model", models.TextField()),
+                ("provider", models.TextField()),
+                ("tariff", models.TextField()),
+                ("environment", models.TextField()),
+                ("caller", models.TextField()),
+                ("key", models.TextField()),
+                ("miss_reason", models.TextField()),
+            ],
+            options={
+                "verbose_name_plural": "labels",
+            },
         ),
         migrations.CreateModel(
             name="Outline",
@@ -387,40 +408,23 @@ class Migration(migrations.Migration):
                     models.BooleanField(help_text="If not, the caller is the agent that sent it."),
                 ),
                 ("success", models.BooleanField(null=True)),
-                ("model", models.TextField()),
-                ("provider", models.TextField()),
-                ("tariff", models.TextField()),
-                ("environment", models.TextField()),
-                ("caller", models.TextField()),
-                ("key", models.TextField()),
-                ("miss_reason", models.TextField()),
                 (
                     "media",
                     models.TextField(
                         help_text="Audio and image tokens, which have their own prices."
                     ),
                 ),
+                (
+                    "labels",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="metrics.labels",
+                    ),
+                ),
             ],
-            options={
-                "indexes": [
-                    models.Index(fields=["prefix_id", "quarter"], name="event_period"),
-                    models.Index(
-                        condition=models.Q(("conversation__isnull", False)),
-                        fields=["conversation", "quarter"],
-                        name="event_conversation",
-                    ),
-                    models.Index(
-                        condition=models.Q(("success", True)),
-                        fields=["quarter"],
-                        name="event_success",
-                    ),
-                    models.Index(
-                        condition=models.Q(("conflict", True)),
-                        fields=["quarter"],
-                        name="event_conflict",
-                    ),
-                ],
-            },
         ),
         migrations.CreateModel(
             name="Mapping",
@@ -902,6 +906,30 @@ class Migration(migrations.Migration):
                 fields=("monday", "team", "prefix", "revision"),
                 name="edition_once",
                 nulls_distinct=False,
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(fields=["prefix_id", "quarter"], name="event_period"),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                condition=models.Q(("conversation__isnull", False)),
+                fields=["conversation", "quarter"],
+                name="event_conversation",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                condition=models.Q(("success", True)), fields=["quarter"], name="event_success"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=models.Index(
+                condition=models.Q(("conflict", True)), fields=["quarter"], name="event_conflict"
             ),
         ),
         migrations.AddConstraint(

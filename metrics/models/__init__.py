@@ -1,6 +1,6 @@
 from metrics.models.advice import AdviceSheet
 from metrics.models.buckets import Bucket, Organisation
-from metrics.models.events import Calibration, Event, Mapping, Seal
+from metrics.models.events import Calibration, Event, Labels, Mapping, Seal
 from metrics.models.inbox import Batch, Bookmark, Dirty
 from metrics.models.prices import Price
 from metrics.models.reports import Edition, Outline
@@ -17,6 +17,7 @@ __all__ = [
     "Dirty",
     "Edition",
     "Event",
+    "Labels",
     "Mapping",
     "Miss",
     "Organisation",

@@ -7,6 +7,25 @@ from django.db.models.functions import Cast, Floor
 from metrics.periods import QUARTER
 
 
+class Labels(models.Model):
+    """The text that many events share, which would otherwise be a third of each one's row."""
+
+    id = models.BigIntegerField(primary_key=True, help_text="A digest of the rest.")
+    model = models.TextField()
+    provider = models.TextField()
+    tariff = models.TextField()
+    environment = models.TextField()
+    caller = models.TextField()
+    key = models.TextField()
+    miss_reason = models.TextField()
+
+    class Meta:
+        verbose_name_plural = "labels"
+
+    def __str__(self) -> str:
+        return f"{self.model}, called by {self.caller or 'an unnamed caller'}"
+
+
 class Event(models.Model):
     """The token counts of one model call. `Call` is this row as a light value.
 
@@ -17,6 +36,9 @@ class Event(models.Model):
     pk = models.CompositePrimaryKey("digest", "input", "named_id")
     time = models.FloatField(help_text="Unix seconds.")
     digest = models.BigIntegerField(help_text="Of the response id.")
+    labels = models.ForeignKey(
+        Labels, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+"
+    )
     conversation = models.BigIntegerField(null=True)
     task = models.BigIntegerField(null=True)
     variant = models.BigIntegerField(null=True)
@@ -43,13 +65,6 @@ class Event(models.Model):
     conflict = models.BooleanField(help_text="Its id also came with another input count.")
     caller_given = models.BooleanField(help_text="If not, the caller is the agent that sent it.")
     success = models.BooleanField(null=True)
-    model = models.TextField()
-    provider = models.TextField()
-    tariff = models.TextField()
-    environment = models.TextField()
-    caller = models.TextField()
-    key = models.TextField()
-    miss_reason = models.TextField()
     media = models.TextField(help_text="Audio and image tokens, which have their own prices.")
 
     class Meta:
@@ -65,7 +80,7 @@ class Event(models.Model):
         ]
 
     def __str__(self) -> str:
-        return f"{self.input} tokens to {self.model}"
+        return f"{self.input} tokens to {self.labels}"
 
 
 class Calibration(models.Model):

@@ -20,12 +20,12 @@ _COMPLETED = """
         CASE WHEN version_id = 0 THEN time ELSE 0 END AS at, count(*)
     FROM (
         SELECT DISTINCT ON (prefix_id, task)
-            prefix_id, model, version_id, release_id, environment, time
+            prefix_id, labels_id, version_id, release_id, time
         FROM metrics_event
         WHERE success AND task IS NOT NULL AND NOT extra
             AND quarter >= %s AND quarter < %s AND prefix_id = ANY(%s)
         ORDER BY prefix_id, task, time DESC, digest
-    ) AS last_successes
+    ) AS last_successes JOIN metrics_labels ON id = labels_id
     GROUP BY 1, 2, 3, 4, 5, 6
 """
 

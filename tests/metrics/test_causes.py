@@ -14,7 +14,7 @@ PREFIX = Profile(rule_for("claude-sonnet-4-6"), lifetime=300, size=5000)
 
 def call(time=0, read=0, size=5400, model="a", **fields):
     written = max(5000 - read, 0) if size >= 5000 else 0
-    return Call(time, model, size, read, **{"written": written, **fields})
+    return Call(time, size, read, model=model, **{"written": written, **fields})
 
 
 def causes(*calls, profile=PREFIX, first=False, versions=()):

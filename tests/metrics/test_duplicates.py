@@ -38,7 +38,7 @@ def test_copies_merge_alike_in_any_order_and_grouping(calls, random):
 
 
 def test_an_unattributed_copy_stops_counting_only_with_a_single_match():
-    loose, one, two = (Call(0, "m", 100, named_id=n, prefix_id=n) for n in range(3))
+    loose, one, two = (Call(0, 100, named_id=n, prefix_id=n) for n in range(3))
     assert [row.prefix_id for row in merge([loose, one])] == [MERGED, 1]
     assert [row.prefix_id for row in merge([loose, one, two])] == [0, 1, 2]
 
