@@ -33,6 +33,7 @@ class Call(msgspec.Struct, array_like=True, gc=False):
     reported: bool = True
     extra: bool = False
     drift: bool = False
+    success: bool | None = None
     media: str = ""
     # Its labels
     model: str = ""
@@ -47,7 +48,6 @@ class Call(msgspec.Struct, array_like=True, gc=False):
     named_id: int = UNATTRIBUTED
     conflict: bool = False
     caller_given: bool = True
-    success: bool | None = None
 
     @property
     def quarter(self) -> int:

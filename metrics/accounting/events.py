@@ -27,6 +27,11 @@ _ORDER = "time, extra, read, input, written, output, labels_id, version_id, conv
 # A call that names no version gets one by its time, so none of those stands for another.
 _SAME_ENTRY = """event.prefix_id, event.quarter, version_id, variant, cache_scope, labels_id,
     CASE WHEN version_id = 0 THEN time END"""
+_LAST_SUCCESS = """CASE WHEN success AND task IS NOT NULL AND NOT extra THEN NOT EXISTS (
+    SELECT FROM metrics_event
+    WHERE task = calls.task AND success AND NOT extra AND prefix_id + 0 = calls.prefix_id
+        AND time >= calls.time AND (time, digest, input) > (calls.time, calls.digest, calls.input)
+) END"""
 
 _LOAD = f"""
     WITH latest_uses AS (
@@ -48,7 +53,7 @@ _LOAD = f"""
         ) AS event
         WHERE (prefix_id, quarter) NOT IN (SELECT * FROM {DUE})
     )
-    SELECT {", ".join(_BOOKED)} FROM (
+    SELECT {", ".join(_BOOKED).replace("success", _LAST_SUCCESS)} FROM (
         SELECT {_OF_EVENT} FROM {DUE}, {_EVENTS}
         UNION ALL (SELECT * FROM latest_uses UNION SELECT * FROM previous_turns)
     ) AS calls ORDER BY prefix_id, {_ORDER}
@@ -69,7 +74,8 @@ def load(periods: Periods, reach: int | Mapping[int, int] = 0) -> Iterator[Call]
     """The calls of these periods by prefix and time, among the earlier calls that explain them.
 
     Those are each conversation's previous call, and the last uses of the prefix in the `reach`
-    seconds before a period. Their quarter tells them apart.
+    seconds before a period. Their quarter tells them apart. So that a task counts once, only the
+    last call to report its success has `success`.
     """
     near = []
     for prefix, quarters in periods.items():

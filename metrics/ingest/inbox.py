@@ -168,7 +168,7 @@ def _call(e: Event, names: Names, digest: int, default_caller: str) -> Call:
         _digest(e.task) if e.task else None,
         _digest(e.variant) if e.variant else None,
         _digest(e.cache_scope) if e.cache_scope else None,
-        e.reported, e.extra, e.drift, e.media,
+        e.reported, e.extra, e.drift, e.success, e.media,
         e.model, e.provider, e.tariff, environment, e.caller or default_caller, e.key,
-        e.miss_reason, digest, prefix, False, bool(e.caller), e.success,
+        e.miss_reason, digest, prefix, False, bool(e.caller),
     )  # fmt: skip

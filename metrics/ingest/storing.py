@@ -23,6 +23,14 @@ _NEXT_TURNS = """
         ORDER BY quarter LIMIT 1
     ) AS next
 """
+_LAST_SUCCESSES = """
+    SELECT DISTINCT in_prefix, quarter
+    FROM unnest(%(prefixes)s::int[], %(tasks)s::bigint[]) AS done(in_prefix, of), LATERAL (
+        SELECT quarter FROM metrics_event
+        WHERE task = of AND success AND NOT extra AND prefix_id + 0 = in_prefix
+        ORDER BY time DESC LIMIT 1
+    ) AS last
+"""
 
 
 def store(batches: Sequence[Batch]) -> None:
@@ -39,11 +47,15 @@ def store(batches: Sequence[Batch]) -> None:
     mappings.place(new)
 
     # Even a plain resend marks its periods: it is not done until the first copy is in the figures.
-    dirty.mark(dirty.collect(_periods_changed_by([*stored.values(), *new])), batches[0])
+    touched = [call for call in (*stored.values(), *new) if call.prefix_id != MERGED]
+    periods = [*_periods_changed_by(touched), *_where_tasks_count(touched)]
     if stored:
         new = [call for call in new if call != stored.get(call.identity)]
         events.delete(call.identity for call in new if call.identity in stored)
     events.insert(new)
+    if stored:
+        periods += _where_tasks_count(touched)  # A merged copy may have moved back in time.
+    dirty.mark(dirty.collect(periods), batches[0])
     rows.update(stored_at=timezone.now(), payload=None, error="")
 
 
@@ -56,8 +68,13 @@ def _merged(every: list[Call]) -> list[Call]:
 
 def _periods_changed_by(changed: list[Call]) -> Iterator[tuple[int, int]]:
     """Their own, and that of each conversation's next call, which is judged by the one before."""
-    places = {(c.prefix_id, c.quarter, c.conversation) for c in changed if c.prefix_id != MERGED}
+    places = {(c.prefix_id, c.quarter, c.conversation) for c in changed}
     yield from {place[:2] for place in places}
     if turns := [place for place in places if place[2] is not None]:
         params = bulk.arrays(turns, "prefixes", "quarters", "conversations")
         yield from bulk.stream(_NEXT_TURNS, params)
+
+
+def _where_tasks_count(changed: list[Call]) -> Iterator[tuple[int, int]]:
+    if tasks := {(c.prefix_id, c.task) for c in changed if c.success and c.task is not None}:
+        yield from bulk.stream(_LAST_SUCCESSES, bulk.arrays(tasks, "prefixes", "tasks"))

@@ -29,7 +29,7 @@ KEYS: dict[type[Rollup | Miss], tuple[str, ...]] = {
 VALUES: dict[type[Rollup | Miss], tuple[str, ...]] = {
     Rollup: (
         *("first_at", "last_at", "requests", "hit_requests"),
-        *("unreported_requests", "unpriced_requests"),
+        *("unreported_requests", "unpriced_requests", "completed_tasks"),
         *("input_tokens", "read_tokens", "write_tokens", "output_tokens"),
         *("reusable_tokens", "estimated_tokens"),
         *_MONEY,
@@ -60,6 +60,7 @@ class Tally(Struct):
     requests: int = 0
     hits: int = 0
     unreported: int = 0
+    completed: int = 0
     input: int = 0
     read: int = 0
     written: int = 0
@@ -79,6 +80,8 @@ class Tally(Struct):
             self.requests += 1
             self.hits += call.read > 0
             self.unreported += not call.reported
+        if call.success:
+            self.completed += 1
         for miss in misses:
             key = (miss.cause, miss.estimated, call.miss_reason)
             tokens = self.misses.get(key) or self.misses.setdefault(key, Tokens())
@@ -96,7 +99,7 @@ class Tally(Struct):
         return (
             *self._slice(),
             *(self.first.caller, self.place.inferred, self.first.time, self.last_at),
-            *(self.requests, self.hits, self.unreported, unpriced),
+            *(self.requests, self.hits, self.unreported, unpriced, self.completed),
             *(self.input, self.read, self.written, self.output, self.read + missed, estimated),
             *(map(usd, self._costs(self.rates, missed)) if self.rates else [None] * len(_MONEY)),
         )

@@ -736,6 +736,10 @@ class Migration(migrations.Migration):
                 ("unreported_requests", models.IntegerField()),
                 ("unpriced_requests", models.IntegerField()),
                 (
+                    "completed_tasks",
+                    models.IntegerField(help_text="Each at the last call to report its success."),
+                ),
+                (
                     "input_tokens",
                     models.BigIntegerField(help_text="Uncached, read and written together."),
                 ),
@@ -923,7 +927,9 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="event",
             index=models.Index(
-                condition=models.Q(("success", True)), fields=["quarter"], name="event_success"
+                condition=models.Q(("success", True), ("task__isnull", False)),
+                fields=["task", "time"],
+                name="event_success",
             ),
         ),
         migrations.AddIndex(

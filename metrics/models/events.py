@@ -75,7 +75,11 @@ class Event(models.Model):
                 condition=Q(conversation__isnull=False),
                 name="event_conversation",
             ),
-            models.Index(fields=["quarter"], condition=Q(success=True), name="event_success"),
+            models.Index(
+                fields=["task", "time"],
+                condition=Q(success=True, task__isnull=False),
+                name="event_success",
+            ),
             models.Index(fields=["quarter"], condition=Q(conflict=True), name="event_conflict"),
         ]
 

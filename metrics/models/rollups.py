@@ -78,6 +78,7 @@ class Rollup(Slice):
     hit_requests = models.IntegerField()
     unreported_requests = models.IntegerField()
     unpriced_requests = models.IntegerField()
+    completed_tasks = models.IntegerField(help_text="Each at the last call to report its success.")
     input_tokens = models.BigIntegerField(help_text="Uncached, read and written together.")
     read_tokens = models.BigIntegerField()
     write_tokens = models.BigIntegerField()

@@ -32,7 +32,7 @@ _WATCHED = {
         f"_{name}": Sum(name)
         for name in (
             *("requests", "input_tokens", "read_tokens", "reusable_tokens", "output_tokens"),
-            *("cost_usd", "avoidable_usd"),
+            *("cost_usd", "avoidable_usd", "completed_tasks"),
         )
     },
     # These move when a later release claims calls, which leaves every other sum as it was.

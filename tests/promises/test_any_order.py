@@ -47,6 +47,8 @@ def traffic(random, versions):
                 written=written,
                 uncached=size - read - written,
                 conversation=random.choice(["", f"c{random.randrange(12)}"]),
+                task=random.choice(["", f"t{random.randrange(20)}"]),
+                success=random.choice([None, False, True]),
                 variant=random.choice(["", "a", "b"]),
                 caller=random.choice(["bot", "cron"]),
                 **random.choice(names),
@@ -82,6 +84,9 @@ def test_late_and_repeated_events_give_the_figures_of_one_batch(feed, seed):
     feed.send(*events)
     expected = figures()
     assert len(feed.misses) >= 6
+    done = Event.objects.filter(success=True, task__isnull=False, prefix_id__gte=0)
+    completed = Rollup.objects.days().values_list("completed_tasks", flat=True)
+    assert sum(completed) == done.values("prefix_id", "task").distinct().count() > 10
 
     forget()
     random.shuffle(events)
