@@ -9,12 +9,13 @@ from hashlib import sha256
 
 import msgspec
 from django.db import connection, transaction
-from django.db.models import DecimalField, F, Min, QuerySet, Sum
+from django.db.models import BigIntegerField, F, Min, QuerySet, Sum
+from django.db.models.functions import Cast
 
 from metrics.forecasts.advice import advice
 from metrics.ingest import sources
 from metrics.locks import Lock
-from metrics.models import Batch, Edition, Rollup
+from metrics.models import Batch, Edition, Miss, Rollup
 from metrics.reports import formats, history, weekly
 from metrics.reports.report import Mover, Report
 from metrics.reports.scope import Scope
@@ -27,19 +28,12 @@ EVENT = "report.weekly"
 GRACE = timedelta(hours=1)
 """How long a finished week waits for its last events."""
 
-_WATCHED = {
-    **{
-        f"_{name}": Sum(name)
-        for name in (
-            *("requests", "input_tokens", "read_tokens", "reusable_tokens", "output_tokens"),
-            *("cost_usd", "avoidable_usd", "completed_tasks"),
-        )
-    },
-    # These move when a later release claims calls, which leaves every other sum as it was.
-    **{
-        f"_{name}": Sum(F(f"{name}_id") * F("requests"), output_field=DecimalField())
-        for name in ("version", "release")
-    },
+_TOKENS = ("input_tokens", "read_tokens", "reusable_tokens", "output_tokens")
+_SUMMED = list(map(Sum, ("requests", "completed_tasks", *_TOKENS, "cost_usd", "avoidable_usd")))
+# These move when a later release claims calls, which leaves every other sum as it was.
+_CLAIMED = {
+    f"by_{name}": Sum(Cast(name, BigIntegerField()) * F("requests"))
+    for name in ("version", "release")
 }
 Sums = dict[int | None, list[tuple]]
 
@@ -187,7 +181,10 @@ def _sums(week: Week) -> Sums:
     sums = defaultdict(list)
     for each in (week.plus(-1), week):
         rows = Rollup.objects.between(each.start, each.end).values_list("prefix")
-        for prefix, *figures in rows.annotate(**_WATCHED):
+        # A late call from before a week can change why its tokens were missed, and nothing else.
+        misses = Miss.objects.between(each.start, each.end).values_list("prefix", "cause")
+        causes = misses.annotate(Sum("tokens")).order_by("cause")
+        for prefix, *figures in (*rows.annotate(*_SUMMED, **_CLAIMED), *causes):
             sums[prefix].append((str(each), *figures))
     return sums
 

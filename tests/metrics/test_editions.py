@@ -6,7 +6,7 @@ from django.core import mail
 
 from metrics.accounting import pricing
 from metrics.ingest import pipeline
-from metrics.models import Batch, Edition, Outline
+from metrics.models import Batch, Edition, Outline, Rollup
 from metrics.reports import editions, weekly
 from metrics.reports.history import History, keep_outlines
 from registry import clock, outbox, tasks
@@ -115,6 +115,24 @@ def test_a_kept_split_is_reused_until_a_release_claims_the_calls(feed, cast, ver
     claimed = report(feed, "2026-W49")
     assert claimed["revision"] is None
     assert claimed["movers"] != fresh["movers"]
+
+
+def test_a_kept_split_is_dropped_when_a_late_call_changes_only_a_cause(feed, version):
+    feed.send(*warm(version, PAST - WEEK, 10), event(PAST - 2 * WEEK, version, written=6000))
+    sweep()
+    sent = report(feed, "2026-W48")
+    feed.send(event(PAST - WEEK - 1, version, written=6000))
+    now = report(feed, "2026-W48")
+    assert (sent["revision"], now["revision"]) == (1, None)
+    assert "unexplained" in {mover["kind"] for mover in now["movers"]}
+
+
+def test_a_week_is_sent_however_many_calls_a_release_had(feed):
+    feed.release(PAST, CLOCK)
+    feed.send(*warm(feed.release(PAST, STABLE).version, PAST, 10))
+    Batch.objects.update(received_at=minute(PAST))
+    Rollup.objects.update(requests=2**31 - 1)
+    assert len(sweep()) == 2
 
 
 def test_kept_outlines_give_the_same_traits_as_the_documents(feed, cast):
