@@ -38,12 +38,14 @@ def update(periods: Periods, books: Books) -> PeriodSets:
     """Take the calls of these periods into `books`, and give the periods that this outdates."""
     if not _take_in(periods, books.timelines):
         return dirty.collect(())
-    before, books.profiles = books.profiles, profiles_of(books.prefix_ids)
+    before, after = books.profiles, profiles_of(books.prefix_ids)
+    books.profiles = after
+    # A new one counts too: calls without cache fields warm the cache only once it has a size.
     return _periods_with(
         (prefix, *key)
-        for prefix, profiles in before.items()
-        for key, profile in profiles.items()
-        if books.profiles[prefix].get(key) != profile
+        for prefix in books.prefix_ids
+        for key in before[prefix].keys() | after[prefix].keys()
+        if before[prefix].get(key) != after[prefix].get(key)
     )
 
 
@@ -181,7 +183,9 @@ def _layout(digest: str, model: str) -> Layout:
 
 
 def _periods_with(keys: Iterable[Key]) -> PeriodSets:
-    # This may take in a few periods too many, which only rebuilds them to what they were.
-    prefixes, versions, models = [*map(set, zip(*keys, strict=True))] or ((), (), ())
-    rows = Rollup.objects.filter(prefix__in=prefixes, version__in=versions, model__in=models)
-    return dirty.periods_of(rows)
+    prefixes, versions = set(), defaultdict(list)
+    for prefix, version, model in keys:
+        prefixes.add(prefix)
+        versions[model].append(version)
+    wanted = Q(*(Q(model=model, version__in=of) for model, of in versions.items()), _connector=Q.OR)
+    return dirty.periods_of(Rollup.objects.filter(wanted, prefix__in=prefixes))

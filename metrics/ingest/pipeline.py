@@ -52,7 +52,8 @@ def step(linger: float = 0, call_help: Callable[[], None] | None = None) -> bool
         while (started := monotonic()) < pause and store_next():
             stored = True
             sleep(max(0, started + linger - monotonic()))
-    if call_help and waiting().exists():
+    # During a pause, each worker that was called would only call the next.
+    if call_help and waiting().exists() and Lock.EVENTS.is_free():
         call_help()
     return rebuild_next() or stored
 

@@ -18,11 +18,12 @@ def rebuild(periods: PeriodSets) -> None:
     """Bring these periods up to date, and any others whose figures rest on them."""
     periods = retention.unpurged(periods)
     books = Books(periods)
+    earlier = books.profiles
     stale = calibration.update(periods, books)
-    for prefix, profiles in books.profiles.items():
-        # A late call may have warmed the cache for those that came after it.
-        ahead = steps_within(profiles.reach)
-        periods[prefix] = stale[prefix] | {q + step for q in periods[prefix] for step in ahead}
+    for prefix in books.prefix_ids:
+        # A call that came or went may have warmed the cache for those after it.
+        ahead = steps_within(max(earlier[prefix].reach, books.profiles[prefix].reach))
+        periods[prefix] = {q + step for q in periods[prefix] | stale[prefix] for step in ahead}
     while periods := retention.unpurged(periods):
         _rewrite(periods, books)
         # Only a release's first call may blame the release, so both its old and new place change.

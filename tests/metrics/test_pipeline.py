@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 import time_machine
-from django.db import connection
+from django.db import connection, transaction
 
-from metrics import tasks
+from metrics import locks, tasks
 from metrics.ingest import pipeline, retention
 from metrics.ingest.tallies import Tally
 from metrics.locks import Lock
@@ -66,6 +66,14 @@ def test_a_prefix_that_cannot_be_rebuilt_holds_up_no_other(feed, monkeypatch):
     assert (status(feed, stuck), status(feed, fine)) == ("processing", "done")
 
 
+def test_a_first_calibration_reaches_back_to_calls_without_cache_fields(feed):
+    version, other = feed.release(0, "You sell tea. " * 2000).version, "claude-haiku-4-5"
+    unreported = event(59, version, model=other, usage={"input_tokens": 6400, "output_tokens": 1})
+    feed.send(event(1, version, written=6000), unreported, event(61, version, written=6000))
+    feed.send(event(300, version, model=other, written=6000))
+    assert feed.misses == {"release": 6000, "model_switch": 6000, "expired": 6000}
+
+
 def test_a_feed_with_a_rhythm_falls_silent(feed):
     for n in range(30):
         with time_machine.travel(minute(5 * n)):
@@ -113,6 +121,22 @@ def test_a_batch_wakes_a_worker_only_if_none_is_watching_or_called(feed, monkeyp
     feed.post(event())
     feed.post(event())
     assert wakes == [tasks.ingest]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_worker_calls_no_other_during_a_pause(feed, monkeypatch):
+    feed.post(event())
+    wakes = []
+    monkeypatch.setattr(tasks, "wake", wakes.append)
+
+    def work():
+        with closing(connection):
+            tasks.ingest.run()
+
+    with ThreadPoolExecutor() as worker, transaction.atomic():
+        locks.pause()
+        worker.submit(work).result()
+    assert (wakes, pipeline.waiting().count()) == ([], 1)
 
 
 @pytest.mark.django_db(transaction=True)
