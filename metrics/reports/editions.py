@@ -29,7 +29,8 @@ GRACE = timedelta(hours=1)
 """How long a finished week waits for its last events."""
 
 _TOKENS = ("input_tokens", "read_tokens", "reusable_tokens", "output_tokens")
-_SUMMED = list(map(Sum, ("requests", "completed_tasks", *_TOKENS, "cost_usd", "avoidable_usd")))
+_MONEY = ("cost_usd", "avoidable_usd")
+_SUMMED = [Sum(name) for name in ("requests", "completed_tasks", *_TOKENS, *_MONEY)]
 # These move when a later release claims calls, which leaves every other sum as it was.
 _CLAIMED = {
     f"by_{name}": Sum(Cast(name, BigIntegerField()) * F("requests"))

@@ -19,7 +19,7 @@ def task_costs(scope: Scope, week: Week, history: History) -> list[TaskCost]:
     if not with_tasks:
         return []
     sums = rows.values_list("prefix", "version", "model").annotate(
-        *map(Sum, ("completed_tasks", "task_usd", "cost_usd")),
+        *(Sum(name) for name in ("completed_tasks", "task_usd", "cost_usd")),
         tokens=Sum(F("input_tokens") + F("output_tokens")),
     )
     found = []
