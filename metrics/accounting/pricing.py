@@ -1,21 +1,16 @@
 """What calls cost: a team's own prices first, then the published ones."""
 
 from collections import defaultdict
-from datetime import UTC, date, datetime, time
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache
 
-from django.db import transaction
 from msgspec import Struct
 
 from metrics.accounting.calls import Call
-from metrics.ingest import dirty
-from metrics.locks import Lock
-from metrics.models import Price, Rollup
+from metrics.models import Price
 from metrics.periods import QUARTER, start_of
 from prefixledger import prices
-from registry import access, audit, validation
-from registry.access import Actor
 
 PICO = 12
 """Sums are kept in whole trillionths of a dollar, which is exact and quicker than Decimal."""
@@ -98,31 +93,3 @@ def _rates(own: Price) -> prices.Rates:
     write = own.input if own.write is None else own.write
     write_long = write if own.write_long is None else own.write_long
     return prices.Rates(own.input, read, write, write_long, own.output)
-
-
-@transaction.atomic
-def set_price(*, actor: Actor, model: str, since: date, **rates: Decimal | None) -> Price:
-    """Enter or replace a model's price from a day on, and reprice the calls since then."""
-    access.require_admin(actor, "set prices")
-    price = Price(model=model, since=since, **rates)
-    validation.check(price)
-    Price.objects.filter(model=model, since=since).delete()
-    price.save()
-    given = {kind: str(rate) for kind, rate in rates.items() if rate is not None}
-    audit.record(actor, "price.set", f"set the price of {price}", model=model, rates=given)
-    _reprice(price)
-    return price
-
-
-@transaction.atomic
-def remove_price(*, actor: Actor, price: Price) -> None:
-    access.require_admin(actor, "remove prices")
-    audit.record(actor, "price.removed", f"removed the price of {price}", model=price.model)
-    price.delete()
-    _reprice(price)
-
-
-def _reprice(price: Price) -> None:
-    Lock.FIGURES.wait()  # A rebuild under way may be adding periods at the old price.
-    since = datetime.combine(price.since, time(), UTC)
-    dirty.mark(dirty.periods_of(Rollup.objects.filter(model=price.model, start__gte=since)))

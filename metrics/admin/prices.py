@@ -9,6 +9,7 @@ from django.shortcuts import get_object_or_404, render
 from metrics import figures
 from metrics.accounting import pricing
 from metrics.admin.period import Period
+from metrics.ingest import repricing
 from metrics.models import Price
 from registry import access, clock
 from registry.admin.forms import Day, Form, bound, confirm, done, form_page
@@ -45,7 +46,7 @@ def new(request: Request) -> HttpResponse:
     access.require_admin(request.actor, "set prices")
 
     def perform(**values: Any) -> HttpResponse:
-        price = pricing.set_price(actor=request.actor, **values)
+        price = repricing.set_price(actor=request.actor, **values)
         return done(request, f"Set the price of {price}. The figures will follow.", "prices")
 
     form = bound(PriceForm, request, model=request.GET.get("model"), since=clock.now().date())
@@ -58,7 +59,7 @@ def remove(request: Request, pk: int) -> HttpResponse:
     price = get_object_or_404(Price, pk=pk)
 
     def perform() -> HttpResponse:
-        pricing.remove_price(actor=request.actor, price=price)
+        repricing.remove_price(actor=request.actor, price=price)
         return done(request, f"Removed the price of {price}.", "prices")
 
     warning = f"Calls to {price} on go back to the price that held before, if there is one."

@@ -4,7 +4,7 @@ from django.shortcuts import get_object_or_404
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from metrics.accounting import pricing
+from metrics.ingest import repricing
 from metrics.models import Price
 from registry import access
 from registry.api.base import ApiView, Input, Request
@@ -27,12 +27,12 @@ class Prices(ApiView):
     def post(self, request: Request) -> Response:
         """Set a model's price from a day on. Calls since then are repriced."""
         access.require_admin(request.actor, "set prices")
-        price = pricing.set_price(actor=request.actor, **self.body(PriceShape))
+        price = repricing.set_price(actor=request.actor, **self.body(PriceShape))
         return Response(PriceShape(price).data, 201)
 
 
 class PriceDetail(ApiView):
     @call("remove_price", None, status=204)
     def delete(self, request: Request, pk: int) -> Response:
-        pricing.remove_price(actor=request.actor, price=get_object_or_404(Price, pk=pk))
+        repricing.remove_price(actor=request.actor, price=get_object_or_404(Price, pk=pk))
         return Response(status=204)

@@ -5,13 +5,12 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
 
-from metrics.accounting import pricing
 from metrics.demo import documents
 from metrics.demo.agents import Agent
 from metrics.demo.company import Company
 from metrics.demo.documents import DOCUMENTS, edited
 from metrics.forecasts import advice
-from metrics.ingest import inbox, pipeline
+from metrics.ingest import inbox, pipeline, repricing
 from metrics.reports import editions
 from metrics.reports.weeks import Week
 from metrics.watch import trends
@@ -151,7 +150,7 @@ def _change_the_traffic(company: Company) -> None:
         "write": Decimal(5),
         "output": Decimal(24),
     }
-    pricing.set_price(actor=company.admin, model="gpt-5.6", since=clock.now().date(), **rates)
+    repricing.set_price(actor=company.admin, model="gpt-5.6", since=clock.now().date(), **rates)
 
 
 def _add_a_clock(company: Company) -> None:

@@ -5,6 +5,7 @@ import re
 from http import HTTPStatus
 from typing import Any
 
+from django.conf import settings
 from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
 from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpRequest, JsonResponse
@@ -39,7 +40,8 @@ def answer(error: Exception) -> JsonResponse:
         case Http404():
             return problem(404, "There is nothing at this address.", code="not_found")
         case RequestDataTooBig():
-            return problem(413, "The request's body is too large.", code="too_large")
+            limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20
+            return problem(413, f"The request's body is over {limit} MB.", code="too_large")
         case SuspiciousOperation():
             return problem(400, str(error), code="bad_input")
         case OperationalError() | InterfaceError():

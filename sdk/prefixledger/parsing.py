@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from prefixledger.errors import BadInput
-from prefixledger.values import MAX_DEPTH
+from prefixledger.values import MAX_BYTES, MAX_DEPTH, TOO_LARGE
 
 _TOO_DEEP = f"is nested over {MAX_DEPTH} levels deep"
 
@@ -25,6 +25,9 @@ _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 
 
 def parse_json(text: str) -> Any:
+    # No document is that long even as text, and parsing so many values would take a minute.
+    if len(text) > MAX_BYTES and sum(map(text.count, "{[,")) > MAX_BYTES:
+        raise BadInput(TOO_LARGE)
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:

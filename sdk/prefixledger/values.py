@@ -15,6 +15,7 @@ T = TypeVar("T")
 MAX_DEPTH = 64
 MAX_VALUES = 500_000
 MAX_BYTES = 8 * 2**20
+TOO_LARGE = f"is over the limit of {MAX_BYTES >> 20} MB or {MAX_VALUES:,} values"
 
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*":?|[][{},]')
 
@@ -104,7 +105,7 @@ def check_json(root: Any) -> None:
                 characters += len(item)
         values += len(container)
         if values > MAX_VALUES or characters > MAX_BYTES:
-            raise BadInput(f"is over the limit of {MAX_BYTES >> 20} MB or {MAX_VALUES:,} values")
+            raise BadInput(TOO_LARGE)
 
 
 def _key_characters(mapping: dict[Any, Any], steps: tuple[str | int, ...]) -> int:

@@ -4,8 +4,7 @@ import re
 from datetime import date, timedelta
 from decimal import Decimal
 
-from metrics.accounting import pricing
-from metrics.ingest import inbox, mappings, pipeline
+from metrics.ingest import inbox, mappings, pipeline, repricing
 from metrics.models import Alert, Organisation
 from metrics.watch import verdicts
 from prefixledger.usage import Event
@@ -64,7 +63,7 @@ def add_rows(cast, name):
     change = cast.propose(document(name + MARKUP), reason=FORMULA + MARKUP)
     reviews.comment(**admin, change=change, comment=MARKUP)
     one = Decimal(1)
-    price = pricing.set_price(
+    price = repricing.set_price(
         **admin, model=name + MARKUP, since=date(2026, 1, 1), input=one, output=one
     )
     mapping = mappings.set_mapping(**admin, kind="caller", value=name + MARKUP, prefix=prefix)

@@ -4,8 +4,7 @@ from decimal import Decimal
 import pytest
 from django.core import mail
 
-from metrics.accounting import pricing
-from metrics.ingest import pipeline
+from metrics.ingest import pipeline, repricing
 from metrics.models import Batch, Edition, Outline, Rollup
 from metrics.reports import editions, weekly
 from metrics.reports.history import History, keep_outlines
@@ -90,7 +89,7 @@ def test_late_events_and_new_prices_make_revisions_and_what_was_sent_is_kept(fee
     assert report(feed, "2026-W48")["revision"] is None
     sweep()
     rates = {"input": Decimal(1), "output": Decimal(1)}
-    pricing.set_price(actor=cast.admin.actor, model=SONNET, since=date(2026, 1, 1), **rates)
+    repricing.set_price(actor=cast.admin.actor, model=SONNET, since=date(2026, 1, 1), **rates)
     pipeline.drain()
 
     assert sweep() == sweep() == sent

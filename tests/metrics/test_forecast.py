@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from metrics.accounting import pricing
 from metrics.forecasts import sampling
 from metrics.forecasts.forecast import forecast
+from metrics.ingest import repricing
 from prefixledger.fix import fix
 from tests.support.prompts import document, rules
 from tests.support.simulation import Call, cost, every
@@ -112,7 +112,7 @@ def test_it_names_what_it_assumed_and_never_prices_the_unknown(cast, simulation)
     for words in ("acme-1 has no price", "`{time}`", "tells users apart", "tool slot `user`"):
         assert words in " ".join(found.assumptions)
     prices = {"input": Decimal(2), "read": Decimal(1), "output": Decimal(9)}
-    pricing.set_price(actor=cast.admin.actor, model="acme-1", since=date(2026, 1, 1), **prices)
+    repricing.set_price(actor=cast.admin.actor, model="acme-1", since=date(2026, 1, 1), **prices)
     assert forecast(cast.prefix, edited, STABLE).daily_usd > 0
 
 

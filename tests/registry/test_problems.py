@@ -65,3 +65,11 @@ def test_an_oversized_body_is_refused(cast, settings):
 def test_openapi_is_valid_without_warnings_and_is_served():
     call_command("spectacular", validate=True, fail_on_warn=True, stdout=io.StringIO())
     assert "/api/v1/versions/{id}" in Api().get("/openapi.json").json()["paths"]
+
+
+def test_millions_of_tiny_values_are_refused_before_they_are_parsed(cast, monkeypatch):
+    monkeypatch.setattr("prefixledger.parsing._without_repeats", None)
+    body = b'{"document": [' + b"{}," * 5_000_000 + b"0]}"
+    response = cast.admin.api.generic("POST", "/api/v1/prefixes/support/versions", body)
+    assert refusal(response) == (400, "body")
+    assert "500,000 values" in response.json()["detail"]

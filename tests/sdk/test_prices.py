@@ -202,7 +202,7 @@ def test_a_later_process_prices_without_importing_the_library():
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
-# By line, with the reasons that docs/prices.md gives.
+# By line, with the reasons that docs/reference/accuracy.md gives.
 DIFFERENCES = {
     66: "an advisor pass",
     76: "num_cached_tokens",

@@ -1,8 +1,7 @@
 from datetime import date
 from decimal import Decimal
 
-from metrics.accounting import pricing
-from metrics.ingest import inbox, mappings, pipeline
+from metrics.ingest import inbox, mappings, pipeline, repricing
 from prefixledger.usage import Event
 from registry import clock
 from tests.support.matrix import ADMINS, AGENT, PEOPLE, SECRET, VIEWERS, Call
@@ -16,7 +15,9 @@ def prepare(cast):
     batch = inbox.accept(actor=cast.agent.actor, events=[(1, event)])
     pipeline.drain()
     mapping = mappings.set_mapping(actor=admin, kind="key", value=SECRET, prefix=cast.prefix)
-    price = pricing.set_price(actor=admin, model="m", since=date(2026, 1, 1), input=one, output=one)
+    price = repricing.set_price(
+        actor=admin, model="m", since=date(2026, 1, 1), input=one, output=one
+    )
     return {"batch": batch.pk, "mapping": mapping.pk, "price": price.pk}
 
 
