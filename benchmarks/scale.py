@@ -21,8 +21,6 @@ HISTORY_DAYS = 14
 def scale(bench: Bench) -> None:
     with Stack(bench.kept / "scale") as stack:
         seeded = load(bench, stack)
-        stack.stop()  # PostgreSQL's buffers are sized for the data that it starts with.
-        stack.start()
         api, timelines = stack.api(), list(seeded["timelines"].values())
         events = ingest.visible(api)
         storage = ingest.database_bytes(stack.database_url) / events

@@ -112,15 +112,8 @@ class Cluster:
     def _launch(self, port: str, alive: int) -> None:
         # A process id proves nothing after a crash: it may be a zombie's, or another program's.
         (self.data / "postmaster.pid").unlink(missing_ok=True)
-        tuning = f"{TUNING} -c shared_buffers={self._buffer_megabytes()}MB"
-        options = f"-h 127.0.0.1 -p {port} -k '' {tuning} {self.options}"
+        options = f"-h 127.0.0.1 -p {port} -k '' {TUNING} {self.options}"
         self._run(self.data, "pg_ctl", "start", "--timeout=600", "-o", options, inherit=[alive])
-
-    def _buffer_megabytes(self) -> int:
-        """A third of the data, which is what its indexes take, so that a small home stays small."""
-        data = sum(file.stat().st_size for file in self.data.glob("base/*/*"))
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        return max(min(data // 3, memory // 8) >> 20, 128)
 
     def _create(self) -> None:
         # Built aside and renamed, so that an interrupted first start leaves no half cluster.

@@ -62,15 +62,3 @@ def test_a_home_that_cannot_be_made_is_explained(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(click.ClickException, match="PREFIXLEDGER_HOME"):
         Home(tmp_path / "file").secret("key")
-
-
-def test_its_buffers_grow_with_its_data(tmp_path):
-    def buffers():
-        with cluster.running() as url, psycopg.connect(url) as connection:
-            return connection.execute("SHOW shared_buffers").fetchone()[0]
-
-    cluster = Cluster(Home(tmp_path / "home"))
-    assert buffers() == "128MB"
-    with (cluster.data / "base/1/sparse").open("wb") as file:
-        file.truncate(450 * 2**20)
-    assert 150 < int(buffers().removesuffix("MB")) < 170
