@@ -9,12 +9,13 @@ from django.db import connection
 from django.http import HttpRequest, HttpResponseBase
 from django.urls import get_resolver
 
+from prefixledger.usage.unpacking import MB
+
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 django.setup()
 
 from config.remembering import Remembering  # noqa: E402 (it imports models)
 
-MB = 2**20
 DRAINED_MB = 256  # The largest body that any address takes.
 
 

@@ -53,17 +53,17 @@ class Books:
         memory, firsts, rates, until = Memory(), dict(self.firsts[prefix]), self.prices.rates, -inf
         for call in stream:
             if call.time >= until:
-                # Up to the next quarter or release, calls with the same labels are placed alike.
+                # Up to the next quarter or release, calls that name the same are placed alike.
                 until = min((call.quarter + 1) * QUARTER, timeline.steady_until(call.time))
                 placed: dict[tuple, tuple[Place, Profile]] = {}
                 due = call.quarter in quarters
-            labels, first = (call.version_id, call.release_id, call.environment, call.model), False
-            if labels not in placed:
-                place = timeline.locate(call.time, *labels[:3])
-                placed[labels] = place, profiles[place.version, call.model]
+            named, first = (call.version_id, call.release_id, call.environment, call.model), False
+            if named not in placed:
+                place = timeline.locate(call.time, *named[:3])
+                placed[named] = place, profiles[place.version, call.model]
                 key = (place.version, place.release, call.model)
                 first, firsts[key] = call.time <= firsts.get(key, inf), -inf
-            place, profile = placed[labels]
+            place, profile = placed[named]
             if due:
                 misses = [] if call.extra else memory.misses(call, place.version, profile, first)
                 yield Booking(call, place, misses, rates(call))
