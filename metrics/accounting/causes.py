@@ -62,9 +62,7 @@ class Missed(Struct, frozen=True, gc=False):
 
     def before(self, position: int) -> int:
         """How many of its tokens lie ahead of a position."""
-        if position >= self.end:
-            return self.end - self.start
-        return position - self.start if position > self.start else 0
+        return max(0, min(position, self.end) - self.start)
 
 
 class Turn(Struct, frozen=True, gc=False):
@@ -93,12 +91,11 @@ class Memory:
 
     def misses(self, call: Call, version: int, profile: Profile, first: bool) -> list[Missed]:
         """The reusable tokens that a call did not read. `first` is for its release and model."""
-        # This runs for every event, where `min` and `max` would take a third of its time.
         previous = self._turns.get(call.conversation)
         most = call.input - call.tail
-        prefix = reusable = profile.size if profile.size < most else most
+        prefix = reusable = min(profile.size, most)
         if previous and (history := previous.call.input - previous.call.tail) > prefix:
-            reusable = history if history < most else most
+            reusable = min(history, most)
         if not call.reported or _is_noise(call.read, reusable, profile.rule.step):
             return []
 
@@ -108,7 +105,7 @@ class Memory:
             cause = Cause.RELEASE if first else self._prefix_cause(call, version)
             found += _split(call.read, prefix, stable, fault, cause, not profile.measured)
         if previous:
-            start = call.read if call.read > prefix else prefix
+            start = max(call.read, prefix)
             cause = _history_cause(call, version, previous)
             found += _split(start, reusable, stable, fault, cause, False)
         elif call.conversation is None:
