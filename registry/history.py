@@ -27,6 +27,12 @@ def replacements(environment: Environment) -> dict[str, str]:
     return found
 
 
+def finishing(environment: Environment) -> frozenset[str]:
+    """The ids of the withdrawn versions on which running conversations may finish."""
+    rows = withdrawals(environment).filter(let_finish=True)
+    return frozenset(rows.values_list("withdraws__digest", flat=True))
+
+
 def rollback_targets(environment: Environment) -> list[Version]:
     """The versions that were fully served here and are not withdrawn, last served first."""
     served = environment.releases.filter(canary=None).exclude(

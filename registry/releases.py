@@ -123,6 +123,8 @@ def _record(actor: Actor, release: Release, facts: dict[str, object]) -> AuditEn
         Release.Kind.PROMOTE: ("promoted", f"promoted {release.version} to all of {place}"),
         Release.Kind.ROLLBACK: ("rolled_back", f"rolled {place} back to {release.version}"),
     }[Release.Kind(release.kind)]
+    if release.let_finish:
+        summary += ", letting running conversations finish"
     return audit.record(
         actor,
         f"release.{action}",

@@ -56,8 +56,12 @@ def roll_back(
     reason: str,
     to: Version | None = None,
     expected: Release | None = None,
+    let_finish: bool = False,
 ) -> Release:
-    """`expected` is the newest release that the caller saw, so a second click does nothing."""
+    """`expected` is the newest release that the caller saw, so a second click does nothing.
+
+    Running conversations move at their next user turn, unless `let_finish` is set.
+    """
     environment = releases.lock(actor, environment, expected)
     planned = plan(environment, to)
     if planned.is_further and (
@@ -66,7 +70,13 @@ def roll_back(
         raise Forbidden(f"Only an owner can go further back than the default. {refusal}")
     returns = [*planned.withdraws[1:], planned.to]
     for left, version in zip(planned.withdraws, returns, strict=True):
-        release = Release(environment=environment, version=version, withdraws=left, reason=reason)
+        release = Release(
+            environment=environment,
+            version=version,
+            withdraws=left,
+            reason=reason,
+            let_finish=let_finish,
+        )
         releases.append(actor, release, takes_back=list(planned.takes_back.values()))
     for fragment in Fragment.objects.filter(name__in=planned.takes_back):
         _tell_owners(fragment, planned.takes_back[fragment.name], release)
@@ -75,11 +85,16 @@ def roll_back(
 
 @transaction.atomic
 def abort_canary(
-    *, actor: Actor, environment: Environment, reason: str, expected: Release | None = None
+    *,
+    actor: Actor,
+    environment: Environment,
+    reason: str,
+    expected: Release | None = None,
+    let_finish: bool = False,
 ) -> Release:
     """A rollback that does nothing but abort a canary."""
     releases.running_canary(releases.lock(actor, environment, expected))
-    return roll_back(actor=actor, environment=environment, reason=reason)
+    return roll_back(actor=actor, environment=environment, reason=reason, let_finish=let_finish)
 
 
 def _tell_owners(fragment: Fragment, pin: str, release: Release) -> None:

@@ -12,6 +12,7 @@ from registry.models import Environment, Release, Version
 
 # Enough for any client's cache, and few enough for a proxy's limit on headers.
 RECENTLY_WITHDRAWN = 30
+RECENTLY_FINISHING = 10
 
 
 class Canary(NamedTuple):
@@ -23,10 +24,16 @@ class Canary(NamedTuple):
         return bool(key) and in_canary(self.version, key, self.percent)
 
 
+class Withdrawal(NamedTuple):
+    replacement: str
+    let_finish: bool
+
+
 @dataclass(frozen=True)
 class Served:
     release: Release
     withdrawn: list[str]
+    finishing: list[str]
     # The one that is running, whichever side this caller is on.
     canary: Canary | None
 
@@ -40,12 +47,14 @@ def by_environment(actor: Actor, name: str, environment: str, key: str = "") -> 
     if running := place.canary:
         canary = Canary(running.version.digest, running.pk, running.canary or 0)
         release = running if canary.takes(key) else release
-    withdrawn = list(_replacements(place))[:RECENTLY_WITHDRAWN]
-    return Served(release, withdrawn, canary)
+    withdrawals = _withdrawals(place)
+    withdrawn = list(withdrawals)[:RECENTLY_WITHDRAWN]
+    finishing = [id for id in withdrawn if withdrawals[id].let_finish][:RECENTLY_FINISHING]
+    return Served(release, withdrawn, finishing, canary)
 
 
-def replacement(actor: Actor, version: Version, environment: str = "") -> str | None:
-    """The id that stands in for a withdrawn version. An agent gets only what was released."""
+def find_withdrawal(actor: Actor, version: Version, environment: str = "") -> Withdrawal | None:
+    """How this version was withdrawn, if it was. An agent gets only what was released."""
     if environment:
         places = [_environment(actor, version.prefix.name, environment)]
     else:
@@ -58,18 +67,21 @@ def replacement(actor: Actor, version: Version, environment: str = "") -> str | 
         if not places:
             where = environment or "this token's environments"
             raise Forbidden(f"That version has not been released to {where}.")
-    return _replacements(places[0]).get(version.digest) if places else None
+    return _withdrawals(places[0]).get(version.digest) if places else None
 
 
-def _replacements(environment: Environment) -> dict[str, str]:
+def _withdrawals(environment: Environment) -> dict[str, Withdrawal]:
     latest = environment.latest
-    return _replacements_at(environment.pk, latest.pk, latest.created_at) if latest else {}
+    return _withdrawals_at(environment.pk, latest.pk, latest.created_at) if latest else {}
 
 
 @lru_cache(maxsize=1024)
-def _replacements_at(pk: int, *latest_release: object) -> dict[str, str]:
+def _withdrawals_at(pk: int, *latest_release: object) -> dict[str, Withdrawal]:
     """Only a release changes them. Its time is in the key because a restore can reuse its id."""
-    return history.replacements(Environment(pk=pk))
+    environment = Environment(pk=pk)
+    replacements = history.replacements(environment)
+    finishing = history.finishing(environment) if replacements else frozenset()
+    return {id: Withdrawal(other, id in finishing) for id, other in replacements.items()}
 
 
 def _environment(actor: Actor, name: str, environment: str) -> Environment:

@@ -19,6 +19,12 @@ class MoveForm(Form):
 
 class RollbackForm(MoveForm):
     reason = Prose(widget=forms.Textarea({"rows": 3, "autofocus": True}))
+    let_finish = forms.BooleanField(
+        required=False,
+        label="Let running conversations finish",
+        help_text="They stay on the withdrawn version, and this cannot be changed later. "
+        "Otherwise each one moves at its next user turn, and loses its earlier reasoning.",
+    )
 
 
 class CanaryForm(MoveForm):

@@ -63,8 +63,11 @@ class FetchView(ApiView):
 
     def pinned(self, version: Version) -> HttpResponse:
         query = self.query(VersionQuery)
-        replacement = serving.replacement(self.request.actor, version, query["environment"])
-        return self.answer(version, query, {"Prefixledger-Replaced-By": replacement})
+        headers: dict[str, str | None] = {}
+        if found := serving.find_withdrawal(self.request.actor, version, query["environment"]):
+            headers["Prefixledger-Replaced-By"] = found.replacement
+            headers["Prefixledger-Finishing"] = version.digest if found.let_finish else None
+        return self.answer(version, query, headers)
 
     def answer(
         self, version: Version, query: dict[str, str], headers: dict[str, str | None]
@@ -104,12 +107,13 @@ class VersionByNumber(FetchView):
 class LiveVersion(FetchView):
     @call("fetch_environment", FetchedVersion, query=EnvironmentQuery)
     def get(self, request: Request, name: str, environment: str) -> HttpResponse:
-        """What is live, with `Prefixledger-Release`, `-Withdrawn` and `-Canary` headers."""
+        """What is live, with `Prefixledger-Release`, `-Withdrawn`, `-Finishing` and `-Canary`."""
         query = self.query(EnvironmentQuery)
         served = serving.by_environment(request.actor, name, environment, query["key"])
         headers: dict[str, str | None] = {
             "Prefixledger-Release": str(served.release.pk),
             "Prefixledger-Withdrawn": ",".join(served.withdrawn),
+            "Prefixledger-Finishing": ",".join(served.finishing),
         }
         canary = served.canary
         request.META["prefixledger.side"] = partial(_side, canary)

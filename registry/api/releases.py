@@ -25,6 +25,7 @@ class ReleaseRecord(serializers.ModelSerializer):
         model = Release
         fields = ["id", "prefix", "number", "environment", "version", "version_number", "kind"]
         fields += ["canary", "withdraws", "change", "actor", "reason", "override", "created_at"]
+        fields += ["let_finish"]
 
 
 class ReleasesQuery(serializers.Serializer):
@@ -54,6 +55,9 @@ class CanaryRaise(Move):
 
 class CanaryAbort(Move):
     reason = Text()
+    let_finish = serializers.BooleanField(
+        required=False, help_text="Running conversations stay on the withdrawn version."
+    )
 
 
 class NewRollback(CanaryAbort):

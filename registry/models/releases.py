@@ -50,6 +50,8 @@ class Release(models.Model):
     previous = models.ForeignKey("self", models.PROTECT, "+", null=True, blank=True)
     # The version that a rollback left behind.
     withdraws = models.ForeignKey(Version, models.PROTECT, "withdrawals", null=True, blank=True)
+    # Conversations that are running on the withdrawn version may stay on it.
+    let_finish = models.BooleanField(default=False, db_default=False)
     change = models.ForeignKey("Change", models.PROTECT, "releases", null=True, blank=True)
     actor = models.CharField(max_length=150)
     reason = models.CharField(max_length=10_000)

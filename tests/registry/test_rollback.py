@@ -3,7 +3,7 @@ import pytest
 from registry import releases, reviews
 from registry.access import SYSTEM
 from registry.errors import Conflict, Forbidden, GateClosed
-from registry.models import Release
+from registry.models import AuditEntry, Release
 
 ROLLBACK = "/prefixes/support/rollback"
 BODY = {"environment": "production", "reason": "The hit rate fell"}
@@ -105,3 +105,24 @@ def test_an_approved_change_can_start_as_a_canary_if_there_is_a_control(cast):
     reviews.approve(actor=cast.owner.actor, change=(change := cast.propose("b")))
     release = releases.release(actor=cast.editor.actor, change=change, canary=5)
     assert (release.kind, release.canary) == (Release.Kind.CANARY, 5)
+
+
+@pytest.mark.parametrize("canary", [None, 10])
+def test_a_rollback_can_let_running_conversations_finish(cast, canary):
+    cast.release("a")
+    urgent = cast.release("urgent").version
+    cast.roll_back()
+    mild = cast.release("mild", canary=canary).version
+    path = "/prefixes/support/canary/abort" if canary else ROLLBACK
+
+    made = cast.editor.api.post(path, BODY | {"let_finish": True}).json()
+
+    def finishing(path):
+        return cast.editor.api.get(path).headers.get("Prefixledger-Finishing")
+
+    assert made["let_finish"] is True
+    assert finishing("/prefixes/support/environments/production") == mild.digest
+    assert finishing(f"/versions/{mild.digest}") == mild.digest
+    assert finishing(f"/versions/{urgent.digest}") is None
+    entry = AuditEntry.objects.filter(action="release.rolled_back").latest("pk")
+    assert entry.summary.endswith("letting running conversations finish")

@@ -11,6 +11,9 @@ from prefixledger.remote import Remote, path_of
 @environment_option
 @click.option("--reason", "-r", required=True, help="Why, for the record.")
 @click.option("--to", metavar="VERSION", help="Go further back than the default. Needs an owner.")
+@click.option(
+    "--let-finish", is_flag=True, help="Leave running conversations on the withdrawn version."
+)
 @click.option("--dry-run", is_flag=True, help="Only say what it would do.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before taking back a fragment.")
 @json_option
@@ -19,6 +22,7 @@ def command(
     environment: str,
     reason: str,
     to: str | None,
+    let_finish: bool,
     dry_run: bool,
     yes: bool,
     as_json: bool,
@@ -36,5 +40,6 @@ def command(
     if pins and not yes:
         click.confirm("Roll back?", abort=True, err=True)
     # If somebody else gets there first, this must not go back a second step.
-    release = remote.post(path, move | {"reason": reason, "expected": plan["expected"]})
+    body = {"reason": reason, "expected": plan["expected"], "let_finish": let_finish or None}
+    release = remote.post(path, move | body)
     return show_release(release, as_json)
