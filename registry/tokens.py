@@ -12,13 +12,24 @@ from django.db.models import QuerySet
 from prefixledger.errors import BadInput
 from registry import access, audit, clock, validation
 from registry.access import Actor
-from registry.errors import Conflict, Forbidden, NotFound
+from registry.errors import Conflict, Forbidden, NotFound, Refusal
 from registry.models import Environment, Token, User
 from registry.models.ownership import validate_name
 from registry.rows import one
 
 # Last use is written this rarely, so that a fetch is not a write.
 LAST_USE_STEP = timedelta(minutes=1)
+
+
+class TokenExpired(Refusal):
+    """It has a code of its own, because an agent keeps its copy after this refusal alone."""
+
+    status = 401
+
+    def __init__(self, token: Token) -> None:
+        when = f"{token.expires_at:%Y-%m-%d at %H:%M %Z}"
+        super().__init__(f"The token {token} expired on {when}. Replace it with a new one.")
+        self.token = token
 
 
 @transaction.atomic
@@ -93,12 +104,15 @@ def get(actor: Actor, pk: int) -> Token:
 
 
 def authenticate(secret: str) -> Token | None:
+    """The valid token with this secret. Raise `TokenExpired` if expiry is its only fault."""
     token = one(Token.objects.select_related("user").filter(digest=_digest(secret)))
-    if not token or token.status != "active" or not token.user.is_active:
+    if not token or token.revoked_at or not token.user.is_active:
         return None
     now = clock.now()
     if not token.last_used_at or now - token.last_used_at >= LAST_USE_STEP:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)
+    if token.status == "expired":
+        raise TokenExpired(token)
     return token
 
 

@@ -44,7 +44,7 @@ class BearerToken(authentication.BaseAuthentication):
             raise exceptions.NotAuthenticated("Send a token as 'Authorization: Bearer TOKEN'.")
         token = tokens.authenticate(secret.strip())
         if not token:
-            raise exceptions.AuthenticationFailed("The token is unknown, expired or revoked.")
+            raise exceptions.AuthenticationFailed("The token is unknown or revoked.")
         request.actor = Actor(token.user, token)
         return token.user, token
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from django.http import HttpResponse, QueryDict
 from django.utils.cache import get_conditional_response
-from rest_framework import serializers
+from rest_framework import exceptions, serializers
 from rest_framework.response import Response
 
 from prefixledger.apis import APIS
@@ -21,7 +21,9 @@ from registry.api.base import ApiView, Renderer, Request, Text
 from registry.api.prefixes import EnvironmentState, Protection
 from registry.api.schema import call
 from registry.api.versions import FullVersion, ListedVersion
+from registry.expired_tokens import report_fetch
 from registry.models import Prefix, Version
+from registry.tokens import TokenExpired
 
 
 class Rendering(serializers.Serializer):
@@ -60,6 +62,16 @@ def _side(canary: serving.Canary | None, query: str) -> Hashable:
 
 class FetchView(ApiView):
     open_to_agents = True
+
+    def perform_authentication(self, request: Any) -> None:
+        try:
+            super().perform_authentication(request)
+        except TokenExpired as expired:
+            name, digest = self.kwargs.get("name", ""), self.kwargs.get("id", "")
+            if request.method == "GET" and not report_fetch(expired.token, name, digest):
+                # Without access to the prefix, the caller must not keep its copy either.
+                raise exceptions.AuthenticationFailed(str(expired)) from None
+            raise
 
     def pinned(self, version: Version) -> HttpResponse:
         query = self.query(VersionQuery)

@@ -15,6 +15,8 @@ log = logging.getLogger("prefixledger")
 PATIENCE_SECONDS = 1
 IDLE_SECONDS = 600
 RESAVE_SECONDS = 60
+# How often the log repeats that the token has expired.
+REMINDER_SECONDS = 600
 NO_ANSWER = Unavailable("The registry has not answered.")
 
 
@@ -30,7 +32,7 @@ class Watch:
         self._interval = interval
         self._copy = shelf.find(address)
         self._failure: Exception | None = NO_ANSWER
-        self._used_at = self._saved_at = 0.0
+        self._used_at = self._saved_at = self._remind_at = 0.0
         self._optional = False
         self.reset()
 
@@ -68,7 +70,7 @@ class Watch:
         copy, failure = self._copy, self._failure
         if copy:
             return copy
-        if isinstance(failure, Refused):
+        if isinstance(failure, Refused) and not (fallback and _is_expiry(failure)):
             raise Refused(f"{self._address}: {failure}", failure.status, failure.code)
         raise Unavailable(f"There is no saved copy of {self._address}. {failure}")
 
@@ -99,9 +101,11 @@ class Watch:
             self._accept(fetch(remote, self._address, time.time(), self._copy))
         except (Refused, BadInput) as refusal:
             self._failure = refusal if isinstance(refusal, Refused) else Refused(str(refusal), 400)
-            if self._copy:
+            if self._copy and _is_expiry(refusal):
+                self._log_expiry(self._copy, refusal)
+            elif self._copy:
                 self._shelf.refuse(self._address)
-            self._copy = None
+                self._copy = None
         except Unavailable as outage:
             if self._copy and str(outage) != str(self._failure):
                 age = time.time() - self._copy.saved.checked_at
@@ -109,9 +113,25 @@ class Watch:
             self._failure = outage
         return self._copy
 
+    def _log_expiry(self, copy: Copy, refusal: Exception) -> None:
+        if time.monotonic() >= self._remind_at:
+            self._remind_at = time.monotonic() + REMINDER_SECONDS
+            log.error(
+                "Serving a stale copy of %s that is %d s old. This agent no longer hears of "
+                "releases or rollbacks, and its usage is dropped. %s",
+                self._address,
+                time.time() - copy.saved.checked_at,
+                refusal,
+            )
+
     def _accept(self, copy: Copy) -> None:
         changed = not self._copy or copy.saved.headers != self._copy.saved.headers
         self._copy, self._failure = copy, None
         if changed or copy.saved.checked_at - self._saved_at > RESAVE_SECONDS:
             self._shelf.keep(copy)
             self._saved_at = copy.saved.checked_at
+
+
+def _is_expiry(failure: Exception) -> bool:
+    """Nobody decided to stop an agent whose token merely ran out, so it keeps what it has."""
+    return isinstance(failure, Refused) and failure.code == "token_expired"

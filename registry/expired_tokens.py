@@ -1,0 +1,60 @@
+"""Telling a prefix's owners that an agent still asks for it with a token that has expired."""
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+
+from registry import access, audit, outbox
+from registry.access import SYSTEM, Action, Actor
+from registry.models import AuditEntry, Prefix, Token
+from registry.rows import one
+
+ACTION = "token.expired"
+
+
+def report_fetch(token: Token, name: str = "", digest: str = "") -> bool:
+    """Alert the owners of the prefix with this name or version id, once for each token.
+
+    Return False, and alert nobody, if the token could not fetch that prefix even if it were valid.
+    """
+    if not (name + digest).isprintable():
+        return False
+    rows = access.prefixes(Actor(token.user, token), Action.FETCH)
+    rows = rows.filter(versions__digest=digest) if digest else rows.filter(name=name)
+    told = Exists(_alerts(token).filter(prefix=OuterRef("pk")))
+    if not (prefix := one(rows.annotate(told=told))):
+        return False
+    if not prefix.told:
+        _alert_owners(token, prefix)
+    return True
+
+
+def _alerts(token: Token) -> QuerySet[AuditEntry]:
+    """The audit log is never pruned, so it is the record of who has been told."""
+    return AuditEntry.objects.filter(
+        action=ACTION, created_at__gte=token.expires_at, data__token=token.pk
+    )
+
+
+@transaction.atomic
+def _alert_owners(token: Token, prefix: Prefix) -> None:
+    # Every process of a fleet meets the expiry at the same moment, and only one may alert.
+    Token.objects.select_for_update(no_key=True).get(pk=token.pk)
+    if _alerts(token).filter(prefix=prefix).exists():
+        return
+    facts = {"token": token.pk, "user": token.user.username, "expires_at": token.expires_at}
+    summary = f"refused {prefix} to {token.user}, whose token {token} has expired"
+    audit.record(SYSTEM, ACTION, summary, prefix, **facts)
+    label = f" ({token.label})" if token.label else ""
+    outbox.notify(
+        event="watch.token_expired",
+        prefix=prefix,
+        subject=f"{token.user} no longer hears of rollbacks of {prefix}: its token has expired",
+        text=(
+            f"The token {token}{label} expired on {token.expires_at:%Y-%m-%d at %H:%M %Z}, and "
+            f"{token.user} still asks for {prefix} with it. An agent keeps serving the copy that "
+            "it has, but no release or rollback reaches it, and its usage is not recorded. "
+            "Give it a new token. To stop it instead, revoke the expired one."
+        ),
+        users=access.holders(Action.MANAGE, prefix),
+        data=facts,
+    )
