@@ -6,7 +6,6 @@ from django.db.models import Exists, OuterRef, QuerySet
 from registry import access, audit, outbox
 from registry.access import SYSTEM, Action, Actor
 from registry.models import AuditEntry, Prefix, Token
-from registry.rows import one
 
 ACTION = "token.expired"
 
@@ -21,11 +20,11 @@ def report_fetch(token: Token, name: str = "", digest: str = "") -> bool:
     rows = access.prefixes(Actor(token.user, token), Action.FETCH)
     rows = rows.filter(versions__digest=digest) if digest else rows.filter(name=name)
     told = Exists(_alerts(token).filter(prefix=OuterRef("pk")))
-    if not (prefix := one(rows.annotate(told=told))):
-        return False
-    if not prefix.told:
-        _alert_owners(token, prefix)
-    return True
+    found = rows.order_by().values_list("pk", told)
+    for pk, is_told in found:
+        if not is_told:
+            _alert_owners(token, Prefix.objects.get(pk=pk))
+    return bool(found)
 
 
 def _alerts(token: Token) -> QuerySet[AuditEntry]:

@@ -17,6 +17,8 @@ IDLE_SECONDS = 600
 RESAVE_SECONDS = 60
 # How often the log repeats that the token has expired.
 REMINDER_SECONDS = 600
+# An expired token can hear of nothing but its revocation, so it asks this many times less often.
+EXPIRED_SLOWDOWN = 5
 NO_ANSWER = Unavailable("The registry has not answered.")
 
 
@@ -88,7 +90,8 @@ class Watch:
             # With nothing else to serve the thread ends, so that the next call asks at once.
             while self._refresh(remote) or self._optional:
                 first_try.set()
-                stopped = self._stopping.wait(self._interval)
+                slowdown = EXPIRED_SLOWDOWN if _is_expiry(self._failure) else 1
+                stopped = self._stopping.wait(self._interval * slowdown)
                 if stopped or time.monotonic() - self._used_at > IDLE_SECONDS:
                     break
         finally:
@@ -132,6 +135,6 @@ class Watch:
             self._saved_at = copy.saved.checked_at
 
 
-def _is_expiry(failure: Exception) -> bool:
+def _is_expiry(failure: Exception | None) -> bool:
     """Nobody decided to stop an agent whose token merely ran out, so it keeps what it has."""
     return isinstance(failure, Refused) and failure.code == "token_expired"

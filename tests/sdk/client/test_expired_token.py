@@ -37,7 +37,7 @@ def test_copies_are_served_stale_until_the_expired_token_is_revoked(
 
     eventually(lambda: ledger.get(shop.name).stale)
     polls = len(gateway.seen)
-    eventually(lambda: len(gateway.seen) > polls + 5)
+    eventually(lambda: len(gateway.seen) > polls + 2)
     [logged] = caplog.records
     assert logged.levelname == "ERROR"
     assert "no longer hears of releases or rollbacks" in logged.message
