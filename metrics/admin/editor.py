@@ -1,5 +1,6 @@
 """The editor. Its script posts the form and keeps the page, so no refusal can lose any typing."""
 
+from collections.abc import Sequence
 from typing import Any, get_args
 
 from django import forms
@@ -12,7 +13,7 @@ from metrics.forecasts.forecast import forecast
 from metrics.forecasts.gate import findings
 from prefixledger.document import Cache, Document, Rate
 from prefixledger.errors import BadInput
-from prefixledger.fix import fix
+from prefixledger.fix import Move, fix, list_moves
 from prefixledger.loading import load_text
 from prefixledger.prompt import Prompt
 from prefixledger.slots import Syntax
@@ -49,7 +50,10 @@ def editor(request: Request, name: str) -> HttpResponse:
                 raise BadInput("Paste something first.")
             return _page(request, prefix, load_text(pasted))
         case "fix":
-            return _page(request, prefix, fix(Draft.posted(request.POST).document()))
+            typed = Draft.posted(request.POST).document()
+            if not (moves := list_moves(typed)):
+                raise BadInput("There is nothing left that the fix can move.")
+            return _page(request, prefix, fix(typed), moves=moves)
         case intent:
             return _save(request, prefix, propose=intent == "propose")
 
@@ -68,7 +72,11 @@ def preview(request: Request, name: str) -> HttpResponse:
 
 
 def _page(
-    request: Request, prefix: Prefix, document: Document, start: Version | None = None
+    request: Request,
+    prefix: Prefix,
+    document: Document,
+    start: Version | None = None,
+    moves: Sequence[Move] = (),
 ) -> HttpResponse:
     environments = prefix.environments.select_related("live__version")
     context = {
@@ -76,6 +84,7 @@ def _page(
         "subject": prefix,
         "draft": Draft.of(document),
         "start": start,
+        "moves": moves,
         "latest": versions.listed(prefix).first(),
         "environments": environments.defer("live__version__stored"),
         "rates": [rate.label for rate in Rate],
@@ -92,7 +101,7 @@ def _assessed(document: Document, environment: Environment) -> dict[str, Any]:
         "environment": environment,
         "forecast": expected.as_json(),
         "findings": findings(environment.prefix, document),
-        "fixable": fix(document) != document,
+        "fixable": bool(list_moves(document)),
         "layouts": [Layout(Prompt.of(document, document.model or expected.models[0].model))],
     }
 

@@ -6,11 +6,13 @@ from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
+from django.utils.text import Truncator
+
 from metrics.accounting.causes import Cause
 from metrics.forecasts.streams import Stream
 from prefixledger.caching import Bill
 from prefixledger.document import Document, Rate
-from prefixledger.fix import fix, reorder
+from prefixledger.fix import Move, fix, list_moves, reorder
 from prefixledger.layout import tokens_ahead
 from prefixledger.prices import Rates
 from prefixledger.prompt import Prompt
@@ -20,6 +22,7 @@ from prefixledger.rules import spell
 # A smaller saving is within the error of the replay.
 LEAST_SHARE = Decimal("0.01")
 TRIM = 0.2
+MOST_QUOTED = 3
 
 
 def _with_cache(cache: str) -> Callable[[Document], Document]:
@@ -131,19 +134,29 @@ def _variables(case: Case) -> Iterator[Remedy]:
     rates = {slot.name: slot.rate for block in case.prompt.blocks for slot in block.slots}
     fixed, reordered = fix(case.document), reorder(case.document)
     after_fix = case.cost(fixed)
-    names = [f"`{name}`" for name, rate in rates.items() if rate == Rate.REQUEST]
+    moves = list_moves(case.document)
+    slots = (slot for move in moves for slot in case.document.engine.slots(move.text))
+    names = list(dict.fromkeys(f"`{slot.name}`" for slot in slots if slot.rate == Rate.REQUEST))
     yield Remedy(
         "move_variable",
         case.current - after_fix,
-        f"Move {', '.join(names)} to the tail: nothing behind a per-request variable is read.",
+        f"Move {', '.join(names)} to the tail: nothing behind a per-request variable is read. "
+        f"This moves {_quote_moves(moves)}.",
     )
     if after_fix - (cost := case.cost(reordered)) > case.current * LEAST_SHARE:
         names = [f"`{name}`" for name, rate in rates.items() if rate > Rate.DEPLOYMENT]
         yield Remedy(
             "reorder_variables",
             case.current - cost,
-            f"Move {', '.join(names)} behind the fixed text, so that all calls share it.",
+            f"Move {', '.join(names)} behind the fixed text, so that all calls share it. "
+            "Only the sentences that hold a variable move.",
         )
+
+
+def _quote_moves(moves: list[Move]) -> str:
+    quoted = [f'"{Truncator(move.text).chars(120)}" ({move.place})' for move in moves[:MOST_QUOTED]]
+    more = len(moves) - MOST_QUOTED
+    return ", ".join(quoted) + (f" and {more} more" if more > 0 else "")
 
 
 def _model_switches(case: Case) -> Iterator[Remedy]:

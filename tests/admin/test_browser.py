@@ -101,6 +101,45 @@ def test_an_editor_fixes_a_clock_and_proposes_and_an_owner_releases(cast, visit)
     assert cast.environment().live_version.document.tail == "It is {{now}}."
 
 
+def test_the_fix_shows_what_moved_and_undo_restores_every_byte(cast, visit):
+    text = "It is {{now}}. You sell <b>tea</b>.\r\n<time>\r\n{{now}}\r\n</time>\r\nBe kind.\n"
+    clock_only = {"name": "clock", "text": "At {{now}}"}
+    original = scene.document(text, clock_only, tail="Be brief. \n", variables={"now": "request"})
+    cast.release(original)
+    page = visit(cast.editor, "/admin/prefixes/support/edit/")
+    persona, moves = page.get_by_label("Text of persona"), page.get_by_role("region", name="Moved")
+    persona.fill(typed := persona.input_value() + "Unsaved.")
+
+    page.get_by_role("button", name="Apply the fix").dblclick()
+    expect(moves.locator("pre")).to_have_text(
+        ["It is {{now}}.", "<time>\n{{now}}\n</time>", "At {{now}}"]
+    )
+    expect(moves).to_contain_text("From system[0] persona, line 2")
+    expect(moves.get_by_role("button", name="Undo")).to_be_in_viewport()
+    expect(persona).to_have_value("You sell <b>tea</b>.\nBe kind.\nUnsaved.")
+    assert not serious_findings(page, ".moves")
+
+    persona.fill("Again {{now}}. Later work.")
+    press(page, "Apply the fix")
+    expect(moves.locator("pre")).to_have_text(["Again {{now}}."])
+    press(page, "Undo")
+    expect(persona).to_have_value("Again {{now}}. Later work.")
+    page.once("dialog", lambda dialog: dialog.dismiss())
+    press(page, "Undo")
+    expect(persona).to_have_value("Again {{now}}. Later work.")
+    page.once("dialog", lambda dialog: dialog.accept())
+    press(page, "Undo")
+    expect(persona).to_have_value(typed)
+    expect(moves).to_have_count(0)
+    expect(page.get_by_role("button", name="Apply the fix")).to_be_visible()
+
+    page.get_by_label("What changed, and why").fill("Add a word")
+    press(page, "Only save")
+    expect(page.get_by_text("Saved support@2.")).to_be_visible()
+    expected = Document.parse(original).dumps().replace("Be kind.\\n", "Be kind.\\nUnsaved.")
+    assert cast.prefix.versions.first().stored == expected
+
+
 def test_a_bad_release_is_rolled_back_from_the_overview_in_two_clicks(cast, visit):
     good, _ = scene.spoil(cast, cast.prefix)
     page = visit(cast.editor, "/admin/")

@@ -55,6 +55,7 @@ def test_a_clock_is_the_first_advice_and_one_step_opens_its_fix(cast, simulation
     simulation.serve(CLOCK, every(240))
     best = advised()[0]
     assert (best.kind, best.editable) == ("move_variable", True)
+    assert 'This moves "It is {{now}}." (system[0] ' in best.message
     assert "no_cache" not in savings()
     assert float(best.weekly_usd) == pytest.approx(2520 * 5500 * 3.45e-6, rel=0.01)
     with pytest.raises(Forbidden):

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from prefixledger.cli import main
 from prefixledger.fix import fix
 from prefixledger.loading import load_file
+from tests.docs.pages import ROOT
 
 YAML = """\
 # The shop's prefix.
@@ -90,6 +91,25 @@ def test_the_fix_rewrites_json_and_leaves_a_sound_file_alone():
     assert '\n    "tail": "At {{now}}."' in fixed
     assert "Fixed" not in run("p.json", "--fix").output
     assert Path("p.json").read_text() == fixed
+
+
+def test_the_readme_clock_leaves_the_persona_and_the_command_says_what_moved():
+    example = (ROOT / "examples/support.yaml").read_text()
+    clock = example.replace("You answer", "It is {{now}}. You answer")
+    result = run("p.yaml", "--fix", "--json", p_yaml=clock)
+    line = clock.count("\n", 0, clock.index("It is {{now}}")) + 1
+    said = f"p.yaml:{line}:7: moved to the tail (system[0] persona, line 1)\n  It is {{{{now}}}}.\n"
+    assert said in result.stderr
+    assert (result.exit_code, places(result)) == (0, [])
+    assert load_file("p.yaml").system == load_file(ROOT / "examples/support.yaml").system
+    assert load_file("p.yaml").tail == "The time is {{now}}.\nIt is {{now}}."
+
+
+def test_the_command_says_when_it_can_move_nothing():
+    stuck = 'system: [{text: "<a at={{now}}>Be kind. Sell tea.</a>"}]\nvariables: {now: request}'
+    result = run("p.yaml", "--fix", p_yaml=stuck)
+    assert (result.exit_code, Path("p.yaml").read_text()) == (1, stuck)
+    assert "Nothing in p.yaml can be moved safely" in result.stderr
 
 
 def test_a_fix_that_would_change_more_than_it_should_is_refused():

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prefixledger.fix import fix, reorder
+from prefixledger.fix import fix, list_moves, reorder
 from tests.support.prompts import document
 
 
@@ -10,7 +10,7 @@ def texts(document):
     return [section.text for section in document.system]
 
 
-def test_only_the_lines_with_a_per_request_variable_move():
+def test_only_the_sentences_with_a_per_request_variable_move():
     fixed = fix(document("Be kind.\r\nIt is {{now}}.\r\nSell {{shop}}.\r\n", tail="Be brief.\n"))
     assert texts(fixed) == ["Be kind.\r\nSell {{shop}}.\r\n"]
     assert fixed.tail == "Be brief.\nIt is {{now}}."
@@ -24,7 +24,7 @@ def test_a_section_or_message_that_is_left_empty_goes():
 def test_of_a_paragraph_only_the_sentence_moves():
     rules = "Sell tea. " * 50
     fixed = fix(document(f"It is {{{{now}}}}. {rules}Ends at {{{{now}}}}.\nNext."))
-    assert texts(fixed) == [f"{rules}\nNext."]
+    assert texts(fixed) == [f"{rules.rstrip()}\nNext."]
     assert fixed.tail == "It is {{now}}.\nEnds at {{now}}."
 
 
@@ -77,3 +77,20 @@ def test_a_whole_message_moves_only_if_no_other_answers_it():
     question, answer = {"role": "user", "text": "At {{now}}?"}, {"role": "assistant", "text": "No."}
     fixed = fix(document("Tea.", messages=[question, answer, question]))
     assert (fixed.data["messages"], fixed.tail) == ([question, answer], "At {{now}}?")
+
+
+def test_each_move_names_its_place():
+    original = document(
+        "Tea.\nBe kind. At {{now}}.", messages=[{"role": "user", "text": "{{now}}"}]
+    )
+    assert [(move.text, move.place) for move in list_moves(original)] == [
+        ("At {{now}}.", "system[0] s0, line 2"),
+        ("{{now}}", "messages[0] user, line 1"),
+    ]
+
+
+def test_reordering_moves_only_the_sentence_too():
+    assert texts(reorder(document("You work for {{shop}}. Be kind."))) == [
+        "Be kind.",
+        "You work for {{shop}}.",
+    ]

@@ -10,7 +10,7 @@ from prefixledger import loading
 from prefixledger.cli.output import echo, echo_json
 from prefixledger.document import Document
 from prefixledger.errors import BadInput
-from prefixledger.fix import fix
+from prefixledger.fix import fix, list_moves
 from prefixledger.lint import Finding, lint
 from prefixledger.lint.findings import SEVERITIES
 from prefixledger.lint.source import Source
@@ -28,7 +28,7 @@ class Placed(NamedTuple):
 @click.command("lint")
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--model", help="Check for this model, whatever the files name.")
-@click.option("--fix", "fixing", is_flag=True, help="Move per-request lines to the tail.")
+@click.option("--fix", "fixing", is_flag=True, help="Move per-request sentences to the tail.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option(
     "--github/--no-github",
@@ -54,7 +54,7 @@ def command(
             (_annotate if github else _show)(placed)
         echo(_summary(found))
         if not fixing and any(placed.finding.rule == "volatile-variable" for placed in found):
-            echo("--fix moves per-request lines to the tail.", err=True)
+            echo("--fix moves each sentence with a per-request variable to the tail.", err=True)
     failed = any(placed.finding.severity == "error" for placed in found)
     raise SystemExit(2 if unread else int(failed))
 
@@ -66,11 +66,22 @@ def _check(path: Path, model: str | None, fixing: bool) -> list[Placed]:
         return []
     source = Source(path)
     volatile = any(finding.rule == "volatile-variable" for finding in findings)
-    if fixing and volatile and isinstance(subject, Document) and (fixed := fix(subject)) != subject:
-        source.rewrite(subject, fixed)
-        echo(f"Fixed {path}: moved per-request lines to the tail.", err=True)
-        return _check(path, model, fixing=False)
+    if fixing and volatile:
+        if isinstance(subject, Document) and (fixed := fix(subject)) != subject:
+            source.rewrite(subject, fixed)
+            _show_moves(source, subject)
+            return _check(path, model, fixing=False)
+        echo(f"Nothing in {path} can be moved safely. Move its variables by hand.", err=True)
     return [Placed(str(path), *source.locate(finding), finding) for finding in findings]
+
+
+def _show_moves(source: Source, original: Document) -> None:
+    echo(f"Fixed {source.path}. Check that the text around each gap still makes sense.", err=True)
+    for move in list_moves(original):
+        line, column = source.locate_move(original, move)
+        echo(f"{source.path}:{line}:{column}: moved to the tail ({move.place})", err=True)
+        for text in move.text.splitlines():
+            echo(f"  {text}", err=True, fg="green")
 
 
 def _as_json(placed: Placed) -> dict[str, object]:

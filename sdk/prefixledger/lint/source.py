@@ -13,6 +13,7 @@ from yaml import CSafeLoader, ScalarToken, scan
 
 from prefixledger.document import Document
 from prefixledger.errors import BadInput
+from prefixledger.fix import Move
 from prefixledger.lint.findings import Finding
 from prefixledger.loading import load_text, parse
 
@@ -51,8 +52,15 @@ class Source:
             at = self._within(scalar, finding.offset)
         elif block and self.text[at] in "|>":
             at = self._within(scalar, 0)
-        line = bisect_right(self._line_starts, at)
-        return line, at - self._line_starts[line - 1] + 1
+        return self._line_and_column(at)
+
+    def locate_move(self, original: Document, move: Move) -> tuple[int, int]:
+        """The line and column that moved text had in the file, before `rewrite`."""
+        texts = dict(original.texts())
+        twins = [field for field, text in texts.items() if text == texts[move.field]]
+        scalars = self._by_value[texts[move.field]]
+        scalar = scalars[min(twins.index(move.field), len(scalars) - 1)]
+        return self._line_and_column(self._within(scalar, move.offset))
 
     def rewrite(self, original: Document, fixed: Document) -> None:
         """Write `fixed` to the file, with its comments, line ends and byte order mark."""
@@ -60,8 +68,12 @@ class Source:
         if line_end := re.search(r"\r\n?", self.text):
             text = text.replace("\n", line_end[0])
         if load_text(text, self.path.name) != fixed:
-            raise BadInput("cannot be rewritten safely; move the lines by hand", str(self.path))
+            raise BadInput("cannot be rewritten safely; move the sentences by hand", str(self.path))
         self.path.write_bytes((_BOM * self.original.startswith(_BOM) + text).encode())
+
+    def _line_and_column(self, offset: int) -> tuple[int, int]:
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
 
     def _within(self, scalar: Scalar, offset: int) -> int:
         """Quoting and folding shift offsets, so the word there is found again by counting it."""

@@ -4,6 +4,7 @@ import { post } from "./preview.js";
 const form = document.querySelector("#editor");
 const problem = document.querySelector("#problem");
 let unsaved = false;
+let submitting = false;
 
 function changed() {
   form.dispatchEvent(new Event("input"));
@@ -29,6 +30,30 @@ form.addEventListener("click", ({ target }) => {
   changed();
 });
 
+// Undo puts back the very elements that the fix replaced, so every field is exactly as it was.
+function replaceFields(fields) {
+  const previous = document.querySelector("#fields");
+  previous.replaceWith(fields);
+  const undo = fields.querySelector("[data-undo]");
+  if (undo) {
+    const fixed = valuesOf(fields);
+    undo.addEventListener("click", () => {
+      if (valuesOf(fields) !== fixed && !confirm("Undo also discards your edits since the fix.")) return;
+      fields.replaceWith(previous);
+      previous.querySelector("[data-undo], summary").focus();
+      changed();
+    });
+    undo.focus();
+    // The checks are about to be redrawn. Until then their button would offer the same fix again.
+    form.querySelector("[value=fix]")?.remove();
+  }
+  changed();
+}
+
+function valuesOf(fields) {
+  return JSON.stringify([...fields.querySelectorAll("[name]")].map((field) => field.value));
+}
+
 function report(text, signedOut = false) {
   problem.hidden = false;
   problem.querySelector("span").textContent = text;
@@ -45,8 +70,7 @@ async function submit(button) {
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const [fields, refusal] = [page.querySelector("#fields"), page.querySelector("#refusal")];
   if (fields) {
-    document.querySelector("#fields").replaceWith(fields);
-    changed();
+    replaceFields(fields);
   } else if (refusal) {
     report(refusal.textContent);
   } else if (response.redirected || response.status === 403) {
@@ -58,8 +82,11 @@ async function submit(button) {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  problem.hidden = true;
-  submit(event.submitter).catch(() => report("The server did not answer. Your typing is still here, so try again."));
+  if (submitting) return;
+  submitting = problem.hidden = true;
+  submit(event.submitter)
+    .catch(() => report("The server did not answer. Your typing is still here, so try again."))
+    .finally(() => (submitting = false));
 });
 
 changed();
