@@ -1,38 +1,37 @@
 """OTLP's two encodings of a trace export, reduced to the attributes that describe usage."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 from google.protobuf import descriptor_pb2, message, message_factory, text_format
-from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
 from prefixledger.errors import BadInput
 from prefixledger.usage.spans import KEYS, Span
 from prefixledger.usage.unpacking import TooLarge
 
-# The parts of trace.proto that we read. Attributes stay bytes, so that one which repeats is decoded
-# once and a prompt not at all; with the official classes, a span takes twice as long.
+# The parts of trace.proto that we read. The official classes would also decode every prompt and
+# span event, so one prompt that is not valid UTF-8 would lose the whole export, and `_check_size`
+# could not bound the memory that decoding takes.
 SCHEMA = """
 name: "usage.proto" syntax: "proto3"
 message_type { name: "Export" field { name: "groups" number: 1 label: 3 type_name: "Group" } }
 message_type { name: "Group" field { name: "resource" number: 1 label: 1 type_name: "Resource" }
                              field { name: "scopes" number: 2 label: 3 type_name: "Scope" } }
-message_type { name: "Resource" field { name: "attributes" number: 1 label: 3 type: TYPE_BYTES } }
+message_type { name: "Resource" field { name: "attributes" number: 1 label: 3 type_name: "Pair" } }
 message_type { name: "Scope" field { name: "spans" number: 2 label: 3 type_name: "Span" } }
 message_type { name: "Span" field { name: "trace_id" number: 1 label: 1 type: TYPE_BYTES }
                             field { name: "span_id" number: 2 label: 1 type: TYPE_BYTES }
                             field { name: "start" number: 7 label: 1 type: TYPE_FIXED64 }
-                            field { name: "attributes" number: 9 label: 3 type: TYPE_BYTES } }
+                            field { name: "attributes" number: 9 label: 3 type_name: "Pair" } }
+message_type { name: "Pair" field { name: "key" number: 1 label: 1 type: TYPE_BYTES }
+                            field { name: "value" number: 2 label: 1 type: TYPE_BYTES } }
 """
 _schema = text_format.Parse(SCHEMA, descriptor_pb2.FileDescriptorProto())
 _ProtobufExport = message_factory.GetMessages([_schema])["Export"]
-ENCODED_KEYS = {KeyValue(key=key).SerializeToString(): key for key in KEYS}
-# What follows the key and precedes the value itself, by the length of all that follows the key.
-SHORT_TEXT = {size: bytes([0x12, size - 2, 0x0A, size - 4]) for size in range(4, 130)}
-SMALL_NUMBER = {size: bytes([0x12, size - 2, 0x18]) for size in range(4, 7)}
+KEYS_BY_BYTES = {key.encode(): key for key in KEYS}
 SCALARS = ("string_value", "int_value", "double_value", "bool_value")
-IGNORED = ("", None)
 MAX_PARTS = 2_000_000
 # The first byte of a repeated field in SCHEMA, whether or not its tag is padded.
 PROTOBUF_OPENERS = b"\x0a\x12\x4a\x8a\x92\xca"
@@ -49,39 +48,25 @@ def _check_size(body: bytes, openers: bytes) -> None:
 
 def protobuf_spans(body: bytes) -> Iterator[Span]:
     _check_size(body, PROTOBUF_OPENERS)
-    attribute = _Attributes().__getitem__
     try:
         for group in _ProtobufExport.FromString(body).groups:  # type: ignore[attr-defined]
-            shared = dict(map(attribute, group.resource.attributes))
+            shared = _protobuf_attributes(group.resource.attributes)
             for scope in group.scopes:
                 for span in scope.spans:
-                    attributes = shared.copy()
-                    attributes.update(map(attribute, span.attributes[:]))
+                    attributes = shared | _protobuf_attributes(span.attributes)
                     yield Span((span.trace_id + span.span_id).hex(), span.start, attributes)
     except (message.DecodeError, UnicodeError):
         raise BadInput("The body is not an OTLP trace export in protobuf.") from None
 
 
-class _Attributes(dict[bytes, tuple[str, Any]]):
-    """Encoded `KeyValue`s. Those that we read are decoded when first seen."""
-
-    def __missing__(self, encoded: bytes) -> tuple[str, Any]:
-        # Encoders put the key first: a tag, its length, and its text.
-        if len(encoded) < 2 or not (key := ENCODED_KEYS.get(encoded[: (end := encoded[1] + 2)])):
-            return IGNORED
-        # Ids and counts are new in every span, and the library takes three times as long on them.
-        size = len(encoded) - end
-        if encoded[end : end + 4] == SHORT_TEXT.get(size):
-            pair: tuple[str, Any] = key, encoded[end + 4 :].decode()
-        elif encoded[end : end + 3] == SMALL_NUMBER.get(size):
-            bits = int.from_bytes(encoded[end + 3 :], "little")
-            pair = key, bits & 0x7F | bits >> 1 & 0x7F << 7 | bits >> 2 & 0x7F << 14
-        else:
-            value = KeyValue.FromString(encoded).value
-            kind = value.WhichOneof("value")
-            pair = (key, getattr(value, kind)) if kind in SCALARS else IGNORED
-        self[encoded] = pair
-        return pair
+def _protobuf_attributes(pairs: Iterable[Any]) -> dict[str, Any]:
+    attributes = {}
+    for pair in pairs:
+        if key := KEYS_BY_BYTES.get(pair.key):
+            value = AnyValue.FromString(pair.value)
+            if (kind := value.WhichOneof("value")) in SCALARS:
+                attributes[key] = getattr(value, kind)
+    return attributes
 
 
 class _Json(msgspec.Struct, rename="camel", gc=False):
@@ -129,14 +114,14 @@ def json_spans(body: bytes) -> Iterator[Span]:
     except UnicodeError:
         raise BadInput("The body is not UTF-8.") from None
     for group in export.resource_spans or ():
-        shared = _attributes(group.resource or _Span())
+        shared = _json_attributes(group.resource or _Span())
         for scope in group.scope_spans or ():
             for span in scope.spans or ():
                 identity = (span.trace_id + span.span_id).lower()
-                yield Span(identity, span.start_time_unix_nano, shared | _attributes(span))
+                yield Span(identity, span.start_time_unix_nano, shared | _json_attributes(span))
 
 
-def _attributes(span: _Span) -> dict[str, Any]:
+def _json_attributes(span: _Span) -> dict[str, Any]:
     return {
         pair.key: scalar
         for pair in span.attributes or ()

@@ -215,7 +215,13 @@ def test_one_call_by_three_routes_counts_once(feed):
 def test_attributes_equal_what_the_official_classes_wrote(value):
     request = export({"gen_ai.response.id": value, "gen_ai.input.messages": value})
     [span] = otlp.protobuf_spans(request.SerializeToString())
-    assert span.attributes == {"gen_ai.response.id": value, "": None}
+    assert span.attributes == {"gen_ai.response.id": value}
+
+
+def test_a_prompt_that_is_not_utf_8_does_not_lose_its_span(feed):
+    body = export(GENAI | {"gen_ai.input.messages": "cut here"}).SerializeToString()
+    post(feed, body.replace(b"cut here", b"cut her\xc3"), TRACES, PROTOBUF)
+    assert tokens(feed.total) == [1000, 6000, 3000, 50]
 
 
 def test_an_empty_export_is_a_success(feed):
