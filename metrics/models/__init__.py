@@ -3,7 +3,7 @@ from metrics.models.buckets import Bucket, Organisation
 from metrics.models.events import Calibration, Event, Labels, Mapping, Seal
 from metrics.models.inbox import Batch, Bookmark, Dirty
 from metrics.models.prices import Price
-from metrics.models.reports import Edition, Outline
+from metrics.models.reports import Edition
 from metrics.models.rollups import Miss, Rollup
 from metrics.models.watch import Alert, Verdict
 
@@ -21,7 +21,6 @@ __all__ = [
     "Mapping",
     "Miss",
     "Organisation",
-    "Outline",
     "Price",
     "Rollup",
     "Seal",

@@ -29,15 +29,3 @@ class Edition(models.Model):
 
     def __str__(self) -> str:
         return f"revision {self.revision} of the week from {self.monday}"
-
-
-class Outline(models.Model):
-    """A released version's `Traits`, kept so that a report need not parse every document."""
-
-    version = models.OneToOneField(
-        "registry.Version", models.PROTECT, primary_key=True, related_name="outline"
-    )
-    traits = models.TextField(help_text="As JSON.")
-
-    def __str__(self) -> str:
-        return f"outline of version {self.pk}"

@@ -16,7 +16,7 @@ from metrics.forecasts.advice import advice
 from metrics.ingest import sources
 from metrics.locks import Lock
 from metrics.models import Batch, Edition, Miss, Rollup
-from metrics.reports import formats, history, weekly
+from metrics.reports import formats, weekly
 from metrics.reports.report import Mover, Report
 from metrics.reports.scope import Scope
 from metrics.reports.weeks import Week
@@ -51,7 +51,6 @@ def report(scope: Scope, week: Week, revision: int | None = None) -> Report:
                 f"There is no revision {revision} of {week}, or you have no access to it."
             )
         return msgspec.json.decode(edition.content, type=Report)
-    history.keep_outlines()
     advised = advice(scope.readable, week.start, week.end)
     with _snapshot():
         latest = kept(scope, week).defer("content").last()
@@ -79,7 +78,6 @@ def kept(scope: Scope, week: Week) -> QuerySet[Edition]:
 
 
 def sweep() -> None:
-    history.keep_outlines()
     # Figures that are catching up after downtime would make a wrong report, or many revisions.
     if sources.lag() > GRACE / 6:
         return

@@ -1,16 +1,15 @@
 """The releases behind a report, and how each descends from the others."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-import msgspec
 from django.conf import settings
 from django.db.models import F, QuerySet
 
-from metrics.models import Calibration, Outline
+from metrics.models import Calibration
 from metrics.reports.traffic import Served
 from metrics.reports.traits import Traits
 from prefixledger.document import Document
@@ -79,7 +78,7 @@ class History:
 
     def lineages(self) -> dict[int | None, dict[int, Served]]:
         """By prefix, each release with its parent."""
-        traits = _traits(Release.objects.filter(prefix__in=self.prefix_ids))
+        traits = _parse_traits(Release.objects.filter(prefix__in=self.prefix_ids))
         sizes: dict[int, dict[str, int]] = defaultdict(dict)
         calibrations = Calibration.objects.filter(prefix__in=self.prefix_ids)
         for version, model, tokens in calibrations.values_list("version", "model", "tokens"):
@@ -104,21 +103,8 @@ class History:
         return release.kind != Release.Kind.CANARY or widens
 
 
-def keep_outlines() -> None:
-    """Do ahead of time the parsing that reports would otherwise do."""
-    parsed = _parsed(Release.objects.filter(version__outline=None))
-    rows = [Outline(pk=pk, traits=msgspec.json.encode(traits).decode()) for pk, traits in parsed]
-    Outline.objects.bulk_create(rows, ignore_conflicts=True)
-
-
-def _traits(releases: QuerySet[Release]) -> dict[int, Traits]:
-    # In this order, an outline that is kept between the two queries is still found.
-    parsed = dict(_parsed(releases.filter(version__outline=None)))
-    kept = Outline.objects.filter(pk__in=releases.values("version")).values_list("pk", "traits")
-    return parsed | {pk: msgspec.json.decode(text, type=Traits) for pk, text in kept}
-
-
-def _parsed(releases: QuerySet[Release]) -> Iterator[tuple[int, Traits]]:
+def _parse_traits(releases: QuerySet[Release]) -> dict[int, Traits]:
+    """Return the traits of each released version, by its id."""
     versions = Version.objects.filter(pk__in=releases.values("version"))
-    for pk, stored in versions.values_list("pk", "stored").iterator(chunk_size=100):
-        yield pk, Traits.of(Document.loads(stored))
+    rows = versions.values_list("pk", "stored").iterator(chunk_size=100)
+    return {pk: Traits.of(Document.loads(stored)) for pk, stored in rows}

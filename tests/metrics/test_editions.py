@@ -5,9 +5,8 @@ import pytest
 from django.core import mail
 
 from metrics.ingest import pipeline, repricing
-from metrics.models import Batch, Edition, Outline, Rollup
+from metrics.models import Batch, Edition, Rollup
 from metrics.reports import editions, weekly
-from metrics.reports.history import History, keep_outlines
 from registry import clock, outbox, tasks
 from registry.models import Delivery, Destination, Grant, Prefix, Team
 from tests.metrics.test_weekly_report import CLOCK, STABLE, WEEK, report, warm
@@ -132,19 +131,6 @@ def test_a_week_is_sent_however_many_calls_a_release_had(feed):
     Batch.objects.update(received_at=minute(PAST))
     Rollup.objects.update(requests=2**31 - 1)
     assert len(sweep()) == 2
-
-
-def test_kept_outlines_give_the_same_traits_as_the_documents(feed, cast):
-    feed.release(0, CLOCK)
-
-    def traits():
-        lineage = History([cast.prefix.pk]).lineages()[cast.prefix.pk]
-        return [served.traits for served in lineage.values()]
-
-    parsed = traits()
-    keep_outlines()
-    assert Outline.objects.count() == 1
-    assert traits() == parsed
 
 
 def test_a_kept_report_is_only_for_those_who_may_read_all_of_it(feed, cast, version):
