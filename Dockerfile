@@ -3,9 +3,7 @@ FROM python:3.13-slim
 COPY requirements.txt /src/
 RUN pip install --no-cache-dir --requirement /src/requirements.txt
 COPY . /src
-# The import compiles the price catalogue, which the server's own account may not write.
 RUN pip install --no-cache-dir --no-deps /src \
-    && python -c 'from prefixledger.prices import price_of; price_of("")' \
     && useradd --uid 10001 --create-home prefixledger
 
 USER 10001

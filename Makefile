@@ -52,9 +52,8 @@ $(BIN)/pip:
 .venv/%.done: %.txt pyproject.toml | $(BIN)/pip
 	@echo "Installing into .venv, which takes about a minute the first time."
 	$(BIN)/python -m pip install --quiet --requirement $< --editable .
-	@# Compiles the source and the price catalogue now, so that no command has to.
+	@# Compiles the source now, so that no command has to.
 	@$(BIN)/python -m compileall -q config metrics registry sdk
-	@$(BIN)/python -c 'from prefixledger.prices import price_of; price_of("")'
 	@touch $@ .venv/requirements.done  # The development set holds the other.
 
 pins:  ## Pin pyproject.toml's dependencies again; needs uv

@@ -55,7 +55,7 @@ def _tokens(rows: QuerySet, column: str) -> Counter[tuple[Cell, int | None]]:
     groups = rows.values_list(TruncDate("start", tzinfo=UTC), "model", "owner")
     for day, model, prefix, count in groups.annotate(count=Sum(column)):
         listing = find_listing(model, "")  # An event may give an alias of the billed model.
-        tokens[(day, listing.name if listing else model), prefix] += count
+        tokens[(day, listing.id if listing else model), prefix] += count
     return +tokens
 
 

@@ -9,7 +9,6 @@ import pytest
 from genai_prices.data import providers
 
 from prefixledger.prices import Price, Rates, cost, price_of, tariff_factor
-from prefixledger.prices.catalogue import sellers
 from tests.support.reading import events
 
 TODAY = datetime(2027, 1, 2, 12, tzinfo=UTC)
@@ -119,14 +118,12 @@ def test_the_librarys_gaps_are_filled():
 
 
 @pytest.mark.parametrize("at", [TODAY, datetime(2025, 8, 1, 2, tzinfo=UTC)])
-def test_the_compiled_catalogue_agrees_with_the_library(at):
+def test_list_prices_agree_with_the_library(at):
     compared = 0
     usage = genai_prices.Usage(input_tokens=300_000, cache_read_tokens=200_000, output_tokens=1000)
     for provider in providers:
         for model in provider.models[:: 1 + len(provider.models) // 150]:
             listed = provider.find_model(model.id)
-            ours = sellers()[provider.id].listing(model.id.lower())
-            assert (ours and ours.name) == (listed and listed.id)
             if listed and (price := price_of(model.id, provider.id, at=at)):
                 theirs = listed.calc_price(usage, provider, genai_request_timestamp=at)
                 paid = cost(price.rates(300_000), uncached=100_000, read=200_000, output=1000)
@@ -193,11 +190,10 @@ def test_cached_audio_saves_against_the_audio_price():
     assert extra == (Decimal("0.07"), Decimal("0.7"), 0)
 
 
-def test_a_later_process_prices_without_importing_the_library():
-    price_of("gpt-4o")
+def test_the_library_is_not_imported_until_a_price_is_needed():
     program = (
-        "import sys; from prefixledger.prices import price_of;"
-        "assert price_of('gpt-4o') and 'genai_prices' not in sys.modules"
+        "import sys, prefixledger.client, prefixledger.prices;"
+        "assert 'genai_prices' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 

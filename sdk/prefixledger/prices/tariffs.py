@@ -1,0 +1,18 @@
+"""What a tariff does to a model's rates, where the price list has no rates for it."""
+
+from decimal import Decimal
+from math import prod
+
+FACTORS = {
+    "batch": Decimal("0.5"),
+    "flex": Decimal("0.5"),
+    "us": Decimal("1.1"),
+    "unbilled": Decimal(0),
+}
+
+
+def tariff_factor(tariff: str, model: str = "") -> Decimal | None:
+    """What a tariff usually does to standard rates, or None if that differs from model to model."""
+    # Anthropic's priority tier is a commitment, billed at standard rates.
+    words = set(tariff.split()) - ({"priority"} if "claude" in model else set())
+    return prod((FACTORS[w] for w in words), start=Decimal(1)) if words <= {*FACTORS} else None
