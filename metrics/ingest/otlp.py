@@ -1,6 +1,7 @@
 """OTLP's two encodings of a trace export, reduced to the attributes that describe usage."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -48,25 +49,30 @@ def _check_size(body: bytes, openers: bytes) -> None:
 
 def protobuf_spans(body: bytes) -> Iterator[Span]:
     _check_size(body, PROTOBUF_OPENERS)
+    decode = cache(_decode_scalar)  # Most values, such as the model, repeat in every span.
     try:
         for group in _ProtobufExport.FromString(body).groups:  # type: ignore[attr-defined]
-            shared = _protobuf_attributes(group.resource.attributes)
+            shared = _protobuf_attributes(group.resource.attributes, decode)
             for scope in group.scopes:
                 for span in scope.spans:
-                    attributes = shared | _protobuf_attributes(span.attributes)
+                    attributes = shared | _protobuf_attributes(span.attributes, decode)
                     yield Span((span.trace_id + span.span_id).hex(), span.start, attributes)
     except (message.DecodeError, UnicodeError):
         raise BadInput("The body is not an OTLP trace export in protobuf.") from None
 
 
-def _protobuf_attributes(pairs: Iterable[Any]) -> dict[str, Any]:
-    attributes = {}
-    for pair in pairs:
-        if key := KEYS_BY_BYTES.get(pair.key):
-            value = AnyValue.FromString(pair.value)
-            if (kind := value.WhichOneof("value")) in SCALARS:
-                attributes[key] = getattr(value, kind)
-    return attributes
+def _protobuf_attributes(pairs: Iterable[Any], decode: Callable[[bytes], Any]) -> dict[str, Any]:
+    return {
+        key: scalar
+        for pair in pairs
+        if (key := KEYS_BY_BYTES.get(pair.key)) and (scalar := decode(pair.value)) is not None
+    }
+
+
+def _decode_scalar(encoded: bytes) -> Any:
+    value = AnyValue.FromString(encoded)
+    kind = value.WhichOneof("value")
+    return getattr(value, kind) if kind in SCALARS else None
 
 
 class _Json(msgspec.Struct, rename="camel", gc=False):
