@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from django.db.models import Max, Q, QuerySet, Sum
+from django.db.models import F, Max, Q, QuerySet, Sum
 
 from metrics import figures
 from metrics.models import Rollup
@@ -33,26 +33,31 @@ def stragglers(
     """Who used a version after it was replaced, latest first; by default in the last day."""
     end = end or clock.now()
     calls = Rollup.objects.between(start or end - timedelta(days=1), end)
-    uses = list(
+    uses: list[Any] = list(
         calls.filter(prefix__in=prefixes, release__isnull=False)
-        .values_list("release__environment", "version", "caller")
+        .values("version", "caller", place=F("release__environment"))
         .annotate(count=Sum("requests"), last=Max("last_at"))
     )
-    ended = _ends({environment for environment, *_ in uses}, end)
+    ended = _ends({use["place"] for use in uses}, end)
     late = [
-        (ending, version, caller, count, at)
-        for environment, version, caller, count, last in uses
-        if (ending := ended.get((environment, version)))
-        and (at := datetime.fromtimestamp(last, UTC)) > ending.created_at + SETTLING
+        use | {"last_call_at": at, "withdrawn": ending.withdraws_id == use["version"]}
+        for use in uses
+        if (ending := ended.get((use["place"], use["version"])))
+        and (at := datetime.fromtimestamp(use["last"], UTC)) > ending.created_at + SETTLING
     ]
-    places = Environment.objects.select_related("prefix").in_bulk(
-        {r.environment_id for r, *_ in late}
-    )
+    places = Environment.objects.select_related("prefix").in_bulk({use["place"] for use in late})
     light = Version.objects.select_related("prefix").defer("stored")
-    versions = light.in_bulk({version for _, version, *_ in late})
+    versions = light.in_bulk({use["version"] for use in late})
     found = [
-        Straggler(places[r.environment_id], versions[v], who or None, n, at, r.withdraws_id == v)
-        for r, v, who, n, at in late
+        Straggler(
+            environment=places[use["place"]],
+            version=versions[use["version"]],
+            caller=use["caller"] or None,
+            requests=use["count"],
+            last_call_at=use["last_call_at"],
+            withdrawn=use["withdrawn"],
+        )
+        for use in late
     ]
     return sorted(found, key=lambda straggler: straggler.last_call_at, reverse=True)
 

@@ -52,14 +52,17 @@ class Timeline:
         self._of_version: dict[tuple[int, str], _Series] = defaultdict(_Series)
         self._live: dict[str, _Series] = defaultdict(_Series)
         self._times: list[float] = []
-        for time, release, version, environment, canary in sorted(releases):
-            self._times.append(time)
-            place = self._named[release] = Place(version, release, environment)
-            self._of_version[version, environment].add(time, place)
-            self._of_version[version, ""].add(time, place)
+        for served in sorted(releases):
+            self._times.append(served.time)
+            place = Place(
+                version=served.version, release=served.release, environment=served.environment
+            )
+            self._named[served.release] = place
+            self._of_version[served.version, served.environment].add(served.time, place)
+            self._of_version[served.version, ""].add(served.time, place)
             # A call that names no version cannot be told from the control's.
-            if not canary:
-                self._live[environment].add(time, place._replace(inferred=True))
+            if not served.canary:
+                self._live[served.environment].add(served.time, place._replace(inferred=True))
 
     def steady_until(self, time: float) -> float:
         """When the next release comes. Until then, `locate` answers as it does at `time`."""
@@ -82,9 +85,16 @@ class Timeline:
 
 def timelines(prefix_ids: Iterable[int]) -> defaultdict[int, Timeline]:
     served = defaultdict(list)
-    for prefix, created_at, release, version, environment, kind in Release.objects.filter(
-        prefix__in=list(prefix_ids)
-    ).values_list("prefix", "created_at", "id", "version", "environment__name", "kind"):
-        canary = kind == Release.Kind.CANARY
-        served[prefix].append(Served(created_at.timestamp(), release, version, environment, canary))
+    releases = Release.objects.filter(prefix__in=list(prefix_ids))
+    for row in releases.values(
+        "prefix", "created_at", "id", "version", "environment__name", "kind"
+    ):
+        release = Served(
+            time=row["created_at"].timestamp(),
+            release=row["id"],
+            version=row["version"],
+            environment=row["environment__name"],
+            canary=row["kind"] == Release.Kind.CANARY,
+        )
+        served[row["prefix"]].append(release)
     return defaultdict(Timeline, {prefix: Timeline(each) for prefix, each in served.items()})

@@ -59,7 +59,12 @@ class Books:
                 due = call.quarter in quarters
             named, first = (call.version_id, call.release_id, call.environment, call.model), False
             if named not in placed:
-                place = timeline.locate(call.time, *named[:3])
+                place = timeline.locate(
+                    call.time,
+                    version=call.version_id,
+                    release=call.release_id,
+                    environment=call.environment,
+                )
                 placed[named] = place, profiles[place.version, call.model]
                 key = (place.version, place.release, call.model)
                 first, firsts[key] = call.time <= firsts.get(key, inf), -inf
@@ -74,8 +79,6 @@ class Books:
 def first_calls(prefix_ids: Iterable[int]) -> defaultdict[int, Firsts]:
     firsts: defaultdict[int, Firsts] = defaultdict(dict)
     days = Rollup.objects.days().filter(prefix__in=list(prefix_ids), version__isnull=False)
-    for prefix, version, release, model, time in days.values_list(
-        "prefix", "version", "release", "model"
-    ).annotate(time=Min("first_at")):
-        firsts[prefix][version, release or 0, model] = time
+    for row in days.values("prefix", "version", "release", "model").annotate(time=Min("first_at")):
+        firsts[row["prefix"]][row["version"], row["release"] or 0, row["model"]] = row["time"]
     return firsts

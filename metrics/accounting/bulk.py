@@ -9,6 +9,7 @@ import msgspec
 from django.db import connection
 from django.db.models import Model
 from psycopg import Cursor
+from psycopg.rows import RowFactory, tuple_row
 
 _FETCH = 10_000
 _cursor_numbers = count()
@@ -27,11 +28,13 @@ def execute(statement: str, params: Mapping[str, Any]) -> None:
         cursor.execute(statement, params)
 
 
-def stream(query: str, params: Mapping[str, Any]) -> Iterator[Any]:
+def stream(
+    query: str, params: Mapping[str, Any], rows: RowFactory[Any] = tuple_row
+) -> Iterator[Any]:
     """Run a query through a server-side cursor, so that memory does not grow with its answer."""
     name, held = f"bulk_{next(_cursor_numbers)}", not connection.in_atomic_block
     connection.ensure_connection()
-    with connection.wrap_database_errors, Cursor(connection.connection) as cursor:
+    with connection.wrap_database_errors, Cursor(connection.connection, row_factory=rows) as cursor:
         cursor.execute(f"DECLARE {name} CURSOR {'WITH HOLD' * held} FOR {query}", params)
         try:
             while True:

@@ -14,7 +14,10 @@ Periods = Mapping[int, Collection[int]]
 
 
 class Call(msgspec.Struct, array_like=True, gc=False):
-    """A row of `Event` with its `Labels`, whose fields say what these mean."""
+    """A row of `Event` with its `Labels`, whose fields say what these mean.
+
+    A queued batch stores its calls as arrays in this order, so add new fields at the end.
+    """
 
     time: float
     input: int

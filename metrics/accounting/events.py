@@ -1,9 +1,8 @@
 """The queries that read and write calls by the thousand."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
-
-from msgspec.structs import astuple
 
 from metrics.accounting import bulk, labels
 from metrics.accounting.calls import Call, Periods
@@ -12,11 +11,11 @@ from metrics.periods import steps_within
 DUE = "unnest(%(prefixes)s::int[], %(quarters)s::int[]) AS due(prefix_id, quarter)"
 """SQL for a table of periods, given `due(periods)` as its parameters."""
 
-# A row has one column where a call has its labels.
-_START, _END = map(Call.__struct_fields__.index, ("model", "digest"))
-_BOOKED = (*Call.__struct_fields__[:_START], "labels_id")
-_COLUMNS = (*_BOOKED, *Call.__struct_fields__[_END:])
-_OF_EVENT = ", ".join(f"event.{name}" for name in (*_BOOKED, "digest"))
+# The fields of a call that are columns of its row. The column `labels_id` stands for the rest.
+_COLUMNS = [name for name in Call.__struct_fields__ if name not in labels.NAMES]
+_FOR_MERGING = ("digest", "named_id", "conflict", "caller_given")
+_FOR_FIGURES = [name for name in _COLUMNS if name not in _FOR_MERGING]
+_OF_EVENT = ", ".join(f"event.{name}" for name in (*_FOR_FIGURES, "labels_id", "digest"))
 
 # OFFSET 0 makes this an index look-up for each period, however stale the statistics are.
 _EVENTS = """LATERAL (
@@ -32,6 +31,7 @@ _LAST_SUCCESS = """CASE WHEN success AND task IS NOT NULL AND NOT extra THEN NOT
     WHERE task = calls.task AND success AND NOT extra AND prefix_id + 0 = calls.prefix_id
         AND time >= calls.time AND (time, digest, input) > (calls.time, calls.digest, calls.input)
 ) END"""
+_SELECTED = ", ".join(_LAST_SUCCESS if name == "success" else name for name in _FOR_FIGURES)
 
 _LOAD = f"""
     WITH latest_uses AS (
@@ -53,7 +53,7 @@ _LOAD = f"""
         ) AS event
         WHERE (prefix_id, quarter) NOT IN (SELECT * FROM {DUE})
     )
-    SELECT {", ".join(_BOOKED).replace("success", _LAST_SUCCESS)} FROM (
+    SELECT labels_id, {_SELECTED} FROM (
         SELECT {_OF_EVENT} FROM {DUE}, {_EVENTS}
         UNION ALL (SELECT * FROM latest_uses UNION SELECT * FROM previous_turns)
     ) AS calls ORDER BY prefix_id, {_ORDER}
@@ -82,25 +82,29 @@ def load(periods: Periods, reach: int | Mapping[int, int] = 0) -> Iterator[Call]
         seconds = reach if isinstance(reach, int) else reach[prefix]
         earlier = {each - step for each in quarters for step in steps_within(seconds)}
         near += [(prefix, quarter) for quarter in earlier.difference(quarters)]
-    return _calls(_LOAD, due(periods) | bulk.arrays(near, "near_prefixes", "near_quarters"))
+    params = due(periods) | bulk.arrays(near, "near_prefixes", "near_quarters")
+    return _calls(_LOAD, params, _FOR_FIGURES)
 
 
 def with_digests(digests: Iterable[int]) -> Iterator[Call]:
-    query = f"SELECT {', '.join(_COLUMNS)} FROM metrics_event WHERE digest = ANY(%(of)s::bigint[])"
-    return _calls(query, bulk.arrays(zip(digests), "of"))
+    query = f"""
+        SELECT labels_id, {", ".join(_COLUMNS)} FROM metrics_event
+        WHERE digest = ANY(%(of)s::bigint[])
+    """
+    return _calls(query, bulk.arrays(zip(digests), "of"), _COLUMNS)
 
 
-def _calls(query: str, params: Mapping[str, Any]) -> Iterator[Call]:
-    for row in bulk.stream(query, params):
-        yield Call(*row[:_START] + labels.of(row[_START]) + row[_START + 1 :])
+def _calls(query: str, params: Mapping[str, Any], columns: Sequence[str]) -> Iterator[Call]:
+    """Run a query that selects `labels_id` and then `columns`."""
+    for labels_id, *values in bulk.stream(query, params):
+        yield Call(**dict(zip(columns, values, strict=True), **labels.of(labels_id)))
 
 
-def insert(calls: Iterable[Call]) -> None:
-    rows = list(map(astuple, calls))
-    texts = [row[_START:_END] for row in rows]
-    ids = map(labels.keep(texts).get, texts)
-    narrow = ((*row[:_START], pk, *row[_END:]) for row, pk in zip(rows, ids, strict=True))
-    bulk.copy("metrics_event", _COLUMNS, narrow)
+def insert(calls: Sequence[Call]) -> None:
+    read_columns = attrgetter(*_COLUMNS)
+    labelled = zip(labels.keep(calls), calls, strict=True)
+    rows = ((labels_id, *read_columns(call)) for labels_id, call in labelled)
+    bulk.copy("metrics_event", ("labels_id", *_COLUMNS), rows)
 
 
 def delete(keys: Iterable[tuple[int, int, int]]) -> None:

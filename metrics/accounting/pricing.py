@@ -6,6 +6,7 @@ from decimal import Decimal
 from functools import cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from metrics.accounting.calls import Call
 from metrics.models import Price
@@ -36,7 +37,7 @@ class TokenRates(Struct, frozen=True, gc=False):
     @classmethod
     @cache
     def of(cls, rates: prices.Rates) -> "TokenRates":
-        return cls(*(round(rate.scaleb(PICO - 6)) for rate in rates))
+        return cls(**{kind: round(rate.scaleb(PICO - 6)) for kind, rate in rates._asdict().items()})
 
     def unread(self, tokens: int, written: int, long: int) -> int:
         """The cost of input that was not read. `long` is a part of `written`, and that of all."""
@@ -47,8 +48,8 @@ class TokenRates(Struct, frozen=True, gc=False):
     def paid(self, call: Call, tokens: int) -> int:
         """The cost of a call's first `tokens` of input, which are at least those that it read."""
         rest = tokens - call.read
-        writes = min(call.written, rest), min(call.written_long, rest)
-        return call.read * self.read + self.unread(rest, *writes)
+        written, long = min(call.written, rest), min(call.written_long, rest)
+        return call.read * self.read + self.unread(rest, written=written, long=long)
 
 
 class PriceBook:
@@ -73,7 +74,7 @@ class PriceBook:
     def rates(self, call: Call) -> TokenRates | None:
         key = (call.model, call.provider, call.tariff, call.time // QUARTER)
         if not (known := self._seen.get(key)) and key not in self._seen:
-            price = self.price(*key[:3], start_of(call.quarter))
+            price = self.price(call.model, call.provider, call.tariff, start_of(call.quarter))
             known = self._seen[key] = (price, TokenRates.of(price.rates())) if price else None
         if not known:
             return None
@@ -81,9 +82,12 @@ class PriceBook:
         if price.thresholds and call.input > price.thresholds[0]:
             rates = TokenRates.of(price.rates(call.input))
         if call.media:
-            more = (round(each.scaleb(PICO)) for each in price.surcharge(call.media, call.input))
-            return TokenRates(
-                rates.input, rates.read, rates.write, rates.write_long, rates.output, *more
+            more = price.surcharge(call.media, call.input)
+            return replace(
+                rates,
+                media_input=round(more.input.scaleb(PICO)),
+                media_list=round(more.uncached_input.scaleb(PICO)),
+                media_output=round(more.output.scaleb(PICO)),
             )
         return rates
 
@@ -92,4 +96,6 @@ def _rates(own: Price) -> prices.Rates:
     read = own.input if own.read is None else own.read
     write = own.input if own.write is None else own.write
     write_long = write if own.write_long is None else own.write_long
-    return prices.Rates(own.input, read, write, write_long, own.output)
+    return prices.Rates(
+        input=own.input, read=read, write=write, write_long=write_long, output=own.output
+    )

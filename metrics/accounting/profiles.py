@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter
 
 from metrics.accounting import sizes
 from metrics.accounting.causes import Profile, Profiles
@@ -16,12 +16,20 @@ def profiles_of(prefix_ids: Iterable[int]) -> defaultdict[int, Profiles]:
     rows = Calibration.objects.filter(prefix__in=list(prefix_ids)).order_by(*keys)
     values = ("lifetime", "tokens", "stable_share", "measured", "history_share")
     found: defaultdict[int, Profiles] = defaultdict(Profiles)
-    for prefix, group in groupby(rows.values_list(*keys, *values), itemgetter(0)):
+    for prefix, group in groupby(
+        rows.values_list(*keys, *values, named=True), attrgetter("prefix_id")
+    ):
         share = 0.0
-        for _, version, model, lifetime, tokens, stable_share, measured, own_share in group:
+        for row in group:
             # A version that never hits cannot show its share, so it takes the one before it.
-            share = share if own_share is None else own_share
-            rule = rule_for(model)
-            stable = sizes.stable_tokens(rule, tokens, stable_share)
-            found[prefix][version, model] = Profile(rule, lifetime, tokens, stable, measured, share)
+            share = share if row.history_share is None else row.history_share
+            rule = rule_for(row.model)
+            found[prefix][row.version_id, row.model] = Profile(
+                rule=rule,
+                lifetime=row.lifetime,
+                size=row.tokens,
+                stable=sizes.stable_tokens(rule, row.tokens, row.stable_share),
+                measured=row.measured,
+                history_share=share,
+            )
     return found

@@ -17,7 +17,10 @@ SAMPLE_SIZE = 200
 
 
 class Seen(NamedTuple):
-    """One call of a sample. `input` leaves out the tail, and `variant` is 0 if unknown."""
+    """One call of a sample. `input` leaves out the tail, and `variant` is 0 if unknown.
+
+    A calibration stores its sample as arrays in this order, so add new fields at the end.
+    """
 
     time: float
     read: int
@@ -27,7 +30,13 @@ class Seen(NamedTuple):
 
     @classmethod
     def of(cls, call: Call) -> Self:
-        return cls(call.time, call.read, call.input - call.tail, call.written, call.variant or 0)
+        return cls(
+            time=call.time,
+            read=call.read,
+            input=call.input - call.tail,
+            written=call.written,
+            variant=call.variant or 0,
+        )
 
 
 class Layout(NamedTuple):
@@ -48,7 +57,13 @@ class Layout(NamedTuple):
         fastest = max((slot.rate for block in prompt.blocks for slot in block.slots), default=None)
         stable = max(readable(rule, spans).values(), default=0) / (tokens or 1)
         share = stable if fastest == Rate.REQUEST else None
-        return cls(rule, rule.lifetime(document.cache), round(tokens), fastest, share)
+        return cls(
+            rule=rule,
+            lifetime=rule.lifetime(document.cache),
+            estimate=round(tokens),
+            fastest=fastest,
+            stable_share=share,
+        )
 
 
 def size(sample: Sequence[Seen], layout: Layout) -> tuple[int, bool]:

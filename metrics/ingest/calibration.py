@@ -7,6 +7,7 @@ from math import inf
 
 import msgspec
 from django.db.models import Q
+from psycopg.rows import namedtuple_row
 
 from metrics.accounting import bulk, events, labels, sizes
 from metrics.accounting.attribution import Timeline
@@ -27,7 +28,8 @@ _decode = msgspec.msgpack.Decoder(list[Seen]).decode
 
 _KINDS = f"""
     SELECT due.*, kind.* FROM {events.DUE}, LATERAL (
-        SELECT version_id, labels_id, min(time), max(time), count(*) FROM metrics_event
+        SELECT version_id, labels_id, min(time) AS first, max(time) AS last, count(*) AS calls
+        FROM metrics_event
         WHERE prefix_id = due.prefix_id AND quarter = due.quarter AND reported AND NOT extra
         GROUP BY version_id, labels_id
     ) AS kind WHERE due.prefix_id > 0 ORDER BY quarter
@@ -88,7 +90,7 @@ def _resample(
 ) -> dict[Key, list[Seen]]:
     samples: dict[Key, list[Seen]] = defaultdict(list)
     for key, row in stored.items():
-        renewed = periods[key[0]]
+        renewed = periods[row.prefix_id]
         samples[key] = [s for s in _decode(row.sample) if quarter_of(s.time) not in renewed]
     ends = dict.fromkeys(settled, -inf) | {key: row.until or inf for key, row in stored.items()}
     wanted = dirty.collect(_unsettled(periods, ends, timelines))
@@ -111,14 +113,16 @@ def _unsettled(
     """The periods that may hold a call early enough for a sample. Most hold none."""
     counted: Counter[Key] = Counter()
     filled_in: dict[Key, int] = {}
-    kinds = bulk.stream(_KINDS, events.due(periods))
-    for prefix, quarter, version, pk, first, last, calls in kinds:
-        model, _, _, environment, *_ = labels.of(pk)
-        key = prefix, _version(timelines[prefix], version, first, environment), model
-        if not version and timelines[prefix].steady_until(first) <= last:
+    for kind in bulk.stream(_KINDS, events.due(periods), namedtuple_row):
+        prefix, quarter, texts = kind.prefix_id, kind.quarter, labels.of(kind.labels_id)
+        version = _version(timelines[prefix], kind.version_id, kind.first, texts["environment"])
+        key = prefix, version, texts["model"]
+        if not kind.version_id and timelines[prefix].steady_until(kind.first) <= kind.last:
             yield prefix, quarter  # These calls may belong to several versions.
-        elif key[1] and first <= ends.get(key, inf) and quarter <= filled_in.get(key, quarter):
-            counted[key] += calls
+        elif (
+            version and kind.first <= ends.get(key, inf) and quarter <= filled_in.get(key, quarter)
+        ):
+            counted[key] += kind.calls
             if counted[key] >= SAMPLE_SIZE:
                 filled_in[key] = quarter
             yield prefix, quarter

@@ -29,9 +29,9 @@ REFUSALS_KEPT = 100
 
 class Names(NamedTuple):
     prefix: int
-    version: int
-    release: int
-    environment: str
+    version: int = 0
+    release: int = 0
+    environment: str = ""
 
 
 @transaction.atomic
@@ -96,7 +96,7 @@ class _Catalogue:
     def __init__(self, actor: Actor, events: Sequence[Event]) -> None:
         self.actor = actor
         self.prefixes: dict[str, int] = {}
-        self.versions: dict[tuple[int | None, str], tuple[int, int]] = {}
+        self.versions: dict[tuple[int | None, str], Names] = {}
         self.releases: dict[int, Names] = {}
         allowed = access.prefixes(actor, Action.REPORT)
 
@@ -109,25 +109,31 @@ class _Catalogue:
                 named |= Q(prefix__in=self.prefixes.values(), number__in=numbers)
             versions = Version.objects.filter(named, prefix__in=allowed).order_by()
             for pk, of, digest, number in versions.values_list("id", "prefix", "digest", "number"):
-                self.versions[None, digest] = self.versions[of, str(number)] = (of, pk)
+                version = Names(prefix=of, version=pk)
+                self.versions[None, digest] = self.versions[of, str(number)] = version
 
         if ids := {event.release for event in events if event.release}:
             releases = Release.objects.filter(id__in=ids, prefix__in=allowed)
-            rows = releases.values_list("prefix", "version", "id", "environment__name")
-            self.releases = {row[2]: Names(*row) for row in rows}
+            for row in releases.values("prefix", "version", "id", "environment__name"):
+                self.releases[row["id"]] = Names(
+                    prefix=row["prefix"],
+                    version=row["version"],
+                    release=row["id"],
+                    environment=row["environment__name"],
+                )
 
     def resolve(self, name: str, version: str, release: int | None, place: str) -> Names | str:
         """What an event's labels stand for, or the reason to refuse it."""
-        names = Names(self.prefixes.get(name, UNATTRIBUTED), 0, 0, place)
+        names = Names(self.prefixes.get(name, UNATTRIBUTED), environment=place)
         if name and not names.prefix:
             return _unknown("prefix", name)
         if version:
             found = self.versions.get((None, version)) or self.versions.get((names.prefix, version))
             if not found:
                 return _unknown("version", version)
-            if names.prefix not in (UNATTRIBUTED, found[0]):
+            if names.prefix not in (UNATTRIBUTED, found.prefix):
                 return f"version: it is not a version of {name!r}."
-            names = Names(*found, 0, place)
+            names = found._replace(environment=place)
         if release:
             if not (served := self.releases.get(release)):
                 return _unknown("release", release)
@@ -159,16 +165,34 @@ def _digest(text: str) -> int:
 
 
 def _call(e: Event, names: Names, digest: int, default_caller: str) -> Call:
-    prefix, version, release, environment = names
-    # By position, because keywords would take three times as long.
     return Call(
-        e.time, e.uncached + e.read + e.written, e.read, e.written, e.written_long,
-        e.output, e.tail_tokens, prefix, version, release,
-        _digest(e.conversation) if e.conversation and not e.extra else None,
-        _digest(e.task) if e.task else None,
-        _digest(e.variant) if e.variant else None,
-        _digest(e.cache_scope) if e.cache_scope else None,
-        e.reported, e.extra, e.drift, e.success, e.media,
-        e.model, e.provider, e.tariff, environment, e.caller or default_caller, e.key,
-        e.miss_reason, digest, prefix, False, bool(e.caller),
-    )  # fmt: skip
+        time=e.time,
+        input=e.uncached + e.read + e.written,
+        read=e.read,
+        written=e.written,
+        written_long=e.written_long,
+        output=e.output,
+        tail=e.tail_tokens,
+        prefix_id=names.prefix,
+        version_id=names.version,
+        release_id=names.release,
+        conversation=_digest(e.conversation) if e.conversation and not e.extra else None,
+        task=_digest(e.task) if e.task else None,
+        variant=_digest(e.variant) if e.variant else None,
+        cache_scope=_digest(e.cache_scope) if e.cache_scope else None,
+        reported=e.reported,
+        extra=e.extra,
+        drift=e.drift,
+        success=e.success,
+        media=e.media,
+        model=e.model,
+        provider=e.provider,
+        tariff=e.tariff,
+        environment=names.environment,
+        caller=e.caller or default_caller,
+        key=e.key,
+        miss_reason=e.miss_reason,
+        digest=digest,
+        named_id=names.prefix,
+        caller_given=bool(e.caller),
+    )

@@ -1,6 +1,8 @@
 """Rebuilding the figures of a period from its events."""
 
 from itertools import islice
+from operator import itemgetter
+from typing import Any
 
 from metrics.accounting import bulk, events
 from metrics.accounting.booking import Books, first_calls
@@ -62,9 +64,9 @@ def _delete(table: Table, periods: Periods, seconds: int, *, daily: bool) -> Non
     bulk.execute(statement, events.due(periods))
 
 
-def _insert(table: Table, rows: list[tuple]) -> None:
+def _insert(table: Table, rows: list[dict[str, Any]]) -> None:
     columns = ("daily", "start", *tallies.KEYS[table], *tallies.VALUES[table])
-    bulk.copy(table._meta.db_table, columns, rows)
+    bulk.copy(table._meta.db_table, columns, map(itemgetter(*columns), rows))
 
 
 def _sum_days(table: Table, days: Periods) -> None:

@@ -69,8 +69,8 @@ def _merged(every: list[Call]) -> list[Call]:
 def _periods_changed_by(changed: list[Call]) -> Iterator[tuple[int, int]]:
     """Their own, and that of each conversation's next call, which is judged by the one before."""
     places = {(c.prefix_id, c.quarter, c.conversation) for c in changed}
-    yield from {place[:2] for place in places}
-    if turns := [place for place in places if place[2] is not None]:
+    yield from {(prefix, quarter) for prefix, quarter, _ in places}
+    if turns := [(prefix, quarter, of) for prefix, quarter, of in places if of is not None]:
         params = bulk.arrays(turns, "prefixes", "quarters", "conversations")
         yield from bulk.stream(_NEXT_TURNS, params)
 

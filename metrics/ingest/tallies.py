@@ -1,6 +1,7 @@
 """Adding booked calls up into the rows of `Rollup` and `Miss`. Pure."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from msgspec import Struct
 
@@ -91,39 +92,68 @@ class Tally(Struct):
             if call.written_long:
                 tokens.long += miss.before(call.read + call.written_long)
 
-    def rollup_row(self) -> tuple:
+    def rollup_row(self) -> dict[str, Any]:
         missed = sum(tokens.count for tokens in self.misses.values())
-        estimated = sum(tokens.count for key, tokens in self.misses.items() if key[1])
-        # An unpriced extra pass counts too, or the cost would look whole.
-        unpriced = 0 if self.rates else self.calls
-        return (
-            *self._slice(),
-            *(self.first.caller, self.place.inferred, self.first.time, self.last_at),
-            *(self.requests, self.hits, self.unreported, unpriced, self.completed),
-            *(self.input, self.read, self.written, self.output, self.read + missed, estimated),
-            *(map(usd, self._costs(self.rates, missed)) if self.rates else [None] * len(_MONEY)),
-        )
+        guessed = (tokens for (_, estimated, _), tokens in self.misses.items() if estimated)
+        return {
+            **self._slice(),
+            "caller": self.first.caller,
+            "inferred": self.place.inferred,
+            "first_at": self.first.time,
+            "last_at": self.last_at,
+            "requests": self.requests,
+            "hit_requests": self.hits,
+            "unreported_requests": self.unreported,
+            # An unpriced extra pass counts too, or the cost would look whole.
+            "unpriced_requests": 0 if self.rates else self.calls,
+            "completed_tasks": self.completed,
+            "input_tokens": self.input,
+            "read_tokens": self.read,
+            "write_tokens": self.written,
+            "output_tokens": self.output,
+            "reusable_tokens": self.read + missed,
+            "estimated_tokens": sum(tokens.count for tokens in guessed),
+            **(self._costs(self.rates, missed) if self.rates else dict.fromkeys(_MONEY)),
+        }
 
-    def _costs(self, rates: TokenRates, missed: int) -> tuple[int, ...]:
+    def _costs(self, rates: TokenRates, missed: int) -> dict[str, Any]:
         read = self.read * rates.read
         unread = rates.unread(self.input - self.read, self.written, self.written_long)
         output = self.output * rates.output + self.calls * rates.media_output
         cost = read + unread + self.calls * rates.media_input + output
-        at_list = self.input * rates.input + self.calls * rates.media_list + output
         paid = sum(tokens.cost(rates) for tokens in self.misses.values())
-        for_tasks = 0 if self.first.task is None else cost
-        return cost, at_list, read, paid, output, for_tasks, paid - missed * rates.read
+        return {
+            "cost_usd": usd(cost),
+            "list_usd": usd(self.input * rates.input + self.calls * rates.media_list + output),
+            "read_usd": usd(read),
+            "missed_usd": usd(paid),
+            "output_usd": usd(output),
+            "task_usd": usd(0 if self.first.task is None else cost),
+            "avoidable_usd": usd(paid - missed * rates.read),
+        }
 
-    def miss_rows(self) -> Iterator[tuple]:
+    def miss_rows(self) -> Iterator[dict[str, Any]]:
         rates = self.rates
-        for (cause, *rest), tokens in self.misses.items():
-            cost = usd(tokens.cost(rates) - tokens.count * rates.read) if rates else None
-            yield *self._slice(), str(cause), *rest, tokens.count, cost
+        for (cause, estimated, provider_reason), tokens in self.misses.items():
+            yield {
+                **self._slice(),
+                "cause": str(cause),
+                "estimated": estimated,
+                "provider_reason": provider_reason,
+                "tokens": tokens.count,
+                "cost_usd": usd(tokens.cost(rates) - tokens.count * rates.read) if rates else None,
+            }
 
-    def _slice(self) -> tuple:
-        call, place = self.first, self.place
-        references = (call.prefix_id or None, place.version or None, place.release or None)
-        return False, start_of(call.quarter), *references, call.model, place.environment
+    def _slice(self) -> dict[str, Any]:
+        return {
+            "daily": False,
+            "start": start_of(self.first.quarter),
+            "prefix_id": self.first.prefix_id or None,
+            "version_id": self.place.version or None,
+            "release_id": self.place.release or None,
+            "model": self.first.model,
+            "environment": self.place.environment,
+        }
 
 
 def of(bookings: Iterable[Booking]) -> Iterator[Tally]:

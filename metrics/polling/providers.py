@@ -77,15 +77,27 @@ class Result(msgspec.Struct):
 
     def counts(self) -> Counts:
         output = self.output_tokens or 0
+        split = None
         if self.input_tokens is None:
-            writes = self.cache_creation
-            split = Lifetimes(*msgspec.structs.astuple(writes)) if writes else None
-            uncached, read = self.uncached_input_tokens or 0, self.cache_read_input_tokens
-            return Counts(*exclusive(uncached, read, None, output, split))
+            if self.cache_creation:
+                split = Lifetimes(**msgspec.structs.asdict(self.cache_creation))
+            return exclusive(
+                self.uncached_input_tokens or 0,
+                read=self.cache_read_input_tokens,
+                written=None,
+                output=output,
+                split=split,
+            )
         short, long = self.input_cache_write_30m_tokens, self.input_cache_write_12h_tokens
-        split = Lifetimes(short, long) if short or long else None
-        read, written = self.input_cached_tokens, self.input_cache_write_tokens
-        return Counts(*inclusive(self.input_tokens, read, written, output, split))
+        if short or long:
+            split = Lifetimes(ephemeral_30m_input_tokens=short, ephemeral_12h_input_tokens=long)
+        return inclusive(
+            self.input_tokens,
+            read=self.input_cached_tokens,
+            written=self.input_cache_write_tokens,
+            output=output,
+            split=split,
+        )
 
 
 class Hour(msgspec.Struct):

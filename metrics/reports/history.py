@@ -49,10 +49,10 @@ class History:
         releases = Release.objects.filter(prefix__in=self.prefix_ids).order_by("id")
         versions = Version.objects.filter(prefix__in=self.prefix_ids)
         self.releases = {
-            row[0]: ReleaseFacts(*row) for row in releases.values_list(*ReleaseFacts._fields)
+            row["id"]: ReleaseFacts(**row) for row in releases.values(*ReleaseFacts._fields)
         }
         self.versions = {
-            row[0]: VersionFacts(*row) for row in versions.values_list(*VersionFacts._fields)
+            row["id"]: VersionFacts(**row) for row in versions.values(*VersionFacts._fields)
         }
 
     @cached_property
@@ -92,7 +92,14 @@ class History:
             same = latest.get(key)
             if same and release.kind != Release.Kind.RELEASE and self._resumes(release, same):
                 parent = same
-            served = Served(release.id, version, key[0], parent, traits[version], sizes[version])
+            served = Served(
+                release=release.id,
+                version=version,
+                environment=release.environment__name,
+                parent=parent,
+                traits=traits[version],
+                sizes=sizes[version],
+            )
             lineage[release.id] = latest[key] = served
         return found
 

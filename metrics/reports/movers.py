@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
+from operator import itemgetter
 
 from django.db.models import F, FloatField, Sum
 from django.db.models.functions import Cast, Greatest
@@ -64,15 +65,14 @@ def traffic(scope: Scope, week: Week, history: History) -> list[Traffic]:
 
 def _tallies(scope: Scope, week: Week) -> Iterator[tuple[Key, Tally]]:
     missed: dict[tuple, dict[str, int]] = defaultdict(dict)
-    misses = scope.slices(Miss, week).values_list(*_KEY, "cause")
-    for *key, cause, tokens in misses.annotate(Sum("tokens")):
-        missed[*key][cause] = tokens
-    rollups = scope.slices(Rollup, week).values_list(*_KEY).order_by(*_KEY)
+    read_key = itemgetter(*_KEY)
+    for row in scope.slices(Miss, week).values(*_KEY, "cause").annotate(count=Sum("tokens")):
+        missed[read_key(row)][row["cause"]] = row["count"]
+    rollups = scope.slices(Rollup, week).values(*_KEY).order_by(*_KEY)
     # Django will not let a sum share a field's name.
     for row in rollups.annotate(**{f"_{name}": total for name, total in _SUMS.items()}):
-        key = row[: len(_KEY)]
-        tally = Tally(**dict(zip(_SUMS, row[len(_KEY) :], strict=True)), **missed[key])
-        yield key, tally if key[2] else _without_version(tally)
+        tally = Tally(**{name: row[f"_{name}"] for name in _SUMS}, **missed[read_key(row)])
+        yield read_key(row), tally if row["version_id"] else _without_version(tally)
 
 
 def _without_version(tally: Tally) -> Tally:
@@ -104,9 +104,9 @@ def _described(mover: split.Mover, history: History, rated: bool, cost: Decimal 
         diff_url=history.diff_url(served.release),
         parts=[
             Part(
-                reason,
-                part.hit_rate if rated else None,
-                None if cost is None else dollars(part.cost),
+                reason=reason,
+                hit_rate_change=part.hit_rate if rated else None,
+                cost_change_usd=None if cost is None else dollars(part.cost),
             )
             for reason, part in mover.reasons.items()
             if reason

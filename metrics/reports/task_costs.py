@@ -18,25 +18,26 @@ def task_costs(scope: Scope, week: Week, history: History) -> list[TaskCost]:
     with_tasks = set(rows.filter(completed_tasks__gt=0).values_list("prefix", flat=True).distinct())
     if not with_tasks:
         return []
-    sums = rows.values_list("prefix", "version", "model").annotate(
-        *(Sum(name) for name in ("completed_tasks", "task_usd", "cost_usd")),
+    groups = rows.values("prefix", "version", "model").annotate(
+        completed=Sum("completed_tasks"),
+        on_tasks=Sum("task_usd"),
+        cost=Sum("cost_usd"),
         tokens=Sum(F("input_tokens") + F("output_tokens")),
     )
     found = []
-    for prefix, pk, model, done, on_tasks, cost, tokens in sums.order_by(
-        "prefix__name", "version_id", "model"
-    ):
-        if prefix in with_tasks and (done or on_tasks):
-            version = history.versions.get(pk)
+    for sums in groups.order_by("prefix__name", "version_id", "model"):
+        prefix, cost = sums["prefix"], sums["cost"]
+        if prefix in with_tasks and (sums["completed"] or sums["on_tasks"]):
+            version = history.versions.get(sums["version"])
             row = TaskCost(
                 prefix=scope.prefixes[prefix].name if prefix else None,
                 version=version.digest if version else None,
                 version_number=version.number if version else None,
-                model=model,
-                completed=done,
-                cost_usd=on_tasks,
-                cost_per_task_usd=_per(on_tasks, done),
-                cost_per_million_tokens_usd=_per(cost and cost * 10**6, tokens),
+                model=sums["model"],
+                completed=sums["completed"],
+                cost_usd=sums["on_tasks"],
+                cost_per_task_usd=_per(sums["on_tasks"], sums["completed"]),
+                cost_per_million_tokens_usd=_per(cost and cost * 10**6, sums["tokens"]),
             )
             found.append(row)
     return found

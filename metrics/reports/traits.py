@@ -39,7 +39,9 @@ class Traits:
                 rate = document.variables[name].rate
                 if rate > Rate.DEPLOYMENT and name not in variables:
                     where = f"line {line} of {label}" if line else label
-                    variables[name] = Place(rate, ahead / whole, (ahead + offset) / whole, where)
+                    variables[name] = Place(
+                        rate=rate, block=ahead / whole, slot=(ahead + offset) / whole, where=where
+                    )
             ahead += length
         return cls(document.model, document.cache, characters, variables)
 

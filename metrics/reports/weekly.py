@@ -41,13 +41,15 @@ def build(
     before, after = (figures.rows(scope.slices(Rollup, each))[0] for each in (week.plus(-1), week))
     history = History(scope.prefixes)
     hit_rate = _rate(before, after, "hit_rate", "read_tokens", "input_tokens")
-    costs = before["cost_usd"], after["cost_usd"]
-    cost_change = None if None in costs else costs[1] - costs[0]
+    old_cost, new_cost = before["cost_usd"], after["cost_usd"]
+    cost_change = None if None in (old_cost, new_cost) else new_cost - old_cost
     if moved is None:
         rated = hit_rate.change is not None
         moved = movers(scope, week, history, rated=rated, cost_change=cost_change)
-    spend = Spend(costs[1], costs[0], cost_change, *_choices(moved, cost_change))
-    requests = Count(after["requests"], before["requests"])
+    spend = Spend(
+        value=new_cost, previous=old_cost, change=cost_change, **_choices(moved, cost_change)
+    )
+    requests = Count(value=after["requests"], previous=before["requests"])
     return Report(
         week=str(week),
         start=week.start,
@@ -77,19 +79,27 @@ def build(
 def _rate(before: Row, after: Row, name: str, part: str, whole: str) -> Rate:
     old, new = before[name], after[name]
     change = None if None in (old, new) else new - old
-    return Rate(new, after[part], after[whole], old, before[part], before[whole], change)
+    return Rate(
+        value=new,
+        numerator=after[part],
+        denominator=after[whole],
+        previous=old,
+        previous_numerator=before[part],
+        previous_denominator=before[whole],
+        change=change,
+    )
 
 
-def _choices(moved: Sequence[Mover], change: Decimal | None) -> list[Decimal | None]:
+def _choices(moved: Sequence[Mover], change: Decimal | None) -> dict[str, Decimal | None]:
     """How much of the change in spend came from model choice, and how much from layout."""
     if change is None:
-        return [None, None]
+        return {"model_choice": None, "layout": None}
     model = layout = Decimal(0)
     for mover in moved:
         by_model = sum(part.cost_change_usd or 0 for part in mover.parts if part.reason == "model")
         model += mover.dollars if mover.kind == "model_mix" else by_model
         layout += mover.dollars - by_model if mover.kind == "release" else 0
-    return [model, layout]
+    return {"model_choice": model, "layout": layout}
 
 
 def _releases(scope: Scope, week: Week, history: History) -> list[Row]:

@@ -68,7 +68,7 @@ class _Sample:
         centre = fmean(padded)
         error = sqrt(fmean((rate - centre) ** 2 for rate in padded) / len(padded))
         cost = sum(unit.input_cost for unit in units) / sum(unit.calls for unit in units)
-        return cls(len(units), fmean(rates), error, cost)
+        return cls(size=len(units), mean=fmean(rates), error=error, cost_per_call=cost)
 
     @property
     def margin(self) -> float:
@@ -95,9 +95,16 @@ def compare(baseline: Iterable[Unit], watched: Iterable[Unit]) -> Comparison:
     low, high = max(-1, rate - expected - Z * error), min(1, rate - expected + Z * error)
     usual_cost = sum(bases[unit.model].cost_per_call * unit.calls for unit in units)
     cost_ratio = sum(unit.input_cost for unit in units) / usual_cost if usual_cost else 1.0
-    outcome = _outcome(units, bases, (low, high), cost_ratio)
-    baseline_units = sum(old.size for old, _ in pairs)
-    return Comparison(outcome, len(units), baseline_units, rate, expected, low, high, cost_ratio)
+    return Comparison(
+        outcome=_outcome(units, bases, (low, high), cost_ratio),
+        units=len(units),
+        baseline_units=sum(old.size for old, _ in pairs),
+        reuse_rate=rate,
+        baseline_reuse_rate=expected,
+        low=low,
+        high=high,
+        cost_ratio=cost_ratio,
+    )
 
 
 def _outcome(

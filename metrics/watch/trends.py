@@ -50,13 +50,16 @@ def _drops(now: datetime, window: timedelta, name: str) -> Iterator[Finding]:
     """Each release is compared with itself on the same model, so no release can be the reason."""
     start = periods.floor(now - window)
     before, after = _reuse(start - WEEK, start), _reuse(start, now)
-    sums: dict[int, list[tuple[float, ...]]] = defaultdict(list)
-    for key, (calls, read, reusable) in after.items():
-        usual_calls, usual_read, usual_reusable = before.get(key, (0, 0, 0))
-        if usual_calls >= LEAST_CALLS:
-            sums[key[0]].append((calls, read, reusable, reusable * usual_read / usual_reusable))
-    for prefix, rows in sums.items():
-        count, got, whole, expected = map(sum, zip(*rows, strict=True))
+    compared = defaultdict(list)
+    for key, row in after.items():
+        if (usual := before.get(key)) and usual["calls"] >= LEAST_CALLS:
+            row["expected"] = row["reusable"] * usual["read"] / usual["reusable"]
+            compared[row["prefix"]].append(row)
+    for prefix, rows in compared.items():
+        count = sum(row["calls"] for row in rows)
+        got = sum(row["read"] for row in rows)
+        whole = sum(row["reusable"] for row in rows)
+        expected = sum(row["expected"] for row in rows)
         if count >= LEAST_CALLS and (expected - got) / whole >= DROP:
             news = (
                 f"reuse rate fell from {expected / whole:.0%} to {got / whole:.0%} with no release"
@@ -65,12 +68,12 @@ def _drops(now: datetime, window: timedelta, name: str) -> Iterator[Finding]:
             yield prefix, news, text + _chief_cause(prefix, start, now)
 
 
-def _reuse(start: datetime, end: datetime) -> dict[tuple, tuple[int, int, int]]:
+def _reuse(start: datetime, end: datetime) -> dict[tuple, figures.Row]:
     rows = Rollup.objects.between(start, end).filter(release__isnull=False, reusable_tokens__gt=0)
-    sums = Sum("requests"), Sum("read_tokens"), Sum("reusable_tokens")
-    return {
-        row[:3]: row[3:] for row in rows.values_list("prefix", "release", "model").annotate(*sums)
-    }
+    sums = rows.values("prefix", "release", "model").annotate(
+        calls=Sum("requests"), read=Sum("read_tokens"), reusable=Sum("reusable_tokens")
+    )
+    return {(row["prefix"], row["release"], row["model"]): dict(row) for row in sums}
 
 
 def _chief_cause(prefix: int, start: datetime, end: datetime) -> str:

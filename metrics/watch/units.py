@@ -84,7 +84,12 @@ class Side:
 
     def units(self) -> list[Unit]:
         return [
-            Unit(sums.model, sums.read / (sums.read + sums.missed), sums.calls, sums.cost)
+            Unit(
+                model=sums.model,
+                reuse=sums.read / (sums.read + sums.missed),
+                calls=sums.calls,
+                input_cost=sums.cost,
+            )
             for sums in self._units.values()
             if sums.read + sums.missed
         ]
@@ -93,6 +98,11 @@ class Side:
 def _assumed_rates(model: str) -> TokenRates:
     """Only the ratio of two costs is used, so a model with no price is given $1 a million."""
     rule, dollar = rule_for(model), 10 ** (PICO - 6)
-    # A free read or a read at full price would each hide the cost of a miss.
-    multiples = (1, min(rule.read, 0.5), rule.write, rule.write_long, 0)
-    return TokenRates(*(round(multiple * dollar) for multiple in multiples))
+    return TokenRates(
+        input=dollar,
+        # A free read or a read at full price would each hide the cost of a miss.
+        read=round(min(rule.read, 0.5) * dollar),
+        write=round(rule.write * dollar),
+        write_long=round(rule.write_long * dollar),
+        output=0,
+    )

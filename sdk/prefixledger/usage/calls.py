@@ -12,7 +12,7 @@ from prefixledger.errors import BadInput
 from prefixledger.usage.event import MAX_COUNT, MAX_LABEL, Event, Parsed
 from prefixledger.usage.media import media_of
 from prefixledger.usage.records import read_record
-from prefixledger.usage.shapes import Counts, count, count_pass
+from prefixledger.usage.shapes import count, count_pass
 from prefixledger.usage.times import unix_time
 from prefixledger.usage.unpacking import check_count
 from prefixledger.usage.wire import Metadata, Pass, Record, Usage
@@ -53,7 +53,7 @@ def usage_of(record: Record) -> Usage:
 def events_of(r: Record, default_time: float | None) -> list[Event]:
     """The call's event, then one for each pass that was billed beside it."""
     usage = usage_of(r)
-    uncached, read, written, output, written_long, reported = count(usage)
+    counts = count(usage)
     side = r.response_metadata or r.ResponseMetadata or NO_METADATA
     model = (
         r.model or r.modelVersion or r.model_version or r.modelId or side.model_name or side.model
@@ -67,18 +67,37 @@ def events_of(r: Record, default_time: float | None) -> list[Event]:
     call_id = side.id or r.id or r.responseId or r.response_id or side.RequestId
     conversation = r.conversation.id if type(r.conversation) is Metadata else r.conversation
     version = r.version or (r.metadata and r.metadata.prefixledger_version)
-    # By position, because keywords would take as long again as all the rest of this function.
     event = Event(
-        model, time, uncached, read, written, output, written_long, reported,
-        str(call_id) if call_id else None, _seller(r, usage, side), _tariff(r, usage, side), False,
-        f"{version or ''}", r.prefix or "", r.environment or "", f"{conversation or ''}",
-        f"{r.task or ''}", f"{r.caller or ''}", f"{r.key or ''}", r.cache_scope or "",
-        r.variant or "", _miss_reason(r), r.release, r.success, r.tail_tokens or 0, bool(r.drift),
-        media_of(usage, uncached + written, read, output),
-    )  # fmt: skip
+        model=model,
+        time=time,
+        uncached=counts.uncached,
+        read=counts.read,
+        written=counts.written,
+        output=counts.output,
+        written_long=counts.written_long,
+        reported=counts.reported,
+        id=str(call_id) if call_id else None,
+        provider=_seller(r, usage, side),
+        tariff=_tariff(r, usage, side),
+        version=str(version or ""),
+        prefix=r.prefix or "",
+        environment=r.environment or "",
+        conversation=str(conversation or ""),
+        task=str(r.task or ""),
+        caller=str(r.caller or ""),
+        key=str(r.key or ""),
+        cache_scope=r.cache_scope or "",
+        variant=r.variant or "",
+        miss_reason=_miss_reason(r),
+        release=r.release,
+        success=r.success,
+        tail_tokens=r.tail_tokens or 0,
+        drift=bool(r.drift),
+        media=media_of(usage, counts),
+    )
     if usage.iterations:
         return [storable(each) for each in _passes(storable(event), usage.iterations)]
-    if r.stop_reason == "refusal" and not output:
+    if r.stop_reason == "refusal" and not counts.output:
         event.tariff = "unbilled"
     return [storable(event)]
 
@@ -155,5 +174,13 @@ def _passes(call: Event, iterations: list[Pass]) -> list[Event]:
 
 
 def _with_counts(event: Event, passes: list[Pass]) -> Event:
-    *sums, reported = map(sum, zip(*map(count_pass, passes), strict=True))
-    return replace(event, **dict(zip(Counts._fields, [*sums, reported > 0], strict=True)))
+    counts = [count_pass(each) for each in passes]
+    return replace(
+        event,
+        uncached=sum(each.uncached for each in counts),
+        read=sum(each.read for each in counts),
+        written=sum(each.written for each in counts),
+        output=sum(each.output for each in counts),
+        written_long=sum(each.written_long for each in counts),
+        reported=any(each.reported for each in counts),
+    )

@@ -1,11 +1,12 @@
 """Audio, image and video tokens, which some models charge more for than text."""
 
+from prefixledger.usage.shapes import Counts
 from prefixledger.usage.wire import InputDetails, Media, Modality, Usage
 
 KINDS = ("audio", "image", "video")
 
 
-def media_of(u: Usage, unread: int, read: int, output: int) -> str:
+def media_of(u: Usage, whole: Counts) -> str:
     """An `Event.media`, in which no part exceeds the count that it belongs to."""
     inputs = u.prompt_tokens_details or u.promptTokensDetails or u.input_tokens_details
     outputs = (
@@ -21,14 +22,14 @@ def media_of(u: Usage, unread: int, read: int, output: int) -> str:
     )
     fresh = {kind: tokens - cached.get(kind, 0) for kind, tokens in sent.items()}
     return " ".join(
-        f"{part}_{kind}={min(counts[kind], whole)}"
-        for part, counts, whole in (
-            ("input", fresh, unread),
-            ("read", cached, read),
-            ("output", made, output),
+        f"{part}_{kind}={min(counts[kind], most)}"
+        for part, counts, most in (
+            ("input", fresh, whole.uncached + whole.written),
+            ("read", cached, whole.read),
+            ("output", made, whole.output),
         )
         for kind in KINDS
-        if whole and counts.get(kind, 0) > 0
+        if most and counts.get(kind, 0) > 0
     )
 
 

@@ -37,7 +37,7 @@ def counts_only(response: object) -> Body:
 
 def counts_of(response: object) -> Counts:
     """The top-level counts of whatever `counts_only` takes."""
-    return Counts(*count(usage_of(_record(response))))
+    return count(usage_of(_record(response)))
 
 
 def _record(response: Any) -> Record:

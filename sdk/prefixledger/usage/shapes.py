@@ -8,7 +8,7 @@ from prefixledger.usage.wire import InputDetails, LangChainDetails, Lifetimes, P
 
 
 class Counts(NamedTuple):
-    """Disjoint counts, in the order and with the meaning that they have in an `Event`."""
+    """Disjoint counts, with the meaning that they have in an `Event`."""
 
     uncached: int
     read: int
@@ -18,16 +18,12 @@ class Counts(NamedTuple):
     reported: bool
 
 
-# A plain tuple is several times quicker to make than a named one.
-RawCounts = tuple[int, int, int, int, int, bool]
-
-
 NO_DETAILS = InputDetails()
 
 
-def count(usage: Usage) -> RawCounts:
+def count(usage: Usage) -> Counts:
     """The disjoint counts, whichever shape `usage` has."""
-    shape: Callable[[Usage], RawCounts]
+    shape: Callable[[Usage], Counts]
     if usage.prompt_tokens is not None:
         shape = _chat
     elif usage.uncached_tokens is not None:
@@ -42,31 +38,52 @@ def count(usage: Usage) -> RawCounts:
 
 
 def exclusive(
-    uncached: int, read: int | None, written: int | None, output: int, split: Lifetimes | None
-) -> RawCounts:
+    total: int,
+    *,
+    read: int | None,
+    written: int | None,
+    output: int,
+    split: Lifetimes | None = None,
+) -> Counts:
     """Counts whose input figure leaves the cache out. None means that a field was not given."""
-    if split is None:
-        return uncached, read or 0, written or 0, output, 0, read is not None or written is not None
-    long = split.long()
-    return uncached, read or 0, max(written or 0, split.short() + long), output, long, True
+    short, long = (0, 0) if split is None else (split.short(), split.long())
+    return Counts(
+        uncached=total,
+        read=read or 0,
+        written=max(written or 0, short + long),
+        output=output,
+        written_long=long,
+        reported=read is not None or written is not None or split is not None,
+    )
 
 
 def inclusive(
-    total: int, read: int | None, written: int | None, output: int, split: Lifetimes | None
-) -> RawCounts:
+    total: int,
+    *,
+    read: int | None,
+    written: int | None,
+    output: int,
+    split: Lifetimes | None = None,
+) -> Counts:
     """Counts whose input figure includes the cache. Where the parts exceed it, the reads stay."""
-    _, read, written, _, long, reported = exclusive(total, read, written, output, split)
-    rest = total - read
+    given = exclusive(total, read=read, written=written, output=output, split=split)
+    rest = total - given.read
     if rest < 0:
         raise BadInput(
             f"usage: {read} cached tokens exceed the {total} input tokens that should include them"
         )
-    if written > rest:
-        written, long = rest, min(long, rest)
-    return rest - written, read, written, output, long, reported
+    written = min(given.written, rest)
+    return Counts(
+        uncached=rest - written,
+        read=given.read,
+        written=written,
+        output=output,
+        written_long=min(given.written_long, rest),
+        reported=given.reported,
+    )
 
 
-def _anthropic(u: Usage) -> RawCounts:
+def _anthropic(u: Usage) -> Counts:
     # Zeros are refused too, or else only a log's misses would be counted.
     if u.cache_read_input_tokens is None and (
         either(u.cache_read_tokens, u.cache_write_tokens, u.read_tokens, u.write_tokens) is not None
@@ -78,13 +95,17 @@ def _anthropic(u: Usage) -> RawCounts:
     return count_pass(u, u.completion_tokens or 0)
 
 
-def count_pass(p: Pass, output: int = 0) -> RawCounts:
-    read, written = p.cache_read_input_tokens, p.cache_creation_input_tokens
-    output = p.output_tokens or output
-    return exclusive(p.input_tokens or 0, read, written, output, p.cache_creation)
+def count_pass(p: Pass, output: int = 0) -> Counts:
+    return exclusive(
+        p.input_tokens or 0,
+        read=p.cache_read_input_tokens,
+        written=p.cache_creation_input_tokens,
+        output=p.output_tokens or output,
+        split=p.cache_creation,
+    )
 
 
-def _chat(u: Usage) -> RawCounts:
+def _chat(u: Usage) -> Counts:
     prompt, output = u.prompt_tokens or 0, u.completion_tokens or u.output_tokens or 0
     reasoning = u.completion_tokens_details and u.completion_tokens_details.reasoning_tokens
     if reasoning and u.total_tokens == prompt + output + reasoning:
@@ -93,12 +114,12 @@ def _chat(u: Usage) -> RawCounts:
     return _openai(u, prompt, details if isinstance(details, InputDetails) else NO_DETAILS, output)
 
 
-def _responses(u: Usage) -> RawCounts:
+def _responses(u: Usage) -> Counts:
     details = u.input_tokens_details or NO_DETAILS
     return _openai(u, u.input_tokens or 0, details, u.output_tokens or u.completion_tokens or 0)
 
 
-def _openai(u: Usage, total: int, details: InputDetails, output: int) -> RawCounts:
+def _openai(u: Usage, total: int, details: InputDetails, output: int) -> Counts:
     read = either(
         details.cached_tokens,
         u.prompt_cache_hit_tokens,
@@ -114,17 +135,25 @@ def _openai(u: Usage, total: int, details: InputDetails, output: int) -> RawCoun
         or details.cache_write_tokens
     )
     split = details.cache_write_tokens_details or details.cache_creation_token_details
-    return inclusive(total, read, written, output, split or u.cache_creation)
+    return inclusive(
+        total, read=read, written=written, output=output, split=split or u.cache_creation
+    )
 
 
-def _langchain(u: Usage) -> RawCounts:
+def _langchain(u: Usage) -> Counts:
     details = u.input_token_details or LangChainDetails()
     read = either(details.cache_read, details.priority_cache_read, details.flex_cache_read)
     split = details if details.short() or details.long() else None
-    return inclusive(u.input_tokens or 0, read, details.cache_creation, u.output_tokens or 0, split)
+    return inclusive(
+        u.input_tokens or 0,
+        read=read,
+        written=details.cache_creation,
+        output=u.output_tokens or 0,
+        split=split,
+    )
 
 
-def _gemini(u: Usage) -> RawCounts:
+def _gemini(u: Usage) -> Counts:
     """Gemini omits every count that is zero, so a missing cache field is a miss."""
     prompt = u.promptTokenCount or u.prompt_token_count or u.total_input_tokens or 0
     read = u.cachedContentTokenCount or u.cached_content_token_count or u.total_cached_tokens or 0
@@ -135,22 +164,34 @@ def _gemini(u: Usage) -> RawCounts:
         raise BadInput(
             "usage: no input count (input_tokens, prompt_tokens, promptTokenCount or inputTokens)"
         )
-    return inclusive(prompt + (tools or 0), read, 0, answer + thoughts, None)
+    return inclusive(prompt + (tools or 0), read=read, written=0, output=answer + thoughts)
 
 
-def _bedrock(u: Usage) -> RawCounts:
+def _bedrock(u: Usage) -> Counts:
     split = None
     if u.cacheDetails:
         long = sum(write.input_tokens for write in u.cacheDetails if write.ttl.endswith("h"))
-        split = Lifetimes(sum(write.input_tokens for write in u.cacheDetails) - long, long)
-    read, written = u.cacheReadInputTokens, u.cacheWriteInputTokens
-    return exclusive(u.inputTokens or 0, read, written, u.outputTokens or 0, split)
+        short = sum(write.input_tokens for write in u.cacheDetails) - long
+        split = Lifetimes(ephemeral_5m_input_tokens=short, ephemeral_1h_input_tokens=long)
+    return exclusive(
+        u.inputTokens or 0,
+        read=u.cacheReadInputTokens,
+        written=u.cacheWriteInputTokens,
+        output=u.outputTokens or 0,
+        split=split,
+    )
 
 
-def _own(u: Usage) -> RawCounts:
+def _own(u: Usage) -> Counts:
     read = either(u.read_tokens, u.cache_read_tokens)
     written = u.cache_write_tokens or u.write_tokens
-    return exclusive(u.uncached_tokens or 0, read, written, u.output_tokens or 0, u.cache_creation)
+    return exclusive(
+        u.uncached_tokens or 0,
+        read=read,
+        written=written,
+        output=u.output_tokens or 0,
+        split=u.cache_creation,
+    )
 
 
 def either(*names: int | None) -> int | None:

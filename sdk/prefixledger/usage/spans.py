@@ -12,7 +12,7 @@ from prefixledger.errors import BadInput
 from prefixledger.usage.calls import storable, tariff
 from prefixledger.usage.event import Event, Parsed
 from prefixledger.usage.records import convert
-from prefixledger.usage.shapes import RawCounts, either, exclusive, inclusive
+from prefixledger.usage.shapes import Counts, either, exclusive, inclusive
 from prefixledger.usage.times import unix_time
 from prefixledger.usage.wire import Count, Metadata
 
@@ -103,32 +103,40 @@ def _event(span: Span, a: Attributes, received: float) -> Event:
     version = a.version
     if a.oi_version and not version and OUR_VERSION.fullmatch(f"{a.oi_version}"):
         version = a.oi_version
-    uncached, read, written, output, written_long, reported = _counts(a)
+    counts = _counts(a)
     tier = a.tier or a.old_tier
-    # By position, because keywords would take three times as long.
     event = Event(
-        model, unix_time(span.nanoseconds / 1e9) or received,
-        uncached, read, written, output, written_long, reported,
-        a.id or _response_id(a.oi_response) or span.id or None,
-        a.provider or a.old_provider or a.oi_provider, tier and tariff(tier), False,
-        f"{version}", a.prefix, a.environment, f"{a.conversation or a.oi_conversation}",
-        f"{a.task}", "" if "unknown_service" in a.service else a.service, "", a.cache_scope,
-    )  # fmt: skip
-    event.success = a.success
+        model=model,
+        time=unix_time(span.nanoseconds / 1e9) or received,
+        uncached=counts.uncached,
+        read=counts.read,
+        written=counts.written,
+        output=counts.output,
+        written_long=counts.written_long,
+        reported=counts.reported,
+        id=a.id or _response_id(a.oi_response) or span.id or None,
+        provider=a.provider or a.old_provider or a.oi_provider,
+        tariff=tier and tariff(tier),
+        version=str(version),
+        prefix=a.prefix,
+        environment=a.environment,
+        conversation=str(a.conversation or a.oi_conversation),
+        task=str(a.task),
+        caller="" if "unknown_service" in a.service else a.service,
+        cache_scope=a.cache_scope,
+        success=a.success,
+    )
     return storable(event)
 
 
-def _counts(a: Attributes) -> RawCounts:
+def _counts(a: Attributes) -> Counts:
     total = a.input or a.old_input or a.oi_input or 0
-    read = a.read or either(a.read, a.old_read, a.oi_read)
-    written = (
-        a.written
-        or a.old_written
-        or either(a.written, a.old_written, a.oldest_written, a.oi_written)
-    )
+    read = either(a.read, a.old_read, a.oi_read)
+    written = either(a.written, a.old_written, a.oldest_written, a.oi_written)
+    output = a.output or a.old_output or a.oi_output or 0
     # The conventions say that input includes the cache, but some emitters leave it out.
     shape = exclusive if (read or 0) > total or (written or 0) > total else inclusive
-    return shape(total, read, written, a.output or a.old_output or a.oi_output or 0, None)
+    return shape(total, read=read, written=written, output=output)
 
 
 def _response_id(response: Any) -> str | None:
