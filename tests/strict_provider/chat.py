@@ -16,7 +16,9 @@ STREAM_TYPE = "text/event-stream"
 format_error = gpt.format_error
 
 # A reply's message is sent back as it came, with keys that the request types lack.
-_OPENAI = Shapes(extra=frozenset({"annotations"}), allows_null=True)
+_OPENAI = Shapes(
+    extra=frozenset({"annotations", "index", "parsed", "parsed_arguments"}), allows_null=True
+)
 _SHAPES = {
     "gpt": _OPENAI,
     "claude": replace(_OPENAI, extra=_OPENAI.extra | {"cache_control", "thinking", "top_k"}),

@@ -102,9 +102,11 @@ def _check_tools(model, settings, tools):
         "At least one tool must have defer_loading=false.",
     )
     choice = settings.get("tool_choice") or {}
+    refuse_if(
+        choice.get("type", "none") != "none" and not tools,  # The API's own words follow.
+        "tool_choice may only be specified while providing tools.",
+    )
     if choice.get("type") in ("any", "tool"):
-        # "tool_choice.any may only be specified while providing tools"
-        refuse_if(not tools, "tool_choice may only be specified while providing tools.")
         refuse_if("name" in choice and choice["name"] not in names, "tool_choice names no tool.")
         # The Opus 5.5 migration guide, and build-with-claude/extended-thinking.
         refuse_if(not model.forced_tools, "A forced tool_choice is not supported for this model.")

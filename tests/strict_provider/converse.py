@@ -187,6 +187,7 @@ def _check_settings(model, body, settings):
     check_unsupported(settings, [] if model.stop else ["stop_sequences"])
     if model.family == "gpt" or (model.family != "claude" and not model.sampling):
         check_unsupported(settings, claude.SAMPLING)
+    # "This model doesn't support the toolConfig.toolChoice.any field."
     refuse_if(
         settings.get("tool_choice", {}).get("type") in ("any", "tool") and not model.forced_tools,
         "A forced toolChoice is not supported for this model.",

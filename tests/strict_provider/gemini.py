@@ -142,7 +142,7 @@ def _check_functions(functions, calling):
         "allowed_function_names needs the mode ANY and the names of declared functions.",
     )
     refuse_if(
-        calling.get("mode") == "ANY" and not functions,  # The API's own words follow.
+        calling and not functions,  # The API's own words follow.
         "Function calling config is set without function_declarations.",
     )
 

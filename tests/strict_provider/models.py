@@ -100,12 +100,12 @@ GPT_5 = replace(
 )
 GPT_5_2 = replace(GPT_5, reasons=False, efforts=("none", *LOW_TO_XHIGH))
 GPT_5_PRO = replace(GPT_5, apis=(RESPONSES,), efforts=("medium", "high", "xhigh"))
+GPT_5_4 = replace(GPT_5_2, apis=(CHAT, RESPONSES, CONVERSE), chat_tools_with_reasoning="never")
 GPT_5_5 = replace(
-    GPT_5_2, reasons=True, step=2048, retentions=("24h",), chat_tools_with_reasoning="by default"
+    GPT_5_4, reasons=True, step=2048, retentions=("24h",), chat_tools_with_reasoning="by default"
 )
 GPT_5_6 = replace(
     GPT_5_5,
-    apis=(CHAT, RESPONSES, CONVERSE),
     cache="breakpoints",
     efforts=("none", *LOW_TO_MAX),
     binds=True,
@@ -164,9 +164,9 @@ MODELS = {
     r"gpt-4-1\b": replace(GPT_4, max_output=32_768, retentions=("in_memory", "24h")),
     r"gpt-4o": replace(GPT_4, max_output=16_384),
     r"gpt-[34]": replace(GPT_4, cache=None),
-    r"(^|/)o[13]-pro": replace(O_SERIES, apis=(RESPONSES,)),
-    r"(^|/)(o1|o3-mini)\b": O_SERIES,
-    r"(^|/)o[34]\b": replace(O_SERIES, stop=False),
+    r"(^|[/:])o[13]-pro": replace(O_SERIES, apis=(RESPONSES,)),
+    r"(^|[/:])(o1|o3-mini)\b": O_SERIES,
+    r"(^|[/:])o[34]\b": replace(O_SERIES, stop=False),
     r"gpt-5-chat": replace(GPT_4, max_output=16_384),
     r"gpt-5-\d-chat": replace(GPT_5, max_output=16_384, efforts=("medium",)),
     r"gpt-5-pro": replace(GPT_5_PRO, max_output=272_000, efforts=("high",)),
@@ -176,7 +176,7 @@ MODELS = {
     r"gpt-5(-\d)?-codex": replace(GPT_5_PRO, efforts=LOW_TO_XHIGH),
     r"gpt-5-1\b": replace(GPT_5_2, efforts=("none", *LOW_TO_HIGH)),
     r"gpt-5-[23]\b": GPT_5_2,
-    r"gpt-5-4\b": replace(GPT_5_2, chat_tools_with_reasoning="never"),
+    r"gpt-5-4\b": GPT_5_4,
     r"gpt-5-5\b": GPT_5_5,
     r"gpt-(5-6|6-sol|6-luna|6-1-terra)\b": GPT_5_6,
     r"gpt-5": GPT_5,
@@ -209,9 +209,10 @@ MODELS = {
     ),
     r"grok": replace(OPEN, stop=False, sampling=False),
     r"mistral-large-3|ministral|magistral|devstral|voxtral": replace(OPEN, stop=False),
-    r"qwen|kimi|glm|gemma|minimax|nemotron": replace(OPEN, stop=False),
+    r"gemma": replace(OPEN, apis=(*OPEN.apis, "gemini"), stop=False, efforts=("minimal", "high")),
+    r"qwen|kimi|glm|minimax|nemotron": replace(OPEN, stop=False),
     r"cohere|jamba": replace(OPEN, leading_assistant=False),
-    r"mistral|deepseek": OPEN,
+    r"mistral|deepseek|gpt-": OPEN,
 }
 
 

@@ -18,8 +18,8 @@ def check_ranges(settings, **ranges):
     for name, (low, high) in ranges.items():
         value = settings.get(name)
         refuse_if(
-            value is not None and not low <= value <= high,
-            f"{name}: {value} is not between {low} and {high}.",
+            value is not None and not (isinstance(value, int | float) and low <= value <= high),
+            f"{name}: {value!r} is not a number between {low} and {high}.",
         )
 
 

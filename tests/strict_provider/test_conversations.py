@@ -173,6 +173,18 @@ def test_the_sdks_rebuild_a_streamed_reply_that_can_be_sent_back(strict, text):
         assert call.reasoning_kept == 1, call.refusal
 
 
+def test_a_streamed_chat_tool_call_can_be_sent_back(strict):
+    history = [turns.user_message(CHAT, "Where is my order?")]
+    request = make_request(CHAT, "gpt-5.4", history)
+    request["tools"][0]["function"] = {"name": "find", "strict": True}
+    with strict.client(CHAT).chat.completions.stream(**request) as stream:
+        response = stream.get_final_completion()
+    history += turns.reply_messages(CHAT, response) + turns.tool_results(CHAT, response)
+
+    assert len(history) == 3
+    assert resend(strict, CHAT, "gpt-5.4", history).refusal is None
+
+
 def test_chat_gemini_and_converse_stream_text_and_usage(strict):
     options = {"stream_options": {"include_usage": True}}
     chunks = list(strict.send(CHAT, make_request(CHAT, "gpt-5.4"), stream=True, **options))
