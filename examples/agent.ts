@@ -35,6 +35,7 @@ async function download(target: string): Promise<Copy> {
       : `/prefixes/${encodeURIComponent(target)}/environments/${environment}?api=anthropic`,
   );
   const body = JSON.parse(mask(await answer.text()));
+  if (body.code === "token_expired") throw new Error(body.detail); // The last good copy stays.
   if ([400, 401, 403, 404].includes(answer.status) && body.detail) throw new Refusal(body.detail);
   if (!body.request || (pinned ? body.id : body.prefix) !== target) throw new Error("Bad answer");
   const replacement = answer.headers.get("Prefixledger-Replaced-By");

@@ -5,6 +5,7 @@ from itertools import accumulate
 from typing import Any
 
 from prefixledger.document import Document, ToolSlot
+from prefixledger.scopes import scoped_groups
 from prefixledger.values import compact
 from registry.errors import Conflict
 
@@ -131,7 +132,13 @@ def _variables(document: Document) -> Parts:
 
 
 def _tool_params(document: Document) -> Parts:
-    return {key: document.params[key] for key in TOOL_PARAMS if key in document.params}
+    groups = {"": document.params, **scoped_groups(document.params)}
+    return {
+        f"{scope}.{key}": params[key]
+        for scope, params in groups.items()
+        for key in TOOL_PARAMS
+        if key in params
+    }
 
 
 def _pins(document: Document) -> dict[str, int]:

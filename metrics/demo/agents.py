@@ -111,14 +111,21 @@ class Simulation:
         agent, release, chance = conversation.agent, conversation.release, self._random.random
         call, drifts = next(self._ids), chance() < agent.drifts
         opening, tail = self._layouts(release.version, model)
-        values = {Rate.DEPLOYMENT: "", Rate.TENANT: conversation.tenant, Rate.REQUEST: call}
+        values = {Rate.DEPLOYMENT: "", Rate.TENANT: conversation.tenant}
+        # A conversation keeps the prefix that it opened with, whatever its variables do later.
         spans = [
-            span._replace(key=(span.key, values.get(span.rate, conversation.id)))
+            span._replace(
+                key=(span.key, values.get(span.rate, conversation.id)),
+                rate=min(span.rate, Rate.CONVERSATION),
+            )
             for span in opening
         ]
         if drifts or chance() < agent.evicted:
             spans.insert(0, Span(call, 0))
-        conversation.history.append(Span(call, round(agent.question * (0.3 + 1.4 * chance()))))
+        # An opening call's tail lies behind its last marker. After that, tails are history.
+        kept, tail = (tail, 0) if conversation.history else (0, tail)
+        asked = round(agent.question * (0.3 + 1.4 * chance()))
+        conversation.history.append(Span(call, asked + kept))
         *earlier, question = conversation.history
         talks = max(agent.turns.values()) > 1
         spans += [*earlier, question._replace(marker=opening[-1].marker if talks else None)]
@@ -126,7 +133,7 @@ class Simulation:
             spans = [span._replace(marker=None) for span in spans]
         bill = self._caches(model).send(spans, time)
         answer = round(agent.answer * (0.3 + 1.4 * chance()))
-        conversation.history.append(Span(-call, answer))
+        conversation.history.append(Span(-call, tail + answer))
         return Event(
             model,
             time,

@@ -1,7 +1,7 @@
 """One model's calls to a prefix, reduced to what the cache model needs to replay them."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -20,6 +20,8 @@ from prefixledger.rules import rule_for
 
 # Reads that pass the prefix by less than this are the framing of the next message.
 FRAMING_TOKENS = 32
+# A call that read this share of its conversation's previous call found all of it in the cache.
+READ_BACK_SHARE = 0.9
 
 
 @dataclass
@@ -54,6 +56,11 @@ class Stream:
         self._warm = {cache: _Warm(self.rule.lifetime(cache)) for cache in LIFETIMES}
         self._last: dict[Hashable, float] = {}
         self._turns: dict[Hashable, Call] = {}
+        self._calls_so_far: Counter[Hashable] = Counter()
+        self._by_turn: defaultdict[int, float] = defaultdict(float)  # The weight of later turns.
+        # By version: how many more warm calls read their conversation back than did not.
+        self._read_back: Counter[int] = Counter()
+        self._latest_version = 0
         self._tariffs: defaultdict[tuple[str, str, int], float] = defaultdict(float)
         self._weight = self._turn = self._tail = self._with_variant = self._in_conversation = 0.0
         self._billed = [0.0] * 4
@@ -67,6 +74,13 @@ class Stream:
         if call.conversation is not None:
             previous = self._turns.get((scope, call.conversation))
             self._turns[scope, call.conversation] = call
+        if previous:
+            self._calls_so_far[scope, call.conversation] += 1
+            self._by_turn[self._calls_so_far[scope, call.conversation] + 1] += weight
+            if time - previous.time <= self.rule.lifetime():
+                is_read = call.read >= READ_BACK_SHARE * (previous.input - previous.tail)
+                self._read_back[call.version_id] += 1 if is_read else -1
+                self._latest_version = call.version_id
         if weight:
             self._count(call, weight, idle, variant_idle, previous)
 
@@ -143,9 +157,47 @@ class Stream:
     def replay(self, prompt: Prompt, shrink: float = 1) -> Bill:
         """The mean bill of a call, had they all been made with `prompt`."""
         scale, traffic = self.sizes.scale, self.traffic
-        longer = tail_tokens(prompt) - tail_tokens(Prompt.of(self.served, self.model))
-        tail = max(self._tail / self._weight + longer * scale, -traffic.turn)
-        return replay(prompt.rule, spans_of(prompt, scale * shrink), traffic, tail)
+        served = Prompt.of(self.served, self.model)
+        unmarked, marked, more_history = (
+            (new - old) * scale
+            for new, old in zip(self._mean_tails(prompt), self._mean_tails(served), strict=True)
+        )
+        warmth = {
+            cache: each._replace(history=max(each.history + more_history, 0) * bool(each.history))
+            for cache, each in traffic.warmth.items()
+        }
+        traffic = traffic._replace(turn=max(traffic.turn + marked, 0), warmth=warmth)
+        tail = max(self._tail / self._weight + unmarked, -traffic.turn)
+        spans = spans_of(prompt, scale * shrink)
+        if not self._refills_variables(served):
+            spans = [span._replace(rate=min(span.rate, Rate.CONVERSATION)) for span in spans]
+        return replay(prompt.rule, spans, traffic, tail)
+
+    def _mean_tails(self, prompt: Prompt) -> tuple[float, float, float]:
+        """A mean call's tail tokens: unmarked, marked, and in the history that it can read back.
+
+        Each turn adds a tail that changes, and it stays. A fixed one is sent once. Only an opening
+        call leaves its tail unmarked.
+        """
+        changes = prompt.tail and prompt.tail.rate == Rate.REQUEST
+        tokens, calls = tail_tokens(prompt), self._by_turn.items()
+        marked = sum(weight * (turn if changes else 1) for turn, weight in calls if turn > 1)
+        readable = sum(weight * (turn - 1 if changes else 1) for turn, weight in calls if turn > 2)
+        following = sum(weight for turn, weight in calls if turn > 1)
+        each = tokens / self._weight
+        return (
+            each * (self._weight - following),
+            each * marked,
+            tokens * readable / (following or 1),
+        )
+
+    def _refills_variables(self, served: Prompt) -> bool:
+        """Whether usage shows that callers fill a per-request variable again within a conversation.
+
+        The library fills it once, when the conversation opens.
+        """
+        has_one = any(block.rate == Rate.REQUEST for block in served.blocks)
+        return has_one and self._read_back[self._latest_version] <= 0
 
     def in_use(self, cache: str) -> InUse:
         """At an average moment, the entries that are waiting to be read again."""

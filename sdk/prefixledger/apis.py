@@ -1,11 +1,16 @@
 """How each of the five APIs spells a request."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from prefixledger.errors import BadInput
+from prefixledger.limits import Limits
 from prefixledger.rules import Rule
 from prefixledger.tools import COMMON, OPTIONS, SCHEMA, Json, Tool
+
+# Converse refuses a history with tool calls unless the request defines some tool.
+_PLACEHOLDER_TOOL = {"name": "no_tools", "description": "There are no tools. Never call this."}
 
 
 class Api:
@@ -13,18 +18,32 @@ class Api:
 
     name: str
     schema_key = "parameters"
-    settings: Mapping[str, str] = {}  # Where this API wants each portable setting.
-    tool_choices: Mapping[str, Any] = {"any": "required"}
     unmarkable: tuple[str, ...] = ()  # Types of part that cannot carry a marker.
 
-    def tool(self, tool: Tool) -> Json:
-        return tool.fields if tool.builtin else self._wrap(self._function(tool))
+    def tool(self, tool: Tool, limits: Limits) -> Json:
+        return tool.fields if tool.builtin else self._wrap(self._function(tool, limits))
+
+    def takes_tool(self, tool: Tool, limits: Limits) -> bool:
+        """Another provider's own tool is left out. A gateway may translate its model's own."""
+        if not (tool.builtin and limits.apis):
+            return True
+        is_gateway = self.name not in limits.apis
+        return any(api == self.name or (is_gateway and api in limits.apis) for api in apis_of(tool))
 
     def text(self, text: str) -> Json:
         return {"type": "text", "text": text}
 
     def message(self, role: str, parts: list[Json]) -> Json:
         return {"role": role, "content": parts}
+
+    def user_message(self, text: str) -> Json:
+        return self.message("user", [self.text(text)])
+
+    def arrange_messages(self, messages: list[Any], limits: Limits) -> list[Any]:
+        return messages
+
+    def can_mark(self, part: Json) -> bool:
+        return part.get("type") not in self.unmarkable and part.get("text") != ""
 
     def marker(self, rule: Rule, cache: str) -> Json | None:
         """The marker for this model, or None if this API has none for it."""
@@ -38,32 +57,14 @@ class Api:
         """The key of the content that can carry a marker, in a message of this role."""
         return "content"
 
-    def params(self, given: Json, rule: Rule) -> Json:
-        """A document's params as this API spells them, with automatic marking turned off."""
-        body: Json = {}
-        for key, value in given.items():
-            if key == "tool_choice" and isinstance(value, str):
-                value = self.tool_choices.get(value, value)
-            elif key == "stop" and isinstance(value, str):
-                value = [value]
-            group, _, name = self.settings.get(key, "").rpartition(".")
-            key, value = (group, {name: value}) if group else (name or key, value)
-            merge = isinstance(value, dict) and isinstance(body.get(key), dict)
-            body[key] = body[key] | value if merge else value
-        body.pop("cache_control", None)
-        if "prompt_cache_breakpoint" in (self.marker(rule, "short") or {}):
-            options = body.get("prompt_cache_options")
-            options = options if isinstance(options, dict) else {}
-            body["prompt_cache_options"] = options | {"mode": "explicit"}
-        return body
-
     def body(self, model: str, params: Json, tools: list, system: list, messages: list) -> Json:
         raise NotImplementedError
 
-    def _function(self, tool: Tool) -> Json:
-        accepted = COMMON | OPTIONS[self.name]
+    def _function(self, tool: Tool, limits: Limits) -> Json:
+        accepted = COMMON | OPTIONS[self.name] - (set() if limits.strict_tools else {"strict"})
         fields = {k: v for k, v in tool.fields.items() if k in accepted and v is not None}
-        fields[SCHEMA] = fields.get(SCHEMA) or {"type": "object", "properties": {}}
+        schema = fields.get(SCHEMA) or {"type": "object", "properties": {}}
+        fields[SCHEMA] = schema if "type" in schema else {"type": "object", **schema}
         return {self.schema_key if key == SCHEMA else key: value for key, value in fields.items()}
 
     def _wrap(self, function: Json) -> Json:
@@ -76,14 +77,12 @@ class Api:
 class Anthropic(Api):
     name = "anthropic"
     schema_key = SCHEMA
-    settings = {"stop": "stop_sequences"}
-    tool_choices = {"required": {"type": "any"}} | {c: {"type": c} for c in ("auto", "any", "none")}
     unmarkable = ("thinking", "redacted_thinking")
 
     def body(self, model: str, params: Json, tools: list, system: list, messages: list) -> Json:
         return (
             _present(model=model)
-            | params
+            | _settings_for(tools, params)
             | _present(tools=tools, system=system)
             | {"messages": messages}
         )
@@ -100,7 +99,7 @@ class OpenAIChat(Api):
         opening = [self.message("system", system)] if system else []
         return (
             _present(model=model)
-            | params
+            | _settings_for(tools, params)
             | _present(tools=tools)
             | {"messages": opening + messages}
         )
@@ -117,7 +116,6 @@ class OpenAIChat(Api):
 
 class OpenAIResponses(Api):
     name = "openai-responses"
-    settings = {"max_tokens": "max_output_tokens"}
 
     def text(self, text: str) -> Json:
         return {"type": "input_text", "text": text}
@@ -137,7 +135,10 @@ class OpenAIResponses(Api):
             [self.message("developer", system)] if system else []
         )  # `instructions` takes no marker.
         return (
-            _present(model=model) | params | _present(tools=tools) | {"input": opening + messages}
+            _present(model=model)
+            | _settings_for(tools, params)
+            | _present(tools=tools)
+            | {"input": opening + messages}
         )
 
     def _wrap(self, function: Json) -> Json:
@@ -150,22 +151,12 @@ class OpenAIResponses(Api):
 
 class Gemini(Api):
     name = "gemini"
-    settings = {
-        "max_tokens": "generationConfig.maxOutputTokens",
-        "temperature": "generationConfig.temperature",
-        "top_p": "generationConfig.topP",
-        "stop": "generationConfig.stopSequences",
-        "tool_choice": "toolConfig.functionCallingConfig",
-    }
-    tool_choices = {"required": {"mode": "ANY"}} | {
-        c: {"mode": c.upper()} for c in ("auto", "any", "none")
-    }
 
-    def tool(self, tool: Tool) -> Json:
+    def tool(self, tool: Tool, limits: Limits) -> Json:
         if tool.builtin or tool.openapi:
-            return super().tool(tool)
+            return super().tool(tool, limits)
         # `parameters` takes only a subset of JSON Schema.
-        function = self._function(tool).items()
+        function = self._function(tool, limits).items()
         return {"parametersJsonSchema" if k == "parameters" else k: v for k, v in function}
 
     def text(self, text: str) -> Json:
@@ -179,6 +170,8 @@ class Gemini(Api):
         groups = [{"functionDeclarations": functions}] if functions else []
         groups += [tool for tool in tools if not ("name" in tool or "slot" in tool)]
         instruction = _present(parts=system)
+        if not functions and isinstance(config := params.get("toolConfig"), dict):
+            config.pop("functionCallingConfig", None)
         return (
             params | _present(tools=groups, systemInstruction=instruction) | {"contents": messages}
         )
@@ -187,15 +180,6 @@ class Gemini(Api):
 class BedrockConverse(Api):
     name = "bedrock-converse"
     schema_key = "inputSchema"
-    settings = {
-        "max_tokens": "inferenceConfig.maxTokens",
-        "temperature": "inferenceConfig.temperature",
-        "top_p": "inferenceConfig.topP",
-        "stop": "inferenceConfig.stopSequences",
-        "tool_choice": "toolConfig.toolChoice",
-        "thinking": "additionalModelRequestFields.thinking",
-    }
-    tool_choices = {"auto": {"auto": {}}, "any": {"any": {}}, "required": {"any": {}}}
 
     def text(self, text: str) -> Json:
         return {"text": text}
@@ -203,25 +187,34 @@ class BedrockConverse(Api):
     def mark(self, parts: list[Json], index: int, marker: Json) -> None:
         parts.insert(index + 1, marker)
 
-    def params(self, given: Json, rule: Rule) -> Json:
-        if given.get("tool_choice") == "none":
-            raise BadInput("Bedrock Converse has no tool choice `none`", "params.tool_choice")
-        return super().params(given, rule)
+    def can_mark(self, part: Json) -> bool:
+        is_text_document = part.get("document", {}).get("format", "pdf") != "pdf"
+        return super().can_mark(part) and "reasoningContent" not in part and not is_text_document
+
+    def arrange_messages(self, messages: list[Any], limits: Limits) -> list[Any]:
+        """Converse wants the user to speak first, and the roles to alternate."""
+        turns = [self.user_message(".")] if messages and messages[0]["role"] != "user" else []
+        for message in messages:
+            if not turns or turns[-1]["role"] != message["role"]:
+                turns.append(message)
+            elif limits.tool_results_alone and _holds(turns[-1], "toolResult") != _holds(
+                message, "toolResult"
+            ):
+                turns += [self.message("assistant", [self.text(".")]), message]
+            else:
+                turns[-1] = turns[-1] | {"content": [*turns[-1]["content"], *message["content"]]}
+        return turns
 
     def body(self, model: str, params: Json, tools: list, system: list, messages: list) -> Json:
         config = params.pop("toolConfig", None)
         config = (config if isinstance(config, dict) else {}) | {"tools": tools} if tools else {}
-        turns: list[Json] = []
-        for message in messages:  # Converse wants the roles to alternate.
-            if turns and turns[-1]["role"] == message["role"]:
-                turns[-1] = turns[-1] | {"content": [*turns[-1]["content"], *message["content"]]}
-            else:
-                turns.append(message)
+        if not tools and any(_holds(message, "toolUse") for message in messages):
+            config = {"tools": [self.tool(Tool("no_tools", _PLACEHOLDER_TOOL, {}), Limits())]}
         return (
             _present(modelId=model)
             | params
             | _present(toolConfig=config, system=system)
-            | {"messages": turns}
+            | {"messages": messages}
         )
 
     def _wrap(self, function: Json) -> Json:
@@ -244,16 +237,23 @@ def api_named(name: str) -> Api:
     return _BY_NAME[name]
 
 
-def genai_arguments(body: Json, model: str) -> Json:
-    """A Gemini request body as the arguments of google-genai's `generate_content`."""
-    config = {
-        key: value for key, value in body.items() if key not in ("contents", "generationConfig")
-    }
-    return {
-        "model": model,
-        "contents": body["contents"],
-        "config": body.get("generationConfig", {}) | config,
-    }
+def apis_of(builtin: Tool) -> tuple[str, ...]:
+    """The APIs that have this tool of a provider's own."""
+    if not isinstance(kind := builtin.fields.get("type"), str):
+        return ("bedrock-converse",) if "systemTool" in builtin.fields else ("gemini",)
+    if re.search(r"_\d{8}$|^mcp_toolset$|^tool_search_tool", kind):
+        return ("anthropic",)
+    return ("openai-chat", "openai-responses") if kind == "custom" else ("openai-responses",)
+
+
+def _settings_for(tools: list[Json], params: Json) -> Json:
+    """A request with no tools may not say how to use them. A slot can be empty on some calls."""
+    about_tools = () if tools else ("tool_choice", "parallel_tool_calls")
+    return {key: value for key, value in params.items() if key not in about_tools}
+
+
+def _holds(message: Json, kind: str) -> bool:
+    return any(kind in part for part in message["content"])
 
 
 def _present(**fields: Any) -> Json:

@@ -10,13 +10,14 @@ from typing import Annotated, Any, Literal, Self
 from msgspec import Meta, Struct, structs
 
 from prefixledger.errors import BadInput
-from prefixledger.slots import NAME, Engine, Rate, Syntax, Variable
+from prefixledger.slots import NAME, Engine, Rate, Slot, Syntax, Variable
 from prefixledger.tools import Json, Tool, read_tools
 from prefixledger.values import MAX_BYTES, check_json, compact, convert
 
 __all__ = ["KEYS", "Document", "Message", "Rate", "Section", "ToolSlot", "Variable", "version_id"]
 
 MAX_BLOCKS = 10_000
+SCOPES = "for"  # The key in `params` of the settings for one API or for some models.
 
 Cache = Literal["short", "long", "none"]
 _Label = Annotated[str, Meta(min_length=1, max_length=200, pattern=r"\A[^\x00-\x1f]*\Z")]
@@ -111,6 +112,8 @@ class Document:
         document = cls.loads(stored)
         for field, text in document.texts():
             document.engine.check(text, field)
+        for name, group in convert(document.params.get(SCOPES, {}), dict, "params.for").items():
+            _check_params(convert(group, dict, f"params.for.{name}"), f"params.for.{name}")
         return document
 
     @classmethod
@@ -119,8 +122,7 @@ class Document:
         data = json.loads(stored)
         given = convert(data, _Given)
         variables = {name: _variable(name, spec) for name, spec in (given.variables or {}).items()}
-        if clash := _CONTENT_KEYS.intersection(given.params or ()):
-            raise BadInput("is content, and belongs outside params", f"params.{min(clash)}")
+        _check_params(given.params or {}, "params")
         return cls(
             stored=stored,
             data=data,
@@ -138,6 +140,14 @@ class Document:
 
     def dumps(self) -> str:
         return self.stored
+
+    def slots_in(self, value: Any) -> list[Slot]:
+        """The slots in the strings of some JSON, such as a setting."""
+        if isinstance(value, str):
+            return list(self.engine.slots(value))
+        items = value.values() if isinstance(value, dict) else value
+        nested = isinstance(value, dict | list)
+        return [slot for item in items for slot in self.slots_in(item)] if nested else []
 
     def texts(self) -> Iterator[tuple[str, str]]:
         """The field and the text of every template."""
@@ -159,6 +169,11 @@ class Document:
 def version_id(prefix_name: str, stored: str) -> str:
     """SHA-256 of the prefix's name, a line feed and the stored text, in UTF-8."""
     return hashlib.sha256(f"{prefix_name}\n{stored}".encode()).hexdigest()
+
+
+def _check_params(params: Json, field: str) -> None:
+    if clash := _CONTENT_KEYS.intersection(params):
+        raise BadInput("is content, and belongs outside params", f"{field}.{min(clash)}")
 
 
 def _variable(name: str, spec: Any) -> Variable:

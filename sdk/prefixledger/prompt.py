@@ -1,8 +1,9 @@
 """A request as a cache sees it, whether it comes from a document or from a request body."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain
+from operator import or_
 from typing import Any, Self
 
 from msgspec import Struct
@@ -12,6 +13,8 @@ from prefixledger.blocks import Block, Location, blocks_of, in_prefix, tail_of
 from prefixledger.document import Document
 from prefixledger.markers import place_markers
 from prefixledger.rules import Rule, rule_for
+from prefixledger.scopes import params_in_scope
+from prefixledger.slots import Slot
 from prefixledger.values import compact
 
 __all__ = ["Block", "Location", "Prompt"]
@@ -27,13 +30,15 @@ class Prompt(Struct, frozen=True, dict=True):
     settings: Mapping[str, Any] = {}
     tail: Block | None = None
     marked: tuple[int, ...] = ()  # The position of each marker of a body. A block may have several.
+    is_body: bool = False
 
     @classmethod
     def of(cls, document: Document, model: str | None = None, api: str = "") -> Self:
         model = model or document.model or ""
         blocks = tuple(block for block in blocks_of(document) if in_prefix(document, block))
         markers = place_markers(blocks, rule_for(model, api), document.cache)
-        return cls(model, blocks, markers, api, None, True, document.params, tail_of(document))
+        settings = reduce(or_, params_in_scope(document.params, model, api))
+        return cls(model, blocks, markers, api, None, True, settings, tail_of(document))
 
     @classmethod
     def from_request(cls, body: Any, model: str | None = None) -> Self:
@@ -65,6 +70,7 @@ class Prompt(Struct, frozen=True, dict=True):
             explicit=options.get("mode") == "explicit",
             settings=bodies.settings_of(body),
             marked=tuple(positions),
+            is_body=True,
         )
 
     @cached_property
@@ -96,6 +102,11 @@ class Prompt(Struct, frozen=True, dict=True):
             for name, value in _dotted(self.settings)
             if (part := self.rule.voids(name))
         }
+
+    def setting_slots(self, document: Document) -> list[tuple[str, Slot]]:
+        """The variables in the settings that this cache sees, each with its setting's name."""
+        seen = ((name, value) for name, value in _dotted(self.settings) if self.rule.voids(name))
+        return [(name, slot) for name, value in seen for slot in document.slots_in(value)]
 
 
 def _dotted(settings: Mapping[str, Any], depth: int = 3) -> Iterator[tuple[str, Any]]:

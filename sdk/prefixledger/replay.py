@@ -92,7 +92,12 @@ def assumptions(spans: Sequence[Span], traffic: Traffic) -> list[str]:
         Rate.TENANT: f"No usage tells tenants apart: assumed {ASSUMED_TENANTS}, equally busy.",
         Rate.USER: f"No usage tells users apart: assumed a different user in each {unit}.",
     }
-    if not traffic.conversations:
+    if traffic.conversations:
+        guesses[Rate.REQUEST] = (
+            "Unless usage shows otherwise, a per-request variable is assumed to be filled once "
+            "for each conversation, as the library does."
+        )
+    else:
         guesses[Rate.CONVERSATION] = "No usage names a conversation: assumed one for each call."
     unseen = {span.rate for span in spans} - {traffic.variant_rate}
     return [text for rate, text in guesses.items() if rate in unseen]

@@ -13,6 +13,12 @@ from prefixledger.errors import BadInput
 
 OWN_RULES = "PREFIXLEDGER_CACHE_RULES"
 
+_CLAUDE_APIS = ("anthropic", "bedrock-converse")
+_BEDROCK_ID = re.compile(
+    r"bedrock|\b(ai21|amazon|anthropic|cohere|deepseek|google|meta|minimax|mistral|moonshot(ai)?"
+    r"|nvidia|openai|qwen|writer|zai)\.[a-z]"
+)
+
 Part = Literal["tools", "system", "messages"]
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
 Positive = Annotated[int, msgspec.Meta(ge=1, le=10**9)]
@@ -29,6 +35,7 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     step: Positive = 1
     short_seconds: Positive = 300
     long_seconds: Positive | None = None
+    retentions: tuple[str, ...] = ()  # The values of `prompt_cache_retention`, the longest last.
     marker: Literal["", "cache_control", "breakpoint"] = ""
     max_markers: Count = 0
     marks_tools: bool = False
@@ -88,6 +95,12 @@ class Row(msgspec.Struct, frozen=True):
     models: tuple[str, ...]
     platform: Literal["", "bedrock", "vertex"] = ""
 
+    def matches(self, model: str, platform: str = "") -> bool:
+        names = (model.lower(), plain_name(model))
+        return self.platform in ("", platform) and any(
+            fnmatchcase(name, pattern.lower()) for name in names for pattern in self.models
+        )
+
 
 def spell(seconds: int) -> str:
     return f"{seconds // 3600}h" if seconds % 3600 == 0 else f"{seconds / 60:g}m"
@@ -98,31 +111,40 @@ def rule_for(model: str | None, api: str = "") -> Rule:
     return _resolve(model or "", api, os.environ.get(OWN_RULES, ""))
 
 
+def resolve_alias(model: str, default: str | None, api: str) -> str:
+    """A name that no rule knows, such as a gateway's alias, stands for the document's model."""
+    if not default or not _is_unknown(model, api, os.environ.get(OWN_RULES, "")):
+        return model
+    # On these APIs an unknown name is taken for Claude, unless the default also needs markers.
+    is_sold_there = api not in _CLAUDE_APIS or rule_for(default, api).marker == "cache_control"
+    return default if is_sold_there else model
+
+
+def _is_unknown(model: str, api: str, own_rules: str) -> bool:
+    row, rule = _match(model, platform_of(model, api), own_rules)
+    return rule.assumed and row.models == ("*",)
+
+
 @lru_cache(maxsize=4096)
 def _resolve(model: str, api: str, own_rules: str) -> Rule:
-    platform = _platform(model.lower(), api)
-    row, rule = _match((model.lower(), plain_name(model)), platform, own_rules)
-    if rule.assumed and row.models == ("*",) and api in ("anthropic", "bedrock-converse"):
-        _, rule = _match(("claude",), platform, own_rules)
+    platform = platform_of(model, api)
+    is_claude = api in _CLAUDE_APIS and _is_unknown(model, api, own_rules)
+    _, rule = _match("claude" if is_claude else model, platform, own_rules)
     merges = rule.merges_tool_runs and not platform
     return msgspec.structs.replace(rule, model=model, merges_tool_runs=merges)
 
 
-def _match(names: tuple[str, ...], platform: str, own_rules: str) -> tuple[Row, Rule]:
-    return next(
-        (row, rule)
-        for row, rule in _table(own_rules)
-        if row.platform in ("", platform)
-        and any(fnmatchcase(name, pattern.lower()) for name in names for pattern in row.models)
-    )
+def _match(model: str, platform: str, own_rules: str) -> tuple[Row, Rule]:
+    return next((row, rule) for row, rule in _table(own_rules) if row.matches(model, platform))
 
 
-def _platform(model: str, api: str) -> str:
-    if api == "bedrock-converse" or re.search(r"bedrock|\b(anthropic|amazon|openai)\.", model):
+def platform_of(model: str, api: str) -> str:
+    if api == "bedrock-converse" or _BEDROCK_ID.search(model.lower()):
         return "bedrock"
-    return "vertex" if re.search(r"vertex|publishers/|@", model) else ""
+    return "vertex" if re.search(r"vertex|publishers/|@", model.lower()) else ""
 
 
+@lru_cache(maxsize=4096)
 def plain_name(model: str) -> str:
     """`us.anthropic.claude-3-5-haiku-20241022-v1:0` becomes `claude-haiku-3-5`."""
     name = model.strip().lower().rpartition("/")[2].removeprefix("ft:")

@@ -165,6 +165,6 @@ def test_the_editors_hints_name_no_command_line_flag(cast, signed_in):
     form |= {f"variables.{key}": "" for key in ("origin", "tokens")}
     form |= {"variables.name": "now", "variables.rate": "request", "environment": "production"}
     text = signed_in(cast.editor).post("/admin/prefixes/support/edit/preview/", form).text
-    assert "Move its line to the tail." in text
+    assert "Move its sentence to the tail." in text
     assert "No model is named" in text
     assert not re.search(r" --[a-z]", text)

@@ -54,6 +54,7 @@ EDITS = [
     document(RULES, rules(3000), "For {{shop}}.\n" + rules(1000)),
     document(RULES, "For {{shop}}.\n" + rules(1000), cache="long"),
     document(RULES, "For {{shop}}.\n" + rules(1000), cache="none"),
+    document(RULES, "For {{shop}}.\n" + rules(1000), tail="At {{now}}.\n" + rules(500)),
 ]
 
 
@@ -71,6 +72,18 @@ def test_the_forecast_is_what_sending_every_call_would_cost(
         weekly = float(found.daily_usd) * len(calls) / found.calls_per_day
         assert live + weekly == pytest.approx(cost(edited, calls, 1.2), rel=error)
     assert ("a sample of" in found.basis) == (whole < len(calls))
+
+
+@pytest.mark.parametrize("refills", [False, True])
+def test_usage_shows_whether_a_clock_is_filled_once_in_a_conversation(cast, simulation, refills):
+    calls = [call for call in conversations(500) if call.model.startswith("claude")]
+    simulation.serve(CLOCK, calls, refills=refills)
+
+    found = forecast(cast.prefix, STABLE, CLOCK)
+
+    weekly = float(found.daily_usd) * len(calls) / found.calls_per_day
+    saving = cost(STABLE, calls) - cost(CLOCK, calls, refills=refills)
+    assert weekly == pytest.approx(saving, rel=0.02)
 
 
 def test_a_sample_keeps_a_busy_model_warm_and_a_quiet_one_cold(cast, simulation, monkeypatch):

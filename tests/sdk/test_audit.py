@@ -100,6 +100,20 @@ def test_a_clock_in_the_tail_is_no_fault(api):
     assert (kinds(result), result.conversations) == ([], 6)
 
 
+@pytest.mark.parametrize(
+    ("api", "model"), [("anthropic", "claude-opus-5-5"), ("openai-responses", "gpt-6.2-sol")]
+)
+def test_leaving_a_tail_out_is_an_edit_on_a_model_that_signs_its_history(api, model, monkeypatch):
+    def tail(draft, rng):
+        draft.tail = f"It is {draft.time}."
+
+    monkeypatch.setitem(MODELS, api, model)
+
+    result = run(planted(drafts(SYSTEM, TOOLS), tail), api)
+
+    assert (kinds(result), result.conversations) == (["history_edit"], 6)
+
+
 def test_a_marker_that_moves_on_from_inside_a_tool_result_is_no_fault():
     def result(**marker):
         parts = [{"type": "text", "text": "Rows:"}, {"type": "text", "text": "1 2", **marker}]

@@ -12,13 +12,14 @@ from google.genai import types as genai
 from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
 from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
 
-from prefixledger.apis import APIS, genai_arguments
+from prefixledger.apis import APIS
 from prefixledger.caching import Cache
 from prefixledger.document import Document
 from prefixledger.errors import BadInput
 from prefixledger.layout import spans_of
 from prefixledger.prompt import Prompt
 from prefixledger.rendering import Renderer, open_request
+from prefixledger.rendering.sdk_arguments import genai_arguments
 from tests.support.request_logs import Draft, body_of, prose
 
 SCHEMA = {"type": "object", "properties": {"weight": {"type": "number"}, "id": {"type": "string"}}}
@@ -130,7 +131,7 @@ def test_gemini_requests_pass_the_validation_of_googles_sdk():
         64,
         "AUTO",
     )
-    assert contents[-1].parts[0].text == "It is 9:30."
+    assert contents[-3].parts[0].text == "It is 9:30."
 
 
 def consumed(value):
@@ -173,7 +174,10 @@ def test_markers_end_each_slower_rate_the_prefix_and_the_history_but_never_the_t
     body = build(api)
 
     assert marked(body) == expected
-    assert Prompt.from_request(body).blocks[-1].text == "It is 9:30."
+    assert [block.text for block in Prompt.from_request(body).blocks[-4:-2]] == [
+        "Weigh it",
+        "It is 9:30.",
+    ]
     assert set(Prompt.from_request(body).markers.values()) <= {"long"}
 
 
@@ -205,7 +209,9 @@ def test_cache_none_places_no_marker(api):
 
 
 def test_a_model_that_caches_by_itself_gets_no_marker_fields():
-    assert "prompt_cache" not in json.dumps(build("openai-chat", model="gpt-5.4"))
+    body = build("openai-chat", FULL | {"cache": "short"}, model="gpt-5.4")
+
+    assert "prompt_cache" not in json.dumps(body)
 
 
 def test_automatic_marking_is_turned_off():
@@ -222,17 +228,23 @@ def test_claude_behind_an_openai_gateway_gets_its_own_markers():
 
 
 @pytest.mark.parametrize("api", [api for api in APIS if api != "gemini"])
-def test_each_turn_reads_back_all_of_the_previous_call_but_its_tail(api):
-    turns, cache, previous = list(TURNS[:1]), None, 0
+def test_each_turn_reads_back_all_of_the_previous_call_but_the_opening_tail(api):
+    renderer = Renderer(Document.parse(FULL), api, MODELS[api])
+    history, cache, previous = conversation(api, TURNS[:1]), None, 0
     for turn in range(10):
-        prompt = Prompt.from_request(build(api, turns=turns, now=turn))
+        prompt = Prompt.from_request(renderer.build(VALUES | {"now": turn}, history))
         cache = cache or Cache(prompt.rule)
         spans = spans_of(prompt)
 
         assert cache.send(spans).read == pytest.approx(previous)
 
-        previous = sum(span.tokens for span in spans[:-1])
-        turns += [("call", f"parcel {turn}"), ("result", f"{turn} kg")]
+        previous = sum(span.tokens for span in spans[: None if turn else -1])
+        added = (
+            [("call", "parcel"), ("result", "3 kg")]
+            if turn % 2
+            else [("assistant", "So"), ("user", "And?")]
+        )
+        history += conversation(api, added)
 
 
 def test_thinking_is_passed_over_and_sdk_objects_are_marked_as_dicts():
@@ -257,7 +269,7 @@ def test_the_callers_own_markers_give_way_so_that_the_limit_holds(nested):
 
 
 @pytest.mark.parametrize("api", APIS)
-def test_a_request_shares_nothing_with_the_next_and_leaves_the_conversation_alone(api):
+def test_a_request_shares_nothing_with_the_next_and_changes_no_message(api):
     def spoil(value):
         if isinstance(value, dict | list):
             for item in value.values() if isinstance(value, dict) else value:
@@ -265,7 +277,7 @@ def test_a_request_shares_nothing_with_the_next_and_leaves_the_conversation_alon
             value.clear()
 
     renderer, history = Renderer(Document.parse(FULL), api, MODELS[api]), conversation(api)
-    first = copy.deepcopy(renderer.build(VALUES, history))
+    first = copy.deepcopy(renderer.build(VALUES, list(history)))
     assert history == conversation(api)
 
     spoil(renderer.build(copy.deepcopy(VALUES) | {"more": [{"name": "bare"}]}, conversation(api)))

@@ -47,14 +47,14 @@ def test_only_declared_variables_are_filled_once_and_unescaped(syntax, text, exp
     st.lists(st.sampled_from(["$", "$$", "${x}", "$x", "${y}", "{", "}", " ", "x", "é", "\r\n"]))
 )
 def test_dollar_agrees_with_pythons_template(pieces):
-    text = "".join(pieces)
+    text = "".join([">", *pieces])
 
     assert render(text, "dollar", {"x": VALUE}) == string.Template(text).safe_substitute(x=VALUE)
 
 
 @given(st.lists(st.sampled_from(["{{", "}}", "{x}", "x", " ", "$", "\n"])))
 def test_format_agrees_with_pythons_format(pieces):
-    text = "".join(pieces)
+    text = "".join([">", *pieces])
 
     assert render(text, "format", {"x": VALUE}) == text.format(x=VALUE)
 

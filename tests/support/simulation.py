@@ -9,7 +9,7 @@ import pytest
 from metrics.ingest import inbox, pipeline
 from prefixledger.caching import Cache, Span
 from prefixledger.document import Rate
-from prefixledger.layout import spans_of
+from prefixledger.layout import spans_of, tail_tokens
 from prefixledger.prices import price_of
 from prefixledger.prompt import Prompt
 from prefixledger.rules import rule_for
@@ -33,35 +33,38 @@ def every(seconds, days=7, **labels):
     return [Call(second, **labels) for second in range(0, days * 86_400, seconds)]
 
 
-def bills(document, calls, scale=1):
+def bills(document, calls, scale=1, refills=False):
+    """An agent that `refills` fills the prefix anew on each call, which the library does not."""
     caches, layouts, turns = {}, {}, {}
     for call in calls:
         if call.model not in caches:
             caches[call.model] = Cache(rule_for(call.model))
-            layouts[call.model] = spans_of(Prompt.of(document, call.model), scale)
+            prompt = Prompt.of(document, call.model)
+            layouts[call.model] = spans_of(prompt, scale), tail_tokens(prompt) * scale
+        spans, tail = layouts[call.model]
+        if call.conversation and not refills:
+            spans = [span._replace(rate=min(span.rate, Rate.CONVERSATION)) for span in spans]
         values = {Rate.TENANT: call.tenant, Rate.CONVERSATION: call.conversation}
-        spans = [s._replace(key=(n, values.get(s.rate))) for n, s in enumerate(layouts[call.model])]
+        spans = [span._replace(key=(n, values.get(span.rate))) for n, span in enumerate(spans)]
         if call.conversation:
             turns[call.conversation] = turn = turns.get(call.conversation, 0) + 1
             marker, rate = spans[-1].marker, spans[-1].rate
+            # Every turn has a tail. The opening one lies behind that call's marker.
+            sizes = [QUESTION, tail, *[TURN + tail] * (turn - 1)]
+            marked = turn if turn > 1 else 0
             spans += [
-                Span(
-                    (call.conversation, n),
-                    TURN if n else QUESTION,
-                    marker if n == turn - 1 else None,
-                    rate,
-                )
-                for n in range(turn)
+                Span((call.conversation, n), size, marker if n == marked else None, rate)
+                for n, size in enumerate(sizes)
             ]
         else:
-            spans.append(Span("question", TURN, rate=Rate.REQUEST))
+            spans.append(Span("question", TURN + tail, rate=Rate.REQUEST))
         yield caches[call.model].send(spans, call.second)
 
 
-def cost(document, calls, scale=1):
+def cost(document, calls, scale=1, refills=False):
     """What the calls would have cost with this document, by sending every one."""
     rates = {model: price_of(model).rates() for model in {call.model for call in calls}}
-    sent = zip(calls, bills(document, calls, scale), strict=True)
+    sent = zip(calls, bills(document, calls, scale, refills), strict=True)
     return float(sum(bill.cost(rates[call.model]) for call, bill in sent))
 
 
@@ -73,7 +76,7 @@ class Simulation:
         with clock.at(MONDAY + timedelta(seconds=second)):
             return self.cast.release(document, prefix=prefix).version
 
-    def send(self, version, calls, scale=1):
+    def send(self, version, calls, scale=1, refills=False):
         events = [
             Event(
                 model=call.model,
@@ -84,13 +87,15 @@ class Simulation:
                 variant=call.tenant,
                 conversation=call.conversation,
             )
-            for call, bill in zip(calls, bills(version.document, calls, scale), strict=True)
+            for call, bill in zip(
+                calls, bills(version.document, calls, scale, refills), strict=True
+            )
         ]
         inbox.accept(actor=self.cast.admin.actor, events=enumerate(events))
         pipeline.drain()
 
-    def serve(self, document, calls, scale=1, prefix=None):
-        self.send(self.release(document, prefix), calls, scale)
+    def serve(self, document, calls, scale=1, prefix=None, refills=False):
+        self.send(self.release(document, prefix), calls, scale, refills)
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from prefixledger.audit.calls import Call
 from prefixledger.audit.conversations import Conversations
 from prefixledger.audit.recent import Recent
 from prefixledger.divergence import Divergence, common_length, diverge, first_divergence
+from prefixledger.limits import limits_for
 from prefixledger.naming import name_of_change, value_at
 
 _NOISE = 8  # Characters. A full stop behind a changing value is no loss.
@@ -65,10 +66,12 @@ class Auditor:
         if place is None:
             return None
         if not place.setting and place.position >= max(previous.head, call.head):
-            if not edited:
+            # Leaving out the previous call's tail costs nothing, unless the model signed it.
+            lost_its_tail = place.position < len(previous.keys)
+            if not (edited or (lost_its_tail and limits_for(call.prompt.model).binds_reasoning)):
                 return None
             named = _named(previous, call, place).kind
-            kind = named if named in ("timestamp", "key_order") else "history_edit"
+            kind = named if edited and named in ("timestamp", "key_order") else "history_edit"
             place = structs.replace(place, kind=kind, prompt=call.prompt)
         elif not place.setting:
             agent.unsteady = head_of(previous), head_of(call)

@@ -18,7 +18,7 @@ from prefixledger.values import compact
 
 _CONTEXT = 70
 _NEAR = 3  # Lines. A value of several lines parts calls on one or another of them.
-_MOVE = "Move it behind the last cache marker, or into a tail after the conversation."
+_MOVE = "Move it behind the last cache marker, into the user's newest message, and leave it there."
 _SAME_BYTES = "Build this text in one place, so that every call sends the same bytes."
 
 ADVICE = {
@@ -32,7 +32,8 @@ ADVICE = {
     "setting": ("A setting that the cache sees changes", "Keep it the same from call to call."),
     "history_edit": (
         "A message that was already sent is edited",
-        "Only append. Shorten a result before it is first sent, or compact seldom and all at once.",
+        "Only append: current models refuse or drop their reasoning after an edit. Shorten a "
+        "result before it is first sent, or compact seldom and all at once.",
     ),
     "whitespace": ("Only whitespace changes", _SAME_BYTES),
     "invisible": ("Only invisible characters change", _SAME_BYTES),

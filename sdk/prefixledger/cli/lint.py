@@ -7,6 +7,7 @@ from typing import NamedTuple
 import click
 
 from prefixledger import loading
+from prefixledger.apis import APIS
 from prefixledger.cli.output import echo, echo_json
 from prefixledger.document import Document
 from prefixledger.errors import BadInput
@@ -28,6 +29,7 @@ class Placed(NamedTuple):
 @click.command("lint")
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--model", help="Check for this model, whatever the files name.")
+@click.option("--api", type=click.Choice(APIS), help="By default, each API that sells the model.")
 @click.option("--fix", "fixing", is_flag=True, help="Move per-request sentences to the tail.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option(
@@ -36,14 +38,14 @@ class Placed(NamedTuple):
     help="Print annotations. In GitHub Actions this is the default.",
 )
 def command(
-    files: list[Path], model: str | None, fixing: bool, as_json: bool, github: bool
+    files: list[Path], model: str | None, api: str | None, fixing: bool, as_json: bool, github: bool
 ) -> None:
     """Find what breaks the cache, in documents and in request bodies."""
     found: list[Placed] = []
     unread = 0
     for path in files:
         try:
-            found += _check(path, model, fixing)
+            found += _check(path, model, api or "", fixing)
         except BadInput as error:
             echo(f"Error: {error}", err=True)
             unread += 1
@@ -59,9 +61,9 @@ def command(
     raise SystemExit(2 if unread else int(failed))
 
 
-def _check(path: Path, model: str | None, fixing: bool) -> list[Placed]:
+def _check(path: Path, model: str | None, api: str, fixing: bool) -> list[Placed]:
     subject = loading.load_either(path, model)
-    findings = lint(subject, model)
+    findings = lint(subject, model, api)
     if not findings:
         return []
     source = Source(path)
@@ -70,7 +72,7 @@ def _check(path: Path, model: str | None, fixing: bool) -> list[Placed]:
         if isinstance(subject, Document) and (fixed := fix(subject)) != subject:
             source.rewrite(subject, fixed)
             _show_moves(source, subject)
-            return _check(path, model, fixing=False)
+            return _check(path, model, api, fixing=False)
         echo(f"Nothing in {path} can be moved safely. Move its variables by hand.", err=True)
     return [Placed(str(path), *source.locate(finding), finding) for finding in findings]
 

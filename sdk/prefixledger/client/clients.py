@@ -86,6 +86,11 @@ class BaseClient:
         """The number of calls whose usage will never reach the registry."""
         return self._recorder.dropped
 
+    @property
+    def dropped_reasoning(self) -> int:
+        """The number of messages whose signed reasoning `build` had to drop."""
+        return self._store.dropped_reasoning
+
     def _get(self, name: str, choice: Choice, wait: bool) -> Prefix:
         if not Choice.__optional_keys__.issuperset(choice):
             unknown = min(choice.keys() - Choice.__optional_keys__)

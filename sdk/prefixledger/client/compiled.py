@@ -4,11 +4,10 @@ import math
 import string
 from hashlib import sha256
 
-from prefixledger.apis import api_named
 from prefixledger.document import Document, Rate
 from prefixledger.errors import BadInput
 from prefixledger.rendering import Renderer
-from prefixledger.rules import rule_for
+from prefixledger.rendering.template import Fills
 from prefixledger.slots import Values
 
 _WORDS = f"{string.ascii_letters} ".encode()
@@ -17,28 +16,28 @@ _MESSAGE_FRAMING_TOKENS = 6
 
 
 class Compiled(Renderer):
-    def __init__(self, document: Document, api: str, model: str | None) -> None:
-        super().__init__(document, api, model)
+    def __init__(self, prefix: str, document: Document, api: str, model: str | None) -> None:
+        super().__init__(document, api, model, prefix)
         if not self.model:
             raise BadInput("the document names none, so pass one to build()", "model")
-        self.spelling = api_named(api)
-        self._slow = [name for name, rate in self.prefix_variables.items() if rate < Rate.REQUEST]
-        self._scale = max(rule_for(self.model, api).scale, 1)
+        self._slow = [key for key, rate in self.template.rates.items() if rate < Rate.REQUEST]
+        in_settings = (slot for _, slot in self.prompt.setting_slots(document))
+        self._slow_in_settings = [slot.name for slot in in_settings if slot.rate < Rate.REQUEST]
+        self._scale = max(self.prompt.rule.scale, 1)
 
-    def variant(self, values: Values) -> str:
+    def variant(self, fills: Fills, values: Values) -> str:
         """A digest of the values that pick one cache entry among this version's."""
-        if not self._slow:
-            return ""
-        text = "\0".join([str(values.get(name)) for name in self._slow])
-        return sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
+        texts = [fills[key] for key in self._slow]
+        texts += [str(values[name]) for name in self._slow_in_settings]
+        return sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:16] if texts else ""
 
-    def tail_tokens(self, values: Values) -> int:
+    def estimate_tokens(self, tail: str) -> int:
         """An estimate that leans high, since the shortfall of a low one would be booked as a miss.
 
         It also spares every agent the 60 MB of a tokenizer's vocabulary. Whatever is not part of
         an English word counts as a token, because some vocabularies split every digit.
         """
-        if not (tail := self.tail(values)):
+        if not tail:
             return 0
         others = len(tail.encode("ascii", "replace").translate(None, _WORDS))
         pieces = others + (len(tail) - others) / _WORD_CHARACTERS_A_TOKEN

@@ -4,6 +4,7 @@ import time
 from collections import OrderedDict
 from threading import Lock
 
+from prefixledger.client.copies import Copy
 from prefixledger.client.versions import Version
 
 MAX_CONVERSATIONS = 100_000
@@ -21,13 +22,13 @@ class Conversations:
     def reset(self) -> None:
         self._lock = Lock()
 
-    def settle(self, conversation: object, live: Served, withdrawn: frozenset[str]) -> Served:
+    def settle(self, conversation: object, live: Served, copy: Copy) -> Served:
         """What this conversation should use: what it had, unless that has been rolled back."""
         now = time.time()
         with self._lock:
             served, used_at = self._seen.pop(conversation, (live, now))
             id = served[0].id
-            if id == live[0].id or id in withdrawn or now - used_at > IDLE_SECONDS:
+            if id == live[0].id or copy.recalls(id) or now - used_at > IDLE_SECONDS:
                 served = live
             self._seen[conversation] = served, now
             if len(self._seen) > MAX_CONVERSATIONS:

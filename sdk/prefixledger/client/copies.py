@@ -1,6 +1,7 @@
 """A registry's answer about a prefix, and the checks it passes before anything is served."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -15,8 +16,10 @@ KEPT_HEADERS = (
     "Prefixledger-Release",
     "Prefixledger-Withdrawn",
     "Prefixledger-Replaced-By",
+    "Prefixledger-Finishing",
     "Prefixledger-Canary",
 )
+EARLIER_VERSIONS_KEPT = 5
 
 
 class Address(NamedTuple):
@@ -55,6 +58,12 @@ class Body(msgspec.Struct):
     document: dict[str, Any]
 
 
+class SavedVersion(msgspec.Struct, frozen=True):
+    id: str
+    number: int
+    stored: str
+
+
 class Saved(msgspec.Struct, frozen=True):
     """An answer as it is kept on disk and in snapshots. The document is text, in its own order."""
 
@@ -64,6 +73,8 @@ class Saved(msgspec.Struct, frozen=True):
     id: str
     number: int
     stored: str
+    # What this address served before, so that conversations can stay on it during an outage.
+    earlier: tuple[SavedVersion, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +83,8 @@ class Copy:
     version: Version
     release: int | None
     withdrawn: frozenset[str]
+    # The withdrawn versions on which running conversations may finish.
+    finishing: frozenset[str]
     replaced_by: str | None
     canary: Canary | None
 
@@ -89,10 +102,23 @@ class Copy:
             saved=saved,
             version=version,
             release=int(release) if release else None,
-            withdrawn=frozenset(header("Prefixledger-Withdrawn", "").replace(",", " ").split()),
+            withdrawn=_read_ids(header("Prefixledger-Withdrawn", "")),
+            finishing=_read_ids(header("Prefixledger-Finishing", "")),
             replaced_by=header("Prefixledger-Replaced-By"),
             canary=msgspec.convert(canary.split(), Canary, strict=False) if canary else None,
         )
+
+    def recalls(self, id: str) -> bool:
+        """Whether this answer says that conversations must leave that version."""
+        is_withdrawn = id in self.withdrawn or (self.replaced_by and id == self.version.id)
+        return bool(is_withdrawn) and id not in self.finishing
+
+    def find_earlier(self, id: str) -> Version | None:
+        for earlier in self.saved.earlier:
+            if earlier.id == id:
+                with suppress(ValueError):
+                    return verified_version(id, self.version.prefix, earlier.number, earlier.stored)
+        return None
 
 
 def fetch(remote: Remote, address: Address, now: float, known: Copy | None = None) -> Copy:
@@ -101,15 +127,23 @@ def fetch(remote: Remote, address: Address, now: float, known: Copy | None = Non
     try:
         if known and answer.status == 304:
             return Copy.verify(msgspec.structs.replace(known.saved, checked_at=now))
-        return Copy.verify(_saved(address, answer, now))
+        return Copy.verify(_saved(address, answer, now, known))
     except ValueError as error:
         raise Unavailable(f"The registry's answer for {address} was discarded: {error}") from None
 
 
-def _saved(address: Address, answer: Answer, now: float) -> Saved:
+def _saved(address: Address, answer: Answer, now: float, known: Copy | None) -> Saved:
     body: Body = answer.json(Body)
     stored = Document.parse(body.document).dumps()
-    return Saved(address, now, _kept(answer.headers), body.id, body.number, stored)
+    earlier: list[SavedVersion] = []
+    if old := known and known.saved:
+        served = (SavedVersion(old.id, old.number, old.stored), *old.earlier)
+        earlier = [each for each in served if each.id != body.id][:EARLIER_VERSIONS_KEPT]
+    return Saved(address, now, _kept(answer.headers), body.id, body.number, stored, tuple(earlier))
+
+
+def _read_ids(header: str) -> frozenset[str]:
+    return frozenset(header.replace(",", " ").split())
 
 
 def _kept(headers: Mapping[str, str]) -> dict[str, str]:

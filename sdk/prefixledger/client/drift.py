@@ -16,9 +16,7 @@ log = logging.getLogger("prefixledger")
 
 def drift(origin: Origin, body: Mapping[str, Any]) -> dict[str, Any] | None:
     """The location, or None. Another model or an added setting is the caller's own choice."""
-    released = Prompt.from_request(origin.renderer.build(origin.variables))
-    if origin.renderer.tail(origin.variables):
-        released = replace(released, blocks=released.blocks[:-1])
+    released = Prompt.from_request(origin.renderer.render_prefix(origin.fills, origin.variables))
     found = first_divergence(_opening(Prompt.from_request(dict(body)), released), released)
     if not found:
         return None

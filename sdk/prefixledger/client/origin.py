@@ -18,6 +18,7 @@ ITEMS_SEARCHED = 4
 
 class Origin(Struct, frozen=True):
     renderer: Renderer
+    fills: Mapping[str, str]
     variables: dict[str, Any]
     labels: dict[str, Any]
 

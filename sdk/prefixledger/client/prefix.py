@@ -2,18 +2,29 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from contextlib import suppress
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
-from prefixledger.apis import genai_arguments
-from prefixledger.client.compiled import Compiled
+from prefixledger.apis import api_named
 from prefixledger.client.origin import Origin, stamp
 from prefixledger.client.versions import Version
 from prefixledger.document import Document
-from prefixledger.slots import Values
+from prefixledger.errors import BadInput
+from prefixledger.rendering.conversation import Conversation
+from prefixledger.rendering.sdk_arguments import to_sdk_arguments
 
 ApiName = Literal["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock-converse"]
+
+
+class VersionSource(Protocol):
+    """What `build` needs of the client that served a prefix."""
+
+    def find_running_version(self, id: str, is_at_user_turn: bool) -> Version | None:
+        """The version with this id, if a conversation that is on it should stay there."""
+
+    def count_dropped_reasoning(self, messages: int) -> None: ...
 
 
 class Prefix(Struct, frozen=True):
@@ -28,6 +39,7 @@ class Prefix(Struct, frozen=True):
     stale: bool
     #: It was rolled back, and is served only because of `hold` or an outage.
     withdrawn: bool = False
+    source: VersionSource | None = None
 
     @property
     def id(self) -> str:
@@ -54,34 +66,52 @@ class Prefix(Struct, frozen=True):
         *,
         model: str | None = None,
         task: str | None = None,
+        restart: bool = False,
     ) -> dict[str, Any]:
         """The keyword arguments for that API's SDK, with the cache markers and the tail in place.
 
-        `messages` is one question, or the conversation so far in that API's own shape. It is
-        left as it is. Keep it as the history, and not the request, which holds this call's tail.
+        `messages` is one question, or the conversation so far in that API's own shape. A list is
+        brought up to date in place, so save it after this call. A conversation stays on the
+        version that it began on until that is rolled back. `restart` moves it to this version,
+        with today's variables and tools, at the price of its cache and its reasoning.
         """
-        compiled = self.version.compiled(api, model)
-        if isinstance(messages, str):
-            messages = [compiled.spelling.message("user", [compiled.spelling.text(messages)])]
+        history = (messages,) if isinstance(messages, str) else messages
+        conversation = Conversation(api_named(api), history)
         values = {**variables} if variables else {}
-        request = compiled.build(values, messages)
-        if api == "gemini":
-            request = genai_arguments(request, compiled.model)
-        stamp(request, Origin(compiled, values, self._labels(compiled, values, task)))
-        return request
 
-    def _labels(self, compiled: Compiled, values: Values, task: str | None) -> dict[str, Any]:
-        labels = {
-            "version": self.version.id,
-            "release": self.release,
-            "variant": compiled.variant(values),
-            "tail_tokens": compiled.tail_tokens(values),
-        }
+        def build_from(version: Version) -> dict[str, Any]:
+            compiled = version.compiled(api, model)
+            body, fills, tail = compiled.render(values, conversation, restart)
+            if self.source and conversation.dropped_reasoning:
+                self.source.count_dropped_reasoning(conversation.dropped_reasoning)
+            labels = self._labels(version, task)
+            labels["variant"] = compiled.variant(fills, values)
+            labels["tail_tokens"] = compiled.estimate_tokens(tail)
+            request = to_sdk_arguments(body, compiled)
+            stamp(request, Origin(compiled, fills, values, labels))
+            return request
+
+        if not restart and (running := self._find_running_version(conversation)):
+            # An agent may have stopped supplying what an old version needs.
+            with suppress(BadInput):
+                return build_from(running)
+        return build_from(self.version)
+
+    def _find_running_version(self, conversation: Conversation) -> Version | None:
+        opening = conversation.opening
+        if not (opening and self.source) or opening.version == self.id:
+            return None
+        if opening.prefix != self.version.prefix:
+            return None  # Another agent has handed the conversation over.
+        return self.source.find_running_version(opening.version, conversation.is_at_user_turn)
+
+    def _labels(self, version: Version, task: str | None) -> dict[str, Any]:
+        release = self.release if version is self.version else None
+        labels = {"version": version.id, "release": release}
         # Left out when unknown, so that the labels given to `wrap` can stand in.
-        if self.environment:
-            labels["environment"] = self.environment
-        if self.conversation:
-            labels["conversation"] = self.conversation
-        if task:
-            labels["task"] = task
-        return labels
+        optional = {
+            "environment": self.environment,
+            "conversation": self.conversation,
+            "task": task,
+        }
+        return labels | {name: value for name, value in optional.items() if value}

@@ -1,14 +1,31 @@
 """Choosing the version to serve: canaries, conversations, pins and rollbacks."""
 
 from contextlib import suppress
+from threading import Lock
+from typing import NamedTuple
 
 from prefixledger.canary import in_canary
 from prefixledger.client.conversations import Conversations, Served
 from prefixledger.client.copies import Address, Copy
 from prefixledger.client.prefix import Prefix
 from prefixledger.client.shelf import Shelf
+from prefixledger.client.versions import Version
 from prefixledger.client.watch import Watch
-from prefixledger.remote import RegistryError, Remote, Unavailable
+from prefixledger.remote import Refused, RegistryError, Remote, Unavailable
+
+
+class _Source(NamedTuple):
+    """The answer that a prefix came from, which decides what becomes of a running conversation."""
+
+    store: "Store"
+    watch: Watch
+    served: Copy
+
+    def find_running_version(self, id: str, is_at_user_turn: bool) -> Version | None:
+        return self.store.find_running_version(self.watch, self.served, id, is_at_user_turn)
+
+    def count_dropped_reasoning(self, messages: int) -> None:
+        self.store.count_dropped_reasoning(messages)
 
 
 class Store:
@@ -18,6 +35,8 @@ class Store:
         self._interval = interval
         self._watches: dict[Address, Watch] = {}
         self._conversations = Conversations()
+        self._lock = Lock()
+        self.dropped_reasoning = 0
 
     def live(
         self, address: Address, conversation: str | None, key: str | None, wait: bool
@@ -26,9 +45,14 @@ class Store:
         copy = watch.current(wait)
         served = self._side(watch, copy, key or conversation, wait)
         if conversation:
-            served = self._conversations.settle((address, conversation), served, copy.withdrawn)
+            served = self._conversations.settle((address, conversation), served, copy)
         return Prefix(
-            *served, address.environment, conversation, copy.saved.checked_at, watch.stale
+            *served,
+            environment=address.environment,
+            conversation=conversation,
+            checked_at=copy.saved.checked_at,
+            stale=watch.stale,
+            source=_Source(self, watch, copy),
         )
 
     def pinned(self, address: Address, conversation: str | None, hold: bool, wait: bool) -> Prefix:
@@ -50,9 +74,34 @@ class Store:
             checked_at=copy.saved.checked_at,
             stale=watch.stale,
             withdrawn=copy.replaced_by is not None,
+            source=_Source(self, watch, copy),
         )
 
+    def find_running_version(
+        self, watch: Watch, served: Copy, id: str, is_at_user_turn: bool
+    ) -> Version | None:
+        """The version that a history names, unless its conversation has to move to `served`."""
+        known, recalled, finishing = served.find_earlier(id), served.recalls(id), False
+        known = served.version if served.version.id == id else known  # The control of a canary.
+        if recalled and is_at_user_turn:
+            return None
+        # Only a version that this machine has never served is worth waiting for.
+        with suppress(Unavailable, BlockingIOError):
+            own = self._watch(served.saved.address._replace(version=id))
+            try:
+                copy = own.current(wait=not known, fallback=watch)
+            except Refused:
+                return None
+            known, recalled, finishing = copy.version, copy.recalls(id), id in copy.finishing
+        is_pinned_elsewhere = served.saved.address.version is not None and not finishing
+        return None if is_at_user_turn and (recalled or is_pinned_elsewhere) else known
+
+    def count_dropped_reasoning(self, messages: int) -> None:
+        with self._lock:
+            self.dropped_reasoning += messages
+
     def reset(self) -> None:
+        self._lock = Lock()
         self._conversations.reset()
         for watch in self._watches.values():
             watch.reset()

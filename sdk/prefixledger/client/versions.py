@@ -22,4 +22,4 @@ def verified_version(id: str, prefix: str, number: int, stored: str) -> Version:
     if version_id(prefix, stored) != id:
         raise ValueError("its content does not match its digest")
     document = Document.loads(stored)
-    return Version(id, prefix, number, document, lru_cache(64)(partial(Compiled, document)))
+    return Version(id, prefix, number, document, lru_cache(64)(partial(Compiled, prefix, document)))

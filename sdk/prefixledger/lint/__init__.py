@@ -7,7 +7,7 @@ from itertools import chain
 from msgspec import structs
 
 from prefixledger.document import Document
-from prefixledger.lint import markers, size, variables
+from prefixledger.lint import markers, refusals, size, variables
 from prefixledger.lint.findings import SEVERITIES, Fault, Finding
 from prefixledger.prompt import Prompt
 
@@ -17,16 +17,20 @@ __all__ = ["Finding", "lint"]
 MOST_OF_A_RULE = 50
 
 
-def lint(subject: Document | Prompt, model: str | None = None) -> list[Finding]:
+def lint(subject: Document | Prompt, model: str | None = None, api: str = "") -> list[Finding]:
     """The findings for a document, or for the prompt of a request body, the gravest first."""
-    prompt, faults = faults_of(subject, model)
+    prompt, faults = faults_of(subject, model, api)
     return place(prompt, faults)
 
 
-def faults_of(subject: Document | Prompt, model: str | None = None) -> tuple[Prompt, list[Fault]]:
+def faults_of(
+    subject: Document | Prompt, model: str | None = None, api: str = ""
+) -> tuple[Prompt, list[Fault]]:
     if isinstance(subject, Document):
-        prompt = Prompt.of(subject, model)
-        own = variables.check(subject, prompt)
+        prompt = Prompt.of(subject, model, api)
+        own: Iterable[Fault] = chain(
+            refusals.check(subject, prompt), variables.check(subject, prompt)
+        )
         cached = subject.cache != "none" or not prompt.rule.needs_marker
     else:
         prompt = structs.replace(subject, model=model or subject.model)

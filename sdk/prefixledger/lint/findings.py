@@ -19,6 +19,7 @@ class Fault(Struct, frozen=True):
     position: int | None = None
     offset: int = 0
     subject: str = ""  # What it is about, such as a variable, whatever edits do to its place.
+    setting: str = "model"  # Its place, if it has no position.
 
 
 class Finding(Struct, frozen=True):
@@ -36,7 +37,7 @@ class Finding(Struct, frozen=True):
     def of(cls, fault: Fault, prompt: Prompt) -> "Finding":
         what = fault.rule, fault.severity, fault.reason, fault.remedy, fault.subject
         if fault.position is None or not (block := (*prompt.blocks, prompt.tail)[fault.position]):
-            return cls(*what, Location("params", 0, "model", path="$.model"))
+            return cls(*what, Location("params", 0, fault.setting, path=f"$.{fault.setting}"))
         ahead = prompt.blocks[: fault.position]
         location = block.locate(fault.offset, sum(earlier.tokens for earlier in ahead))
         twins = sum(earlier.text == block.text for earlier in ahead)

@@ -60,7 +60,7 @@ def _break_even(prompt: Prompt) -> Iterator[Fault]:
 
 def opening_question(prompt: Prompt) -> int | None:
     """In the body of a conversation's first call, the position of the user's last block."""
-    is_body = prompt.api and prompt.blocks and prompt.blocks[-1].role == "user"
+    is_body = prompt.is_body and prompt.blocks and prompt.blocks[-1].role == "user"
     if is_body and all(block.role != "assistant" for block in prompt.blocks):
         return len(prompt.blocks) - 1
     return None

@@ -42,7 +42,8 @@ class Source:
         block = finding.block
         if self._is_plain:
             return finding.location.line or 1, finding.location.column or 1
-        wanted = "model" if not block else block.name if block.is_json else block.text
+        setting = finding.location.name.rpartition(".")[2]
+        wanted = setting if not block else block.name if block.is_json else block.text
         scalars = self._by_value.get(wanted) or self._by_value.get(block.name if block else "")
         if not scalars:
             return 1, 1

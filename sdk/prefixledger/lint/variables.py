@@ -28,6 +28,7 @@ def check(document: Document, prompt: Prompt) -> Iterator[Fault]:
     slots = [(at, slot) for at, block in enumerate(prompt.blocks) for slot in block.slots]
     if document.cache != "none" or (prompt.model and not prompt.rule.needs_marker):
         yield from _volatile(document, prompt, slots)
+        yield from _volatile_settings(document, prompt)
         yield from _out_of_order(slots)
         yield from _stranding(prompt, slots)
     yield from undeclared(document, prompt)
@@ -42,18 +43,29 @@ def _volatile(document: Document, prompt: Prompt, slots: list[tuple[int, Slot]])
     for position, slot in slots:
         if slot.rate < Rate.REQUEST:
             continue
-        block, remedy = prompt.blocks[position], "Move its line to the tail."
+        block, remedy = prompt.blocks[position], "Move its sentence to the tail."
         if block.part == "tools":
             remedy = "Send the same tools on every call, and say what changes in the tail."
         elif block.part == "system" and (pin := document.system[block.index].include):
             remedy = f"Take it out of the fragment {pin}, and put it in the tail."
         reason = (
-            f"`{slot.name}` changes on every request, so nothing behind it, the conversation "
-            "included, is ever read from the cache."
+            f"`{slot.name}` changes on every request, so no conversation ever reads what is behind "
+            "it from another's cache."
         )
         if prompt.markers:
-            reason += " It is written again each time, which costs more than not caching."
+            reason += " Each one writes it again, and a single call costs more than not caching."
         yield Fault("volatile-variable", "error", reason, remedy, position, slot.start, slot.name)
+
+
+def _volatile_settings(document: Document, prompt: Prompt) -> Iterator[Fault]:
+    for setting, slot in prompt.setting_slots(document):
+        if slot.rate == Rate.REQUEST:
+            reason = (
+                f"`{slot.name}` changes on every request, and the cache of {prompt.model} misses "
+                f"whenever `{setting}` changes."
+            )
+            remedy = "Fill this setting with a slower variable, or with a fixed value."
+            yield Fault("volatile-setting", "error", reason, remedy, None, 0, slot.name, setting)
 
 
 def _out_of_order(slots: list[tuple[int, Slot]]) -> Iterator[Fault]:
@@ -88,7 +100,7 @@ def _stranding(prompt: Prompt, slots: list[tuple[int, Slot]]) -> Iterator[Fault]
             f"`{slot.name}` changes with each {slot.rate.label}, so every {slot.rate.label} "
             f"pays for its own copy of about {stranded:,} fixed tokens."
         )
-        remedy = "Move its line to a section of its own, at the end."
+        remedy = "Move its sentence to a section of its own, at the end."
         severity: Severity = "warning" if slot.rate > Rate.TENANT else "note"
         yield Fault("split-cache", severity, reason, remedy, position, slot.start, slot.name)
 

@@ -7,21 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prefixledger import BadInput, Prefix
+from prefixledger import BadInput
 from prefixledger.apis import APIS
 from prefixledger.canary import in_canary
 from prefixledger.client.events import event_line, labels_of
 from prefixledger.client.origin import origin_of
-from prefixledger.client.versions import verified_version
-from prefixledger.document import Document, version_id
 from prefixledger.tokens import count
 from tests.support.agents import SUPPORT, VARIABLES, reply
-
-
-def prefix_of(data):
-    stored = Document.parse(data).dumps()
-    version = verified_version(version_id("support", stored), "support", 1, stored)
-    return Prefix(version, 1, "production", None, checked_at=0, stale=False)
+from tests.support.chats import prefix_of
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -60,15 +53,15 @@ def test_bedrock_accepts_a_conversation_with_a_tool_call():
         {"role": "assistant", "content": [{"toolUse": use}]},
         {"role": "user", "content": [{"toolResult": result}]},
     ]
-    kept = copy.deepcopy(history)
+    messages, kept = list(history), copy.deepcopy(history)
 
     request = prefix_of(SUPPORT).build("bedrock-converse", history, VARIABLES)
 
     service = ServiceModel(Loader().load_service_model("bedrock-runtime", "service-2"))
     validate_parameters(request, service.operation_model("Converse").input_shape)
-    ending = [key for part in request["messages"][-1]["content"] for key in part]
-    assert ending == ["toolResult", "cachePoint", "text"]
-    assert history == kept
+    question, _, answer = ([next(iter(p)) for p in m["content"]] for m in request["messages"])
+    assert (question, answer) == (["text", "cachePoint", "text"], ["toolResult", "cachePoint"])
+    assert messages == kept
 
 
 def test_gemini_sends_a_conversation_with_a_tool_call():
@@ -92,7 +85,7 @@ def test_gemini_sends_a_conversation_with_a_tool_call():
     response = gemini.models.generate_content(**request)
 
     [body] = sent
-    assert body["contents"][-1]["parts"] == [{"text": f"The time is {VARIABLES['now']}."}]
+    assert body["contents"][1]["parts"] == [{"text": f"The time is {VARIABLES['now']}."}]
     assert len(body["tools"][0]["functionDeclarations"]) == len(SUPPORT["tools"])
     assert body["systemInstruction"]["parts"][0]["text"] == SUPPORT["system"][0]["text"]
     event = json.loads(event_line(response, labels_of(request)))

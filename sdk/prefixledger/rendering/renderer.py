@@ -1,0 +1,153 @@
+"""Putting a request together from a document, a call's variables and the conversation so far."""
+
+import logging
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+from msgspec import to_builtins
+
+from prefixledger.apis import api_named
+from prefixledger.document import Document, version_id
+from prefixledger.errors import BadInput
+from prefixledger.limits import limits_for
+from prefixledger.prompt import Prompt
+from prefixledger.rendering.conversation import Conversation, Opening
+from prefixledger.rendering.history_markers import mark_history
+from prefixledger.rendering.settings import RequestSettings
+from prefixledger.rendering.template import Fills, PrefixTemplate, compile_text
+from prefixledger.rules import resolve_alias
+from prefixledger.scopes import params_in_scope
+from prefixledger.slots import Values
+from prefixledger.tools import Json
+from prefixledger.values import convert
+
+log = logging.getLogger("prefixledger")
+
+# A variable in a setting whose name ends like this gives a number. Elsewhere it gives text.
+_NUMERIC_SETTINGS = ("tokens", "temperature", "top_p", "top_k", "topp", "topk", "seed", "penalty")
+_NUMBER: Any = int | float
+
+
+class Rendered(NamedTuple):
+    body: Json
+    fills: Fills  # Those of the conversation's opening, which may be older than this call.
+    unmarked_tail: str  # The text behind the last cache marker.
+
+
+class Renderer:
+    """Does once all that it can, so that `build` takes microseconds. Safe across threads."""
+
+    _open_slots = False
+
+    def __init__(
+        self, document: Document, api: str, model: str | None = None, prefix: str = ""
+    ) -> None:
+        for index, section in enumerate(document.system):
+            if not section.resolved:
+                message = "the registry fills in a fragment's text; fetch this version from it"
+                raise BadInput(message, f"system[{index}].include")
+        self.document, self.api = document, api_named(api)
+        self.model = model or document.model or ""
+        self.prompt = Prompt.of(document, resolve_alias(self.model, document.model, api), api)
+        self.template = PrefixTemplate(document, self.prompt, self.api, self._open_slots)
+        self._identity = prefix, version_id(prefix, document.stored)
+        self._limits = limits_for(self.prompt.model, api)
+        self._history_markers = min(self.prompt.rule.max_markers - len(self.prompt.markers), 2)
+        self._tail = compile_text(document, document.tail, self._open_slots)
+        self._params = params_in_scope(document.params, self.prompt.model, api)
+        in_params = {slot.name for slot in document.slots_in(self._params)}
+        self._fills_params = bool(in_params) and not self._open_slots
+        self._settings = self._spell_settings(self._params)
+        in_prefix = {slot.name for block in self.prompt.blocks for slot in block.slots}
+        in_tail = {slot.name for slot in document.engine.slots(document.tail)}
+        deferred = self.template.rates.keys() & document.variables.keys()
+        self._required = in_prefix | deferred | in_tail | in_params
+
+    def build(self, variables: Values | None = None, conversation: Sequence[Any] = ()) -> Json:
+        """The request. It shares nothing with the next one but the caller's own messages.
+
+        `conversation` is in this API's own shape. A list is brought up to date in place.
+        """
+        return self.render(variables or {}, Conversation(self.api, conversation)).body
+
+    def render(self, values: Values, conversation: Conversation, restart: bool = False) -> Rendered:
+        """As `build`. If it raises `BadInput`, the conversation is as it was."""
+        if not values.keys() >= self._required:
+            raise BadInput("needs a value", f"variables.{min(self._required - values.keys())}")
+        fills, tail, settings = self.template.fill(values), self._tail(values), self._fill(values)
+        opening, binds = conversation.opening, self._limits.binds_reasoning
+        if opening and not restart and self._can_continue(opening):
+            describe_change = partial(self.template.describe_change, opening.fills)
+            conversation.extend(fills, tail, describe_change, binds)
+        else:
+            conversation.begin(opening := Opening(*self._identity, fills), tail, binds)
+        conversation.save()
+        if conversation.dropped_reasoning:
+            log.warning(
+                "Dropped the reasoning in %d messages, since the conversation has changed version, "
+                "was edited, or was not saved after build().",
+                conversation.dropped_reasoning,
+            )
+        history, opening_tail = conversation.messages_to_send()
+        # The first call may be the only one, and then writing its tail to the cache is a waste.
+        if marker := self.template.new_marker:
+            limit = self._history_markers
+            mark_history(self.api, self._limits, history, marker, limit, skip=opening_tail)
+        body = self._assemble(opening.fills, settings, history)
+        return Rendered(body, opening.fills, tail if opening_tail == len(history) - 1 else "")
+
+    def render_prefix(self, fills: Fills, values: Values) -> Json:
+        """A request as far as the release decides it, with no conversation and no tail."""
+        return self._assemble(fills, self._fill(values), [])
+
+    def _assemble(self, fills: Fills, settings: Json, history: list[Any]) -> Json:
+        tools, system, fixed = self.template.render(fills)
+        messages = self.api.arrange_messages(fixed + history, self._limits)
+        return self.api.body(self.model, settings, tools, system, messages)
+
+    def _can_continue(self, opening: Opening) -> bool:
+        is_mine = (opening.prefix, opening.version) == self._identity
+        return is_mine and opening.fills.keys() == self.template.rates.keys()
+
+    def _spell_settings(self, params: list[Json]) -> Json:
+        settings = RequestSettings(self.document, params, self.api.name, self.prompt.model)
+        if not self._open_slots:
+            for setting, reason in settings.refusals:
+                _warn_once(f"{self.model} does not accept `{setting}` as it is written: {reason}.")
+            for setting in settings.unsent:
+                _warn_once(f"`{setting}` is left out, since {self.api.name} has no such setting.")
+        return settings.body
+
+    def _fill(self, values: Values) -> Json:
+        if not self._fills_params:
+            return to_builtins(self._settings)
+        return self._spell_settings(self._fill_setting("", self._params, values))
+
+    def _fill_setting(self, key: str, value: Any, values: Values) -> Any:
+        if isinstance(value, dict):
+            return {name: self._fill_setting(name, item, values) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._fill_setting(key, item, values) for item in value]
+        if not (isinstance(value, str) and (slots := self.document.slots_in(value))):
+            return value
+        text = compile_text(self.document, value)(values)
+        if key.lower().endswith(_NUMERIC_SETTINGS):
+            return convert(text, _NUMBER, f"variables.{slots[0].name}", strict=False)
+        return text
+
+
+@lru_cache(maxsize=256)
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
+
+
+class _OpenRenderer(Renderer):
+    """Leaves every slot as it was written."""
+
+    _open_slots = True
+
+
+def open_request(document: Document, api: str, model: str | None = None) -> Json:
+    """The body with its markers placed and its slots open. A tail is the last message."""
+    return _OpenRenderer(document, api, model).build(dict.fromkeys(document.variables))
