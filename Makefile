@@ -6,7 +6,7 @@ BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT := $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq
 
-.PHONY: run demo test lint fuzz bench setup postgres pins
+.PHONY: run demo test test-lowest lint fuzz bench setup postgres pins
 
 run: setup  ## Start the server
 	@exec $(BIN)/prefixledger-server up --port $(PORT)
@@ -17,6 +17,16 @@ demo: setup  ## Start it on five weeks of simulated history, in a home of its ow
 
 test: .venv/requirements-dev.done postgres
 	$(BIN)/pytest -rfEs --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder $(ARGS)
+
+# The older versions come first on the path of the tests, and not of the servers that they start.
+test-lowest: .tools/lowest/pins.txt postgres  ## Test the library at its dependencies' lower bounds
+	$(MAKE) test ARGS="-o 'pythonpath=. .tools/lowest' tests/sdk -k 'not sigterm and not wrapping' $(ARGS)"
+
+.tools/lowest/pins.txt: sdk/pyproject.toml | .venv/requirements-dev.done
+	rm -rf $(@D) && mkdir -p $(@D)
+	sed -nE 's/^ +"([^">]+)>=([^",]+).*/\1==\2/p' $< > $@.new
+	$(BIN)/python -m pip install --quiet --no-deps --target $(@D) --requirement $@.new
+	mv $@.new $@
 
 lint: .venv/requirements-dev.done
 	$(BIN)/ruff check

@@ -14,7 +14,7 @@ import msgspec
 from prefixledger import errors
 
 if TYPE_CHECKING:
-    from urllib3 import BaseHTTPResponse
+    from http.client import HTTPResponse
 
 MAX_ANSWER_BYTES = 64 * 2**20
 BAD_INPUT_STATUSES = {400, 413, 415, 422}
@@ -82,13 +82,16 @@ class Remote:
 
     def reconnect(self) -> None:
         """Start a new pool, as a forked child must: it shares the old sockets with its parent."""
-        import urllib3  # It takes longer to load than the rest, and offline work needs none of it.
+        # These take longer to load than the rest, and offline work needs neither.
+        from http.client import HTTPException
+
+        import urllib3
 
         # Without retries urllib3 follows no redirect, so the token goes to this address only.
         options: dict[str, Any] = {"retries": False, "timeout": self.timeout, "maxsize": 16}
         kind = urllib3.ProxyManager if self._proxy else urllib3.PoolManager
         self._pool = kind(**options, **self._proxy)
-        self._network_errors = (urllib3.exceptions.HTTPError, OSError)
+        self._network_errors = (urllib3.exceptions.HTTPError, HTTPException, OSError)
 
     def get(self, path: str, **query: object) -> Any:
         return self.request("GET", with_query(path, **query)).json()
@@ -122,9 +125,10 @@ class Remote:
                 headers={**sent, **(headers or {})},
                 preload_content=False,
             ) as response:
-                answer = Answer(
-                    response.status, response.headers, b"".join(_chunks(response, deadline))
-                )
+                # urllib3 has no `read1` before 2.2, but the response that it wraps does.
+                content = b"".join(_chunks(response._fp, deadline))  # type: ignore[attr-defined]
+                answer = Answer(response.status, response.headers, content)
+                response.release_conn()
         except self._network_errors as error:
             cause = error.__cause__ or error
             raise Unavailable(f"No answer from the registry at {self.url}: {cause}") from None
@@ -180,7 +184,7 @@ def _proxy_for(url: str) -> dict[str, Any]:
     )
 
 
-def _chunks(response: "BaseHTTPResponse", deadline: float) -> Iterator[bytes]:
+def _chunks(response: "HTTPResponse", deadline: float) -> Iterator[bytes]:
     """A socket's timeout restarts at every byte, so it alone would not end a slow drip."""
     size = 0
     while chunk := response.read1(2**20):
@@ -188,3 +192,6 @@ def _chunks(response: "BaseHTTPResponse", deadline: float) -> Iterator[bytes]:
         if size > MAX_ANSWER_BYTES or time.monotonic() > deadline:
             raise OSError("its answer does not end")
         yield chunk
+    if response.length:
+        raise OSError("its answer was cut short")
+    response.close()  # Or the connection would refuse its next request.

@@ -4,7 +4,7 @@ import pytest
 
 from prefixledger import remote as module
 from prefixledger.errors import BadInput
-from prefixledger.remote import Refused, Remote
+from prefixledger.remote import Refused, Remote, Unavailable
 
 
 def test_a_connection_whose_body_was_refused_is_not_used_again(gateway):
@@ -20,6 +20,30 @@ def test_a_connection_whose_body_was_refused_is_not_used_again(gateway):
             remote.post("/prefixes/missing/versions", {"document": {}})
 
     assert len({exchange.client_address for exchange in gateway.seen}) == 2
+
+
+def test_a_connection_is_used_again_and_an_answer_that_is_cut_short_is_an_outage(gateway):
+    answers = iter(
+        [
+            b"Content-Length: 2\r\n\r\n{}",
+            b"Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n",
+            b"Content-Length: 9\r\n\r\n{}",
+            b"Transfer-Encoding: chunked\r\n\r\n9\r\n{}",
+        ]
+    )
+
+    def answer(exchange):
+        exchange.close_connection = len(gateway.seen) > 2
+        exchange.wfile.write(b"HTTP/1.1 200 OK\r\n" + next(answers))
+
+    gateway.fault = answer
+    remote = Remote(gateway.url, "unused")
+
+    assert [remote.get("/prefixes"), remote.get("/prefixes")] == [{}, {}]
+    for _ in range(2):
+        with pytest.raises(Unavailable, match="No answer"):
+            remote.get("/prefixes")
+    assert len({exchange.client_address for exchange in gateway.seen[:3]}) == 1
 
 
 def test_a_proxy_is_used_unless_the_registry_is_local_or_exempt(stack, gateway, monkeypatch):
