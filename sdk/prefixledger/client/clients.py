@@ -44,20 +44,23 @@ class BaseClient:
         cache: str | Path | None = None,
         refresh: float = 2.0,
         timeout: float = 5.0,
+        handle_sigterm: bool | None = None,
     ) -> None:
-        """Each of the first six defaults to its `PREFIXLEDGER_` environment variable."""
+        """All but `refresh` and `timeout` default to their `PREFIXLEDGER_` environment variable."""
         if not (refresh > 0 and timeout > 0):
             raise BadInput("refresh and timeout must be more than 0 seconds.")
         snapshot = snapshot or os.environ.get("PREFIXLEDGER_SNAPSHOT")
         offline = snapshot and not (url or os.environ.get("PREFIXLEDGER_URL"))
-        self._remote = remote = None if offline else Remote.from_env(url, token, timeout)
+        remote = None if offline else Remote.from_env(url, token, timeout)
         shelf = Shelf(
             folder=Path(cache) if cache else default_folder(),
             reader=f"{remote.url} {remote.token}" if remote else "",
             snapshot=Path(snapshot) if snapshot else None,
         )
         self._store = Store(remote, shelf, refresh)
-        self._recorder = Recorder(remote)
+        if handle_sigterm is None:
+            handle_sigterm = _read_switch("PREFIXLEDGER_HANDLE_SIGTERM")
+        self._recorder = Recorder(remote, handle_sigterm)
         self._environment = environment or os.environ.get("PREFIXLEDGER_ENVIRONMENT") or None
         caller = caller or os.environ.get("PREFIXLEDGER_CALLER")
         self._labels = {"caller": caller} if caller else {}
@@ -83,7 +86,7 @@ class BaseClient:
 
     @property
     def dropped(self) -> int:
-        """The number of calls whose usage will never reach the registry."""
+        """The number of calls whose usage is lost, or is in a result that has not been read."""
         return self._recorder.dropped
 
     @property
@@ -108,10 +111,7 @@ class BaseClient:
         self._recorder.flush(FLUSH_SECONDS)
 
     def _after_fork(self) -> None:
-        if self._remote:
-            self._remote.reconnect()
         self._store.reset()
-        self._recorder.reset()
 
 
 class Client(BaseClient):
@@ -160,6 +160,13 @@ class AsyncClient(BaseClient):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+
+def _read_switch(variable: str) -> bool:
+    value = os.environ.get(variable, "").strip().lower() or "1"
+    if value not in ("1", "true", "0", "false"):
+        raise BadInput(f"{variable} must be 1, 0, true or false.")
+    return value in ("1", "true")
 
 
 async def _in_thread(function: Any, *arguments: object) -> Any:

@@ -1,14 +1,21 @@
 """Sending usage in the background, without ever holding up or failing the agent."""
 
+import _thread
 import logging
 import os
 import threading
 import time
+import weakref
 from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 
+from prefixledger.client.events import event_line
+from prefixledger.client.pending import PendingCalls
+from prefixledger.client.shutdown import SigtermGuard
 from prefixledger.errors import BadInput
 from prefixledger.remote import Refused, Remote, Unavailable
 
@@ -17,6 +24,7 @@ log = logging.getLogger("prefixledger")
 MAX_WAITING = 20_000
 BATCH_SIZE = 1_000
 LINGER_SECONDS = 1.0
+FIRST_BACKOFF_SECONDS = 0.25
 MAX_BACKOFF_SECONDS = 15.0
 EXIT_SECONDS = 3.0
 TICK_SECONDS = 0.02
@@ -35,25 +43,44 @@ class Receipt(msgspec.Struct):
 class Recorder:
     """Flushes at exit through a keeper thread, which Python waits for.
 
-    `atexit` would miss the workers of `multiprocessing`, which skip it.
+    `atexit` would miss the workers of `multiprocessing`, which skip it. A signal handler or the
+    garbage collector may enter it while its own thread holds the lock, so that lock is reentrant
+    and every wait releases it.
     """
 
-    def __init__(self, remote: Remote | None) -> None:
+    def __init__(self, remote: Remote | None, handle_sigterm: bool = True) -> None:
         self._remote = remote
-        self.reset()
+        self._handles_sigterm = handle_sigterm and remote is not None
+        self._reset()
+        _recorders.add(weakref.ref(self, _recorders.discard))
+        self._guard_against_sigterm()
 
-    def reset(self) -> None:
-        """Start empty, as a forked child must: its parent sends what was waiting."""
+    def _reset(self) -> None:
         self._lock = threading.RLock()
         self._progress = threading.Condition(self._lock)
         self._waiting: deque[bytes] = deque()
-        self._hurry = threading.Event()
-        self._running = False
-        self._added = self._settled = 0
+        self._sender_lock = threading.Lock()
+        self._running = self._hurry = self._is_exiting = False
+        self._added = self._settled = self._abandoned = self._dropped = 0
         self._complaint = ""
-        self.dropped = 0
+        self.pending = PendingCalls()
+
+    @property
+    def dropped(self) -> int:
+        return self._dropped + self.pending.count
+
+    def _guard_against_sigterm(self) -> None:
+        if self._handles_sigterm:
+            _sigterm_guard.install()
+
+    def record(self, response: object, labels: Mapping[str, Any]) -> None:
+        try:
+            self.add(event_line(response, labels))
+        except Exception as error:
+            self.fail(error)
 
     def add(self, line: bytes) -> None:
+        self._guard_against_sigterm()
         with self._lock:
             if not self._remote:
                 return self.drop(1, "no registry is configured")
@@ -67,7 +94,7 @@ class Recorder:
 
     def drop(self, count: int, reason: str) -> None:
         with self._lock:
-            self.dropped += count
+            self._dropped += count
             repeated, self._complaint = reason == self._complaint, reason
         if not repeated:
             log.warning("Dropped %d usage events (%d so far): %s", count, self.dropped, reason)
@@ -80,9 +107,24 @@ class Recorder:
     def flush(self, timeout: float) -> bool:
         with self._lock:
             added = self._added  # Other threads may never stop adding more.
-            if self._running:
-                self._hurry.set()
+            self._hurry = self._running
+            self._progress.notify_all()
             return self._progress.wait_for(lambda: self._settled >= added, timeout)
+
+    def _hurry_exit(self) -> None:
+        """Send now, and from now on without lingering, in case the process lives on for a while."""
+        self._is_exiting = True
+        if self._running and self._remote:
+            # The signal may have interrupted the start of the sender, inside `threading`'s locks.
+            _thread.start_new_thread(self._send_all, (self._remote,))
+            self.flush(0)
+
+    def _flush_at_exit(self, timeout: float) -> None:
+        """Events that one step of the shutdown has given up on do not hold up the next."""
+        if self._added > self._abandoned and not self.flush(timeout):
+            self._abandoned = self._added
+            unsent = self._added - self._settled
+            log.warning("Exiting with %d usage events that were not delivered.", unsent)
 
     def _start(self, remote: Remote) -> None:
         try:
@@ -99,39 +141,45 @@ class Recorder:
     def _delay_exit(self) -> None:
         while self._running and _program_is_running():
             time.sleep(TICK_SECONDS)
-        if self._running and not self.flush(EXIT_SECONDS):
-            unsent = self._added - self._settled
-            log.warning("Exiting with %d usage events that were not delivered.", unsent)
+        self._flush_at_exit(EXIT_SECONDS)
 
     def _send_all(self, remote: Remote) -> None:
-        self._hurry.wait(LINGER_SECONDS)
-        while batch := self._take():
-            self._deliver(remote, batch)
-            with self._lock:
-                self._settled += len(batch)
-                self._progress.notify_all()
-            if 0 < len(self._waiting) < BATCH_SIZE:
-                self._hurry.wait(LINGER_SECONDS)
+        with self._sender_lock:
+            self._linger()
+            while batch := self._take():
+                self._deliver(remote, batch)
+                with self._lock:
+                    self._settled += len(batch)
+                    self._progress.notify_all()
+                if 0 < len(self._waiting) < BATCH_SIZE:
+                    self._linger()
+
+    def _linger(self) -> None:
+        with self._lock:
+            self._progress.wait_for(lambda: self._hurry or self._is_exiting, LINGER_SECONDS)
 
     def _take(self) -> list[bytes]:
         with self._lock:
             batch = [self._waiting.popleft() for _ in range(min(BATCH_SIZE, len(self._waiting)))]
             self._running = bool(batch)
             if not self._waiting:
-                self._hurry.clear()
+                self._hurry = False
             return batch
 
     def _deliver(self, remote: Remote, lines: list[bytes]) -> None:
         # The key lets the registry count a batch once, even if only its receipt was lost.
         headers = {"Idempotency-Key": os.urandom(16).hex(), "Content-Type": "application/x-ndjson"}
-        backoff = 0.25
+        backoff = FIRST_BACKOFF_SECONDS
         while True:
             try:
                 receipt = remote.request("POST", "/usage", b"\n".join(lines), headers).json(Receipt)
             except Unavailable:
-                self._hurry.clear()
-                self._hurry.wait(backoff)
-                backoff = min(2 * backoff, MAX_BACKOFF_SECONDS)
+                with self._lock:
+                    self._hurry = False
+                    hurried = self._progress.wait_for(lambda: self._hurry, backoff)
+                backoff = (
+                    FIRST_BACKOFF_SECONDS if hurried else min(2 * backoff, MAX_BACKOFF_SECONDS)
+                )
                 continue
             except (Refused, BadInput) as refusal:
                 self.drop(len(lines), str(refusal))
@@ -145,3 +193,33 @@ def _program_is_running() -> bool:
     """An agent's own threads may go on recording long after its main thread has returned."""
     threads = threading.enumerate()
     return any(not each.daemon and each.name != KEEPER and each.is_alive() for each in threads)
+
+
+def _live_recorders() -> list[Recorder]:
+    return [recorder for reference in _recorders.copy() if (recorder := reference())]
+
+
+def _flush_all() -> None:
+    """All the recorders send at once, and share one deadline."""
+    deadline = time.monotonic() + EXIT_SECONDS
+    recorders = [each for each in _live_recorders() if each._handles_sigterm]
+    for recorder in recorders:
+        recorder._hurry_exit()
+    for recorder in recorders:
+        recorder._flush_at_exit(deadline - time.monotonic())
+
+
+def _after_fork() -> None:
+    """A child starts empty: its parent sends what was waiting. Recorders outlive their clients."""
+    for recorder in _live_recorders():
+        recorder._reset()
+        if recorder._remote:
+            recorder._remote.reconnect()
+
+
+# Not a `WeakSet`, which cannot be read safely while another thread adds to it.
+_recorders: set[weakref.ref[Recorder]] = set()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+# After that, so that a child has been reset by the time it can receive the signal.
+_sigterm_guard = SigtermGuard(_flush_all)

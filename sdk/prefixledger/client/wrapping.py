@@ -1,95 +1,116 @@
-"""Recording every call of an `anthropic` or `openai` client.
+"""Hooks an `anthropic` or `openai` client, so that each model call is recorded or counted.
 
-Both SDKs send each call through the client's `post`, so one hook sees `create`, `parse`, `stream`
-and the tool runners, with the body as it really goes out.
+Every client class of both SDKs takes each attempt at a request through the same two methods.
+`_prepare_options` has the request before a cloud's client rewrites it, and `_process_response` has
+the answer before anything parses it. Hooks there also see the calls that middleware adds.
 """
 
 import inspect
+import re
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
 from typing import Any, TypeVar
 
-from prefixledger.client.drift import drift
-from prefixledger.client.events import event_line, labels_of
-from prefixledger.client.origin import origin_of
+from prefixledger.client.endpoints import is_model_call, reader_for
+from prefixledger.client.readers import Reporter
 from prefixledger.client.recorder import Recorder
-from prefixledger.client.streams import Tap
+from prefixledger.client.streams import tap_response
+from prefixledger.client.websockets import hook_websockets
 from prefixledger.errors import BadInput
 
 Sdk = TypeVar("Sdk")
 
-CHAT_PATH = "/chat/completions"
-MODEL_PATHS = ("/v1/messages", CHAT_PATH, "/responses", "/responses/compact")
+HOOKED_METHODS = ("request", "_prepare_options", "_process_response", "with_options")
+# Who bills a call, by the client's classes or its host. `AnthropicAWS` and `AnthropicGoogleCloud`
+# are not here, because they reach Anthropic's own API.
+PROVIDERS = {
+    "bedrock": r"Bedrock|\bbedrock\b",
+    "vertex": r"Vertex|\bvertex\b|aiplatform\.",
+    "azure": r"Azure|Foundry|\.azure\.(com|us|cn)$",
+    "google": r"generativelanguage\.googleapis\.com$",
+    "together": r"\.together\.(ai|xyz)$",
+    "x-ai": r"\.x\.ai$",
+    "moonshotai": r"\.moonshot\.(ai|cn)$",
+    **{
+        name: rf"\b{name}\.(ai|com?)$"
+        for name in ("baseten", "cerebras", "deepseek", "fireworks", "groq", "openrouter")
+    },
+}
+# The request may have reached the model, which then bills for an answer that nobody receives.
+INTERRUPTIONS = {"APIConnectionError", "APITimeoutError", "CancelledError", "KeyboardInterrupt"}
+NEVER_SENT = {"ConnectError", "ConnectTimeout", "PoolTimeout"}
 
 
 def wrap(sdk: Sdk, recorder: Recorder, labels: Mapping[str, Any]) -> Sdk:
     kind: Any = type(sdk)
-    if not (hasattr(kind, "post") and hasattr(kind, "with_options")):
+    if not all(hasattr(kind, name) for name in HOOKED_METHODS):
         raise BadInput("wrap() takes an anthropic or openai client; for others, use record().")
 
-    def copy(**options: Any) -> Any:
-        client = kind.with_options(sdk, **options)
-        client.post = _recording(client.post, recorder, labels)
-        client.copy = client.with_options = lambda **more: copy(**options | more)
+    def copy(original: Any, **options: Any) -> Any:
+        # The class's own method makes a client without hooks, so wrapping twice counts once.
+        client = kind.with_options(original, **options)
+        client.copy = client.with_options = lambda **more: copy(client, **more)
+        reporter = Reporter(recorder, {**_provider_label(client), **labels})
+        _hook_responses(client, reporter)
+        _hook_interruptions(client, recorder)
+        hook_websockets(client, reporter)
         return client
 
-    return copy()
+    return copy(sdk)
 
 
-def _recording(post: Callable[..., Any], recorder: Recorder, labels: Mapping[str, Any]) -> Any:
-    def recording_post(path: str, **arguments: Any) -> Any:
-        body = arguments.get("body")
-        if path.partition("?")[0] not in MODEL_PATHS or not isinstance(body, dict):
-            return post(path, **arguments)
-        extra = arguments.get("options", {}).get("extra_json") or {}
-        call = Call(recorder, {**body, **extra}, labels)
-        if path == CHAT_PATH and arguments.get("stream"):
-            arguments["body"] = call.ask_for_usage(body)
-        return _then(post(path, **arguments), call.observe)
-
-    return recording_post
+def _provider_label(client: Any) -> dict[str, str]:
+    runtime = getattr(client, "_provider_runtime", None)  # From `OpenAI(provider=...)`.
+    classes = [kind.__name__ for kind in type(client).__mro__]
+    clues = " ".join([*classes, runtime.name if runtime else "", client.base_url.host])
+    found = (name for name, pattern in PROVIDERS.items() if re.search(pattern, clues))
+    return {"provider": name} if (name := next(found, None)) else {}
 
 
-class Call:
-    def __init__(self, recorder: Recorder, body: dict[str, Any], labels: Mapping[str, Any]) -> None:
-        self._recorder = recorder
-        self._labels = dict(labels)
-        self._hide_usage = self._observed = False
-        with suppress(Exception):  # A body that we cannot read is for the provider to judge.
-            self._labels |= labels_of(body)
-            if origin := origin_of(body):
-                self._labels["drift"] = drift(origin, _given(body))
+def _hook_responses(client: Any, reporter: Reporter) -> None:
+    prepare, process = client._prepare_options, client._process_response
 
-    def ask_for_usage(self, body: dict[str, Any]) -> dict[str, Any]:
-        """A chat stream reports usage only on request, in a chunk that has no `choices[0]`."""
-        options = body.get("stream_options") or {}
-        if "include_usage" in options:
-            return body
-        self._hide_usage = True
-        return body | {"stream_options": {**options, "include_usage": True}}
+    def prepare_options(options: Any) -> Any:
+        reader = reader_for(options, reporter)
 
-    def observe(self, result: Any) -> Any:
-        if hasattr(result, "http_response"):  # From `with_raw_response`, as LangChain uses.
-            parse = result.parse
-            result.parse = lambda **options: _then(parse(**options), self.observe)
-        elif not self._observed:
-            self._observed = True
-            if hasattr(result, "_iterator"):
-                Tap(self._record, self._hide_usage).attach(result)
-            else:
-                self._record(result)
-        return result
+        def attach(prepared: Any) -> Any:
+            # A function, because that is shared and not copied if the options are copied.
+            vars(prepared)["_ledger_reader"] = lambda: reader
+            return prepared
 
-    def _record(self, response: object) -> None:
+        return _then(prepare(options), attach) if reader else prepare(options)
+
+    def process_response(*, options: Any, response: Any, **more: Any) -> Any:
+        get_reader = vars(options).pop("_ledger_reader", None)
+        if get_reader and response.is_success:
+            tap_response(response, get_reader())
+        return process(options=options, response=response, **more)
+
+    client._prepare_options, client._process_response = prepare_options, process_response
+
+
+def _hook_interruptions(client: Any, recorder: Recorder) -> None:
+    send = client.request
+
+    def count_loss(error: BaseException, options: Any) -> None:
+        name, cause = type(error).__name__, type(error.__cause__).__name__
+        if name in INTERRUPTIONS and cause not in NEVER_SENT and is_model_call(options):
+            recorder.drop(1, f"a call ended in {name} before its answer came")
+
+    def request(cast_to: Any, options: Any, *more: Any, **named: Any) -> Any:
         try:
-            self._recorder.add(event_line(response, self._labels))
-        except Exception as error:
-            self._recorder.fail(error)
+            return send(cast_to, options, *more, **named)
+        except BaseException as error:
+            count_loss(error, options)
+            raise
 
+    async def request_async(cast_to: Any, options: Any, *more: Any, **named: Any) -> Any:
+        try:
+            return await send(cast_to, options, *more, **named)
+        except BaseException as error:
+            count_loss(error, options)
+            raise
 
-def _given(body: dict[str, Any]) -> dict[str, Any]:
-    """Without the placeholders that an SDK keeps for arguments that were left out."""
-    return {k: v for k, v in body.items() if type(v).__name__ not in ("Omit", "NotGiven")}
+    client.request = request_async if inspect.iscoroutinefunction(send) else request
 
 
 def _then(result: Any, use: Callable[[Any], Any]) -> Any:

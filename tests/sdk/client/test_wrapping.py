@@ -119,8 +119,8 @@ def test_a_stream_that_is_cut_short_is_recorded_or_counted(ledger, provider, bui
 
     assert stream.response.is_closed
     assert ledger.flush()
-    reports_at_the_start = provider.api == "anthropic"
-    assert (len(gateway.events()), ledger.dropped) == ((1, 0) if reports_at_the_start else (0, 1))
+    assert len(gateway.events()) + ledger.dropped == 1
+    assert gateway.events() or provider.api != "anthropic", "Anthropic reports at the start."
 
 
 def test_a_request_that_was_not_built_is_recorded_under_the_wrappers_prefix(

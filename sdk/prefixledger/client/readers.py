@@ -1,0 +1,159 @@
+"""What each kind of answer from a provider means for the recorder.
+
+A reader is given one answer: a JSON body as `answer`, or a stream's events or a file's lines
+through `read`. It is then told that the answer has ended, whether or not the caller read it all.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from prefixledger.client.drift import drift
+from prefixledger.client.events import labels_of
+from prefixledger.client.origin import origin_of
+from prefixledger.client.recorder import Recorder
+from prefixledger.usage.streams import Body, fold
+
+UNFINISHED = ("queued", "in_progress")
+# Text arrives in thousands of events that need no second look.
+CARRIERS = ("usage", "message", "response", "x_groq")
+
+
+@dataclass(frozen=True)
+class Reporter:
+    """A recorder, and the labels that one wrapped client puts on its calls."""
+
+    recorder: Recorder
+    labels: dict[str, Any]
+
+    def label_call(self, body: Mapping[str, Any], check_drift: bool = True) -> dict[str, Any]:
+        labels = dict(self.labels)
+        with suppress(Exception):  # A body that we cannot read is for the provider to judge.
+            labels |= labels_of(body)
+            if check_drift and (origin := origin_of(body)):
+                labels["drift"] = drift(origin, _given(body))
+        return labels
+
+    def record_result(self, key: str, response: Body, **more: Any) -> None:
+        """Record a result that can be fetched many times, and perhaps was asked for elsewhere."""
+        if (labels := self.recorder.pending.settle(key)) is not None:
+            self.recorder.record(response, self.labels | labels | more)
+
+
+class Reader:
+    #: Whether the answer is JSON Lines, and not one JSON value or a stream of events.
+    reads_lines = False
+    #: Whether a chat stream's usage chunk was our own request, which the caller must not see.
+    hides_usage = False
+
+    def __init__(self, reporter: Reporter, path: str, body: Body) -> None:
+        self.reporter = reporter
+        self.pending = reporter.recorder.pending
+        self.path = path
+        self.answer: Body = {}
+        self.start(body)
+
+    def start(self, body: Body) -> None:
+        """Note what is needed of the request, which the caller may change later."""
+
+    def read(self, item: Body) -> None:
+        """Take one event or line. If this raises, that one is skipped."""
+
+    def finish(self) -> None:
+        """Runs once. If it raises, one call is counted as dropped."""
+
+
+class CallReader(Reader):
+    def start(self, body: Body) -> None:
+        self.labels = self.reporter.label_call(body)
+        self.in_background = body.get("background") is True
+
+    def read(self, item: Body) -> None:
+        if any(map(item.get, CARRIERS)):
+            fold(self.answer, item)
+
+    def finish(self) -> None:
+        """A stream that was cut short has still been billed for what it reported."""
+        if self.in_background and "id" in self.answer:
+            self.pending.expect(self.answer["id"], self.labels)
+            self.record_if_finished()
+        else:
+            self.reporter.recorder.record(self.answer, self.labels)
+
+    def record_if_finished(self) -> None:
+        if self.answer.get("usage") and self.answer.get("status") not in UNFINISHED:
+            self.reporter.record_result(self.answer["id"], self.answer)
+
+
+class BackgroundReader(CallReader):
+    """A later look at a response. Only one that ran in the background is still to be recorded."""
+
+    def start(self, body: Body) -> None:
+        pass
+
+    def finish(self) -> None:
+        if self.answer.get("background") or self.answer.get("id") in self.pending:
+            self.record_if_finished()
+
+
+class MessageBatchReader(Reader):
+    """A new batch of Anthropic's. It may hold 100,000 calls, too many to check for drift."""
+
+    def start(self, body: Body) -> None:
+        self.calls: dict[str, dict[str, Any]] = {}
+        with suppress(Exception):
+            for each in body["requests"]:
+                labels = self.reporter.label_call(each["params"], check_drift=False)
+                self.calls[each["custom_id"]] = labels
+
+    def finish(self) -> None:
+        for custom_id, labels in self.calls.items():
+            self.pending.expect(f"{self.answer.get('id')}/{custom_id}", labels)
+
+
+class MessageBatchResultsReader(Reader):
+    reads_lines = True
+
+    def read(self, item: Body) -> None:
+        key = f"{self.path.split('/')[-2]}/{item['custom_id']}"
+        if message := item["result"].get("message"):
+            self.reporter.record_result(key, message, batch=True)
+        else:
+            self.pending.settle(key)  # A call that failed, expired or was cancelled costs nothing.
+
+
+class FileBatchReader(Reader):
+    """A new batch of OpenAI's. Its calls are in a file, so it is awaited as a whole."""
+
+    def finish(self) -> None:
+        self.pending.expect(self.answer["id"], {})
+
+
+class FileBatchStatusReader(Reader):
+    def finish(self) -> None:
+        for batch in self.answer.get("data") or [self.answer]:
+            if batch.get("output_file_id"):
+                self.pending.rename(batch["id"], batch["output_file_id"])
+
+
+class FileBatchResultsReader(Reader):
+    """Any downloaded file, since only its lines show that it is the output of a batch."""
+
+    reads_lines = True
+
+    def read(self, item: Body) -> None:
+        response = item["response"]["body"]
+        if "custom_id" in item and response.get("usage") and response.get("object") != "list":
+            self.pending.settle(self.path.split("/")[-2])
+            self.reporter.record_result(response["id"], response, batch=True)
+
+
+class HostedRunReader(Reader):
+    def finish(self) -> None:
+        self.reporter.recorder.drop(1, "wrap() cannot see the calls of a run that a provider hosts")
+
+
+def _given(body: Mapping[str, Any]) -> Body:
+    """Without the placeholders that an SDK keeps for arguments that were left out."""
+    return {k: v for k, v in body.items() if type(v).__name__ not in ("Omit", "NotGiven")}
