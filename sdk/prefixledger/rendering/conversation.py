@@ -5,7 +5,6 @@ change. Each user turn therefore gets a note of what was sent with it, under the
 notes stay in the caller's history, and no provider ever sees one.
 """
 
-import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Annotated, Any
@@ -15,11 +14,11 @@ import msgspec
 from prefixledger.apis import Api
 from prefixledger.errors import BadInput
 from prefixledger.rendering.messages import (
+    checksum_text,
     has_reasoning,
     is_from_model,
     is_tool_result,
     is_user_turn,
-    texts_of,
     without_reasoning,
 )
 from prefixledger.rendering.template import Fills
@@ -50,10 +49,11 @@ class Conversation:
     def __init__(self, api: Api, history: Sequence[Any]) -> None:
         if isinstance(history, str | dict):
             raise BadInput("must be a list of messages", "conversation")
-        self._api = api
+        self._api, self._empty_turn = api, api.message("user", [])
         self._history = history if isinstance(history, list) else None
         self._messages = [api.user_message(m) if isinstance(m, str) else m for m in history]
         self._notes: dict[int, Note] = {}
+        self._checked = 0, 0  # How many messages the last checksum covered, and that checksum.
         for index, message in enumerate(self._messages):
             if isinstance(message, dict) and NOTE in message:
                 self._messages[index] = {key: message[key] for key in message if key != NOTE}
@@ -138,10 +138,6 @@ class Conversation:
         messages.insert(0, self._empty_turn)
         return 0
 
-    @property
-    def _empty_turn(self) -> dict[str, Any]:
-        return self._api.message("user", [])
-
     def _known_fills(self) -> dict[str, str]:
         known = dict(self.opening.fills) if self.opening else {}
         for note in self._notes.values():
@@ -149,8 +145,10 @@ class Conversation:
         return known
 
     def _checksum(self, index: int) -> int:
-        text = "".join(texts_of(self._messages[: index + 1]))
-        return zlib.crc32(text.encode(errors="replace"))
+        """Of the history up to this message. It goes on from the last one that was asked for."""
+        start, checksum = self._checked if self._checked[0] <= index + 1 else (0, 0)
+        self._checked = index + 1, checksum_text(self._messages[start : index + 1], checksum)
+        return self._checked[1]
 
     def _is_unedited(self, index: int) -> bool:
         return self._notes[index].checksum == self._checksum(index)
@@ -173,4 +171,4 @@ class Conversation:
         moved = {old: new for new, (old, _) in enumerate(kept)}
         self._messages = [message for _, message in kept]
         self._notes = {moved[index]: note for index, note in self._notes.items()}
-        self._turn = moved.get(self._turn, -1)
+        self._turn, self._checked = moved.get(self._turn, -1), (0, 0)

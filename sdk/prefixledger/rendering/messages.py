@@ -1,13 +1,13 @@
 """What a message of a history is, in any API's shape, as a dict or as an SDK's object."""
 
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from prefixledger.values import plain
 
 _RESULT_KEYS = ("toolResult", "functionResponse", "function_response")
 _REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning")
-_TEXT_KEYS = ("text", "content", "parts", "output", "toolResult")
 # Gateways put Claude's signed reasoning beside the content of a Chat message.
 _REASONING_KEYS = ("thinking_blocks", "reasoning_details")
 
@@ -86,17 +86,21 @@ def without_reasoning(messages: list[Any]) -> Iterator[Any]:
             yield message
 
 
-def texts_of(item: Any) -> Iterator[str]:
-    """The text in a message, without its reasoning. Storing the message does not change it."""
-    if isinstance(item, str):
-        yield item
-    elif isinstance(item, list | tuple):
-        for each in item:
-            yield from texts_of(each)
-    elif not _is_reasoning(fields := fields_of(item)):
-        for key in _TEXT_KEYS:
-            if value := fields.get(key):
-                yield from texts_of(value)
+def checksum_text(items: Sequence[Any], checksum: int = 0) -> int:
+    """Add the text of some messages to a checksum. Reasoning is left out, and so is their shape."""
+    for item in items:
+        fields = {"text": item} if isinstance(item, str) else fields_of(item)
+        if _is_reasoning(fields):
+            continue
+        inner = fields.get("content") or fields.get("text") or fields.get("parts")
+        inner = inner or fields.get("output") or fields.get("toolResult")
+        if isinstance(inner, str):
+            checksum = zlib.crc32(inner.encode(errors="replace"), checksum)
+        elif inner:
+            checksum = checksum_text(
+                inner if isinstance(inner, list | tuple) else [inner], checksum
+            )
+    return checksum
 
 
 def _is_reasoning(fields: Mapping[str, Any]) -> bool:

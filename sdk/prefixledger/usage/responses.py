@@ -32,7 +32,8 @@ def counts_only(response: object) -> Body:
     """A record for `POST /usage`, from a response, a LangChain message or a stream's events."""
     record = _record(response)
     count(usage_of(record))
-    return msgspec.to_builtins(record)
+    # A caller may copy the model from a request, where it is a subclass of `str`.
+    return msgspec.to_builtins(record, enc_hook=str)
 
 
 def counts_of(response: object) -> Counts:

@@ -120,6 +120,14 @@ def test_the_event_names_the_model_that_is_billed(asked, answered, billed):
     assert json.loads(line)["model"] == billed
 
 
+def test_a_response_may_repeat_the_requests_own_model():
+    request = prefix_of(SUPPORT).build("anthropic", "Hello", VARIABLES)
+
+    line = event_line(reply() | {"model": request["model"]}, labels_of(request))
+
+    assert json.loads(line)["model"] == SUPPORT["model"]
+
+
 @given(st.text(), st.integers(0, 100), st.integers(0, 100))
 def test_raising_a_canary_keeps_its_members(key, percent, more):
     assert in_canary("v", key, percent) <= in_canary("v", key, percent + more)
