@@ -30,8 +30,14 @@ READERS: list[tuple[re.Pattern[str], type[Reader]]] = [
 ]
 
 
-def is_model_call(options: Any) -> bool:
-    return _reader_class(options) is readers.CallReader
+def starts_model_calls(request: Any) -> bool:
+    """Takes an SDK's options for a request, or the HTTP request that it makes of them."""
+    return _reader_class(request) in (
+        readers.CallReader,
+        readers.MessageBatchReader,
+        readers.FileBatchReader,
+        readers.HostedRunReader,
+    )
 
 
 def reader_for(options: Any, reporter: Reporter) -> Reader | None:

@@ -4,6 +4,7 @@ A reader is given one answer: a JSON body as `answer`, or a stream's events or a
 through `read`. It is then told that the answer has ended, whether or not the caller read it all.
 """
 
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from prefixledger.usage.streams import Body, fold
 UNFINISHED = ("queued", "in_progress")
 # Text arrives in thousands of events that need no second look.
 CARRIERS = ("usage", "message", "response", "x_groq")
+LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,17 @@ class Reader:
         self.pending = reporter.recorder.pending
         self.path = path
         self.answer: Body = {}
+        self._first_end = threading.Lock()  # One thread may close what another is reading.
         self.start(body)
+
+    def end(self) -> None:
+        """Report the answer and let go of it. Only the first call does anything."""
+        if self._first_end.acquire(blocking=False):
+            try:
+                self.finish()
+            except Exception as error:
+                self.reporter.recorder.fail(error)
+            self.answer = {}
 
     def start(self, body: Body) -> None:
         """Note what is needed of the request, which the caller may change later."""
@@ -72,6 +84,9 @@ class CallReader(Reader):
     def read(self, item: Body) -> None:
         if any(map(item.get, CARRIERS)):
             fold(self.answer, item)
+        # Many callers leave their loop at the last event, and never close the stream.
+        if item.get("type") in LAST_EVENTS or (item.get("usage") and item.get("choices") == []):
+            self.end()
 
     def finish(self) -> None:
         """A stream that was cut short has still been billed for what it reported."""

@@ -33,7 +33,6 @@ class Tap:
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._unfinished = [reader]
         self._first_byte = b""
         self._buffer = bytearray()
         self._hiding = False
@@ -60,20 +59,14 @@ class Tap:
         return bytes(self._buffer) if self._reader.hides_usage and self._first_byte != b"{" else b""
 
     def finish(self) -> None:
-        try:
-            reader = self._unfinished.pop()  # One thread may close what another is reading.
-        except IndexError:
-            return
+        reader = self._reader
         if self._first_byte == b"{" and not reader.reads_lines:
             with suppress(ValueError, RecursionError):  # The caller may have read only a part.
                 reader.answer = msgspec.json.decode(self._buffer)
         else:
             self._read(self._buffer.removeprefix(b"data:"))
         self._buffer = bytearray()
-        try:
-            reader.finish()
-        except Exception as error:
-            reader.reporter.recorder.fail(error)
+        reader.end()
 
     def _take_lines(self, chunk: bytes) -> list[bytearray]:
         if b"\n" not in chunk and len(self._buffer) < MAX_LINE_BYTES:

@@ -7,10 +7,11 @@ the answer before anything parses it. Hooks there also see the calls that middle
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from prefixledger.client.endpoints import is_model_call, reader_for
+from prefixledger.client.endpoints import reader_for, starts_model_calls
 from prefixledger.client.readers import Reporter
 from prefixledger.client.recorder import Recorder
 from prefixledger.client.streams import tap_response
@@ -35,9 +36,11 @@ PROVIDERS = {
         for name in ("baseten", "cerebras", "deepseek", "fireworks", "groq", "openrouter")
     },
 }
-# The request may have reached the model, which then bills for an answer that nobody receives.
-INTERRUPTIONS = {"APIConnectionError", "APITimeoutError", "CancelledError", "KeyboardInterrupt"}
-NEVER_SENT = {"ConnectError", "ConnectTimeout", "PoolTimeout"}
+# What sends one attempt in `anthropic` and in `openai`. Their older releases have only `request`.
+SEND_METHODS = ("_attempt_request", "_send_request", "request")
+# After one of these, the model may have run and billed for an answer that nobody receives.
+INTERRUPTIONS = {"APIConnectionError", "RequestError", "TimeoutError", "SoftTimeLimitExceeded"}
+NEVER_SENT = {"ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol"}
 
 
 def wrap(sdk: Sdk, recorder: Recorder, labels: Mapping[str, Any]) -> Sdk:
@@ -89,28 +92,34 @@ def _hook_responses(client: Any, reporter: Reporter) -> None:
 
 
 def _hook_interruptions(client: Any, recorder: Recorder) -> None:
-    send = client.request
+    name = next(name for name in SEND_METHODS if hasattr(client, name))
+    send = getattr(client, name)
 
-    def count_loss(error: BaseException, options: Any) -> None:
-        name, cause = type(error).__name__, type(error.__cause__).__name__
-        if name in INTERRUPTIONS and cause not in NEVER_SENT and is_model_call(options):
-            recorder.drop(1, f"a call ended in {name} before its answer came")
-
-    def request(cast_to: Any, options: Any, *more: Any, **named: Any) -> Any:
+    @contextmanager
+    def count_loss(request: Any) -> Iterator[None]:
+        starts_calls = starts_model_calls(request)  # Before a cloud's client rewrites its path.
         try:
-            return send(cast_to, options, *more, **named)
+            yield
         except BaseException as error:
-            count_loss(error, options)
+            if starts_calls and _may_have_been_billed(error):
+                recorder.drop(1, f"a call ended in {type(error).__name__} before its answer came")
             raise
 
-    async def request_async(cast_to: Any, options: Any, *more: Any, **named: Any) -> Any:
-        try:
-            return await send(cast_to, options, *more, **named)
-        except BaseException as error:
-            count_loss(error, options)
-            raise
+    def send_sync(*arguments: Any, **options: Any) -> Any:
+        with count_loss(arguments[-1]):
+            return send(*arguments, **options)
 
-    client.request = request_async if inspect.iscoroutinefunction(send) else request
+    async def send_async(*arguments: Any, **options: Any) -> Any:
+        with count_loss(arguments[-1]):
+            return await send(*arguments, **options)
+
+    setattr(client, name, send_async if inspect.iscoroutinefunction(send) else send_sync)
+
+
+def _may_have_been_billed(error: BaseException) -> bool:
+    names = {kind.__name__ for each in (error, error.__cause__) for kind in type(each).__mro__}
+    is_cancelled = not isinstance(error, Exception)
+    return is_cancelled or bool(names & INTERRUPTIONS and not names & NEVER_SENT)
 
 
 def _then(result: Any, use: Callable[[Any], Any]) -> Any:

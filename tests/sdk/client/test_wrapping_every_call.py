@@ -5,8 +5,11 @@ import gc
 import inspect
 import json
 import pickle
+import socket
 import threading
+import tracemalloc
 from contextlib import AsyncExitStack
+from itertools import islice
 
 import pytest
 
@@ -378,3 +381,96 @@ def test_websocket_turns_are_recorded_and_a_realtime_session_is_dropped(
     assert [(e["conversation"], e["drift"]) for e in gateway.events()] == [
         (turn, None) for turn in "abab"
     ]
+
+
+def create_call(sdk, **more):
+    calls = sdk.messages if hasattr(sdk, "messages") else sdk.chat.completions
+    return calls.create(**HELLO, max_tokens=9, **more)
+
+
+@pytest.mark.parametrize(
+    "name", ["Anthropic", "AsyncAnthropicBedrock", "OpenAI", "AsyncAzureOpenAI"]
+)
+def test_each_lost_attempt_that_the_sdk_retries_is_dropped(name, wrapped, server, tally):
+    import httpx2
+
+    sdk = wrapped(name).with_options(max_retries=1)
+    sdk._calculate_retry_timeout = lambda *_, **__: 0
+    answers = iter([Exchange.drop, cloud.answer_call])
+    server.fault = lambda each: next(answers, Exchange.hang)(each)
+
+    async def agent():
+        await done(create_call(sdk))
+        assert tally() == (1, 1)
+        with pytest.raises(Exception, match="timed out"):
+            await done(create_call(sdk, timeout=httpx2.Timeout(60, read=0.01)))
+
+    asyncio.run(agent())
+
+    assert tally() == (1, 3)
+
+
+@pytest.mark.parametrize("name", ["AsyncAnthropic", "AsyncOpenAI"])
+def test_cancelling_the_wait_after_a_refusal_drops_nothing(name, wrapped, server, tally):
+    sdk = wrapped(name).with_options(max_retries=1)
+    server.fault = lambda each: cloud.reply(each, {}, status=429)
+    sdk._calculate_retry_timeout = lambda *_, **__: asyncio.current_task().cancel() and 60
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(create_call(sdk))
+
+    assert tally() == (0, 0)
+
+
+@pytest.mark.parametrize("name", ["Anthropic", "OpenAI"])
+def test_a_call_that_finds_no_server_is_not_dropped(name, wrapped, tally):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        sdk = wrapped(name).with_options(base_url=f"http://127.0.0.1:{unused.getsockname()[1]}")
+        with pytest.raises(Exception, match="Connection"):
+            create_call(sdk)
+
+    assert tally() == (0, 0)
+
+
+def test_a_batch_whose_answer_is_lost_is_dropped(wrapped, server, tally):
+    server.fault = Exchange.drop
+
+    with pytest.raises(Exception, match="Connection"):
+        wrapped("Anthropic").messages.batches.create(requests=[{"custom_id": "a", "params": HELLO}])
+
+    assert tally() == (0, 1)
+
+
+def test_a_stream_is_recorded_at_its_last_event_though_it_is_left_open(wrapped, tally):
+    gpt = wrapped("OpenAI")
+    lengths = {
+        create_call(wrapped("Anthropic"), stream=True): 3,
+        create_call(wrapped("AnthropicBedrock"), stream=True): 3,
+        create_call(gpt, stream=True, stream_options={"include_usage": True}): 2,
+        gpt.responses.create(model="gpt-5.6", input="Hi", stream=True): 2,
+    }
+
+    for stream, length in lengths.items():
+        assert len(list(islice(stream, length))) == length
+    assert tally() == (4, 0)
+
+    for stream in lengths:
+        stream.close()
+    assert tally() == (4, 0)
+
+
+def test_a_stream_that_is_kept_does_not_keep_its_content(wrapped, server, tally):
+    calls = wrapped("OpenAI").responses
+    list(calls.create(model="gpt-5.6", input="Hi", stream=True))
+    events = cloud.sse(cloud.response_events(cloud.response(instructions="a" * 2**21)))
+    server.fault = lambda each: cloud.reply(each, events)
+
+    tracemalloc.start()
+    stream = calls.create(model="gpt-5.6", input="Hi", stream=True)
+    assert sum(1 for _ in stream) == 2
+    ours = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*/prefixledger/*")])
+    tracemalloc.stop()
+
+    assert sum(trace.size for trace in ours.traces) < 2**20
+    assert tally() == (2, 0)
