@@ -2,7 +2,7 @@
 
 from prefixledger.usage.calls import parse
 from prefixledger.usage.event import Event, Parsed
-from prefixledger.usage.responses import Stream, counts_of, counts_only
+from prefixledger.usage.responses import counts_of, counts_only
 from prefixledger.usage.shapes import Counts
 
-__all__ = ["Counts", "Event", "Parsed", "Stream", "counts_of", "counts_only", "parse"]
+__all__ = ["Counts", "Event", "Parsed", "counts_of", "counts_only", "parse"]

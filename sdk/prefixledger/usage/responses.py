@@ -8,24 +8,11 @@ import msgspec
 from prefixledger.usage.calls import usage_of
 from prefixledger.usage.records import read_record
 from prefixledger.usage.shapes import Counts, count
-from prefixledger.usage.streams import Body, fold
+from prefixledger.usage.streams import Body
 from prefixledger.usage.wire import Record
 
 # Left out only because copying them takes time: `Record` would drop them anyway.
 BULKY = {"content", "choices", "output", "candidates", "tools", "instructions"}
-
-
-class Stream:
-    """Collects the usage of a streamed call from its events, as they pass."""
-
-    def __init__(self) -> None:
-        self._body: Body = {}
-
-    def add(self, event: object) -> None:
-        fold(self._body, _plain(event))
-
-    def counts_only(self) -> Body:
-        return counts_only(self._body)
 
 
 def counts_only(response: object) -> Body:

@@ -6,7 +6,7 @@ from google.genai.types import GenerateContentResponse
 from openai.types.chat import ChatCompletionChunk
 
 from prefixledger.errors import BadInput
-from prefixledger.usage import Stream, counts_of, counts_only
+from prefixledger.usage import counts_of, counts_only
 from tests.support.reading import counts, events, one, refusal
 
 USAGE = {"input_tokens": 20, "cache_read_input_tokens": 3000, "output_tokens": 80}
@@ -170,12 +170,11 @@ def test_sdk_objects_are_reduced_to_counts_without_text():
     assert counts_of(message).read == 3000
 
 
-def test_a_stream_is_reduced_as_it_passes():
-    stream = Stream()
+def test_a_stream_is_reduced_to_its_counts():
     chunk = {"id": "r", "model": "m", "created": 0, "object": "chat.completion.chunk"}
-    stream.add(ChatCompletionChunk(**chunk, choices=[{"index": 0, "delta": {"content": "secret"}}]))
+    events = [ChatCompletionChunk(**chunk, choices=[{"index": 0, "delta": {"content": "secret"}}])]
     with pytest.raises(BadInput, match="usage: missing"):
-        stream.counts_only()
-    stream.add(ChatCompletionChunk(**chunk, choices=[], usage=CHAT | {"total_tokens": 3100}))
-    assert "secret" not in str(stream.counts_only())
-    assert counts(one(stream.counts_only())) == COUNTS
+        counts_only(events)
+    events.append(ChatCompletionChunk(**chunk, choices=[], usage=CHAT | {"total_tokens": 3100}))
+    assert "secret" not in str(counts_only(events))
+    assert counts(one(counts_only(events))) == COUNTS
