@@ -12,7 +12,7 @@ from prefixledger.values import convert
 def share(given: str) -> float:
     number = float(given.removesuffix("%")) / (100 if given.endswith("%") else 1)
     if not 0 <= number <= 1:
-        raise ValueError(f"{given} is not a share such as 0.9 or 90%.")
+        raise click.BadParameter(f"{given} is not a share such as 0.9 or 90%.")
     return number
 
 
