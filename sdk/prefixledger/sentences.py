@@ -43,6 +43,7 @@ _SHORT_WORD = re.compile(r"(?i:etc|no|nr|fig|vol|ver|v|p|pp|ref|sec|min|max|tel|
 _FIRST_WORD = re.compile(
     "A|An|The|This|That|These|There|It|I|You|Your|We|Our|They|Today|Now|Current|If|When|For|In|As"
     "|Do|Don|Never|Always|Please|Be|Use|Answer|Reply|Respond|Keep|Ask|Help|Say|Tell|Write|Follow"
+    "|Date|Time|Timestamp|Local|Currently|Right|Here|Note"
 )
 _UNFINISHED = re.compile(
     r"(?:[,\uff0c\u3001]|\b(?:a|an|the|of|to|is|are|and|or|at|for|with|from|by|as|your))\Z"

@@ -28,6 +28,8 @@ CASES = [
     ("Hi. «Version 2.5 costs $3.50 on tea.com at @.» Bye.", "Hi. Bye."),
     ("Hi. «In the U.S. Eastern zone it is @ p.m.» Be brief.", "Hi. Be brief."),
     ("Sell tea, mugs, etc. «Order no. @ is open.» Bye.", "Sell tea, mugs, etc. Bye."),
+    ("You work for Acme Inc. «Local time is @.»", "You work for Acme Inc."),
+    ("You work for Acme Ltd. «Date: @»", "You work for Acme Ltd."),
     ("Never say no. «It is @.»", "Never say no."),
     ("The limit is 5. «It is... about @.» Bye.", "The limit is 5. Bye."),
     ('Hi. «Say "Welcome. It is @." to all.» Bye.', "Hi. Bye."),
