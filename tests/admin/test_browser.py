@@ -15,6 +15,11 @@ PATIENCE = 60_000
 # Between them these hold every component that the other pages are made of.
 DISTINCT = """index prefix document settings editor diff change rollback
 changes fragment report usage calculator sources team""".split()  # noqa: SIM905
+FITS_ON_ONE_LINE = """(figure, text) => {
+    figure.textContent = text;
+    const [line, ...more] = figure.getClientRects();
+    return !more.length && line.right <= figure.parentElement.getBoundingClientRect().right;
+}"""
 
 expect.set_options(timeout=PATIENCE)
 
@@ -89,6 +94,10 @@ def test_an_editor_fixes_a_clock_and_proposes_and_an_owner_releases(cast, visit)
     expect(page.get_by_label("Tail", exact=True)).to_have_value("It is {{now}}.")
     assert float(daily.inner_text().removeprefix("+$")) < dear / 50
     expect(page.get_by_text("The rewrite recurs")).to_have_count(0)
+    for width in (360, 1100, 1440, 1280):
+        page.set_viewport_size({"width": width, "height": 720})
+        for amount in ("+$0.0124", "+$12,345.67"):
+            assert daily.evaluate(FITS_ON_ONE_LINE, amount), (width, amount)
     page.get_by_label("What changed, and why").fill("Tell the time")
     press(page, "Propose for")
     expect(page.get_by_text("Waiting for owner")).to_be_visible()
