@@ -34,6 +34,8 @@ REPORT_TIME_ZONE = env("REPORT_TIME_ZONE", "UTC")
 EVENT_RETENTION_DAYS = number("EVENT_RETENTION_DAYS", 0) or None
 POLL = env("POLL")
 GATE_CHECKS = ["metrics.forecasts.gate.lint_check", "metrics.forecasts.gate.budget_check"]
+# The registry raises an alert through this, since it cannot import the metrics app.
+ALERT_SENDER = "metrics.watch.alerts.send"
 
 # Django
 

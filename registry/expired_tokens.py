@@ -1,17 +1,23 @@
 """Telling a prefix's owners that an agent still asks for it with a token that has expired."""
 
+from datetime import timedelta
+
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
+from django.utils.module_loading import import_string
 
-from registry import access, audit, outbox
+from registry import access, audit, clock
 from registry.access import SYSTEM, Action, Actor
 from registry.models import AuditEntry, Prefix, Token
 
 ACTION = "token.expired"
+# The overview shows an alert for this long, so it stays there until the token is replaced.
+REPEAT_AFTER = timedelta(days=2)
 
 
 def report_fetch(token: Token, name: str = "", digest: str = "") -> bool:
-    """Alert the owners of the prefix with this name or version id, once for each token.
+    """Alert the owners of the prefix with this name or version id, unless they were just told.
 
     Return False, and alert nobody, if the token could not fetch that prefix even if it were valid.
     """
@@ -30,7 +36,7 @@ def report_fetch(token: Token, name: str = "", digest: str = "") -> bool:
 def _alerts(token: Token) -> QuerySet[AuditEntry]:
     """The audit log is never pruned, so it is the record of who has been told."""
     return AuditEntry.objects.filter(
-        action=ACTION, created_at__gte=token.expires_at, data__token=token.pk
+        action=ACTION, created_at__gte=clock.now() - REPEAT_AFTER, data__token=token.pk
     )
 
 
@@ -44,8 +50,8 @@ def _alert_owners(token: Token, prefix: Prefix) -> None:
     summary = f"refused {prefix} to {token.user}, whose token {token} has expired"
     audit.record(SYSTEM, ACTION, summary, prefix, **facts)
     label = f" ({token.label})" if token.label else ""
-    outbox.notify(
-        event="watch.token_expired",
+    import_string(settings.ALERT_SENDER)(
+        kind="token_expired",
         prefix=prefix,
         subject=f"{token.user} no longer hears of rollbacks of {prefix}: its token has expired",
         text=(
@@ -54,6 +60,5 @@ def _alert_owners(token: Token, prefix: Prefix) -> None:
             "it has, but no release or rollback reaches it, and its usage is not recorded. "
             "Give it a new token. To stop it instead, revoke the expired one."
         ),
-        users=access.holders(Action.MANAGE, prefix),
-        data=facts,
+        **facts,
     )

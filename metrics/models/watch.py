@@ -39,6 +39,7 @@ class Alert(models.Model):
         WORSE = "worse", "A release is worse"
         DROP = "drop", "A drop with no release"
         SPEND = "spend", "A swing in spend"
+        TOKEN_EXPIRED = "token_expired", "An agent's token has expired"
 
     kind = models.CharField(choices=Kind)
     prefix = models.ForeignKey("registry.Prefix", models.PROTECT, related_name="alerts")

@@ -8,7 +8,12 @@ from registry.models import Environment, Prefix, Release
 
 
 def send(
-    kind: Alert.Kind, prefix: Prefix, subject: str, text: str, release: Release | None = None
+    kind: Alert.Kind,
+    prefix: Prefix,
+    subject: str,
+    text: str,
+    release: Release | None = None,
+    **facts: object,
 ) -> Alert:
     alert = Alert.objects.create(
         kind=kind, prefix=prefix, release=release, subject=subject, text=text
@@ -19,7 +24,7 @@ def send(
         subject=subject,
         text=text,
         users=access.holders(Action.MANAGE, prefix),
-        data={"alert": alert.pk, "release": release and release.pk},
+        data={"alert": alert.pk, "release": release and release.pk, **facts},
     )
     return alert
 

@@ -91,3 +91,15 @@ def test_a_fleet_that_meets_the_expiry_at_once_alerts_once(cast):
     assert set(at_once(*[lambda: refusal(bot.api.get(LIVE))] * 6)) == {"token_expired"}
     assert alerts() == [("support", "owner@example.com")]
     assert AuditEntry.objects.filter(action="token.expired").count() == 1
+
+
+def test_the_alert_is_listed_and_is_on_the_overview_while_the_agent_still_asks(cast, client):
+    bot, now = expired(), clock.now()
+    client.force_login(cast.owner.user)
+
+    for days, listed in [(0, 1), (1, 1), (3, 2)]:
+        with clock.at(now + timedelta(days=days)):
+            bot.api.get(LIVE)
+            rows = cast.owner.api.get("/alerts").json()["results"]
+            assert [row["kind"] for row in rows] == ["token_expired"] * listed
+            assert client.get("/admin/").text.count("bot no longer hears of rollbacks") == 1
