@@ -37,7 +37,10 @@ def _stand_in(value: Any) -> Any:
 def plain(value: Any) -> Any:
     """One of an SDK's objects as the dict that the SDK would send for it."""
     if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
+        added = getattr(value, "__api_exclude__", None)  # What a parsing helper has added.
+        return value.model_dump(
+            mode="json", by_alias=True, exclude_unset=True, exclude_none=True, exclude=added
+        )
     return value
 
 

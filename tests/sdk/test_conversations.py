@@ -4,11 +4,13 @@ import copy
 import json
 from itertools import pairwise
 
+import openai
 import pytest
 
 from prefixledger.document import Document
 from prefixledger.errors import BadInput
 from prefixledger.rendering import Renderer
+from prefixledger.rendering.messages import is_tool_result
 from tests.strict_provider import turns
 from tests.support.chats import DOCUMENT, MODELS, SIGNING, Chat, prefix_of
 
@@ -293,3 +295,115 @@ def test_a_gemini_turn_keeps_its_picture(strict):
 
     pictures = [call.body["contents"][0]["parts"][0]["inlineData"]["data"] for call in strict.calls]
     assert all(a == b == "__4A" for a, b in pairwise(pictures))
+
+
+def rewrite_last_tool_result(api, history):
+    history = json.loads(turns.to_json(history))
+    result = next(m for m in reversed(history) if is_tool_result(m))
+    if api == "openai-responses":
+        result["output"] = "Trimmed"
+    elif api == CLAUDE:
+        result["content"][0]["content"] = "Trimmed"
+    else:
+        result["content"][0]["toolResult"]["content"] = [{"json": {"trimmed": True}}]
+    return history
+
+
+@pytest.mark.parametrize("api", SIGNING)
+def test_trimming_the_last_turns_tool_result_is_noticed(strict, api):
+    chat = chat_on(strict, api)
+    chat.ask("Where is order 1?")
+    chat.history = rewrite_last_tool_result(api, chat.history)
+
+    chat.ask("Thanks")
+
+    assert strict.calls[-1].reasoning_kept == strict.calls[-1].reasoning_dropped == 0
+
+
+@pytest.mark.parametrize("removed", ["picture", "arguments"])
+def test_an_edit_to_something_other_than_text_is_noticed(strict, removed):
+    picture = {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}
+    chat = chat_on(strict)
+    chat.ask("Where is order 1?")
+    chat.history.append({"role": "user", "content": [picture, {"type": "text", "text": "This?"}]})
+    chat.call()
+    chat.ask("Hello?")
+    chat.history = json.loads(turns.to_json(chat.history))
+    if removed == "picture":
+        del chat.history[4]["content"][0]
+    else:
+        chat.history[1]["content"][-1]["input"] = {"trimmed": True}
+
+    chat.ask("Thanks")
+
+    assert strict.calls[-1].reasoning_kept == 0
+
+
+def test_taking_back_an_unanswered_tool_call_keeps_the_earlier_reasoning(strict):
+    chat = chat_on(strict)
+    chat.ask("Hello?")
+    chat.ask("Where is order 1?")
+    del chat.history[3:]
+
+    chat.history.append(turns.user_message(CLAUDE, "Never mind"))
+    chat.call()
+
+    assert strict.calls[-1].reasoning_kept == 1
+
+
+@pytest.mark.parametrize("change", ["nothing", "edit", "lost notes", "lost last note"])
+def test_a_conversation_comes_back_from_an_older_model(strict, change):
+    chat = chat_on(strict)
+    chat.ask("Hello?")
+    chat.saves = change != "lost last note"
+    chat.ask("Good morning")
+    chat.saves, chat.model = True, "claude-sonnet-4-6"
+    if change == "edit":
+        chat.history = [chat.history[0] | {"content": "Hi"}, *chat.history[1:]]
+    elif change == "lost notes":
+        chat.history = list(map(without_note, chat.history))
+    chat.ask("Where is order 1?")
+    chat.model = MODELS[CLAUDE]
+
+    chat.ask("Thanks")
+
+    assert strict.calls[-1].reasoning_kept == (2 if change == "nothing" else 0)
+
+
+def test_a_list_that_ends_in_a_prefill_can_be_used_again_with_other_values():
+    prefix, values = prefix_of(DOCUMENT), {"day": "Monday", "now": "09:30", "shop": "Tea Corner"}
+    messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "{"}]
+    prefix.build(CLAUDE, messages, values, model="claude-haiku-4-5")
+
+    other = values | {"shop": "Leaf", "now": "one"}
+    again = json.dumps(prefix.build(CLAUDE, messages, other, model="claude-haiku-4-5"))
+
+    assert [text in again for text in ("Leaf", "Tea Corner", "09:30")] == [True, False, False]
+
+
+@pytest.mark.parametrize("api", MODELS)
+def test_a_history_whose_keys_a_database_reorders_keeps_its_reasoning(strict, api):
+    chat = chat_on(strict, api)
+
+    for turn in range(3):
+        chat.ask(f"Where is order {turn}?")
+        chat.history = json.loads(
+            json.dumps(json.loads(turns.to_json(chat.history)), sort_keys=True)
+        )
+
+    chat.assert_read_back()
+
+
+def test_what_a_streaming_helper_adds_to_an_item_is_not_sent_when_reasoning_is_dropped(strict):
+    schema = {"type": "object", "properties": {}, "additionalProperties": False}
+    tools = [{"name": "lookup_order", "strict": True, "input_schema": schema}]
+    chat = chat_on(strict, api := "openai-responses", DOCUMENT | {"tools": tools})
+    chat.history.append(turns.user_message(api, "Where is order 1?"))
+    gpt = openai.OpenAI(base_url=strict.env["OPENAI_BASE_URL"], api_key="key")
+    with gpt, gpt.responses.stream(**chat.build()) as stream:
+        response = stream.get_final_response()
+    chat.history += [*response.output, *turns.tool_results(api, response)]
+
+    chat.call(restart=True)
+
+    assert "parsed" not in sent(strict)

@@ -234,3 +234,36 @@ def test_naming_the_api_makes_its_refusals_errors():
 
     assert found == [("error", "refused-setting", "tools")]
     assert findings_for("gpt-6.2-sol", tools=TOOLS, api="openai-responses") == []
+
+
+@pytest.mark.parametrize("api", ["anthropic", "openai-chat", "gemini", "bedrock-converse"])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"thinking": "enabled"},
+        {"tool_choice": {"type": "tool", "name": ["brew"]}},
+        {"generationConfig": 5000},
+        {"extra_body": "x", "cache_salt": "a"},
+        {"max_tokens": "many"},
+    ],
+    ids=str,
+)
+def test_a_setting_of_the_wrong_type_is_a_lint_error_and_crashes_nothing(params, api):
+    model = "claude-sonnet-4-5"
+
+    assert ("error", "refused-setting", next(iter(params))) in findings_for(
+        model, params, tools=TOOLS
+    )
+    assert "Hello" in json.dumps(request_for(api, model, params, tools=TOOLS))
+
+
+@pytest.mark.parametrize(
+    ("model", "params"),
+    [
+        ("anthropic/claude-sonnet-4.6", {"provider": {"order": ["anthropic"]}, "temperature": 0}),
+        ("gpt-5.6", {"metadata": {"team": "tea"}}),
+        ("gpt-5.6", {"temperature": 0}),
+    ],
+)
+def test_a_setting_that_the_agents_own_api_may_accept_does_not_close_the_gate(model, params):
+    assert {severity for severity, *_ in findings_for(model, params, tools=TOOLS)} == {"warning"}

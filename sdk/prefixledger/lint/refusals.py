@@ -25,6 +25,8 @@ _TOOL_NAMES = {
     ),
 }
 _MOST_CHAT_TOOLS = 128
+# As in `anthropic/claude-sonnet-4.6`. Google's own names can have a slash too.
+_GATEWAY_NAME = re.compile(r"(?!models/|projects/|publishers/)[\w-]+/")
 _SCOPE_IT = "Remove it, or move it under `params.for`, for the API or the model that takes it."
 
 
@@ -59,8 +61,9 @@ def _check_settings(document: Document, model: str, apis: tuple[str, ...]) -> It
             for key in (key for key in settings.body if not is_known_setting(key)):
                 refused[key, "the API has no such setting"].append(api)
     for (setting, why), where in refused.items():
-        # A setting in another API's spelling may never have been meant for this one.
-        is_sure = len(where) == len(apis) or any(_is_spelled_for(api, setting) for api in where)
+        # The agent may well use an API that takes the setting, or a gateway that has its own.
+        meant_for = [api for api in apis if _is_spelled_for(api, setting)] or apis
+        is_sure = {*meant_for} <= {*where} and not _GATEWAY_NAME.match(model)
         severity: Severity = "error" if is_sure else "warning"
         reason = f"{model} refuses `{setting}` on {_listed(where)}: {why}."
         remedy = _SCOPE_IT if is_known_setting(setting.split(".")[0]) else _unknown_remedy(setting)

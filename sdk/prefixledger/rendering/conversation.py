@@ -6,7 +6,8 @@ notes stay in the caller's history, and no provider ever sees one.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from functools import cached_property
+from itertools import accumulate
 from typing import Annotated, Any
 
 import msgspec
@@ -14,7 +15,7 @@ import msgspec
 from prefixledger.apis import Api
 from prefixledger.errors import BadInput
 from prefixledger.rendering.messages import (
-    checksum_text,
+    add_to_checksum,
     has_reasoning,
     is_from_model,
     is_tool_result,
@@ -35,12 +36,16 @@ class Opening(msgspec.Struct, frozen=True):
     fills: dict[str, str]
 
 
-class Note(msgspec.Struct, frozen=True, omit_defaults=True):
-    checksum: int = 0  # Of the history up to and including this turn.
+class Note(msgspec.Struct, omit_defaults=True):
+    checksum: int = 0  # Of the user's message alone.
     opening: Opening | None = None  # Only on the turn at which the conversation took its version.
+    given: int = 0  # How many messages already followed that turn, such as a prefill.
     changed: dict[str, str] = {}  # The fills that have a new value from this turn on.
     update: str = ""  # How the model was told of them.
     tail: str = ""
+    # What a model that binds its reasoning was last sent in this turn: the checksum of the history
+    # up to the user's message, and then up to each later message.
+    signed: list[int] = []
 
 
 class Conversation:
@@ -52,20 +57,15 @@ class Conversation:
         self._api, self._empty_turn = api, api.message("user", [])
         self._history = history if isinstance(history, list) else None
         self._messages = [api.user_message(m) if isinstance(m, str) else m for m in history]
-        self._notes: dict[int, Note] = {}
-        self._checked = 0, 0  # How many messages the last checksum covered, and that checksum.
-        for index, message in enumerate(self._messages):
-            if isinstance(message, dict) and NOTE in message:
-                self._messages[index] = {key: message[key] for key in message if key != NOTE}
-                with suppress(msgspec.ValidationError):  # A damaged note counts as a missing one.
-                    if is_user_turn(message):
-                        self._notes[index] = msgspec.convert(message[NOTE], Note)
+        self._notes = self._take_notes()
+        self._is_rewritten = False  # Whether more than the last turn has to be saved.
         self._turn = self._find_last_turn()
         #: Whether the model has yet to answer the last user turn. If not, a tool loop is running.
-        self.is_at_user_turn = not any(map(is_from_model, self._messages[self._turn + 1 :]))
-        # Nothing depends on an opening until it is answered, and a list of one question may be
-        # used again with other values.
-        if self.is_at_user_turn and self._notes.get(self._turn, Note()).opening:
+        self.is_at_user_turn = not self._is_answered(self._turn)
+        # Nothing depends on an opening until it is answered, and a list that is never answered
+        # may be used again with other values.
+        note = self._notes.get(self._turn)
+        if note and note.opening and not self._is_answered(self._turn + note.given):
             del self._notes[self._turn]
         self.opening = next((note.opening for note in self._notes.values() if note.opening), None)
         #: How many messages have lost their reasoning.
@@ -76,9 +76,14 @@ class Conversation:
         # An older model can keep its reasoning, and needs that of a running tool loop.
         if binds_reasoning or (self.opening and self._is_between_tool_loops()):
             self._drop_reasoning()
-        self.opening = opening
+        self.opening, self._is_rewritten = opening, True
         self._notes = {0: Note(tail=tail)} if self._messages[0] == self._empty_turn else {}
-        self._notes[self._turn] = Note(self._checksum(self._turn), opening, tail=tail)
+        given = len(self._messages) - self._turn - 1
+        note = self._notes[self._turn] = Note(opening=opening, given=given, tail=tail)
+        if self._history is not None:
+            note.checksum = self._checksum_turn()
+            if binds_reasoning or not any(map(has_reasoning, self._messages)):
+                note.signed = self._checksums[self._turn :]
 
     def extend(
         self,
@@ -88,29 +93,34 @@ class Conversation:
         binds_reasoning: bool,
     ) -> None:
         """Go on from the opening. Only a user turn that has no note yet is given anything new."""
-        if self.is_at_user_turn and self._turn in self._notes:  # A retry.
-            if fills == self._known_fills() and self._is_unedited(self._turn):
-                return
+        checksum = self._checksum_turn()
+        retried = self._notes.get(self._turn) if self.is_at_user_turn else None
+        if retried and (retried.checksum != checksum or fills != self._known_fills()):
             del self._notes[self._turn]
-        last = max(self._notes)
-        if binds_reasoning and (not self._is_unedited(last) or self._has_unnoted_reasoning(last)):
+        if binds_reasoning and any(map(has_reasoning, self._messages[self._find_first_edit() :])):
             self._drop_reasoning()
-        if not (note := self._notes.get(self._turn)):
+        if self._turn not in self._notes:
             known = self._known_fills()
             changed = {key: text for key, text in fills.items() if text != known[key]}
-            sent = [earlier.tail for earlier in self._notes.values() if earlier.tail]
-            update = describe_change(known, fills) if changed else ""
-            note = Note(changed=changed, update=update, tail="" if [tail] == sent[-1:] else tail)
-        self._notes[self._turn] = msgspec.structs.replace(note, checksum=self._checksum(self._turn))
+            last_tail = next((n.tail for n in reversed(self._notes.values()) if n.tail), "")
+            self._notes[self._turn] = Note(
+                checksum,
+                changed=changed,
+                update=describe_change(known, fills) if changed else "",
+                tail="" if tail == last_tail else tail,
+            )
+        if binds_reasoning:
+            self._notes[self._turn].signed = self._checksums[self._turn :]
 
     def save(self) -> None:
         """Write the notes into the caller's list."""
-        if self._history is not None:
-            messages = list(self._messages)
-            for index, note in self._notes.items():
-                if index >= 0:
-                    messages[index] = {**plain(messages[index]), NOTE: msgspec.to_builtins(note)}
-            self._history[:] = messages
+        if self._history is None or self._turn < 0:
+            return
+        if self._is_rewritten:
+            self._history[:] = self._messages
+        for index in self._notes if self._is_rewritten else (self._turn,):
+            note = msgspec.to_builtins(self._notes[index])
+            self._history[index] = {**plain(self._messages[index]), NOTE: note}
 
     def messages_to_send(self) -> tuple[list[Any], int | None]:
         """The history with what its notes add, and the position of the opening turn's tail."""
@@ -126,6 +136,19 @@ class Conversation:
                 opening_tail = len(sent) if note.opening else opening_tail
                 sent.append(self._api.message("user", list(map(self._api.text, texts))))
         return sent + self._messages[start:], opening_tail
+
+    def _take_notes(self) -> dict[int, Note]:
+        notes = {}
+        for index, message in enumerate(self._messages):
+            if isinstance(message, dict) and NOTE in message:
+                self._messages[index] = message = message.copy()
+                try:
+                    note = msgspec.convert(message.pop(NOTE), Note)
+                except msgspec.ValidationError:
+                    continue  # A damaged note counts as a missing one.
+                if is_user_turn(message):
+                    notes[index] = note
+        return notes
 
     def _find_last_turn(self) -> int:
         messages = self._messages
@@ -144,20 +167,29 @@ class Conversation:
             known |= note.changed
         return known
 
-    def _checksum(self, index: int) -> int:
-        """Of the history up to this message. It goes on from the last one that was asked for."""
-        start, checksum = self._checked if self._checked[0] <= index + 1 else (0, 0)
-        self._checked = index + 1, checksum_text(self._messages[start : index + 1], checksum)
-        return self._checked[1]
+    def _is_answered(self, index: int) -> bool:
+        return any(map(is_from_model, self._messages[index + 1 :]))
 
-    def _is_unedited(self, index: int) -> bool:
-        return self._notes[index].checksum == self._checksum(index)
+    def _checksum_turn(self) -> int:
+        return add_to_checksum(0, self._messages[self._turn])
 
-    def _has_unnoted_reasoning(self, last_note: int) -> bool:
-        """Whether the model reasoned after a turn whose note was lost, as in an earlier copy."""
-        later = self._messages[last_note + 1 :]
-        turn = next((at for at, message in enumerate(later) if is_user_turn(message)), len(later))
-        return any(map(has_reasoning, later[turn:]))
+    @cached_property
+    def _checksums(self) -> list[int]:
+        """The checksum of the history up to each message."""
+        return list(accumulate(self._messages, add_to_checksum, initial=0))[1:]
+
+    def _find_first_edit(self) -> int:
+        """The position from which the history may differ from what the model signed."""
+        last = next((at for at, note in reversed(self._notes.items()) if note.signed), None)
+        if last is None:
+            return 0
+        signed = self._notes[last].signed
+        for index, checksum in enumerate(self._checksums[last:], last):
+            if index - last < len(signed) and signed[index - last] != checksum:
+                return index if index > last else 0
+            if index not in self._notes and is_user_turn(self._messages[index]):
+                return index  # Whatever was sent with this turn is lost, as in an earlier copy.
+        return len(self._messages)
 
     def _is_between_tool_loops(self) -> bool:
         before = self._messages[: self._turn][-1:]
@@ -171,4 +203,5 @@ class Conversation:
         moved = {old: new for new, (old, _) in enumerate(kept)}
         self._messages = [message for _, message in kept]
         self._notes = {moved[index]: note for index, note in self._notes.items()}
-        self._turn, self._checked = moved.get(self._turn, -1), (0, 0)
+        self._turn, self._is_rewritten = moved.get(self._turn, -1), True
+        vars(self).pop("_checksums", None)

@@ -48,11 +48,13 @@ def _prepare(api: Api, message: Json) -> Json:
     """
     key = api.content_key(message) or "content"
     content = message.get(key)
-    if isinstance(content, str) and content and not is_from_model(message):
+    if isinstance(content, list):
+        for part in content:
+            if isinstance(part, dict) and _is_marked(part):
+                bare = (without_markers(without_inner_markers(plain(each))) for each in content)
+                return message | {key: list(filter(None, bare))}
+    elif isinstance(content, str) and content and not is_from_model(message):
         return message | {key: [api.text(content)]} if api.content_key(message) else message
-    if isinstance(content, list) and any(isinstance(p, dict) and _is_marked(p) for p in content):
-        bare = (without_markers(without_inner_markers(plain(part))) for part in content)
-        return message | {key: list(filter(None, bare))}
     return message
 
 

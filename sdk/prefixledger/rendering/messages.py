@@ -1,7 +1,8 @@
 """What a message of a history is, in any API's shape, as a dict or as an SDK's object."""
 
+import json
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from prefixledger.values import plain
@@ -10,6 +11,8 @@ _RESULT_KEYS = ("toolResult", "functionResponse", "function_response")
 _REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning")
 # Gateways put Claude's signed reasoning beside the content of a Chat message.
 _REASONING_KEYS = ("thinking_blocks", "reasoning_details")
+_ATTACHMENTS = ("image", "document", "input_image", "input_file", "image_url", "file")
+_encode_sorted = json.JSONEncoder(sort_keys=True, default=repr).encode
 
 
 def fields_of(item: Any) -> Mapping[str, Any]:
@@ -48,7 +51,7 @@ def is_user_turn(message: Any) -> bool:
     """Whether a person said this. Several APIs also give tool results the role `user`."""
     fields = fields_of(message)
     role = fields.get("role") or ("user" if "parts" in fields else None)
-    return role == "user" and not is_tool_result(message)
+    return role == "user" and (type(fields.get("content")) is str or not is_tool_result(message))
 
 
 def has_reasoning(message: Any) -> bool:
@@ -86,20 +89,26 @@ def without_reasoning(messages: list[Any]) -> Iterator[Any]:
             yield message
 
 
-def checksum_text(items: Sequence[Any], checksum: int = 0) -> int:
-    """Add the text of some messages to a checksum. Reasoning is left out, and so is their shape."""
-    for item in items:
-        fields = {"text": item} if isinstance(item, str) else fields_of(item)
-        if _is_reasoning(fields):
-            continue
-        inner = fields.get("content") or fields.get("text") or fields.get("parts")
-        inner = inner or fields.get("output") or fields.get("toolResult")
-        if isinstance(inner, str):
-            checksum = zlib.crc32(inner.encode(errors="replace"), checksum)
-        elif inner:
-            checksum = checksum_text(
-                inner if isinstance(inner, list | tuple) else [inner], checksum
-            )
+def add_to_checksum(checksum: int, item: Any) -> int:
+    """Add what a message or a part says: its text, its tool arguments and its attachments' places.
+
+    Reasoning is left out, and so is whatever storing a message may change, such as its key order.
+    """
+    if isinstance(item, str):
+        return zlib.crc32(item.encode(errors="replace"), checksum)
+    fields = fields_of(item)
+    get = fields.get
+    if inner := get("content") or get("text") or get("output") or get("arguments") or get("parts"):
+        if get("type") == "reasoning":
+            return checksum
+        for part in inner if isinstance(inner, list | tuple) else (inner,):
+            checksum = add_to_checksum(checksum, part)
+    elif data := get("input") or get("json"):
+        checksum = zlib.crc32(_encode_sorted(data).encode(), checksum)
+    elif inner := get("toolUse") or get("toolResult"):
+        checksum = add_to_checksum(checksum, inner)
+    elif get("type") in _ATTACHMENTS or get("image") or get("document"):
+        checksum = zlib.crc32(b"\0", checksum)
     return checksum
 
 

@@ -29,6 +29,7 @@ _MOST_STOPS = {"openai-chat": 4, "gemini": 5}
 _LEAST_OUTPUT_TOKENS = {"anthropic": 0, "openai-responses": 16}
 _LEAST_THINKING_TOKENS = 1024
 _LONGEST_CACHE_KEY = 64
+_NUMBERS = ("max_tokens", "seed", *_SAMPLERS, "frequency_penalty", "presence_penalty")
 
 
 class Refusal(NamedTuple):
@@ -57,6 +58,7 @@ class RequestSettings:
                 self._values[name], self._written[name] = value, written
         self._values = {name: value for name, value in self._values.items() if value is not None}
         self._values.pop("cache_control", None)  # The markers that we place take its place.
+        self._check_types()
         # The order matters: whether the model reasons decides what else it accepts.
         self._check_output_limit()
         self._check_reasoning()
@@ -76,6 +78,13 @@ class RequestSettings:
         value = self._values.get(name)
         return None if self._document.slots_in(value) else value
 
+    def _check_types(self) -> None:
+        for name, value in list(self._values.items()):
+            if name in _GROUPS and not isinstance(value, dict):
+                self._refuse(name, "it must be a mapping of settings")
+            elif name in _NUMBERS and type(self._checkable(name) or 0) not in (int, float):
+                self._refuse(name, "it must be a number")
+
     def _check_output_limit(self) -> None:
         if isinstance(asked := self._values.get("max_tokens"), int):
             least, most = _LEAST_OUTPUT_TOKENS.get(self._api, 1), self._limits.max_output_tokens
@@ -93,7 +102,7 @@ class RequestSettings:
         if self._api == "openai-chat" and limits.chat_tools_need_no_reasoning and self._has_tools:
             self._turn_reasoning_off()
         thinking = self._checkable("thinking")
-        kind = thinking.get("type") if isinstance(thinking, dict) else thinking
+        kind = self._thinking if thinking else None
         if thinking and limits.thinking is not None and kind not in limits.thinking:
             self._refuse("thinking", _choices("thinking type", limits.thinking))
         elif kind == "enabled" and limits.thinking:
@@ -228,6 +237,7 @@ _PORTABLE = {name: name for name in SPELLINGS} | {
     path: name for name, paths in SPELLINGS.items() for path in paths.values()
 }
 _PARENTS = {path[:at] for path in _PORTABLE for at, letter in enumerate(path) if letter == "."}
+_GROUPS = {*_PARENTS, "thinking", "extra_body", "extra_headers", "extra_query"}
 
 
 def _read_settings(params: Json) -> Iterator[tuple[str, str, Any]]:

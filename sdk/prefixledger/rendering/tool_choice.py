@@ -15,19 +15,21 @@ def read_tool_choice(value: Any) -> ToolChoice:
     match value:
         case str():
             return ToolChoice(_mode(value))
-        case {"type": "auto" | "any" | "none" | "tool" as mode}:
-            return ToolChoice(_mode(mode), value.get("name"), ("anthropic",))
-        case {"type": "function", "function": {"name": name}}:
+        case {"type": "auto" | "any" | "none" as mode}:
+            return ToolChoice(_mode(mode), None, ("anthropic",))
+        case {"type": "tool", "name": str(name)}:
+            return ToolChoice("required", name, ("anthropic",))
+        case {"type": "function", "function": {"name": str(name)}}:
             return ToolChoice("required", name, ("openai-chat",))
-        case {"type": "function", "name": name}:
+        case {"type": "function", "name": str(name)}:
             return ToolChoice("required", name, ("openai-responses",))
         case {"type": _}:
             return ToolChoice("other", None, _OPENAI)
-        case {"mode": str(mode), "allowedFunctionNames": [name]}:
+        case {"mode": str(mode), "allowedFunctionNames": [str(name)]}:
             return ToolChoice(_mode(mode), name, ("gemini",))
         case {"mode": str(mode)}:
             return ToolChoice(_mode(mode), None, ("gemini",))
-        case {"tool": {"name": name}}:
+        case {"tool": {"name": str(name)}}:
             return ToolChoice("required", name, ("bedrock-converse",))
         case {"auto": _} | {"any": _}:
             return ToolChoice(_mode(next(iter(value))), None, ("bedrock-converse",))
