@@ -44,7 +44,7 @@ bench: .venv/requirements-dev.done postgres  ## ARGS picks parts; ARGS=--help li
 setup: .venv/requirements.done postgres
 
 postgres: | .venv/requirements.done
-	@$(BIN)/python -c 'from config.cluster import program; program("initdb")' 2>/dev/null || \
+	@$(BIN)/python -c 'from config.launcher.cluster import program; program("initdb")' 2>/dev/null || \
 	if [ -n "$$DATABASE_URL" ] && [ "$(MAKECMDGOALS)" = run ]; then :; \
 	elif command -v brew >/dev/null; then \
 		echo "PostgreSQL is missing: installing it with Homebrew."; brew install postgresql@17; \
@@ -63,7 +63,7 @@ $(BIN)/pip:
 	@echo "Installing into .venv, which takes about a minute the first time."
 	$(BIN)/python -m pip install --quiet --requirement $< --editable .
 	@# Compiles the source now, so that no command has to.
-	@$(BIN)/python -m compileall -q config metrics registry sdk
+	@$(BIN)/python -m compileall -q config dashboard metrics registry sdk
 	@touch $@ .venv/requirements.done  # The development set holds the other.
 
 pins:  ## Pin pyproject.toml's dependencies again; needs uv

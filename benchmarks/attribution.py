@@ -10,7 +10,13 @@ from statistics import fmean
 
 import pytest
 
-from metrics.watch.sequential import TOLERANCE, Outcome, Unit, compare, falls_short
+from metrics.watch.sequential import (
+    TOLERANCE,
+    Observation,
+    VerdictOutcome,
+    compare_reuse,
+    is_below_floors,
+)
 from tests.conftest import django_db_modify_db_settings  # noqa: F401  (a throwaway cluster)
 from tests.metrics.trials import trial
 
@@ -48,18 +54,20 @@ def test_the_guilty_release_is_named() -> None:
 def test_the_watch_is_calm_and_quick(rate: float) -> None:
     """Each unit wholly hits or misses, which is the noisiest that a unit can be."""
     draw = random.Random(rate).random
-    miss, hit = Unit("m", 0, input_cost=1.25), Unit("m", 1, input_cost=0.1)
+    miss, hit = Observation("m", 0, input_cost=1.25), Observation("m", 1, input_cost=0.1)
 
-    def units(chance: float, count: int) -> list[Unit]:
+    def units(chance: float, count: int) -> list[Observation]:
         return [hit if draw() < chance else miss for _ in range(count)]
 
     def could_ever_alarm() -> bool:
         """`worse` needs this and more, so it bounds the false alarms of looking at every call."""
         floor = fmean(unit.reuse for unit in units(rate, 1000)) - TOLERANCE
-        return falls_short((unit.reuse, floor) for unit in units(rate, 10_000))
+        return is_below_floors((unit.reuse, floor) for unit in units(rate, 10_000))
 
     def catches() -> bool:
-        return compare(units(rate, 1000), units(rate - 0.2, 200)).outcome is Outcome.WORSE
+        return (
+            compare_reuse(units(rate, 1000), units(rate - 0.2, 200)).outcome is VerdictOutcome.WORSE
+        )
 
     false, caught = (sum(run() for _ in range(RUNS)) for run in (could_ever_alarm, catches))
     print(

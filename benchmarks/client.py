@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks import workload
 from benchmarks.bench import Bench, row, seconds
 from prefixledger import Client
-from prefixledger.apis import APIS
+from prefixledger.rendering.apis import APIS
 from tests.support import rest
 from tests.support.programs import eventually
 from tests.support.stack import Stack

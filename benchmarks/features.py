@@ -15,8 +15,8 @@ import psycopg
 from benchmarks import offline, workload
 from benchmarks.bench import Bench, seconds
 from prefixledger import Client
-from prefixledger.document import Document
-from prefixledger.writing import write_document
+from prefixledger.documents.document import Document
+from prefixledger.loading.writing import write_document
 from tests.support import rest
 from tests.support.repository import Repository
 from tests.support.request_logs import prose, some_tools

@@ -12,7 +12,7 @@ import httpx2
 from benchmarks import ingest, limits, workload, wrk
 from benchmarks.bench import Bench, row, seconds, together
 from benchmarks.peers import Peer
-from config.cluster import free_port
+from config.launcher.cluster import find_free_port
 from tests.support import rest
 from tests.support.programs import serving
 from tests.support.stack import Stack
@@ -80,7 +80,7 @@ def under_ingest(
 
 
 def bare_granian(bench: Bench, duration: int) -> wrk.Result:
-    port = free_port()
+    port = find_free_port()
     url = f"http://127.0.0.1:{port}"
     command = [*limits.GRANIAN, f"--port={port}", "benchmarks.limits:bare"]
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}

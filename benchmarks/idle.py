@@ -4,8 +4,8 @@ import time
 
 from benchmarks import ingest
 from benchmarks.bench import Bench, row, seconds
-from config.cluster import Cluster
-from config.home import Home
+from config.launcher.cluster import Cluster
+from config.launcher.home import Home
 from tests.support import rest
 from tests.support.stack import Stack
 

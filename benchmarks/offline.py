@@ -11,9 +11,9 @@ from pathlib import Path
 
 from benchmarks import workload
 from benchmarks.bench import Bench, row
-from prefixledger.diff import diff
-from prefixledger.document import Document
-from prefixledger.writing import write_document
+from prefixledger.diff.comparison import compare_prompts
+from prefixledger.documents.document import Document
+from prefixledger.loading.writing import write_document
 from tests.support import request_logs
 
 MEGABYTE_OF_LINES = 12_700
@@ -44,7 +44,7 @@ def offline(bench: Bench) -> None:
 
 def _diff_seconds(before: Document, after: Document) -> float:
     start = time.process_time()
-    diff(before, after, workload.MODELS[:1], calls_per_day=10_000).as_json()
+    compare_prompts(before, after, workload.MODELS[:1], calls_per_day=10_000).as_json()
     return time.process_time() - start
 
 

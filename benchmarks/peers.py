@@ -14,8 +14,8 @@ from typing import Any
 
 import httpx2
 
-from config.cluster import Cluster, free_port
-from config.home import Home
+from config.launcher.cluster import Cluster, find_free_port
+from config.launcher.home import Home
 from tests.support.programs import serving
 from tests.support.rest import ok
 
@@ -61,7 +61,7 @@ class Peer(ABC):
             yield [self._start(stack, folder) for _ in range(replicas)]
 
     def _start(self, stack: ExitStack, folder: Path) -> httpx2.Client:
-        port = free_port()
+        port = find_free_port()
         url, programs = f"http://127.0.0.1:{port}", self.environment / "bin"
         arguments, settings = self.command(folder, port)
         env = os.environ | QUIET | settings | {"PATH": f"{programs}:{os.environ['PATH']}"}
@@ -125,7 +125,7 @@ class Phoenix(Peer):
         return ["phoenix", "serve"], {
             "PHOENIX_ADMIN_SECRET": self.secret,
             "PHOENIX_ENABLE_AUTH": "true",
-            "PHOENIX_GRPC_PORT": str(free_port()),
+            "PHOENIX_GRPC_PORT": str(find_free_port()),
             "PHOENIX_HOST": "127.0.0.1",
             "PHOENIX_PORT": str(port),
             "PHOENIX_SECRET": self.secret[::-1],

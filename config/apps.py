@@ -3,7 +3,7 @@ import gc
 from django.apps import AppConfig
 
 
-class Config(AppConfig):
+class ProjectConfig(AppConfig):
     name = "config"
 
     def ready(self) -> None:

@@ -10,7 +10,7 @@ from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from django.conf import settings
 from django.db import close_old_connections
 
-from prefixledger import tokens
+from prefixledger.documents import tokens
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 # Advice on options that an operator does not have: as root, and whenever the broker drops.
@@ -28,19 +28,19 @@ app.autodiscover_tasks()
 
 
 @signals.setup_logging.connect
-def log_as_django_does(**_: Any) -> None:
+def configure_logging(**_: Any) -> None:
     logging.config.dictConfig(settings.LOGGING)
 
 
 @signals.worker_init.connect
 def share_memory_with_children(**_: Any) -> None:
-    tokens.count("")  # Loads the vocabulary.
+    tokens.count_tokens("")  # Loads the vocabulary.
     gc.freeze()  # A collection writes to every object that it visits, which copies the page.
     gc.set_threshold(50_000)  # A batch makes this many objects, and hardly a cycle.
 
 
 @signals.task_prerun.connect
-def drop_a_broken_connection(task: Task, **_: Any) -> None:
+def drop_broken_connections(task: Task, **_: Any) -> None:
     """Connections outlive a job, as they outlive a request."""
     if not task.request.is_eager:
         close_old_connections()
@@ -48,7 +48,7 @@ def drop_a_broken_connection(task: Task, **_: Any) -> None:
 
 @signals.after_task_publish.connect
 @signals.task_postrun.connect
-def show_life(**_: Any) -> None:
+def touch_heartbeat(**_: Any) -> None:
     """For a container's health check: beat has just sent a job, or a worker has finished one."""
     if settings.HEARTBEAT_FILE:
         Path(settings.HEARTBEAT_FILE).touch()

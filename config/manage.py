@@ -7,15 +7,15 @@ from pathlib import Path
 
 import click
 
-from config import backups, launcher
-from config.cluster import Cluster
-from config.home import Home
+from config.launcher import backups, supervisor
+from config.launcher.cluster import Cluster
+from config.launcher.home import Home
 
 PASS_ARGUMENTS = {"ignore_unknown_options": True, "allow_extra_args": True, "help_option_names": []}
 
 
 @contextmanager
-def database() -> Iterator[Cluster | None]:
+def ensure_database() -> Iterator[Cluster | None]:
     """Unless DATABASE_URL names a server, point it at the private cluster and keep that running."""
     if os.environ.get("DATABASE_URL"):
         yield None
@@ -25,7 +25,7 @@ def database() -> Iterator[Cluster | None]:
         yield cluster
 
 
-class Commands(click.Group):
+class ServerCommandGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         return super().get_command(ctx, cmd_name) or django
 
@@ -38,7 +38,7 @@ def django() -> None:
     from psycopg.errors import UndefinedColumn, UndefinedTable
 
     try:
-        with database():
+        with ensure_database():
             execute_from_command_line()
     except OperationalError as error:
         raise click.ClickException(f"The database failed. Check DATABASE_URL: {error}") from error
@@ -51,7 +51,7 @@ def django() -> None:
         ) from error
 
 
-@click.group(cls=Commands)
+@click.group(cls=ServerCommandGroup)
 @click.version_option(package_name="prefixledger-server")
 def main() -> None:
     """Run and manage a Prefixledger server.
@@ -72,10 +72,10 @@ port_option = click.option("--port", type=click.IntRange(0, 65535), default=8000
 @click.option("--demo", is_flag=True, help="Fill an empty home with simulated history.")
 def up(host: str, port: int, demo: bool) -> None:
     """Run the database, web server, worker and beat."""
-    with launcher.until_stopped():
-        port = launcher.claim(host, port)
-        with database() as cluster:
-            launcher.run(cluster, host=host, port=port, demo=demo)
+    with supervisor.exit_on_stop_signal():
+        port = supervisor.check_port(host, port)
+        with ensure_database() as cluster:
+            supervisor.run_server(cluster, host=host, port=port, demo=demo)
 
 
 @main.command()
@@ -95,7 +95,7 @@ def web(host: str, port: int) -> None:
         "workers_kill_timeout": 5,
     }
     arguments = ["--interface=wsgi", f"--host={host}", f"--port={port}", "config.wsgi:application"]
-    with database():
+    with ensure_database():
         cli(arguments, default_map=defaults, auto_envvar_prefix="GRANIAN")
 
 
@@ -107,7 +107,7 @@ def celery(context: click.Context) -> None:
 
     os.environ["CELERY_SKIP_CHECKS"] = "1"  # They would load every view into every worker.
     app = "beat" if context.args[:1] == ["beat"] else "app"
-    with database():
+    with ensure_database():
         cli([f"--app=config.celery:{app}", "--quiet", *context.args], auto_envvar_prefix="CELERY")
 
 
@@ -115,13 +115,13 @@ def celery(context: click.Context) -> None:
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(file: Path) -> None:
     """Save the database to FILE. The server may be running."""
-    with database():
-        backups.save(os.environ["DATABASE_URL"], file)
+    with ensure_database():
+        backups.save_backup(os.environ["DATABASE_URL"], file)
 
 
 @main.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 def restore(file: Path) -> None:
     """Load a backup into a new home or an empty database."""
-    with database():
-        backups.restore(os.environ["DATABASE_URL"], file)
+    with ensure_database():
+        backups.restore_backup(os.environ["DATABASE_URL"], file)

@@ -6,10 +6,10 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 
 logger = logging.getLogger(__name__)
-OUTAGES = (InterfaceError, OperationalError)
+OUTAGE_ERRORS = (InterfaceError, OperationalError)
 
 
-def unavailable(error: Exception) -> HttpResponse:
+def report_outage(error: Exception) -> HttpResponse:
     logger.warning("The database did not answer", extra={"error": str(error).partition("\n")[0]})
     problem = {
         "title": "Service Unavailable",
@@ -31,12 +31,12 @@ class Health(MiddlewareMixin):
             try:
                 with connection.cursor() as cursor:
                     cursor.execute("SELECT 1")
-            except OUTAGES as error:
-                return unavailable(error)
+            except OUTAGE_ERRORS as error:
+                return report_outage(error)
         return JsonResponse({"status": "ok"})
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        return unavailable(error) if isinstance(error, OUTAGES) else None
+        return report_outage(error) if isinstance(error, OUTAGE_ERRORS) else None
 
 
 class ContentSecurityPolicy(MiddlewareMixin):

@@ -7,15 +7,15 @@ from django.http import HttpResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
-from metrics import figures
-from metrics.ingest import pipeline, sources
 from metrics.models import Batch
+from metrics.receiving import sources
+from metrics.rollups import figures, pipeline
 from registry import clock
 from registry.access import Actor
-from registry.api.base import ApiView, Request
+from registry.api.base import ApiRequest, ApiView
 
 WINDOWS = {"1h": timedelta(hours=1), "7d": timedelta(days=7)}
-BY = ("prefix", "environment", "release", "model")
+GROUP_BY = ("prefix", "environment", "release", "model")
 FIGURES = {
     "hit_rate": "Tokens read from the cache, over all input tokens.",
     "reuse_rate": "Tokens read from the cache, over the tokens that could have been.",
@@ -26,14 +26,14 @@ FIGURES = {
 }
 
 
-class MetricsView(ApiView):
+class PrometheusView(ApiView):
     schema = None
 
-    def get(self, request: Request) -> HttpResponse:
-        return HttpResponse(generate_latest(Gauges(request.actor)), CONTENT_TYPE_LATEST)
+    def get(self, request: ApiRequest) -> HttpResponse:
+        return HttpResponse(generate_latest(GaugeCollector(request.actor)), CONTENT_TYPE_LATEST)
 
 
-class Gauges:
+class GaugeCollector:
     def __init__(self, actor: Actor) -> None:
         self.actor = actor
 
@@ -42,9 +42,9 @@ class Gauges:
         yield from self._releases()
 
     def _ingest(self) -> Iterator[GaugeMetricFamily]:
-        waiting = pipeline.waiting().count()
+        waiting = pipeline.list_waiting().count()
         set_aside = Batch.objects.filter(Batch.SET_ASIDE).count()
-        lag = sources.lag().total_seconds()
+        lag = sources.measure_lag().total_seconds()
         for name, meaning, value in (
             ("ingest_lag_seconds", "Age of the oldest batch that is not yet in the figures.", lag),
             ("batches_waiting", "Batches acknowledged and not yet stored.", waiting),
@@ -54,12 +54,12 @@ class Gauges:
 
     def _releases(self) -> Iterator[GaugeMetricFamily]:
         rows = [
-            ([window, *(str(row[key] or "") for key in BY)], row)
+            ([window, *(str(row[key] or "") for key in GROUP_BY)], row)
             for window, length in WINDOWS.items()
-            for row in figures.hit_rate(self.actor, BY, start=clock.now() - length)
+            for row in figures.query_hit_rate(self.actor, GROUP_BY, start=clock.now() - length)
         ]
         for name, meaning in FIGURES.items():
-            gauge = GaugeMetricFamily(f"prefixledger_{name}", meaning, labels=["window", *BY])
+            gauge = GaugeMetricFamily(f"prefixledger_{name}", meaning, labels=["window", *GROUP_BY])
             for labels, row in rows:
                 if row[name] is not None:
                     gauge.add_metric(labels, float(row[name]))

@@ -8,34 +8,34 @@ from urllib.parse import urlsplit
 import click
 import dj_database_url
 
-from config.home import Home
+from config.launcher.home import Home
 
 
-def env(name: str, default: str = "") -> str:
+def read_env(name: str, default: str = "") -> str:
     return os.environ.get(f"PREFIXLEDGER_{name}") or default
 
 
-def number(name: str, default: int) -> int:
-    value = env(name, str(default))
+def read_number(name: str, default: int) -> int:
+    value = read_env(name, str(default))
     if not value.isdecimal():
         raise click.ClickException(f"PREFIXLEDGER_{name} must be a whole number, not {value!r}.")
     return int(value)
 
 
-def every(seconds: float, task: str) -> dict[str, Any]:
+def schedule_task(seconds: float, task: str) -> dict[str, Any]:
     # Ticks expire, so that those sent while no worker ran are not all worked off afterwards.
     return {task: {"task": task, "schedule": seconds, "options": {"expires": max(seconds, 10)}}}
 
 
 # Prefixledger
 
-PUBLIC_URL = env("PUBLIC_URL", "http://127.0.0.1:8000").rstrip("/")
-REPORT_TIME_ZONE = env("REPORT_TIME_ZONE", "UTC")
-EVENT_RETENTION_DAYS = number("EVENT_RETENTION_DAYS", 0) or None
-POLL = env("POLL")
+PUBLIC_URL = read_env("PUBLIC_URL", "http://127.0.0.1:8000").rstrip("/")
+REPORT_TIME_ZONE = read_env("REPORT_TIME_ZONE", "UTC")
+EVENT_RETENTION_DAYS = read_number("EVENT_RETENTION_DAYS", 0) or None
+POLL = read_env("POLL")
 GATE_CHECKS = ["metrics.forecasts.gate.lint_check", "metrics.forecasts.gate.budget_check"]
 # The registry raises an alert through this, since it cannot import the metrics app.
-ALERT_SENDER = "metrics.watch.alerts.send"
+ALERT_SENDER = "metrics.watch.alerts.send_alert"
 
 # Django
 
@@ -44,7 +44,8 @@ TIME_ZONE = "UTC"
 USE_I18N = False
 INSTALLED_APPS = [
     "config",
-    "metrics",  # Ours come first, because they replace the templates of those below.
+    "dashboard",  # It comes early, because it replaces templates of the apps below.
+    "metrics",
     "registry",
     "django.contrib.admin",
     "django.contrib.auth",
@@ -84,7 +85,7 @@ TEMPLATES = [
             "builtins": [
                 "django.templatetags.static",
                 "heroicons.templatetags.heroicons",
-                "registry.templatetags.ui",
+                "dashboard.templatetags.ui",
             ],
             "context_processors": [
                 "django.template.context_processors.request",
@@ -126,14 +127,14 @@ CACHES = {
     }
 }
 
-EMAIL_HOST = env("EMAIL_HOST")
-EMAIL_PORT = number("EMAIL_PORT", 587)
-EMAIL_HOST_USER = env("EMAIL_USER")
-EMAIL_HOST_PASSWORD = env("EMAIL_PASSWORD")
+EMAIL_HOST = read_env("EMAIL_HOST")
+EMAIL_PORT = read_number("EMAIL_PORT", 587)
+EMAIL_HOST_USER = read_env("EMAIL_USER")
+EMAIL_HOST_PASSWORD = read_env("EMAIL_PASSWORD")
 EMAIL_USE_SSL = EMAIL_PORT == 465
-EMAIL_USE_TLS = not EMAIL_USE_SSL and env("EMAIL_TLS") != "off"
+EMAIL_USE_TLS = not EMAIL_USE_SSL and read_env("EMAIL_TLS") != "off"
 EMAIL_TIMEOUT = 10
-DEFAULT_FROM_EMAIL = env("EMAIL_FROM", f"prefixledger@{urlsplit(PUBLIC_URL).hostname}")
+DEFAULT_FROM_EMAIL = read_env("EMAIL_FROM", f"prefixledger@{urlsplit(PUBLIC_URL).hostname}")
 
 LOGGING = {
     "version": 1,
@@ -151,15 +152,15 @@ LOGGING = {
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         "_granian": {"handlers": [], "propagate": True},
-        **{app: {"level": env("LOG_LEVEL", "info").upper()} for app in INSTALLED_APPS[:3]},
+        **{app: {"level": read_env("LOG_LEVEL", "info").upper()} for app in INSTALLED_APPS[:4]},
     },
 }
 
 # Security
 
-SECRET_KEY = env("SECRET_KEY") or Home.from_env().secret("secret-key")
+SECRET_KEY = read_env("SECRET_KEY") or Home.from_env().secret("secret-key")
 ALLOWED_HOSTS = [urlsplit(PUBLIC_URL).hostname or "", "127.0.0.1", "localhost", "[::1]"]
-ALLOWED_HOSTS += env("ALLOWED_HOSTS").replace(",", " ").split()
+ALLOWED_HOSTS += read_env("ALLOWED_HOSTS").replace(",", " ").split()
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
 # Inline styles set the widths of bars. `form-action` would block the redirect to single sign-on.
 CONTENT_SECURITY_POLICY = (
@@ -171,7 +172,7 @@ if PUBLIC_URL.startswith("https://"):
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
-    ALLAUTH_TRUSTED_PROXY_COUNT = number("PROXY_COUNT", 1)
+    ALLAUTH_TRUSTED_PROXY_COUNT = read_number("PROXY_COUNT", 1)
 
 # Signing in
 
@@ -182,11 +183,11 @@ AUTH_PASSWORD_VALIDATORS = [
     for name in ("MinimumLength", "CommonPassword", "UserAttributeSimilarity")
 ]
 LOGIN_REDIRECT_URL = "admin:index"
-ACCOUNT_ADAPTER = "registry.sign_in.AccountAdapter"
+ACCOUNT_ADAPTER = "registry.accounts.sign_in.AccountAdapter"
 ACCOUNT_EMAIL_VERIFICATION = "none"
-SOCIALACCOUNT_ADAPTER = "registry.sign_in.OidcAdapter"
-OIDC_GROUPS_CLAIM = env("OIDC_GROUPS_CLAIM", "groups")
-if env("OIDC_URL"):
+SOCIALACCOUNT_ADAPTER = "registry.accounts.sign_in.OidcAdapter"
+OIDC_GROUPS_CLAIM = read_env("OIDC_GROUPS_CLAIM", "groups")
+if read_env("OIDC_URL"):
     SOCIALACCOUNT_PROVIDERS = {
         "openid_connect": {
             "OAUTH_PKCE_ENABLED": True,
@@ -194,9 +195,9 @@ if env("OIDC_URL"):
                 {
                     "provider_id": "sso",
                     "name": "Single sign-on",
-                    "client_id": env("OIDC_CLIENT_ID"),
-                    "secret": env("OIDC_CLIENT_SECRET"),
-                    "settings": {"server_url": env("OIDC_URL")},
+                    "client_id": read_env("OIDC_CLIENT_ID"),
+                    "secret": read_env("OIDC_CLIENT_SECRET"),
+                    "settings": {"server_url": read_env("OIDC_URL")},
                 }
             ],
         }
@@ -225,21 +226,21 @@ CELERY_BROKER_TRANSPORT_OPTIONS = {
     "max_retries": 0,
 }
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
-HEARTBEAT_FILE = env("HEARTBEAT_FILE")
+HEARTBEAT_FILE = read_env("HEARTBEAT_FILE")
 CELERY_DB_REUSE_MAX = 1000
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False
-CELERY_WORKER_CONCURRENCY = number("WORKERS", 2)
+CELERY_WORKER_CONCURRENCY = read_number("WORKERS", 2)
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_MAX_MEMORY_PER_CHILD = 200_000  # KB. Gives back what a burst of work took.
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # No state file for a kill to corrupt.
 CELERY_BEAT_SCHEDULE = {
-    **every(2, "metrics.tasks.ingest"),
-    **every(15, "registry.tasks.deliver"),
-    **every(20, "metrics.tasks.watch"),
-    **every(60, "metrics.tasks.poll"),
-    **every(120, "metrics.tasks.send_reports"),
-    **every(300, "metrics.tasks.watch_trends"),
-    **every(3600, "metrics.forecasts.advice.refresh"),
-    **every(3600, "metrics.tasks.tidy"),
+    **schedule_task(2, "metrics.tasks.ingest"),
+    **schedule_task(15, "registry.tasks.deliver"),
+    **schedule_task(20, "metrics.tasks.watch"),
+    **schedule_task(60, "metrics.tasks.poll"),
+    **schedule_task(120, "metrics.tasks.send_reports"),
+    **schedule_task(300, "metrics.tasks.watch_trends"),
+    **schedule_task(3600, "metrics.forecasts.advice.refresh"),
+    **schedule_task(3600, "metrics.tasks.tidy"),
 }

@@ -9,17 +9,17 @@ from django.db import connection
 from django.http import HttpRequest, HttpResponseBase
 from django.urls import get_resolver
 
-from prefixledger.usage.unpacking import MB
+from prefixledger.providers.usage.unpacking import MB
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 django.setup()
 
-from config.remembering import Remembering  # noqa: E402 (it imports models)
+from registry.fetch.cache import FetchCache  # noqa: E402 (it imports models)
 
 DRAINED_MB = 256  # The largest body that any address takes.
 
 
-class Request(WSGIRequest):
+class ChunkedRequest(WSGIRequest):
     """Django and DRF take a body of unstated length for empty, but many clients stream theirs."""
 
     def __init__(self, environ: WSGIEnvironment) -> None:
@@ -30,8 +30,8 @@ class Request(WSGIRequest):
             environ["CONTENT_LENGTH"] = "-1"
 
 
-class Handler(WSGIHandler):
-    request_class = Request
+class DrainingHandler(WSGIHandler):
+    request_class = ChunkedRequest
 
     def get_response(self, request: HttpRequest) -> HttpResponseBase:
         response = super().get_response(request)
@@ -49,5 +49,5 @@ gc.freeze()  # No collection then pauses to look through them.
 gc.set_threshold(50_000)  # A batch of usage makes this many objects, and hardly a cycle.
 # A fetch that arrives while a batch is being parsed waits this long for its turn.
 sys.setswitchinterval(0.001)
-application = Remembering(Handler())
+application = FetchCache(DrainingHandler())
 application.listen(connection.get_connection_params())

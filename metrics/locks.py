@@ -7,7 +7,7 @@ from enum import IntEnum
 from django.db import connection
 
 
-class Lock(IntEnum):
+class AdvisoryLock(IntEnum):
     """Held until the transaction ends, so a killed worker leaves none behind."""
 
     EVENTS = 0x504C_0001
@@ -43,7 +43,7 @@ class Lock(IntEnum):
             return cursor.fetchone()[0]
 
 
-def pause() -> None:
+def pause_pipeline() -> None:
     """Hold up both stages of the pipeline until this transaction ends."""
-    Lock.EVENTS.wait()
-    Lock.FIGURES.wait()
+    AdvisoryLock.EVENTS.wait()
+    AdvisoryLock.FIGURES.wait()

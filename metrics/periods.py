@@ -17,14 +17,14 @@ def start_of(quarter: int) -> datetime:
     return datetime.fromtimestamp(quarter * QUARTER, UTC)
 
 
-def steps_within(seconds: int) -> range:
+def quarter_offsets(seconds: int) -> range:
     """How many quarters apart two moments can be, if they are no more than `seconds` apart."""
     return range(math.ceil(seconds / QUARTER) + 1)
 
 
-def floor(moment: datetime, seconds: int = QUARTER) -> datetime:
+def floor_time(moment: datetime, seconds: int = QUARTER) -> datetime:
     return datetime.fromtimestamp(moment.timestamp() // seconds * seconds, UTC)
 
 
-def ceil(moment: datetime, seconds: int = QUARTER) -> datetime:
+def ceil_time(moment: datetime, seconds: int = QUARTER) -> datetime:
     return datetime.fromtimestamp(math.ceil(moment.timestamp() / seconds) * seconds, UTC)

@@ -2,48 +2,51 @@ from time import monotonic
 
 from celery import shared_task
 
+from metrics.events import retention
 from metrics.forecasts import advice  # noqa: F401 (it holds its own task)
-from metrics.ingest import pipeline, retention
-from metrics.locks import Lock
-from metrics.polling import sweep as polling
-from metrics.reports import editions
+from metrics.locks import AdvisoryLock
+from metrics.polling import fetching as polling
+from metrics.reports import revisions
+from metrics.rollups import pipeline
 from metrics.watch import trends, verdicts
-from registry import delivery
-from registry.jobs import Job, wake
+from registry.jobs import RetryingTask, enqueue_task
+from registry.notifications import delivery
 
 
-@shared_task(base=Job)
+@shared_task(base=RetryingTask)
 def ingest() -> None:
     # It stops after a minute even under load, so that other jobs get their turn.
     deadline = monotonic() + 60
-    while monotonic() < deadline and pipeline.step(pipeline.LINGER_SECONDS, lambda: wake(ingest)):
+    while monotonic() < deadline and pipeline.process_next_batch(
+        pipeline.LINGER_SECONDS, lambda: enqueue_task(ingest)
+    ):
         pass
 
 
-@shared_task(base=Job)
+@shared_task(base=RetryingTask)
 def tidy() -> None:
-    pipeline.retry_all()
-    retention.sweep()
-    delivery.prune()
+    pipeline.retry_failed_batches()
+    retention.purge_expired()
+    delivery.purge_delivery_log()
 
 
-@shared_task(base=Job)
+@shared_task(base=RetryingTask)
 def poll() -> None:
-    polling.sweep()
+    polling.poll_due_organisations()
 
 
-@shared_task(base=Job)
+@shared_task(base=RetryingTask)
 def watch() -> None:
-    verdicts.sweep(seconds=3)
+    verdicts.judge_due_releases(seconds=3)
 
 
-@shared_task(base=Job)
+@shared_task(base=RetryingTask)
 def watch_trends() -> None:
-    trends.sweep()
+    trends.check_trends()
 
 
-@shared_task(base=Job)
+@shared_task(base=RetryingTask)
 def send_reports() -> None:
-    with Lock.SLOW_JOB.held() as alone:
+    with AdvisoryLock.SLOW_JOB.held() as alone:
         if alone:
-            editions.sweep()
+            revisions.send_due_reports()

@@ -9,9 +9,9 @@ from django.db.models import Q, QuerySet
 
 from registry.errors import Forbidden, NotFound
 from registry.models import Change, Fragment, Grant, Owned, Prefix, Team, Token, User
-from registry.rows import one
+from registry.rows import get_or_none
 
-Subject = TypeVar("Subject", bound=Owned)
+OwnedT = TypeVar("OwnedT", bound=Owned)
 
 
 class Action(StrEnum):
@@ -93,7 +93,7 @@ class Actor:
 SYSTEM = Actor(None)
 
 
-def _granted(model: type[Subject], actor: Actor, action: Action) -> QuerySet[Subject]:
+def _filter_granted(model: type[OwnedT], actor: Actor, action: Action) -> QuerySet[OwnedT]:
     rows = model._default_manager.all()
     if actor.user and not actor.user.is_active:
         return rows.none()
@@ -106,8 +106,8 @@ def _granted(model: type[Subject], actor: Actor, action: Action) -> QuerySet[Sub
     return rows.filter(Q(owner__in=teams) | Q(pk__in=grants.values(model.__name__.lower())))
 
 
-def prefixes(actor: Actor, action: Action = Action.VIEW) -> QuerySet[Prefix]:
-    rows = _granted(Prefix, actor, action)
+def list_prefixes(actor: Actor, action: Action = Action.VIEW) -> QuerySet[Prefix]:
+    rows = _filter_granted(Prefix, actor, action)
     if actor.token and not actor.covers_prefix(Token.EVERY):
         rows = rows.filter(name__in=actor.token.prefixes)
     # Policy and grants reach every environment.
@@ -116,59 +116,61 @@ def prefixes(actor: Actor, action: Action = Action.VIEW) -> QuerySet[Prefix]:
     return rows
 
 
-def fragments(actor: Actor, action: Action = Action.VIEW) -> QuerySet[Fragment]:
+def list_fragments(actor: Actor, action: Action = Action.VIEW) -> QuerySet[Fragment]:
     """A token with a scope only reads them, and only those that its prefixes already include."""
-    rows = _granted(Fragment, actor, action)
+    rows = _filter_granted(Fragment, actor, action)
     if not actor.is_scoped:
         return rows
-    included = Fragment.objects.filter(versions__included_in__prefix__in=prefixes(actor))
+    included = Fragment.objects.filter(versions__included_in__prefix__in=list_prefixes(actor))
     return rows.filter(pk__in=included) if action == Action.VIEW else rows.none()
 
 
-def changes(actor: Actor) -> QuerySet[Change]:
+def list_changes(actor: Actor) -> QuerySet[Change]:
     """A fragment's owners see a change that needs their approval."""
-    guarded = Change.objects.filter(guarded_fragments__in=fragments(actor, Action.MANAGE))
-    return Change.objects.filter(Q(environment__prefix__in=prefixes(actor)) | Q(pk__in=guarded))
+    guarded = Change.objects.filter(guarded_fragments__in=list_fragments(actor, Action.MANAGE))
+    return Change.objects.filter(
+        Q(environment__prefix__in=list_prefixes(actor)) | Q(pk__in=guarded)
+    )
 
 
-def allows(actor: Actor, action: Action, subject: Owned) -> bool:
-    return _reachable(type(subject), actor, action).filter(pk=subject.pk).exists()
+def is_allowed(actor: Actor, action: Action, subject: Owned) -> bool:
+    return _list_allowed(type(subject), actor, action).filter(pk=subject.pk).exists()
 
 
-def _reachable(model: type[Owned], actor: Actor, action: Action) -> QuerySet[Any]:
-    return prefixes(actor, action) if model is Prefix else fragments(actor, action)
+def _list_allowed(model: type[Owned], actor: Actor, action: Action) -> QuerySet[Any]:
+    return list_prefixes(actor, action) if model is Prefix else list_fragments(actor, action)
 
 
-def holders(action: Action, *subjects: Owned) -> QuerySet[User]:
+def list_holders(action: Action, *subjects: Owned) -> QuerySet[User]:
     """The people who may do this by a grant or through the owning team. Admins may as well."""
     on = {f"{kind}__in": [each for each in subjects if each.kind == kind] for kind in _KINDS}
     grants = Grant.objects.filter(_GRANTS_FOR[action], Q(**on, _connector=Q.OR))
     owning = [each.owner_id for each in subjects]
     teams = Team.objects.filter(Q(pk__in=owning) | Q(grants__in=grants))
-    return people().filter(Q(grants__in=grants) | Q(teams__in=teams)).distinct()
+    return list_people().filter(Q(grants__in=grants) | Q(teams__in=teams)).distinct()
 
 
-def people() -> QuerySet[User]:
+def list_people() -> QuerySet[User]:
     return User.objects.filter(is_active=True).exclude(role=User.Role.AGENT)
 
 
-def why_not(actor: Actor, action: Action, subject: Owned, environment: str = "") -> str:
+def explain_refusal(actor: Actor, action: Action, subject: Owned, environment: str = "") -> str:
     """Why this is refused and who can do it, or "" if it is allowed."""
     if environment and not actor.covers_environment(environment):
         return _OUT_OF_SCOPE.format(environment)
-    if allows(actor, action, subject):
+    if is_allowed(actor, action, subject):
         return ""
     if actor.is_agent:
         return _AGENTS_ONLY
-    names = [user.username for user in holders(action, subject)[:10]]
+    names = [user.username for user in list_holders(action, subject)[:10]]
     return f"You cannot {action} {subject}. Ask {' or '.join([*names, 'an admin'])}."
 
 
-def require(actor: Actor, action: Action, subject: Owned, environment: str = "") -> None:
-    if reason := why_not(actor, action, subject, environment):
+def require_access(actor: Actor, action: Action, subject: Owned, environment: str = "") -> None:
+    if reason := explain_refusal(actor, action, subject, environment):
         seeing = Action.FETCH if isinstance(subject, Prefix) else Action.VIEW
-        if not allows(actor, seeing, subject):
-            raise _unseen(subject.kind, subject.name)
+        if not is_allowed(actor, seeing, subject):
+            raise _not_found_error(subject.kind, subject.name)
         raise Forbidden(reason)
 
 
@@ -188,23 +190,23 @@ def require_person(actor: Actor) -> None:
 
 
 def get_prefix(actor: Actor, name: str, action: Action = Action.VIEW) -> Prefix:
-    return _get(Prefix, actor, name, action)
+    return _get_by_name(Prefix, actor, name, action)
 
 
 def get_fragment(actor: Actor, name: str, action: Action = Action.VIEW) -> Fragment:
-    return _get(Fragment, actor, name, action)
+    return _get_by_name(Fragment, actor, name, action)
 
 
-def _get(model: type[Subject], actor: Actor, name: str, action: Action) -> Subject:
+def _get_by_name(model: type[OwnedT], actor: Actor, name: str, action: Action) -> OwnedT:
     name_is = Q(name=name) if name.isprintable() else Q(pk=None)
-    if allowed := one(_reachable(model, actor, action).filter(name_is)):
+    if allowed := get_or_none(_list_allowed(model, actor, action).filter(name_is)):
         return allowed
     subject = model._default_manager.filter(name_is).first()
     if not subject:
-        raise _unseen(model.__name__.lower(), name)
-    require(actor, action, subject)
+        raise _not_found_error(model.__name__.lower(), name)
+    require_access(actor, action, subject)
     return subject
 
 
-def _unseen(kind: str, name: str) -> NotFound:
+def _not_found_error(kind: str, name: str) -> NotFound:
     return NotFound(f"There is no {kind} named {name!r}, or you have no access to it.")

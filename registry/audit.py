@@ -7,7 +7,7 @@ from typing import Any
 from django.db import connection
 from django.db.models import Q, QuerySet
 
-from prefixledger.values import comparable
+from prefixledger.documents.json_values import dump_comparable
 from registry import access
 from registry.access import Actor
 from registry.models import AuditEntry, Owned
@@ -16,7 +16,7 @@ CHANNEL = "prefixledger"
 COLUMNS = ["id", "created_at", "actor", "token", "action", "prefix", "fragment", "summary", "data"]
 
 
-def record(
+def record_entry(
     actor: Actor, action: str, summary: str, subject: Owned | None = None, /, **data: Any
 ) -> AuditEntry:
     """Call inside the write's transaction. `summary` continues a sentence that the actor starts.
@@ -33,15 +33,15 @@ def record(
         **({subject.kind: subject} if subject else {}),
     )
     with connection.cursor() as cursor:
-        cursor.execute(f"NOTIFY {CHANNEL}, %s", [topic(subject) if subject else ""])
+        cursor.execute(f"NOTIFY {CHANNEL}, %s", [get_topic(subject) if subject else ""])
     return entry
 
 
-def topic(subject: Owned) -> str:
+def get_topic(subject: Owned) -> str:
     return f"{subject.kind} {subject.pk}"
 
 
-def entries(
+def list_entries(
     actor: Actor,
     *,
     prefix: str = "",
@@ -54,7 +54,7 @@ def entries(
     rows = AuditEntry.objects.select_related("prefix", "fragment")
     if not actor.is_admin:
         rows = rows.filter(
-            Q(prefix__in=access.prefixes(actor)) | Q(fragment__in=access.fragments(actor))
+            Q(prefix__in=access.list_prefixes(actor)) | Q(fragment__in=access.list_fragments(actor))
         )
     filters = {
         "prefix__name": prefix,
@@ -66,9 +66,9 @@ def entries(
     return rows.filter(**{lookup: value for lookup, value in filters.items() if value})
 
 
-def table(rows: QuerySet[AuditEntry]) -> Iterator[list[Any]]:
+def export_rows(rows: QuerySet[AuditEntry]) -> Iterator[list[Any]]:
     """A header and a row an entry, for `spreadsheet.download`."""
     yield COLUMNS
     columns = [f"{name}__name" if name in ("prefix", "fragment") else name for name in COLUMNS]
     for pk, time, *cells, data in rows.values_list(*columns).iterator():
-        yield [pk, time.isoformat(), *cells, comparable(data)]
+        yield [pk, time.isoformat(), *cells, dump_comparable(data)]

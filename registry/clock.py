@@ -15,7 +15,7 @@ def now() -> datetime:
 
 
 @contextmanager
-def at(time: datetime) -> Iterator[None]:
+def freeze_time(time: datetime) -> Iterator[None]:
     before = _fixed.set(time)
     try:
         yield

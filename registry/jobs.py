@@ -9,7 +9,7 @@ from django.db import InterfaceError, OperationalError, transaction
 logger = logging.getLogger(__name__)
 
 
-class Job(Task):
+class RetryingTask(Task):
     """The base of every task: `@shared_task(base=Job)`. It must be safe to run twice."""
 
     acks_late = True
@@ -19,7 +19,7 @@ class Job(Task):
     max_retries = 3
 
 
-def wake(task: Task, *args: Any) -> None:
+def enqueue_task(task: Task, *args: Any) -> None:
     """Queue `task` once the current transaction commits. If that fails, the next sweep runs it."""
 
     def publish() -> None:

@@ -1,9 +1,9 @@
 from celery import shared_task
 
-from registry import delivery
-from registry.jobs import Job
+from registry.jobs import RetryingTask
+from registry.notifications import delivery
 
 
-@shared_task(base=Job)
+@shared_task(base=RetryingTask)
 def deliver() -> None:
-    delivery.send_due()
+    delivery.send_due_messages()

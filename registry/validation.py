@@ -9,7 +9,7 @@ from django.db import IntegrityError, models, transaction
 from prefixledger.errors import BadInput
 from registry.errors import Conflict
 
-Row = TypeVar("Row", bound=models.Model)
+SavedT = TypeVar("SavedT", bound=models.Model)
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -19,7 +19,7 @@ def check_text(text: Any, field: str) -> None:
         raise BadInput("holds a NUL or a lone surrogate, which cannot be stored", field)
 
 
-def check(row: models.Model) -> None:
+def check_row(row: models.Model) -> None:
     """Hold a row's plain values to the limits that its fields declare."""
     for field in row._meta.concrete_fields:
         if field.is_relation or field.primary_key:
@@ -35,16 +35,16 @@ def check(row: models.Model) -> None:
             raise BadInput(error.messages[0], field.name) from None
 
 
-def save(row: Row) -> Row:
-    check(row)
+def save_row(row: SavedT) -> SavedT:
+    check_row(row)
     row.save()
     return row
 
 
-def save_named(row: Row) -> Row:
+def save_named_row(row: SavedT) -> SavedT:
     """The unique index decides whether the name is free, since looking first would race."""
     try:
         with transaction.atomic():
-            return save(row)
+            return save_row(row)
     except IntegrityError:
         raise Conflict(f"The {row._meta.verbose_name} name {str(row)!r} is taken.") from None

@@ -7,8 +7,8 @@ import hypothesis
 import pytest
 from django.db import connection
 
-from config.cluster import Cluster
-from config.home import Home
+from config.launcher.cluster import Cluster
+from config.launcher.home import Home
 
 # Otherwise the collector keeps looking through every model of three providers' SDKs.
 gc.set_threshold(50_000)

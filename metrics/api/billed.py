@@ -6,22 +6,22 @@ from typing import Any
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from metrics import figures
-from metrics.api.figures import Moment, money
+from metrics.api.figures import UtcDateTimeField, make_money_field
 from metrics.models.buckets import Organisation
 from metrics.polling import billed
-from metrics.polling.coverage import coverage
-from registry.api.base import AdminView, ApiView, Request
-from registry.api.paging import RowPages
-from registry.api.schema import call
+from metrics.polling.coverage import measure_coverage
+from metrics.rollups import figures
+from registry.api.base import AdminOnlyView, ApiRequest, ApiView
+from registry.api.pagination import OffsetPagination
+from registry.api.schema import describe_call
 
 
-class Period(serializers.Serializer):
+class PeriodSerializer(serializers.Serializer):
     def get_fields(self) -> dict[str, Any]:
-        return {"from": Moment(default=None), "to": Moment(default=None)}
+        return {"from": UtcDateTimeField(default=None), "to": UtcDateTimeField(default=None)}
 
 
-class BilledRow(serializers.Serializer):
+class BilledUsageSerializer(serializers.Serializer):
     prefix = serializers.CharField(allow_null=True)
     release = serializers.IntegerField(allow_null=True)
     release_number = serializers.IntegerField(allow_null=True)
@@ -33,42 +33,44 @@ class BilledRow(serializers.Serializer):
     write_tokens = serializers.IntegerField()
     output_tokens = serializers.IntegerField()
     hit_rate = serializers.FloatField(allow_null=True)
-    cost_usd = money("At the base tier.")
+    cost_usd = make_money_field("At the base tier.")
 
 
-class PollState(serializers.ModelSerializer):
+class PollStateSerializer(serializers.ModelSerializer):
     class Meta:
         model = Organisation
         fields = ["provider", "key_variable", "read_until", "polled_at", "due_at", "error"]
 
 
-class CoverageShape(serializers.Serializer):
+class CoverageSerializer(serializers.Serializer):
     share = serializers.FloatField(allow_null=True)
     billed_tokens = serializers.IntegerField(allow_null=True)
     seen_tokens = serializers.IntegerField(allow_null=True)
     attributed_tokens = serializers.IntegerField(allow_null=True)
-    organisations = PollState(many=True)
+    organisations = PollStateSerializer(many=True)
 
 
 class PeriodView(ApiView):
     def period(self) -> tuple[datetime, datetime]:
-        query = self.query(Period)
-        return figures.span(query["from"], query["to"])
+        query = self.query(PeriodSerializer)
+        return figures.resolve_range(query["from"], query["to"])
 
 
-class Billed(PeriodView):
-    pagination_class = RowPages
+class BilledUsageView(PeriodView):
+    pagination_class = OffsetPagination
 
-    @call("list_billed_usage", BilledRow(many=True), query=Period)
-    def get(self, request: Request) -> Response:
+    @describe_call("list_billed_usage", BilledUsageSerializer(many=True), query=PeriodSerializer)
+    def get(self, request: ApiRequest) -> Response:
         """Usage as providers billed it. It is never part of `/hit-rate`."""
-        return self.page(billed.rows(request.actor, *self.period()))
+        return self.page(billed.sum_billed_usage(request.actor, *self.period()))
 
 
-class CoverageView(PeriodView, AdminView):
-    @call("get_coverage", CoverageShape, query=Period)
-    def get(self, request: Request) -> Response:
+class CoverageView(PeriodView, AdminOnlyView):
+    @describe_call("get_coverage", CoverageSerializer, query=PeriodSerializer)
+    def get(self, request: ApiRequest) -> Response:
         """The share of billed input tokens that belongs to a prefix, and how polling is going."""
-        found = coverage(*self.period())
+        found = measure_coverage(*self.period())
         sums = {**found._asdict(), "share": found.share} if found else {}
-        return Response(CoverageShape({**sums, "organisations": Organisation.objects.all()}).data)
+        return Response(
+            CoverageSerializer({**sums, "organisations": Organisation.objects.all()}).data
+        )

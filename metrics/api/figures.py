@@ -7,22 +7,23 @@ from typing import Any
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from metrics import callers, figures
-from metrics.accounting.causes import Cause
 from metrics.models import Miss, Rollup
-from metrics.models.rollups import SliceQuerySet
+from metrics.models.rollups import PeriodSumsQuerySet
+from metrics.rollups import callers, figures
+from metrics.rollups.causes import MissCause
 from prefixledger.errors import BadInput
-from registry import access, rollouts
-from registry.api.base import ApiView, Request
-from registry.api.paging import RowPages
-from registry.api.schema import call
+from registry import access
+from registry.api.base import ApiRequest, ApiView
+from registry.api.pagination import OffsetPagination
+from registry.api.schema import describe_call
+from registry.releasing import rollouts
 
 
-def money(help_text: str = "") -> serializers.CharField:
+def make_money_field(help_text: str = "") -> serializers.CharField:
     return serializers.CharField(allow_null=True, help_text=f"USD. {help_text}".strip())
 
 
-class Moment(serializers.DateTimeField):
+class UtcDateTimeField(serializers.DateTimeField):
     def to_internal_value(self, value: Any) -> datetime:
         # An offset's plus sign turns into a space unless the sender escapes it.
         moment = super().to_internal_value(re.sub(r"(T[\d:.]+) ", r"\1+", value))
@@ -31,21 +32,23 @@ class Moment(serializers.DateTimeField):
         return moment.astimezone(UTC)
 
 
-class FigureQuery(serializers.Serializer):
-    by = serializers.CharField(default="", help_text=f"Any of `{','.join(figures.KEYS)}`.")
+class FigureQuerySerializer(serializers.Serializer):
+    by = serializers.CharField(default="", help_text=f"Any of `{','.join(figures.GROUP_COLUMNS)}`.")
     prefix = serializers.CharField(required=False)
     environment = serializers.CharField(required=False)
     model = serializers.CharField(required=False)
-    to = Moment(default=None, help_text="Not included. Rounded up to a quarter-hour.")
+    to = UtcDateTimeField(default=None, help_text="Not included. Rounded up to a quarter-hour.")
 
     def get_fields(self) -> dict[str, Any]:
-        start = Moment(default=None, help_text="Rounded down. By default, 7 days before `to`.")
+        start = UtcDateTimeField(
+            default=None, help_text="Rounded down. By default, 7 days before `to`."
+        )
         return super().get_fields() | {"from": start}
 
     def validate_by(self, value: str) -> list[str]:
         keys = [key.strip() for key in value.split(",") if key.strip()]
-        if unknown := [key for key in keys if key not in figures.KEYS]:
-            raise BadInput(f"{unknown[0]!r} is not one of {', '.join(figures.KEYS)}", "by")
+        if unknown := [key for key in keys if key not in figures.GROUP_COLUMNS]:
+            raise BadInput(f"{unknown[0]!r} is not one of {', '.join(figures.GROUP_COLUMNS)}", "by")
         return keys
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
@@ -54,7 +57,7 @@ class FigureQuery(serializers.Serializer):
         return attrs
 
 
-class HitRateRow(serializers.Serializer):
+class HitRateSerializer(serializers.Serializer):
     """The keys named in `by`, and these."""
 
     requests = serializers.IntegerField()
@@ -71,53 +74,53 @@ class HitRateRow(serializers.Serializer):
     reuse_rate = serializers.FloatField(allow_null=True)
     missed_tokens = serializers.IntegerField()
     estimated_tokens = serializers.IntegerField(help_text="The missed tokens that are estimates.")
-    cost_usd = money("Null if nothing could be priced.")
-    saved_usd = money("Against no caching; may be negative.")
-    avoidable_usd = money("What missed tokens cost above their read price.")
+    cost_usd = make_money_field("Null if nothing could be priced.")
+    saved_usd = make_money_field("Against no caching; may be negative.")
+    avoidable_usd = make_money_field("What missed tokens cost above their read price.")
     unpriced_requests = serializers.IntegerField()
     unreported_requests = serializers.IntegerField()
     inferred_requests = serializers.IntegerField()
     before_adoption_requests = serializers.IntegerField()
 
 
-class MissRow(serializers.Serializer):
-    cause = serializers.ChoiceField([cause.value for cause in Cause])
+class MissSerializer(serializers.Serializer):
+    cause = serializers.ChoiceField([cause.value for cause in MissCause])
     tokens = serializers.IntegerField()
-    cost_usd = money("What was paid, less the read price.")
+    cost_usd = make_money_field("What was paid, less the read price.")
     estimated_tokens = serializers.IntegerField()
     provider_reasons = serializers.DictField(child=serializers.IntegerField())
 
 
 class FigureView(ApiView):
-    pagination_class = RowPages
+    pagination_class = OffsetPagination
 
-    def narrowed(self, table: type[Rollup | Miss]) -> tuple[SliceQuerySet, list[str]]:
-        query, actor = self.query(FigureQuery), self.request.actor
+    def narrowed(self, table: type[Rollup | Miss]) -> tuple[PeriodSumsQuerySet, list[str]]:
+        query, actor = self.query(FigureQuerySerializer), self.request.actor
         prefix = access.get_prefix(actor, query["prefix"]) if "prefix" in query else None
-        rows = figures.visible(table, actor, prefix)
+        rows = figures.filter_visible(table, actor, prefix)
         rows = rows.filter(**{key: query[key] for key in ("environment", "model") if key in query})
-        return figures.within(rows, query["by"], query["from"], query["to"]), query["by"]
+        return figures.filter_range(rows, query["by"], query["from"], query["to"]), query["by"]
 
 
-class HitRate(FigureView):
-    @call("hit_rate", HitRateRow(many=True), query=FigureQuery)
-    def get(self, request: Request) -> Response:
+class HitRateView(FigureView):
+    @describe_call("hit_rate", HitRateSerializer(many=True), query=FigureQuerySerializer)
+    def get(self, request: ApiRequest) -> Response:
         """Hit rate, cost and saving. Without `by`, one row holds the total."""
-        page = self.paginate_queryset(figures.grouped(*self.narrowed(Rollup))) or []
-        return self.get_paginated_response([figures.finish(sums) for sums in page])
+        page = self.paginate_queryset(figures.group_rollups(*self.narrowed(Rollup))) or []
+        return self.get_paginated_response([figures.add_rates(sums) for sums in page])
 
 
-class Misses(FigureView):
-    @call("misses", MissRow(many=True), query=FigureQuery)
-    def get(self, request: Request) -> Response:
+class MissListView(FigureView):
+    @describe_call("misses", MissSerializer(many=True), query=FigureQuerySerializer)
+    def get(self, request: ApiRequest) -> Response:
         """Missed tokens by cause, dearest first."""
         misses, by = self.narrowed(Miss)
         if "caller" in by:
             raise BadInput("misses are not kept by caller; /hit-rate has their sum", "by")
-        return self.page(figures.miss_rows(misses, by))
+        return self.page(figures.sum_misses(misses, by))
 
 
-class StragglerRow(serializers.Serializer):
+class StragglerSerializer(serializers.Serializer):
     environment = serializers.CharField()
     version = serializers.CharField(source="version.digest")
     caller = serializers.CharField(allow_null=True)
@@ -126,25 +129,27 @@ class StragglerRow(serializers.Serializer):
     withdrawn = serializers.BooleanField(help_text="If so, the rollback is not yet effective.")
 
 
-class Stragglers(ApiView):
-    pagination_class = RowPages
+class StragglerListView(ApiView):
+    pagination_class = OffsetPagination
 
-    @call("list_stragglers", StragglerRow(many=True))
-    def get(self, request: Request, name: str) -> Response:
+    @describe_call("list_stragglers", StragglerSerializer(many=True))
+    def get(self, request: ApiRequest, name: str) -> Response:
         """Callers that, in the last day, used a version after it was replaced."""
         prefix = access.get_prefix(request.actor, name)
-        only = access.prefixes(request.actor).filter(pk=prefix.pk)
-        return self.page(callers.stragglers(only), StragglerRow)
+        only = access.list_prefixes(request.actor).filter(pk=prefix.pk)
+        return self.page(callers.find_stragglers(only), StragglerSerializer)
 
 
-class Share(serializers.Serializer):
+class RolloutShareSerializer(serializers.Serializer):
     carrying = serializers.IntegerField()
     calls = serializers.IntegerField()
     share = serializers.FloatField(allow_null=True)
 
 
-class RolloutShare(ApiView):
-    @call("rollout_share", Share)
-    def get(self, request: Request, id: int) -> Response:
+class RolloutShareView(ApiView):
+    @describe_call("rollout_share", RolloutShareSerializer)
+    def get(self, request: ApiRequest, id: int) -> Response:
         """The share of the last hour's calls that carry the fragment's new version."""
-        return Response(callers.carrying(request.actor, rollouts.get(request.actor, id)))
+        return Response(
+            callers.measure_rollout_share(request.actor, rollouts.get_rollout(request.actor, id))
+        )

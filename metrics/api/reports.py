@@ -4,21 +4,21 @@ from django.http import HttpResponse
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from metrics.api.structs import schema_of
+from metrics.api.structs import describe_struct
 from metrics.models import Alert, Verdict
-from metrics.reports import editions
+from metrics.reports import revisions
 from metrics.reports.formats import FORMATS
-from metrics.reports.report import Report
-from metrics.reports.scope import Scope
+from metrics.reports.schema import Report
+from metrics.reports.scope import ReportScope
 from metrics.reports.weeks import Week
 from prefixledger.errors import BadInput
 from registry import access
-from registry.api.base import ApiView, Request
-from registry.api.paging import RowPages
-from registry.api.schema import call
+from registry.api.base import ApiRequest, ApiView
+from registry.api.pagination import OffsetPagination
+from registry.api.schema import describe_call
 
 
-class ReportQuery(serializers.Serializer):
+class ReportQuerySerializer(serializers.Serializer):
     prefix = serializers.CharField(default="")
     team = serializers.CharField(default="")
     revision = serializers.IntegerField(
@@ -26,9 +26,9 @@ class ReportQuery(serializers.Serializer):
     )
 
 
-class WeeklyReport(ApiView):
-    @call("get_weekly_report", schema_of(Report), query=ReportQuery)
-    def get(self, request: Request, week: str) -> HttpResponse:
+class WeeklyReportView(ApiView):
+    @describe_call("get_weekly_report", describe_struct(Report), query=ReportQuerySerializer)
+    def get(self, request: ApiRequest, week: str) -> HttpResponse:
         """What moved the hit rate and the bill in an ISO week.
 
         `week` is as `2026-W52`, `last` or `current`, and may end in `.csv`, `.md` or `.html`.
@@ -36,15 +36,17 @@ class WeeklyReport(ApiView):
         name, _, ending = week.partition(".")
         if ending not in ("", "json", *FORMATS):
             raise BadInput(f"may end in .json, .{', .'.join(FORMATS)}", "week")
-        query = self.query(ReportQuery)
+        query = self.query(ReportQuerySerializer)
         revision = query.pop("revision")
-        report = editions.report(Scope.named(request.actor, **query), Week.parse(name), revision)
+        report = revisions.get_report(
+            ReportScope.named(request.actor, **query), Week.parse(name), revision
+        )
         if form := FORMATS.get(ending):
             return form.response(report)
         return Response(report)
 
 
-class VerdictRow(serializers.ModelSerializer):
+class VerdictSerializer(serializers.ModelSerializer):
     release_number = serializers.IntegerField(source="release.number")
     summary = serializers.CharField(source="__str__")
 
@@ -53,17 +55,17 @@ class VerdictRow(serializers.ModelSerializer):
         exclude = ["calls"]
 
 
-class Verdicts(ApiView):
-    pagination_class = RowPages
+class VerdictListView(ApiView):
+    pagination_class = OffsetPagination
 
-    @call("list_verdicts", VerdictRow(many=True))
-    def get(self, request: Request, name: str) -> Response:
+    @describe_call("list_verdicts", VerdictSerializer(many=True))
+    def get(self, request: ApiRequest, name: str) -> Response:
         """The watch's verdict on each release that has had calls, newest first."""
         rows = Verdict.objects.filter(release__prefix=access.get_prefix(request.actor, name))
-        return self.page(rows.select_related("release").order_by("-pk"), VerdictRow)
+        return self.page(rows.select_related("release").order_by("-pk"), VerdictSerializer)
 
 
-class AlertRow(serializers.ModelSerializer):
+class AlertSerializer(serializers.ModelSerializer):
     prefix = serializers.CharField()
 
     class Meta:
@@ -71,9 +73,9 @@ class AlertRow(serializers.ModelSerializer):
         fields = ["id", "kind", "prefix", "release", "subject", "text", "created_at"]
 
 
-class Alerts(ApiView):
-    @call("list_alerts", AlertRow(many=True))
-    def get(self, request: Request) -> Response:
+class AlertListView(ApiView):
+    @describe_call("list_alerts", AlertSerializer(many=True))
+    def get(self, request: ApiRequest) -> Response:
         """Alerts about the prefixes that you may read, newest first."""
-        rows = Alert.objects.filter(prefix__in=access.prefixes(request.actor))
-        return self.page(rows.select_related("prefix"), AlertRow)
+        rows = Alert.objects.filter(prefix__in=access.list_prefixes(request.actor))
+        return self.page(rows.select_related("prefix"), AlertSerializer)

@@ -6,15 +6,16 @@ from django.shortcuts import get_object_or_404
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from metrics.ingest import inbox, mappings, sources
+from metrics.events import mappings
 from metrics.models import Batch, Mapping
+from metrics.receiving import inbox, sources
 from registry import access
-from registry.api.base import ApiView, Input, Request
-from registry.api.paging import RowPages
-from registry.api.schema import call
+from registry.api.base import ApiRequest, ApiView, BodySerializer
+from registry.api.pagination import OffsetPagination
+from registry.api.schema import describe_call
 
 
-class BatchState(serializers.Serializer):
+class BatchSerializer(serializers.Serializer):
     batch = serializers.UUIDField(source="id")
     status = serializers.ChoiceField(Batch.Status.values)
     received_at = serializers.DateTimeField()
@@ -22,16 +23,18 @@ class BatchState(serializers.Serializer):
     refused = serializers.IntegerField()
 
 
-class BatchDetail(ApiView):
+class BatchDetailView(ApiView):
     open_to_agents = True
 
-    @call("get_batch", BatchState)
-    def get(self, request: Request, batch: UUID) -> Response:
+    @describe_call("get_batch", BatchSerializer)
+    def get(self, request: ApiRequest, batch: UUID) -> Response:
         """The status is `done` once every figure includes the batch."""
-        return Response(BatchState(get_object_or_404(inbox.batches(request.actor), pk=batch)).data)
+        return Response(
+            BatchSerializer(get_object_or_404(inbox.list_batches(request.actor), pk=batch)).data
+        )
 
 
-class Feed(serializers.Serializer):
+class FeedSerializer(serializers.Serializer):
     source = serializers.CharField()  # type: ignore[assignment]
     sender = serializers.CharField(allow_null=True)
     batches = serializers.IntegerField()
@@ -44,40 +47,42 @@ class Feed(serializers.Serializer):
     silent = serializers.BooleanField()
 
 
-class Feeds(ApiView):
-    pagination_class = RowPages
+class FeedListView(ApiView):
+    pagination_class = OffsetPagination
 
-    @call("list_sources", Feed(many=True))
-    def get(self, request: Request) -> Response:
+    @describe_call("list_sources", FeedSerializer(many=True))
+    def get(self, request: ApiRequest) -> Response:
         """The last week of each feed: all of them for an admin, otherwise one's own."""
-        return self.page(sources.feeds(request.actor), Feed)
+        return self.page(sources.list_feeds(request.actor), FeedSerializer)
 
 
-class MappingShape(Input):
+class MappingSerializer(BodySerializer):
     id = serializers.IntegerField(read_only=True)
     kind = serializers.ChoiceField(Mapping.Kind.values)
     value = serializers.CharField()
     prefix = serializers.CharField()
 
 
-class Mappings(ApiView):
-    @call("list_mappings", MappingShape(many=True))
-    def get(self, request: Request) -> Response:
-        rows = Mapping.objects.filter(prefix__in=access.prefixes(request.actor))
-        return self.page(rows.select_related("prefix"), MappingShape)
+class MappingListView(ApiView):
+    @describe_call("list_mappings", MappingSerializer(many=True))
+    def get(self, request: ApiRequest) -> Response:
+        rows = Mapping.objects.filter(prefix__in=access.list_prefixes(request.actor))
+        return self.page(rows.select_related("prefix"), MappingSerializer)
 
-    @call("set_mapping", MappingShape, body=MappingShape, status=201)
-    def post(self, request: Request) -> Response:
+    @describe_call("set_mapping", MappingSerializer, body=MappingSerializer, status=201)
+    def post(self, request: ApiRequest) -> Response:
         """Give a prefix to a caller's or key's traffic that names none, past traffic included."""
         access.require_admin(request.actor, "map traffic to a prefix")
-        body = self.body(MappingShape)
+        body = self.body(MappingSerializer)
         body["prefix"] = access.get_prefix(request.actor, body["prefix"])
-        return Response(MappingShape(mappings.set_mapping(actor=request.actor, **body)).data, 201)
+        return Response(
+            MappingSerializer(mappings.set_mapping(actor=request.actor, **body)).data, 201
+        )
 
 
-class MappingDetail(ApiView):
-    @call("remove_mapping", None, status=204)
-    def delete(self, request: Request, pk: int) -> Response:
-        rows = Mapping.objects.filter(prefix__in=access.prefixes(request.actor))
+class MappingDetailView(ApiView):
+    @describe_call("remove_mapping", None, status=204)
+    def delete(self, request: ApiRequest, pk: int) -> Response:
+        rows = Mapping.objects.filter(prefix__in=access.list_prefixes(request.actor))
         mappings.remove_mapping(actor=request.actor, mapping=get_object_or_404(rows, pk=pk))
         return Response(status=204)

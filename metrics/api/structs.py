@@ -7,7 +7,7 @@ import msgspec
 _NULL = {"type": "null"}
 
 
-def schema_of(struct: type[msgspec.Struct]) -> dict[str, Any]:
+def describe_struct(struct: type[msgspec.Struct]) -> dict[str, Any]:
     """Self-contained, so that its names cannot clash with those of serializers."""
     (root,), named = msgspec.json.schema_components([struct], ref_template="{name}")
 

@@ -11,15 +11,15 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from metrics.ingest import inbox, otlp
 from metrics.models import Batch
+from metrics.receiving import inbox, otlp
 from prefixledger.errors import BadInput
-from prefixledger.usage import Parsed, jsontext, parse, unpacking
-from prefixledger.usage.spans import parse_spans
-from prefixledger.usage.unpacking import MB
+from prefixledger.providers.usage import ParsedEvents, json_records, parse_records, unpacking
+from prefixledger.providers.usage.traces import parse_spans
+from prefixledger.providers.usage.unpacking import MB
 from registry import clock, errors
-from registry.api.base import ApiView, Request
-from registry.api.schema import call
+from registry.api.base import ApiRequest, ApiView
+from registry.api.schema import describe_call
 
 MAX_RECORDS = 100_000
 PROTOBUF = "application/x-protobuf"
@@ -35,24 +35,24 @@ IDEMPOTENCY_KEY = OpenApiParameter(
 )
 
 
-class RefusedLine(serializers.Serializer):
+class RejectedLineSerializer(serializers.Serializer):
     line = serializers.IntegerField()
     reason = serializers.CharField()
 
 
-class Receipt(serializers.Serializer):
+class ReceiptSerializer(serializers.Serializer):
     batch = serializers.UUIDField()
     accepted = serializers.IntegerField()
-    rejected = RefusedLine(many=True)
+    rejected = RejectedLineSerializer(many=True)
 
 
-class Receiver(ApiView):
+class ReceiverView(ApiView):
     open_to_agents = True
     source: str
     max_bytes = 32 * MB
 
     def handle_exception(self, exc: Exception) -> Response:
-        too_large = isinstance(exc, unpacking.TooLarge)
+        too_large = isinstance(exc, unpacking.InputTooLarge)
         return super().handle_exception(errors.TooLarge(str(exc)) if too_large else exc)
 
     def content(self) -> io.BufferedReader:
@@ -62,15 +62,15 @@ class Receiver(ApiView):
         if int(request.headers.get("Content-Length") or 0) > self.max_bytes:
             raise errors.TooLarge(f"More than {self.max_bytes // MB} MB. Send it in parts.")
         if request.content_type != "multipart/form-data":
-            return unpacking.unpacked(request, self.max_bytes)
+            return unpacking.unpack_stream(request, self.max_bytes)
         try:
             [[file]] = (files for _, files in request.FILES.lists())
         except (ValueError, MultiPartParserError):
             raise BadInput("A form must hold one file, as with curl -F events=@FILE.") from None
-        return unpacking.unpacked(file, self.max_bytes)
+        return unpacking.unpack_stream(file, self.max_bytes)
 
-    def accept(self, parsed: Parsed) -> Batch:
-        return inbox.accept(
+    def accept(self, parsed: ParsedEvents) -> Batch:
+        return inbox.accept_batch(
             actor=self.request.actor,
             events=parsed.events,
             rejected=parsed.rejected,
@@ -79,18 +79,18 @@ class Receiver(ApiView):
         )
 
 
-class UsageView(Receiver):
+class UsageView(ReceiverView):
     """Report calls: each a provider's response, or any object with its `model` and `usage`."""
 
     source = "events"
 
-    @call(None, Receipt, body=EVENTS, query=IDEMPOTENCY_KEY, status=202)
-    def post(self, request: Request) -> Response:
-        text = unpacking.text_of(self.content())
-        if not (head := jsontext.head_of(text)):
+    @describe_call(None, ReceiptSerializer, body=EVENTS, query=IDEMPOTENCY_KEY, status=202)
+    def post(self, request: ApiRequest) -> Response:
+        text = unpacking.decode_stream(self.content())
+        if not (head := json_records.read_chunk(text)):
             raise BadInput("The body is empty. Send events as JSON Lines or a JSON array.")
-        records = jsontext.split(head, text, MAX_RECORDS)
-        batch = self.accept(parse(records, received=clock.now().timestamp()))
+        records = json_records.split_records(head, text, MAX_RECORDS)
+        batch = self.accept(parse_records(records, received=clock.now().timestamp()))
         receipt = {"batch": batch.id, "accepted": batch.accepted, "rejected": batch.rejected}
         return Response(receipt, status=202)
 
@@ -102,7 +102,7 @@ class LiteLLMView(UsageView):
     max_bytes = 256 * MB  # One flush holds up to 512 whole prompts.
 
 
-class TracesView(Receiver):
+class TracesView(ReceiverView):
     """Report calls as OTLP/HTTP spans in the GenAI or OpenInference conventions.
 
     The answer is in the encoding of the request.
@@ -110,11 +110,13 @@ class TracesView(Receiver):
 
     source = "otlp"
 
-    @call(None, OpenApiTypes.OBJECT, body=TRACES)
-    def post(self, request: Request) -> HttpResponse:
+    @describe_call(None, OpenApiTypes.OBJECT, body=TRACES)
+    def post(self, request: ApiRequest) -> HttpResponse:
         binary = "protobuf" in request.content_type
-        spans = (otlp.protobuf_spans if binary else otlp.json_spans)(self.content().read())
-        numbered = unpacking.numbered(spans, MAX_RECORDS)
+        spans = (otlp.read_protobuf_spans if binary else otlp.read_json_spans)(
+            self.content().read()
+        )
+        numbered = unpacking.number_records(spans, MAX_RECORDS)
         batch = self.accept(parse_spans(numbered, received=clock.now().timestamp()))
         answer = ExportTraceServiceResponse()
         if batch.rejected:

@@ -9,20 +9,20 @@ from functools import cache
 from itertools import count, groupby
 from operator import attrgetter
 
-from prefixledger.caching import Cache, Span
-from prefixledger.canary import in_canary
-from prefixledger.layout import spans_of, tail_tokens
-from prefixledger.prompt import Prompt
-from prefixledger.rules import rule_for
-from prefixledger.slots import Rate
-from prefixledger.usage import Event
+from prefixledger.cache.model import CacheSpan, PromptCache
+from prefixledger.cache.prompt import Prompt
+from prefixledger.cache.rules import get_rule
+from prefixledger.cache.spans import count_tail, make_spans
+from prefixledger.canary import is_in_canary
+from prefixledger.documents.slots import Rate
+from prefixledger.providers.usage import UsageEvent
 from registry.models import Environment, Release, Version
 
 HOUR, DAY = 3600, 86_400
 
 
 @dataclass
-class Agent:
+class SimulatedAgent:
     """One caller's habits. The story changes them as it goes."""
 
     prefix: str
@@ -44,26 +44,26 @@ class Agent:
 
 
 @dataclass
-class _Conversation:
+class _SimulatedConversation:
     id: int
     caller: str
-    agent: Agent
+    agent: SimulatedAgent
     model: str
     release: Release
     tenant: int
-    history: list[Span] = field(default_factory=list)
+    history: list[CacheSpan] = field(default_factory=list)
 
 
 class Simulation:
-    def __init__(self, agents: Mapping[str, Agent], start: float) -> None:
+    def __init__(self, agents: Mapping[str, SimulatedAgent], start: float) -> None:
         self.agents, self.time = agents, start
         self._random = random.Random(0)
         self._ids = count(1)
-        self._waiting: list[tuple[float, int, _Conversation]] = []
-        self._caches = cache(lambda model: Cache(rule_for(model)))
-        self._layouts = cache(_layout)
+        self._waiting: list[tuple[float, int, _SimulatedConversation]] = []
+        self._caches = cache(lambda model: PromptCache(get_rule(model)))
+        self._layouts = cache(_build_spans)
 
-    def run(self, until: float) -> Iterator[Event]:
+    def run(self, until: float) -> Iterator[UsageEvent]:
         """The calls up to a time, during which the registry stays as it is now."""
         served = Environment.objects.filter(name=Environment.PRODUCTION)
         served = served.select_related("prefix", "live__version", "canary__version")
@@ -84,17 +84,19 @@ class Simulation:
             if self._random.random() < daylight * (0.7 if weekend else 1):
                 yield time
 
-    def _begin(self, time: float, caller: str, agent: Agent, environment: Environment) -> None:
+    def _begin(
+        self, time: float, caller: str, agent: SimulatedAgent, environment: Environment
+    ) -> None:
         number, canary = next(self._ids), environment.canary
-        tried = canary and in_canary(canary.version.digest, str(number), canary.canary or 0)
+        tried = canary and is_in_canary(canary.version.digest, str(number), canary.canary or 0)
         release = agent.holds or (canary if tried else environment.live)
         assert release
         model = list(agent.turns)[self._random.random() < agent.other_model]
         tenant = int(agent.tenants * self._random.random() ** 2)
-        conversation = _Conversation(number, caller, agent, model, release, tenant)
+        conversation = _SimulatedConversation(number, caller, agent, model, release, tenant)
         heapq.heappush(self._waiting, (time, number, conversation))
 
-    def _turn(self, time: float, conversation: _Conversation) -> Event:
+    def _turn(self, time: float, conversation: _SimulatedConversation) -> UsageEvent:
         agent, chance = conversation.agent, self._random.random
         model = conversation.model
         if conversation.history and chance() < agent.switches:
@@ -107,7 +109,7 @@ class Simulation:
             event.success = chance() < agent.completes[conversation.model]
         return event
 
-    def _call(self, time: float, conversation: _Conversation, model: str) -> Event:
+    def _call(self, time: float, conversation: _SimulatedConversation, model: str) -> UsageEvent:
         agent, release, chance = conversation.agent, conversation.release, self._random.random
         call, drifts = next(self._ids), chance() < agent.drifts
         opening, tail = self._layouts(release.version, model)
@@ -121,11 +123,11 @@ class Simulation:
             for span in opening
         ]
         if drifts or chance() < agent.evicted:
-            spans.insert(0, Span(call, 0))
+            spans.insert(0, CacheSpan(call, 0))
         # An opening call's tail lies behind its last marker. After that, tails are history.
         kept, tail = (tail, 0) if conversation.history else (0, tail)
         asked = round(agent.question * (0.3 + 1.4 * chance()))
-        conversation.history.append(Span(call, asked + kept))
+        conversation.history.append(CacheSpan(call, asked + kept))
         *earlier, question = conversation.history
         talks = max(agent.turns.values()) > 1
         spans += [*earlier, question._replace(marker=opening[-1].marker if talks else None)]
@@ -133,8 +135,8 @@ class Simulation:
             spans = [span._replace(marker=None) for span in spans]
         bill = self._caches(model).send(spans, time)
         answer = round(agent.answer * (0.3 + 1.4 * chance()))
-        conversation.history.append(Span(-call, tail + answer))
-        return Event(
+        conversation.history.append(CacheSpan(-call, tail + answer))
+        return UsageEvent(
             model,
             time,
             uncached=round(bill.uncached) + tail,
@@ -153,11 +155,11 @@ class Simulation:
         )
 
 
-def _layout(version: Version, model: str) -> tuple[list[Span], int]:
+def _build_spans(version: Version, model: str) -> tuple[list[CacheSpan], int]:
     prompt = Prompt.of(version.document, model)
     # Joined into one span for each rate, which makes the simulation several times quicker.
     spans = []
-    for rate, group in groupby(spans_of(prompt), attrgetter("rate")):
+    for rate, group in groupby(make_spans(prompt), attrgetter("rate")):
         keys, tokens, markers, *_ = zip(*group, strict=True)
-        spans.append(Span(hash(keys), round(sum(tokens)), markers[-1], rate))
-    return spans, round(tail_tokens(prompt))
+        spans.append(CacheSpan(hash(keys), round(sum(tokens)), markers[-1], rate))
+    return spans, round(count_tail(prompt))

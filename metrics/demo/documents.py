@@ -4,7 +4,7 @@ from copy import deepcopy
 from itertools import cycle, product
 from typing import Any
 
-Json = dict[str, Any]
+DemoJson = dict[str, Any]
 
 DISCLAIMER = (
     "You give information, and never legal, medical or financial advice.\n"
@@ -42,7 +42,7 @@ _CHECKS = (
 )
 
 
-def _rules(form: str, subjects: str, cases: str, actions: tuple[str, ...], count: int) -> str:
+def _write_rules(form: str, subjects: str, cases: str, actions: tuple[str, ...], count: int) -> str:
     places = ("at home", "in the EU", "in North America", "elsewhere")
     situations = product(places, subjects.split(","), cases.split(","))
     return "\n".join(
@@ -51,42 +51,48 @@ def _rules(form: str, subjects: str, cases: str, actions: tuple[str, ...], count
     )
 
 
-def _policy(count: int) -> str:
-    return _rules("If an order of {1} sent {0} {2}", _GOODS, _TROUBLES, _REMEDIES, count)
+def _write_policy(count: int) -> str:
+    return _write_rules("If an order of {1} sent {0} {2}", _GOODS, _TROUBLES, _REMEDIES, count)
 
 
-def _tool(name: str, description: str, *arguments: str) -> Json:
+def _make_tool(name: str, description: str, *arguments: str) -> DemoJson:
     properties = {argument: {"type": "string"} for argument in arguments}
     schema = {"type": "object", "properties": properties, "required": list(arguments)}
     return {"name": name, "description": description, "input_schema": schema}
 
 
-def _system(**sections: str) -> list[Json]:
+def _make_system(**sections: str) -> list[DemoJson]:
     return [{"name": name, "text": text} for name, text in sections.items()]
 
 
-_LOOK_UP = _tool("lookup_order", "Find an order, with its items and delivery status.", "number")
-_SEARCH = _tool("search_articles", "Search the help centre and return five passages.", "query")
+_LOOK_UP = _make_tool(
+    "lookup_order", "Find an order, with its items and delivery status.", "number"
+)
+_SEARCH = _make_tool("search_articles", "Search the help centre and return five passages.", "query")
 _LEGAL = {"include": "legal-disclaimer@1"}
 
-DOCUMENTS: dict[str, Json] = {
+DOCUMENTS: dict[str, DemoJson] = {
     "support-agent": {
         "model": "claude-sonnet-4-6",
         "cache": "long",
         "tools": [
             _LOOK_UP,
             _SEARCH,
-            _tool("issue_refund", "Refund some or all of an order.", "number", "amount", "reason"),
-            _tool("send_return_label", "Email a prepaid return label.", "number"),
-            _tool("hand_over", "Pass the conversation to a person, with a summary.", "summary"),
+            _make_tool(
+                "issue_refund", "Refund some or all of an order.", "number", "amount", "reason"
+            ),
+            _make_tool("send_return_label", "Email a prepaid return label.", "number"),
+            _make_tool(
+                "hand_over", "Pass the conversation to a person, with a summary.", "summary"
+            ),
         ],
         "system": [
-            *_system(
+            *_make_system(
                 persona="You answer customers' questions about their orders.\nBe warm and brief.",
-                policy=_policy(400),
+                policy=_write_policy(400),
             ),
             _LEGAL,
-            *_system(storefront="You are speaking for the {{shop}} storefront."),
+            *_make_system(storefront="You are speaking for the {{shop}} storefront."),
         ],
         "tail": "The time is {{now}}.",
         "variables": {"shop": "tenant", "now": "request"},
@@ -94,24 +100,28 @@ DOCUMENTS: dict[str, Json] = {
     "code-reviewer": {
         "model": "claude-opus-4-8",
         "tools": [
-            _tool("read_file", "Read a file at the commit under review.", "path"),
-            _tool("search_code", "Search the repository with a regular expression.", "pattern"),
-            _tool("run_tests", "Run the tests under a folder and return the failures.", "path"),
-            _tool("comment", "Leave a review comment on a line.", "path", "line", "text"),
+            _make_tool("read_file", "Read a file at the commit under review.", "path"),
+            _make_tool(
+                "search_code", "Search the repository with a regular expression.", "pattern"
+            ),
+            _make_tool(
+                "run_tests", "Run the tests under a folder and return the failures.", "path"
+            ),
+            _make_tool("comment", "Leave a review comment on a line.", "path", "line", "text"),
         ],
-        "system": _system(
+        "system": _make_system(
             role="You review pull requests.\nRaise only what would change the author's mind.",
-            checklist=_rules("When a change to {1} {2}", _AREAS, _CHANGES, _CHECKS, 100),
-            policy=_policy(200),
+            checklist=_write_rules("When a change to {1} {2}", _AREAS, _CHANGES, _CHECKS, 100),
+            policy=_write_policy(200),
         ),
     },
     "help-search": {
         "model": "gpt-5.4",
         "tools": [_SEARCH],
         "system": [
-            *_system(
+            *_make_system(
                 task="Answer from the help centre only.\nCite each article that you use.",
-                articles=_policy(250),
+                articles=_write_policy(250),
             ),
             _LEGAL,
         ],
@@ -119,9 +129,9 @@ DOCUMENTS: dict[str, Json] = {
     "ticket-triage": {
         "model": "claude-haiku-4-5",
         "cache": "long",
-        "system": _system(
+        "system": _make_system(
             task="Give each ticket a queue and an urgency from 1 to 4.\nAnswer in JSON.",
-            examples=_policy(170),
+            examples=_write_policy(170),
         ),
         "messages": [
             {"role": "user", "text": "My kettle leaks and the party is tomorrow."},
@@ -131,27 +141,29 @@ DOCUMENTS: dict[str, Json] = {
     "refund-auditor": {
         "model": "claude-sonnet-4-6",
         "tools": [_LOOK_UP],
-        "system": _system(
+        "system": _make_system(
             task="Check one refund against the policy.\nName the rule that allows or forbids it.",
-            policy=_policy(400),
+            policy=_write_policy(400),
         ),
     },
     "shopping-guide": {
         "model": "gpt-5.6",
-        "tools": [_tool("search_catalogue", "Find products in stock.", "query"), _SEARCH],
+        "tools": [_make_tool("search_catalogue", "Find products in stock.", "query"), _SEARCH],
         "system": [
-            *_system(
+            *_make_system(
                 persona="You help people choose tea and coffee.\nSuggest three things at most.",
-                policy=_policy(150),
+                policy=_write_policy(150),
             ),
             _LEGAL,
         ],
     },
 }
-SHORTER_EXAMPLES = _policy(100)
+SHORTER_EXAMPLES = _write_policy(100)
 
 
-def edited(document: Json, section: str, old: str, new: str, **variables: str) -> Json:
+def edit_section(
+    document: DemoJson, section: str, old: str, new: str, **variables: str
+) -> DemoJson:
     """A copy in which `old`, or the whole section if that is empty, has become `new`."""
     result = deepcopy(document)
     found = next(each for each in result["system"] if each.get("name") == section)

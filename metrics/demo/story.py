@@ -6,17 +6,21 @@ from decimal import Decimal
 from functools import partial
 
 from metrics.demo import documents
-from metrics.demo.agents import Agent
-from metrics.demo.company import Company
-from metrics.demo.documents import DOCUMENTS, edited
+from metrics.demo.agents import SimulatedAgent
+from metrics.demo.company import DemoCompany
+from metrics.demo.documents import DOCUMENTS, edit_section
+from metrics.events import repricing
 from metrics.forecasts import advice
-from metrics.ingest import inbox, pipeline, repricing
-from metrics.reports import editions
+from metrics.receiving import inbox
+from metrics.reports import revisions
 from metrics.reports.weeks import Week
+from metrics.rollups import pipeline
 from metrics.watch import trends
-from prefixledger.usage import Event
-from registry import clock, fragments, ownership, prefixes, reviews, rollback, rollouts
+from prefixledger.providers.usage import UsageEvent
+from registry import clock
 from registry.models import Fragment
+from registry.prompts import fragments, ownership, prefixes
+from registry.releasing import reviews, rollback, rollouts
 
 SONNET, OPUS, HAIKU = "claude-sonnet-4-6", "claude-opus-4-8", "claude-haiku-4-5"
 PREFIXES = {
@@ -29,14 +33,16 @@ PREFIXES = {
 }
 
 
-def _agents() -> dict[str, Agent]:
+def _create_agents() -> dict[str, SimulatedAgent]:
     return {
-        "web-chat": Agent("support-agent", 14, {SONNET: 3}, completes={SONNET: 0.86}, tenants=6),
-        "kiosk": Agent("support-agent", 1, {SONNET: 2}, tenants=1),
-        "ticket-queue": Agent("ticket-triage", 8, {HAIKU: 1}, question=250, answer=20),
-        "refund-sampler": Agent("refund-auditor", 9, {SONNET: 1}, question=600),
-        "refund-backfill": Agent("refund-auditor", 0.5, {SONNET: 1}, marks=False),
-        "ci-runner": Agent(
+        "web-chat": SimulatedAgent(
+            "support-agent", 14, {SONNET: 3}, completes={SONNET: 0.86}, tenants=6
+        ),
+        "kiosk": SimulatedAgent("support-agent", 1, {SONNET: 2}, tenants=1),
+        "ticket-queue": SimulatedAgent("ticket-triage", 8, {HAIKU: 1}, question=250, answer=20),
+        "refund-sampler": SimulatedAgent("refund-auditor", 9, {SONNET: 1}, question=600),
+        "refund-backfill": SimulatedAgent("refund-auditor", 0.5, {SONNET: 1}, marks=False),
+        "ci-runner": SimulatedAgent(
             "code-reviewer",
             7,
             {OPUS: 3, HAIKU: 9},
@@ -46,30 +52,32 @@ def _agents() -> dict[str, Agent]:
             question=1500,
             answer=400,
         ),
-        "search-box": Agent("help-search", 16, {"gpt-5.4": 1}, question=900, evicted=0.04),
-        "storefront": Agent("shopping-guide", 6, {"gpt-5.6": 2}, question=150),
+        "search-box": SimulatedAgent("help-search", 16, {"gpt-5.4": 1}, question=900, evicted=0.04),
+        "storefront": SimulatedAgent("shopping-guide", 6, {"gpt-5.6": 2}, question=150),
     }
 
 
-def play() -> int:
+def simulate_history() -> int:
     """Write the history up to now, and return the number of calls in it."""
     now = clock.now()
     start = now - timedelta(weeks=5)
-    with clock.at(start - timedelta(hours=1)):
-        company = Company(_agents(), start)
-        _found(company)
-    for moment, scene in sorted(_scenes(company, now), key=lambda each: each[0]):
+    with clock.freeze_time(start - timedelta(hours=1)):
+        company = DemoCompany(_create_agents(), start)
+        _set_up_company(company)
+    for moment, scene in sorted(_schedule_scenes(company, now), key=lambda each: each[0]):
         with company.at(moment):
             scene()
     with company.at(now):
-        _unattributed(company, start, now)
-        trends.sweep()
+        _add_unattributed_calls(company, start, now)
+        trends.check_trends()
         advice.refresh()
-        editions.send(Week.parse("last"))
+        revisions.send_week(Week.parse("last"))
     return company.calls
 
 
-def _scenes(company: Company, now: datetime) -> Iterator[tuple[datetime, Callable[[], object]]]:
+def _schedule_scenes(
+    company: DemoCompany, now: datetime
+) -> Iterator[tuple[datetime, Callable[[], object]]]:
     monday = Week.parse("last").start
     days_from_monday = {
         -16.5: _soften_the_tone,
@@ -88,23 +96,25 @@ def _scenes(company: Company, now: datetime) -> Iterator[tuple[datetime, Callabl
         yield now - timedelta(hours=hours), partial(scene, company)
 
 
-def _found(company: Company) -> None:
+def _set_up_company(company: DemoCompany) -> None:
     teams = [company.team(name) for name in ("support", "developer-tools", "growth")]
     counsel = company.member(company.team("legal"), "editor")
-    fragment = fragments.create(
+    fragment = fragments.create_fragment(
         actor=counsel,
         name="legal-disclaimer",
         description="For all that customers read.",
         owner="legal",
     )
-    fragments.save(
+    fragments.save_version(
         actor=counsel, fragment=fragment, text=documents.DISCLAIMER, message="First wording"
     )
     for team in teams:
-        ownership.grant(actor=counsel, subject=fragment, role="viewer", team=team)
+        ownership.grant_role(actor=counsel, subject=fragment, role="viewer", team=team)
     for name, (team_name, description) in PREFIXES.items():
         owner = company.member(team_name, "owner")
-        prefix = prefixes.create(actor=owner, name=name, description=description, owner=team_name)
+        prefix = prefixes.create_prefix(
+            actor=owner, name=name, description=description, owner=team_name
+        )
         company.ship(name, DOCUMENTS[name], "Adopt the prompt that is in production")
         opted_in = name == "help-search"
         prefixes.set_policy(
@@ -112,32 +122,34 @@ def _found(company: Company) -> None:
         )
 
 
-def _soften_the_tone(company: Company) -> None:
-    document = edited(company.live("support-agent"), "persona", "brief.", "brief, and never blame.")
+def _soften_the_tone(company: DemoCompany) -> None:
+    document = edit_section(
+        company.live("support-agent"), "persona", "brief.", "brief, and never blame."
+    )
     company.ship("support-agent", document, "Stop the agent from blaming the carrier")
 
 
-def _update_the_disclaimer(company: Company) -> None:
+def _update_the_disclaimer(company: DemoCompany) -> None:
     reason = "Say that the assistant is automated"
-    version, _ = fragments.save(
+    version, _ = fragments.save_version(
         actor=company.member("legal", "editor"),
         fragment=Fragment.objects.get(),
         text=documents.STRICTER_DISCLAIMER,
         message=reason,
     )
-    rollout, _ = rollouts.start(actor=company.admin, target=version, reason=reason)
+    rollout, _ = rollouts.start_rollout(actor=company.admin, target=version, reason=reason)
     for change in rollout.changes.all():
         company.release(change)
 
 
-def _try_greeting_searchers(company: Company) -> None:
-    document = edited(
+def _try_greeting_searchers(company: DemoCompany) -> None:
+    document = edit_section(
         company.live("help-search"), "task", "Answer", "Greet {{name}}. Answer", name="user"
     )
     company.ship("help-search", document, "Greet signed-in customers by name", canary=30)
 
 
-def _change_the_traffic(company: Company) -> None:
+def _change_the_traffic(company: DemoCompany) -> None:
     """No release is behind any of these, and each is a different kind of mover."""
     agents = company.simulation.agents
     agents["ci-runner"].other_model, agents["ci-runner"].switches = 0.2, 0.05
@@ -153,18 +165,22 @@ def _change_the_traffic(company: Company) -> None:
     repricing.set_price(actor=company.admin, model="gpt-5.6", since=clock.now().date(), **rates)
 
 
-def _add_a_clock(company: Company) -> None:
-    document = edited(company.live("support-agent"), "persona", "Be warm", "It is {{now}}. Be warm")
+def _add_a_clock(company: DemoCompany) -> None:
+    document = edit_section(
+        company.live("support-agent"), "persona", "Be warm", "It is {{now}}. Be warm"
+    )
     change = company.propose("support-agent", document, "Tell customers when an order will ship")
     company.release(change, override="The sale starts today and wrong shipping dates cost more")
 
 
-def _trim_the_examples(company: Company) -> None:
-    document = edited(company.live("ticket-triage"), "examples", "", documents.SHORTER_EXAMPLES)
+def _trim_the_examples(company: DemoCompany) -> None:
+    document = edit_section(
+        company.live("ticket-triage"), "examples", "", documents.SHORTER_EXAMPLES
+    )
     company.ship("ticket-triage", document, "Drop the examples that never come up")
 
 
-def _roll_the_clock_back(company: Company) -> None:
+def _roll_the_clock_back(company: DemoCompany) -> None:
     production = company.production("support-agent")
     company.simulation.agents["kiosk"].holds = production.live
     reason = "The clock on line 2 has stopped every cache read; the tail already has the time"
@@ -173,36 +189,38 @@ def _roll_the_clock_back(company: Company) -> None:
     )
 
 
-def _try_a_new_guide(company: Company) -> None:
-    document = edited(company.live("shopping-guide"), "persona", "three things", "two things")
+def _try_a_new_guide(company: DemoCompany) -> None:
+    document = edit_section(company.live("shopping-guide"), "persona", "three things", "two things")
     company.ship("shopping-guide", document, "See whether fewer suggestions sell more", canary=30)
 
 
-def _add_the_branch(company: Company) -> None:
+def _add_the_branch(company: DemoCompany) -> None:
     line = "requests.\nThe working tree: {{git_status}}"
-    document = edited(
+    document = edit_section(
         company.live("code-reviewer"), "role", "requests.", line, git_status="conversation"
     )
     company.ship("code-reviewer", document, "Show the reviewer which files changed")
 
 
-def _ask_for_the_date(company: Company) -> None:
+def _ask_for_the_date(company: DemoCompany) -> None:
     old = "Name the rule"
-    document = edited(
+    document = edit_section(
         company.live("refund-auditor"), "task", old, f"Today is {{{{today}}}}. {old}", today="day"
     )
     change = company.propose("refund-auditor", document, "Let the auditor count the 30 days itself")
     question = "Could the date go in the tail, so that the policy stays cached overnight?"
-    reviews.comment(actor=company.member("support", "owner"), change=change, comment=question)
+    reviews.add_comment(actor=company.member("support", "owner"), change=change, comment=question)
 
 
-def _unattributed(company: Company, start: datetime, end: datetime) -> None:
+def _add_unattributed_calls(company: DemoCompany, start: datetime, end: datetime) -> None:
     """An hourly job that names no prefix, on a model that has no price."""
     hours = range(int(start.timestamp()), int(end.timestamp()), 3600)
     events = [
-        Event("in-house-70b", time, 9000, output=300, reported=False, caller="digest")
+        UsageEvent("in-house-70b", time, 9000, output=300, reported=False, caller="digest")
         for time in hours
     ]
-    batch = inbox.accept(actor=company.simulator, events=enumerate(events, 1), source="simulation")
+    batch = inbox.accept_batch(
+        actor=company.simulator, events=enumerate(events, 1), source="simulation"
+    )
     company.calls += batch.accepted
-    pipeline.drain()
+    pipeline.process_all()

@@ -7,25 +7,26 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from metrics.accounting.pricing import PriceBook
-from metrics.forecasts import week as weeks
-from metrics.forecasts.streams import Stream
-from metrics.forecasts.week import Week
-from prefixledger import impact, replay
-from prefixledger.caching import Bill
-from prefixledger.divergence import first_divergence
-from prefixledger.document import Document
-from prefixledger.impact import Impact
-from prefixledger.layout import spans_of, tokens_ahead
-from prefixledger.lint.variables import undeclared
-from prefixledger.money import dollars
-from prefixledger.prompt import Prompt
-from prefixledger.rules import plain_name, spell
+from metrics.events.pricing import PriceBook
+from metrics.forecasts import recorded as weeks
+from metrics.forecasts.recorded import RecordedTraffic
+from metrics.forecasts.streams import CallStream
+from prefixledger.cache import replay
+from prefixledger.cache.model import Bill
+from prefixledger.cache.prompt import Prompt
+from prefixledger.cache.rules import format_lifetime, normalise_model
+from prefixledger.cache.spans import count_ahead, make_spans
+from prefixledger.diff import impact
+from prefixledger.diff.divergence import find_divergence
+from prefixledger.diff.impact import CostImpact
+from prefixledger.documents.document import Document
+from prefixledger.lint.variables import _check_undeclared
+from prefixledger.money import round_usd
 from registry import clock
 from registry.models import Prefix
 
 PERIOD = timedelta(days=7)
-NOTHING = Document.parse({})
+EMPTY_DOCUMENT = Document.parse({})
 
 
 class Forecast(Struct, frozen=True):
@@ -39,93 +40,101 @@ class Forecast(Struct, frozen=True):
     basis: str
     assumptions: list[str]
     calls_per_day: float
-    models: list[Impact]
+    models: list[CostImpact]
 
     def as_json(self) -> dict[str, Any]:
         return dict(to_builtins(self))
 
 
-def forecast(prefix: Prefix, document: Document, live: Document | None) -> Forecast:
+def forecast_change(prefix: Prefix, document: Document, live: Document | None) -> Forecast:
     """The forecast for serving `document`, which may be unsaved, in place of `live`."""
     now, book = clock.now(), PriceBook()
-    week = weeks.load(prefix, now - PERIOD, now, live or document)
+    week = weeks.load_traffic(prefix, now - PERIOD, now, live or document)
     if not week.streams:
-        return _without_traffic(document, live, book)
-    replays = [_replay(stream, document, live, book) for stream in week.streams]
+        return _forecast_without_traffic(document, live, book)
+    replays = [_replay_model(stream, document, live, book) for stream in week.streams]
     models, before, after = (list(column) for column in zip(*replays, strict=True))
-    daily, calls = _total(model.daily_usd for model in models), week.calls / week.days
+    daily, calls = _sum_known(model.daily_usd for model in models), week.calls / week.days
     notes = [note for model in models for note in model.assumptions]
     return Forecast(
-        one_off_usd=_total(model.one_off_usd for model in models),
+        one_off_usd=_sum_known(model.one_off_usd for model in models),
         daily_usd=daily,
-        per_thousand_calls_usd=None if daily is None else dollars(daily * Decimal(1000 / calls)),
-        hit_rate_before=_hit_rate(before),
-        hit_rate_after=_hit_rate(after),
-        basis=_basis(week, live),
+        per_thousand_calls_usd=None if daily is None else round_usd(daily * Decimal(1000 / calls)),
+        hit_rate_before=_combine_hit_rates(before),
+        hit_rate_after=_combine_hit_rates(after),
+        basis=_describe_basis(week, live),
         assumptions=list(
-            dict.fromkeys([*notes, *_about_reach(week, document), *_about_slots(document)])
+            dict.fromkeys(
+                [
+                    *notes,
+                    *_list_lookback_assumptions(week, document),
+                    *_list_slot_assumptions(document),
+                ]
+            )
         ),
         calls_per_day=round(calls, 1),
         models=models,
     )
 
 
-def _replay(
-    stream: Stream, document: Document, live: Document | None, book: PriceBook
-) -> tuple[Impact, Bill, Bill]:
+def _replay_model(
+    stream: CallStream, document: Document, live: Document | None, book: PriceBook
+) -> tuple[CostImpact, Bill, Bill]:
     """The impact on one model's calls, and their daily bills before and after."""
-    old = Prompt.of(live or NOTHING, stream.model)
-    new = Prompt.of(document, _model_after(stream.model, document, live))
+    old = Prompt.of(live or EMPTY_DOCUMENT, stream.model)
+    new = Prompt.of(document, _pick_new_model(stream.model, document, live))
     calls, scale = stream.calls / stream.days, stream.sizes.scale
     before = (stream.replay(old) if live else stream.billed).times(calls)
     after = stream.replay(new).times(calls)
-    kept, rewritten = impact.kept_and_rewritten(old, new, scale)
-    notes = list(_about_stream(stream, new))
+    kept, rewritten = impact.count_kept_and_rewritten(old, new, scale)
+    notes = list(_list_model_assumptions(stream, new))
     one_off = daily = per_thousand = None
     old_rates, new_rates = stream.rates(book, old.model), stream.rates(book, new.model)
     if old_rates and new_rates:
-        in_use = stream.in_use(document.cache) if first_divergence(old, new) else None
-        one_off = dollars(impact.rewrite_cost(new, kept, new_rates, scale, in_use))
+        in_use = stream.in_use(document.cache) if find_divergence(old, new) else None
+        one_off = round_usd(impact.price_rewrite(new, kept, new_rates, scale, in_use))
         dearer = after.cost(new_rates) - before.cost(old_rates)
-        daily, per_thousand = dollars(dearer), dollars(dearer * Decimal(1000 / calls))
+        daily, per_thousand = round_usd(dearer), round_usd(dearer * Decimal(1000 / calls))
     else:
         notes.append(
             f"{old.model if new_rates else new.model} has no price, so no cost is counted."
         )
     tokens = round(kept), round(rewritten)
-    return Impact(new.model, *tokens, one_off, daily, per_thousand, tuple(notes)), before, after
+    return CostImpact(new.model, *tokens, one_off, daily, per_thousand, tuple(notes)), before, after
 
 
-def _model_after(model: str, document: Document, live: Document | None) -> str:
+def _pick_new_model(model: str, document: Document, live: Document | None) -> str:
     """Calls that use the live document's model follow it to a new one."""
-    old, new = plain_name((live and live.model) or ""), plain_name(document.model or "")
-    return document.model or model if old == plain_name(model) != new else model
+    old, new = normalise_model((live and live.model) or ""), normalise_model(document.model or "")
+    return document.model or model if old == normalise_model(model) != new else model
 
 
-def _without_traffic(document: Document, live: Document | None, book: PriceBook) -> Forecast:
+def _forecast_without_traffic(
+    document: Document, live: Document | None, book: PriceBook
+) -> Forecast:
     model = document.model or (live.model if live else None)
     old, new = (
-        Prompt.of(live or NOTHING, (live and live.model) or model),
+        Prompt.of(live or EMPTY_DOCUMENT, (live and live.model) or model),
         Prompt.of(document, model),
     )
     price = book.price(new.model)
-    found = impact.change_cost(old, new, rates=price.rates(new.tokens) if price else None)
+    found = impact.price_change(old, new, rates=price.rates(new.tokens) if price else None)
     what = "the extra cost" if live else "the prefix's cost"
     return Forecast(
         one_off_usd=found.one_off_usd,
         daily_usd=None,
         per_thousand_calls_usd=found.per_thousand_calls_usd,
-        hit_rate_before=impact.mean_bill(old).hit_rate,
-        hit_rate_after=impact.mean_bill(new).hit_rate,
+        hit_rate_before=impact.estimate_mean_bill(old).hit_rate,
+        hit_rate_after=impact.estimate_mean_bill(new).hit_rate,
         basis=f"No traffic in the last 7 days: {what} is given per thousand calls on a warm "
         "cache, from estimated token counts.",
-        assumptions=[*found.assumptions, *_about_slots(document)],
+        assumptions=[*found.assumptions, *_list_slot_assumptions(document)],
         calls_per_day=0,
         models=[found],
     )
 
 
-def _basis(week: Week, live: Document | None) -> str:
+def _describe_basis(week: RecordedTraffic, live: Document | None) -> str:
     calls = f"{week.calls:,} call{'s' * (week.calls > 1)}"
     if week.replayed < week.calls:
         calls = f"a sample of {week.replayed:,} of the {calls}"
@@ -136,7 +145,7 @@ def _basis(week: Week, live: Document | None) -> str:
     return f"A replay of {calls} of {period}, with {counts}.{against}"
 
 
-def _about_stream(stream: Stream, prompt: Prompt) -> Iterator[str]:
+def _list_model_assumptions(stream: CallStream, prompt: Prompt) -> Iterator[str]:
     rule, scale = prompt.rule, stream.sizes.scale
     if rule.assumption:
         yield rule.assumption
@@ -149,30 +158,33 @@ def _about_stream(stream: Stream, prompt: Prompt) -> Iterator[str]:
             f"Usage on {stream.model} shows {scale:.2g} times the estimated size, and every block "
             "is scaled by that. A typical size for each variable would place the difference."
         )
-    if (size := round(tokens_ahead(prompt) * scale)) < rule.minimum:
+    if (size := round(count_ahead(prompt) * scale)) < rule.minimum:
         yield f"About {size:,} tokens are under the minimum of {rule.minimum:,} on {prompt.model}."
-    yield from replay.assumptions(spans_of(prompt), stream.traffic)
+    yield from replay.list_assumptions(make_spans(prompt), stream.traffic)
 
 
-def _about_reach(week: Week, document: Document) -> Iterator[str]:
+def _list_lookback_assumptions(week: RecordedTraffic, document: Document) -> Iterator[str]:
     for stream in week.streams:
         if stream.traffic.variant_rate and stream.rule.lifetime(document.cache) > week.reach:
-            yield f"At this volume, a variant idle for over {spell(week.reach)} may count as cold."
+            yield (
+                f"At this volume, a variant idle for over {format_lifetime(week.reach)} "
+                "may count as cold."
+            )
 
 
-def _about_slots(document: Document) -> Iterator[str]:
+def _list_slot_assumptions(document: Document) -> Iterator[str]:
     prompt = Prompt.of(document)
-    if slots := [f"`{fault.subject}`" for fault in undeclared(document, prompt)]:
+    if slots := [f"`{fault.subject}`" for fault in _check_undeclared(document, prompt)]:
         yield f"Undeclared, and so assumed never to change: {', '.join(slots[:10])}."
     for block in prompt.blocks:
         if block.kind == "slot" and block.slots[0].tokens is None:
             yield f"The tool slot `{block.name}` has no typical size, and is assumed to be small."
 
 
-def _total(amounts: Iterable[Decimal | None]) -> Decimal | None:
+def _sum_known(amounts: Iterable[Decimal | None]) -> Decimal | None:
     known = [amount for amount in amounts if amount is not None]
-    return dollars(sum(known)) if known else None
+    return round_usd(sum(known)) if known else None
 
 
-def _hit_rate(bills: list[Bill]) -> float | None:
+def _combine_hit_rates(bills: list[Bill]) -> float | None:
     return Bill(*map(sum, zip(*bills, strict=True))).hit_rate

@@ -8,21 +8,21 @@ from typing import NamedTuple
 
 from django.utils.text import Truncator
 
-from metrics.accounting.causes import Cause
-from metrics.forecasts.streams import Stream
-from prefixledger.caching import Bill
-from prefixledger.document import Document, Rate
-from prefixledger.fix import Move, fix, list_moves, reorder
-from prefixledger.layout import tokens_ahead
-from prefixledger.prices import Rates
-from prefixledger.prompt import Prompt
-from prefixledger.replay import LIFETIMES
-from prefixledger.rules import spell
+from metrics.forecasts.streams import CallStream
+from metrics.rollups.causes import MissCause
+from prefixledger.cache.model import Bill
+from prefixledger.cache.prompt import Prompt
+from prefixledger.cache.replay import LIFETIMES
+from prefixledger.cache.rules import format_lifetime
+from prefixledger.cache.spans import count_ahead
+from prefixledger.documents.document import Document, Rate
+from prefixledger.lint.fix import MovedText, fix_document, list_moves, reorder_by_rate
+from prefixledger.prices import RateCard
 
 # A smaller saving is within the error of the replay.
-LEAST_SHARE = Decimal("0.01")
+MIN_SHARE = Decimal("0.01")
 TRIM = 0.2
-MOST_QUOTED = 3
+MAX_QUOTED = 3
 
 
 def _with_cache(cache: str) -> Callable[[Document], Document]:
@@ -33,8 +33,8 @@ EDITS: dict[str, Callable[[Document], Document]] = {
     "short_lifetime": _with_cache("short"),
     "long_lifetime": _with_cache("long"),
     "no_cache": _with_cache("none"),
-    "move_variable": fix,
-    "reorder_variables": reorder,
+    "move_variable": fix_document,
+    "reorder_variables": reorder_by_rate,
 }
 _LIFETIME_KINDS = {"short": "short_lifetime", "long": "long_lifetime", "none": "no_cache"}
 
@@ -46,18 +46,18 @@ class Remedy(NamedTuple):
 
 
 @dataclass
-class Case:
+class AdviceContext:
     """A prefix's document and a period of its priced traffic. Amounts are input costs a week."""
 
     document: Document
-    streams: list[tuple[Stream, Rates]]
+    streams: list[tuple[CallStream, RateCard]]
     missed: dict[str, Decimal]  # By cause.
     versions: int  # How many served the period.
 
     def cost(self, document: Document, shrink: float = 1) -> Decimal:
         return sum(
             (
-                _weekly(stream, stream.replay(Prompt.of(document, stream.model), shrink), rates)
+                _price_week(stream, stream.replay(Prompt.of(document, stream.model), shrink), rates)
                 for stream, rates in self.streams
             ),
             Decimal(0),
@@ -74,7 +74,7 @@ class Case:
     @cached_property
     def best_cache(self) -> str:
         """Judged with any clock already moved, or a busy prefix would be told to stop caching."""
-        fixed = fix(self.document)
+        fixed = fix_document(self.document)
         return min(_LIFETIME_KINDS, key=lambda cache: self.cost(_with_cache(cache)(fixed)))
 
     @cached_property
@@ -82,26 +82,33 @@ class Case:
         return _with_cache(self.best_cache)(self.document)
 
 
-def remedies(case: Case) -> list[Remedy]:
-    kinds = (_lifetime, _quiet_paths, _variables, _model_switches, _churn, _length)
+def find_remedies(case: AdviceContext) -> list[Remedy]:
+    kinds = (
+        _advise_lifetime,
+        _advise_quiet_paths,
+        _advise_variables,
+        _advise_model_switches,
+        _advise_fewer_releases,
+        _advise_length,
+    )
     found = [remedy for kind in kinds for remedy in kind(case)]
-    return [remedy for remedy in found if remedy.weekly_usd > case.current * LEAST_SHARE]
+    return [remedy for remedy in found if remedy.weekly_usd > case.current * MIN_SHARE]
 
 
-def _weekly(stream: Stream, bill: Bill, rates: Rates) -> Decimal:
+def _price_week(stream: CallStream, bill: Bill, rates: RateCard) -> Decimal:
     return bill.times(7 * stream.calls / stream.days).cost(rates)
 
 
-def _lifetime(case: Case) -> Iterator[Remedy]:
+def _advise_lifetime(case: AdviceContext) -> Iterator[Remedy]:
     best = case.best_cache
     markable = (stream for stream, _ in case.streams if stream.rule.needs_marker)
     if not (stream := next(markable, None)):
         return
     short, long = (stream.traffic.warmth[cache].shared for cache in LIFETIMES)
     gaps = f"{short:.0%} of the calls to {stream.model} come within "
-    gaps += f"{spell(stream.rule.short_seconds)} of the one before"
+    gaps += f"{format_lifetime(stream.rule.short_seconds)} of the one before"
     if stream.rule.long_seconds:
-        gaps += f", and {long:.0%} within {spell(stream.rule.long_seconds)}"
+        gaps += f", and {long:.0%} within {format_lifetime(stream.rule.long_seconds)}"
     why = {
         "short": "the cheaper writes are enough to keep it warm",
         "long": "fewer calls would find the cache cold",
@@ -111,13 +118,16 @@ def _lifetime(case: Case) -> Iterator[Remedy]:
     yield Remedy(_LIFETIME_KINDS[best], case.current - case.cost(case.with_best_cache), message)
 
 
-def _quiet_paths(case: Case) -> Iterator[Remedy]:
+def _advise_quiet_paths(case: AdviceContext) -> Iterator[Remedy]:
     """Only those that the best lifetime leaves, so that no dollar is promised twice."""
     for stream, rates in case.streams:
         bill = stream.replay(Prompt.of(case.document, stream.model))
         best = stream.replay(Prompt.of(case.with_best_cache, stream.model))
-        paid, at_list = _weekly(stream, bill, rates), _weekly(stream, Bill(bill.input), rates)
-        cured = _weekly(stream, best, rates) <= _weekly(stream, Bill(best.input), rates)
+        paid, at_list = (
+            _price_week(stream, bill, rates),
+            _price_week(stream, Bill(bill.input), rates),
+        )
+        cured = _price_week(stream, best, rates) <= _price_week(stream, Bill(best.input), rates)
         cache = "long" if case.document.cache == "long" else "short"
         cold = 1 - stream.traffic.warmth[cache].shared
         if paid > at_list > 0 and cold > 0.4 and not cured:
@@ -130,9 +140,9 @@ def _quiet_paths(case: Case) -> Iterator[Remedy]:
             )
 
 
-def _variables(case: Case) -> Iterator[Remedy]:
+def _advise_variables(case: AdviceContext) -> Iterator[Remedy]:
     rates = {slot.name: slot.rate for block in case.prompt.blocks for slot in block.slots}
-    fixed, reordered = fix(case.document), reorder(case.document)
+    fixed, reordered = fix_document(case.document), reorder_by_rate(case.document)
     after_fix = case.cost(fixed)
     moves = list_moves(case.document)
     slots = (slot for move in moves for slot in case.document.engine.slots(move.text))
@@ -143,7 +153,7 @@ def _variables(case: Case) -> Iterator[Remedy]:
         f"Move {', '.join(names)} to the tail: nothing behind a per-request variable is read. "
         f"This moves {_quote_moves(moves)}.",
     )
-    if after_fix - (cost := case.cost(reordered)) > case.current * LEAST_SHARE:
+    if after_fix - (cost := case.cost(reordered)) > case.current * MIN_SHARE:
         names = [f"`{name}`" for name, rate in rates.items() if rate > Rate.DEPLOYMENT]
         yield Remedy(
             "reorder_variables",
@@ -153,25 +163,26 @@ def _variables(case: Case) -> Iterator[Remedy]:
         )
 
 
-def _quote_moves(moves: list[Move]) -> str:
-    quoted = [f'"{Truncator(move.text).chars(120)}" ({move.place})' for move in moves[:MOST_QUOTED]]
-    more = len(moves) - MOST_QUOTED
+def _quote_moves(moves: list[MovedText]) -> str:
+    quoted = [f'"{Truncator(move.text).chars(120)}" ({move.place})' for move in moves[:MAX_QUOTED]]
+    more = len(moves) - MAX_QUOTED
     return ", ".join(quoted) + (f" and {more} more" if more > 0 else "")
 
 
-def _model_switches(case: Case) -> Iterator[Remedy]:
+def _advise_model_switches(case: AdviceContext) -> Iterator[Remedy]:
     yield Remedy(
         "model_switch",
-        case.missed.get(Cause.MODEL_SWITCH, Decimal(0)),
+        case.missed.get(MissCause.MODEL_SWITCH, Decimal(0)),
         "Keep each conversation on one model: a cache belongs to its model, so every switch "
         "pays for the prefix and the history again.",
     )
 
 
-def _churn(case: Case) -> Iterator[Remedy]:
-    rewriting = case.missed.get(Cause.RELEASE, Decimal(0))
+def _advise_fewer_releases(case: AdviceContext) -> Iterator[Remedy]:
+    rewriting = case.missed.get(MissCause.RELEASE, Decimal(0))
     saved = sum(
-        _weekly(stream, Bill(stream.billed.input), rates) - _weekly(stream, stream.billed, rates)
+        _price_week(stream, Bill(stream.billed.input), rates)
+        - _price_week(stream, stream.billed, rates)
         for stream, rates in case.streams
     )
     if case.versions > 2 and rewriting > saved:
@@ -183,11 +194,11 @@ def _churn(case: Case) -> Iterator[Remedy]:
         )
 
 
-def _length(case: Case) -> Iterator[Remedy]:
+def _advise_length(case: AdviceContext) -> Iterator[Remedy]:
     """Worth saying only where a modest trim would beat a cache that never missed."""
     saving = case.current - case.cost(case.document, 1 - TRIM)
     if case.prompt.blocks and saving > max(sum(case.missed.values()), case.current / 10):
-        size = tokens_ahead(case.prompt) * case.streams[0][0].sizes.scale
+        size = count_ahead(case.prompt) * case.streams[0][0].sizes.scale
         largest = max(case.prompt.blocks, key=lambda block: block.tokens)
         yield Remedy(
             "length",

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 
-from metrics.accounting.calls import Call
-from metrics.accounting.pricing import PriceBook
-from prefixledger.caching import Bill
-from prefixledger.document import Document, Rate
-from prefixledger.impact import InUse
-from prefixledger.layout import spans_of, tail_tokens
-from prefixledger.prices import Rates
-from prefixledger.prompt import Prompt
-from prefixledger.replay import DAY, LIFETIMES, Traffic, Warmth, replay
-from prefixledger.rules import rule_for
+from metrics.events.calls import Call
+from metrics.events.pricing import PriceBook
+from prefixledger.cache.model import Bill
+from prefixledger.cache.prompt import Prompt
+from prefixledger.cache.replay import DAY, LIFETIMES, TrafficProfile, WarmShares, replay_traffic
+from prefixledger.cache.rules import get_rule
+from prefixledger.cache.spans import count_tail, make_spans
+from prefixledger.diff.impact import LiveEntries
+from prefixledger.documents.document import Document, Rate
+from prefixledger.prices import RateCard
 
 # Reads that pass the prefix by less than this are the framing of the next message.
 FRAMING_TOKENS = 32
@@ -25,7 +25,7 @@ READ_BACK_SHARE = 0.9
 
 
 @dataclass
-class Sizes:
+class VersionSizes:
     """The size of each version on one model, and how far usage has corrected the estimate."""
 
     scale: float = 1
@@ -35,7 +35,7 @@ class Sizes:
 
 
 @dataclass(slots=True)
-class _Warm:
+class _WarmSums:
     """Sums over the calls that followed another of their kind within one lifetime."""
 
     lifetime: int
@@ -47,13 +47,15 @@ class _Warm:
     history: float = 0
 
 
-class Stream:
-    def __init__(self, model: str, sizes: Sizes, served: Document, calls: int, days: float) -> None:
+class CallStream:
+    def __init__(
+        self, model: str, sizes: VersionSizes, served: Document, calls: int, days: float
+    ) -> None:
         """`served` is the document that the calls were made with."""
         self.model, self.sizes, self.served = model, sizes, served
         self.calls, self.days = calls, days
-        self.rule, self.replayed = rule_for(model), 0
-        self._warm = {cache: _Warm(self.rule.lifetime(cache)) for cache in LIFETIMES}
+        self.rule, self.replayed = get_rule(model), 0
+        self._warm = {cache: _WarmSums(self.rule.lifetime(cache)) for cache in LIFETIMES}
         self._last: dict[Hashable, float] = {}
         self._turns: dict[Hashable, Call] = {}
         self._calls_so_far: Counter[Hashable] = Counter()
@@ -130,11 +132,11 @@ class Stream:
         return Bill(*self._billed).times(1 / self._weight)
 
     @cached_property
-    def traffic(self) -> Traffic:
+    def traffic(self) -> TrafficProfile:
         """Ask only once every call has been added."""
         calls = self._weight
         warmth = {
-            cache: Warmth(
+            cache: WarmShares(
                 warm.shared / calls,
                 warm.variant / calls,
                 warm.conversation / calls,
@@ -144,7 +146,9 @@ class Stream:
         }
         conversations = self._in_conversation > calls / 2 or warmth["long"].conversation > 0.01
         daily = self.calls / self.days
-        return Traffic(daily, warmth, self._turn / calls, conversations, self._variant_rate())
+        return TrafficProfile(
+            daily, warmth, self._turn / calls, conversations, self._variant_rate()
+        )
 
     def _variant_rate(self) -> Rate | None:
         rates = {slot.rate for block in Prompt.of(self.served).blocks for slot in block.slots}
@@ -168,10 +172,10 @@ class Stream:
         }
         traffic = traffic._replace(turn=max(traffic.turn + marked, 0), warmth=warmth)
         tail = max(self._tail / self._weight + unmarked, -traffic.turn)
-        spans = spans_of(prompt, scale * shrink)
+        spans = make_spans(prompt, scale * shrink)
         if not self._refills_variables(served):
             spans = [span._replace(rate=min(span.rate, Rate.CONVERSATION)) for span in spans]
-        return replay(prompt.rule, spans, traffic, tail)
+        return replay_traffic(prompt.rule, spans, traffic, tail)
 
     def _mean_tails(self, prompt: Prompt) -> tuple[float, float, float]:
         """A mean call's tail tokens: unmarked, marked, and in the history that it can read back.
@@ -180,7 +184,7 @@ class Stream:
         call leaves its tail unmarked.
         """
         changes = prompt.tail and prompt.tail.rate == Rate.REQUEST
-        tokens, calls = tail_tokens(prompt), self._by_turn.items()
+        tokens, calls = count_tail(prompt), self._by_turn.items()
         marked = sum(weight * (turn if changes else 1) for turn, weight in calls if turn > 1)
         readable = sum(weight * (turn - 1 if changes else 1) for turn, weight in calls if turn > 2)
         following = sum(weight for turn, weight in calls if turn > 1)
@@ -199,18 +203,18 @@ class Stream:
         has_one = any(block.rate == Rate.REQUEST for block in served.blocks)
         return has_one and self._read_back[self._latest_version] <= 0
 
-    def in_use(self, cache: str) -> InUse:
+    def in_use(self, cache: str) -> LiveEntries:
         """At an average moment, the entries that are waiting to be read again."""
         warm = self._warm["long" if cache == "long" else "short"]
         per_second = self.calls / self._weight / (self.days * DAY)
         variants = max(warm.variant_seconds * per_second, 1)
         conversations = warm.conversation_seconds * per_second
         copies = {Rate.TENANT: variants, Rate.USER: variants, Rate.CONVERSATION: conversations}
-        return InUse(copies, warm.history / (warm.conversation or 1))
+        return LiveEntries(copies, warm.history / (warm.conversation or 1))
 
-    def rates(self, book: PriceBook, model: str) -> Rates | None:
+    def rates(self, book: PriceBook, model: str) -> RateCard | None:
         """Today's prices of `model`, averaged over these calls' providers, tariffs and tiers."""
-        shares: defaultdict[Rates, float] = defaultdict(float)
+        shares: defaultdict[RateCard, float] = defaultdict(float)
         prices = {}
         for (provider, tariff, size), weight in self._tariffs.items():
             terms = provider if model == self.model else "", tariff
@@ -220,4 +224,4 @@ class Stream:
                 shares[price.rates(size)] += weight * max(size, 1)
         total = sum(shares.values())
         parts = [rates.scaled(Decimal(share / total)) for rates, share in shares.items()]
-        return Rates._make(map(sum, zip(*parts, strict=True))) if parts else None
+        return RateCard._make(map(sum, zip(*parts, strict=True))) if parts else None

@@ -1,7 +1,7 @@
 from django.db import models
 
 
-class AdviceSheet(models.Model):
+class StoredAdvice(models.Model):
     """The advice for one prefix and period, kept because a replay is too slow for a page."""
 
     prefix = models.ForeignKey("registry.Prefix", models.CASCADE, related_name="+")

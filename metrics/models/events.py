@@ -131,7 +131,7 @@ class Mapping(models.Model):
         return f"{self.kind} {self.value}"
 
 
-class Seal(models.Model):
+class RetentionCutoff(models.Model):
     """Periods before this one take no more events and, once purged, keep their figures for good."""
 
     quarter = models.IntegerField(primary_key=True)

@@ -55,11 +55,11 @@ class Batch(models.Model):
             set_aside = self.attempts >= self.MAX_ATTEMPTS
             return self.Status.FAILED if set_aside else self.Status.QUEUED
         # Batches that were stored together share that time, and the periods of the first.
-        unfinished = Dirty.objects.filter(batch__stored_at=self.stored_at)
+        unfinished = PendingRebuild.objects.filter(batch__stored_at=self.stored_at)
         return self.Status.PROCESSING if unfinished.exists() else self.Status.DONE
 
 
-class Dirty(models.Model):
+class PendingRebuild(models.Model):
     """Quarter-hours of one prefix whose figures must be rebuilt."""
 
     prefix_id = models.IntegerField(help_text="0 for unattributed traffic.")
@@ -71,7 +71,7 @@ class Dirty(models.Model):
         return f"{len(self.quarters)} periods of prefix {self.prefix_id}"
 
 
-class Bookmark(models.Model):
+class ReleaseCursor(models.Model):
     """The last release of a prefix that its figures have taken into account."""
 
     prefix = models.OneToOneField("registry.Prefix", models.PROTECT, primary_key=True)

@@ -4,7 +4,7 @@ from django.core.validators import MinValueValidator
 from django.db import models
 
 
-def _rate(help_text: str = "", *, optional: bool = False) -> models.DecimalField:
+def _make_rate_field(help_text: str = "", *, optional: bool = False) -> models.DecimalField:
     return models.DecimalField(
         max_digits=12,
         decimal_places=6,
@@ -20,11 +20,11 @@ class Price(models.Model):
 
     model = models.CharField(max_length=200, help_text="The model's id, exactly as events give it.")
     since = models.DateField(help_text="The first day, in UTC, on which it applies.")
-    input = _rate()
-    read = _rate("Empty means the input price.", optional=True)
-    write = _rate("Empty means the input price.", optional=True)
-    write_long = _rate("Empty means the write price.", optional=True)
-    output = _rate()
+    input = _make_rate_field()
+    read = _make_rate_field("Empty means the input price.", optional=True)
+    write = _make_rate_field("Empty means the input price.", optional=True)
+    write_long = _make_rate_field("Empty means the write price.", optional=True)
+    output = _make_rate_field()
 
     class Meta:
         constraints = [models.UniqueConstraint("model", "since", name="one_price_a_day")]

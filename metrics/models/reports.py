@@ -4,7 +4,7 @@ from django.db import models
 from registry import clock
 
 
-class Edition(models.Model):
+class ReportRevision(models.Model):
     """A weekly report as it stood when it was made. Revision 1 is the one that was sent."""
 
     monday = models.DateField()

@@ -8,12 +8,12 @@ from django.db import models
 from django.db.models import Q
 
 from metrics import periods
-from metrics.accounting.causes import Cause
+from metrics.rollups.causes import MissCause
 
 # Null where nothing in the row could be priced.
-_money: Any = partial(models.DecimalField, max_digits=36, decimal_places=12, null=True)
+_money_field: Any = partial(models.DecimalField, max_digits=36, decimal_places=12, null=True)
 # The registry never deletes these rows, so checking each reference would buy nothing.
-_reference = partial(
+_reference_field = partial(
     models.ForeignKey,
     on_delete=models.DO_NOTHING,
     null=True,
@@ -23,20 +23,20 @@ _reference = partial(
 )
 
 
-class SliceQuerySet(models.QuerySet):
+class PeriodSumsQuerySet(models.QuerySet):
     """Always go through one of these methods: without them every call would count twice."""
 
     def quarters(self, start: datetime, end: datetime) -> Self:
         """The quarter-hours that overlap the range."""
-        return self.filter(daily=False, start__gte=periods.floor(start), start__lt=end)
+        return self.filter(daily=False, start__gte=periods.floor_time(start), start__lt=end)
 
     def days(self) -> Self:
         return self.filter(daily=True)
 
     def between(self, start: datetime, end: datetime) -> Self:
         """The same sums as `quarters` from far fewer rows, by taking whole days where they fit."""
-        start, end = periods.floor(start), periods.ceil(end)
-        first, last = periods.ceil(start, periods.DAY), periods.floor(end, periods.DAY)
+        start, end = periods.floor_time(start), periods.ceil_time(end)
+        first, last = periods.ceil_time(start, periods.DAY), periods.floor_time(end, periods.DAY)
         if first >= last:
             return self.quarters(start, end)
         return self.filter(
@@ -46,16 +46,18 @@ class SliceQuerySet(models.QuerySet):
         )
 
 
-class Slice(models.Model):
+class PeriodSums(models.Model):
     start = models.DateTimeField()
-    prefix = _reference("registry.Prefix", help_text="Null for unattributed traffic.")
-    version = _reference("registry.Version", help_text="Null before adoption.")
-    release = _reference("registry.Release", help_text="Null if the version was never released.")
+    prefix = _reference_field("registry.Prefix", help_text="Null for unattributed traffic.")
+    version = _reference_field("registry.Version", help_text="Null before adoption.")
+    release = _reference_field(
+        "registry.Release", help_text="Null if the version was never released."
+    )
     daily = models.BooleanField()
     model = models.TextField()
     environment = models.TextField(help_text="Empty if unknown.")
 
-    objects = SliceQuerySet.as_manager()
+    objects = PeriodSumsQuerySet.as_manager()
 
     class Meta:
         abstract = True
@@ -68,7 +70,7 @@ class Slice(models.Model):
         return f"{self.model} at {self.start}"
 
 
-class Rollup(Slice):
+class Rollup(PeriodSums):
     caller = models.TextField(help_text="Empty if unknown.")
     inferred = models.BooleanField(help_text="The release timeline placed these calls.")
 
@@ -85,19 +87,19 @@ class Rollup(Slice):
     output_tokens = models.BigIntegerField()
     reusable_tokens = models.BigIntegerField(help_text="Read and missed together.")
     estimated_tokens = models.BigIntegerField(help_text="Missed tokens that rest on an estimate.")
-    cost_usd = _money()
-    list_usd = _money(help_text="What the same calls would cost with no caching.")
-    read_usd = _money(help_text="The part of the cost paid for read tokens.")
-    missed_usd = _money(help_text="The part paid for missed tokens.")
-    output_usd = _money(help_text="The part paid for output.")
-    task_usd = _money(help_text="The part paid for calls that name a task.")
-    avoidable_usd = _money(help_text="What missed tokens cost above their read price.")
+    cost_usd = _money_field()
+    list_usd = _money_field(help_text="What the same calls would cost with no caching.")
+    read_usd = _money_field(help_text="The part of the cost paid for read tokens.")
+    missed_usd = _money_field(help_text="The part paid for missed tokens.")
+    output_usd = _money_field(help_text="The part paid for output.")
+    task_usd = _money_field(help_text="The part paid for calls that name a task.")
+    avoidable_usd = _money_field(help_text="What missed tokens cost above their read price.")
 
 
-class Miss(Slice):
-    cause = models.TextField(choices=[(cause.value, cause.value) for cause in Cause])
+class Miss(PeriodSums):
+    cause = models.TextField(choices=[(cause.value, cause.value) for cause in MissCause])
     estimated = models.BooleanField(help_text="Rests on a local count or an assumed history.")
     provider_reason = models.TextField()
 
     tokens = models.BigIntegerField()
-    cost_usd = _money(help_text="What was paid for the tokens, less their read price.")
+    cost_usd = _money_field(help_text="What was paid for the tokens, less their read price.")

@@ -1,6 +1,6 @@
 from django.db import models
 
-from metrics.watch.sequential import Outcome
+from metrics.watch.sequential import VerdictOutcome
 from registry import clock
 
 
@@ -10,7 +10,9 @@ class Verdict(models.Model):
     release = models.OneToOneField(
         "registry.Release", models.PROTECT, primary_key=True, related_name="verdict"
     )
-    outcome = models.CharField(choices=[(each.value, each.replace("_", " ")) for each in Outcome])
+    outcome = models.CharField(
+        choices=[(each.value, each.replace("_", " ")) for each in VerdictOutcome]
+    )
     units = models.IntegerField()
     baseline_units = models.IntegerField()
     reuse_rate = models.FloatField(null=True)

@@ -7,11 +7,11 @@ from typing import Any
 from django.db.models import Exists, IntegerField, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
-from metrics import figures
-from metrics.accounting import attribution
-from metrics.accounting.pricing import PriceBook
+from metrics.events import attribution
+from metrics.events.pricing import PriceBook
 from metrics.models import Mapping
 from metrics.models.buckets import Bucket
+from metrics.rollups import figures
 from prefixledger import prices
 from registry import access
 from registry.access import Actor
@@ -20,7 +20,7 @@ from registry.models import Prefix, Release
 KINDS = ("uncached", "read", "written", "written_long", "output")
 
 
-def buckets_between(start: datetime, end: datetime) -> QuerySet:
+def list_buckets(start: datetime, end: datetime) -> QuerySet:
     """Each has an `owner`: the prefix that its key, or else its workspace, is mapped to."""
     mappings = Mapping.objects.filter(kind=Mapping.Kind.KEY).values("prefix")
     owners = (Subquery(mappings.filter(value=OuterRef(column))) for column in ("key", "workspace"))
@@ -28,11 +28,11 @@ def buckets_between(start: datetime, end: datetime) -> QuerySet:
     return rows.annotate(owner=Coalesce(*owners, output_field=IntegerField()))
 
 
-def rows(actor: Actor, start: datetime, end: datetime) -> list[figures.Row]:
+def sum_billed_usage(actor: Actor, start: datetime, end: datetime) -> list[figures.FigureRow]:
     """A row for each prefix, release and model. Hours that two releases shared have their own."""
-    buckets = _with_releases(buckets_between(start, end)).select_related("organisation")
+    buckets = _annotate_releases(list_buckets(start, end)).select_related("organisation")
     if not actor.is_admin:
-        buckets = buckets.filter(owner__in=access.prefixes(actor))
+        buckets = buckets.filter(owner__in=access.list_prefixes(actor))
     groups = defaultdict(list)
     for bucket in buckets.order_by("owner", "start", "model"):
         mixed = bucket.released_within or bucket.release_kind == Release.Kind.CANARY
@@ -47,13 +47,13 @@ def rows(actor: Actor, start: datetime, end: datetime) -> list[figures.Row]:
             "model": model,
             "inferred": owner is not None,
             "spans_release": mixed,
-            **_sums(group, book),
+            **_sum_buckets(group, book),
         }
         for (owner, release, model, mixed), group in groups.items()
     ]
 
 
-def _with_releases(buckets: QuerySet) -> QuerySet:
+def _annotate_releases(buckets: QuerySet) -> QuerySet:
     """Adds the release in production as the hour began, and whether another came within it."""
     releases = Release.objects.filter(
         prefix=OuterRef("owner"), environment__name=attribution.PRODUCTION
@@ -69,7 +69,7 @@ def _with_releases(buckets: QuerySet) -> QuerySet:
     )
 
 
-def _sums(group: list[Bucket], book: PriceBook) -> dict[str, Any]:
+def _sum_buckets(group: list[Bucket], book: PriceBook) -> dict[str, Any]:
     # A bucket hides the size of each call, so it is priced at the base tier.
     costs = [
         prices.cost(price.rates(), **{kind: getattr(bucket, kind) for kind in KINDS})
@@ -86,6 +86,6 @@ def _sums(group: list[Bucket], book: PriceBook) -> dict[str, Any]:
         "read_tokens": read,
         "write_tokens": sum(each.written for each in group),
         "output_tokens": sum(each.output for each in group),
-        "hit_rate": figures.ratio(read, total) if any(each.reported for each in group) else None,
+        "hit_rate": figures.divide(read, total) if any(each.reported for each in group) else None,
         "cost_usd": sum(costs) if len(costs) == len(group) else None,
     }

@@ -7,17 +7,17 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from metrics.models.buckets import Bucket
-from prefixledger.usage.calls import tariff
-from prefixledger.usage.shapes import Counts, exclusive, inclusive
-from prefixledger.usage.times import unix_time
-from prefixledger.usage.wire import Lifetimes
+from prefixledger.providers.usage.counts import TokenCounts, count_exclusive, count_inclusive
+from prefixledger.providers.usage.parsing import make_tariff
+from prefixledger.providers.usage.schemas import WritesByLifetime
+from prefixledger.providers.usage.times import parse_time
 
-Total = Annotated[int, msgspec.Meta(ge=0, le=2**53)] | None
-Name = Annotated[str, msgspec.Meta(max_length=200, pattern=r"^[^\x00]*$")] | None
+BilledCount = Annotated[int, msgspec.Meta(ge=0, le=2**53)] | None
+BilledLabel = Annotated[str, msgspec.Meta(max_length=200, pattern=r"^[^\x00]*$")] | None
 EVERY_HOUR = {"bucket_width": "1h", "limit": 168}
 
 
-class Provider(NamedTuple):
+class UsageEndpoint(NamedTuple):
     url: str
     path: str
     query: Callable[[datetime], dict[str, Any]]
@@ -25,7 +25,7 @@ class Provider(NamedTuple):
 
 
 PROVIDERS = {
-    "anthropic": Provider(
+    "anthropic": UsageEndpoint(
         url="https://api.anthropic.com",
         path="/v1/organizations/usage_report/messages",
         query=lambda since: {
@@ -35,7 +35,7 @@ PROVIDERS = {
         },
         headers=lambda key: {"x-api-key": key, "anthropic-version": "2023-06-01"},
     ),
-    "openai": Provider(
+    "openai": UsageEndpoint(
         url="https://api.openai.com",
         path="/v1/organization/usage/completions",
         query=lambda since: {
@@ -48,40 +48,40 @@ PROVIDERS = {
 }
 
 
-class Writes(msgspec.Struct):
-    ephemeral_5m_input_tokens: Total = None
-    ephemeral_1h_input_tokens: Total = None
+class BilledCacheWrites(msgspec.Struct):
+    ephemeral_5m_input_tokens: BilledCount = None
+    ephemeral_1h_input_tokens: BilledCount = None
 
 
-class Result(msgspec.Struct):
+class BilledGroup(msgspec.Struct):
     """One group's sums, in either provider's names. Any of them may be null."""
 
-    api_key_id: Name = None
-    model: Name = None
-    service_tier: Name = None
-    output_tokens: Total = None
+    api_key_id: BilledLabel = None
+    model: BilledLabel = None
+    service_tier: BilledLabel = None
+    output_tokens: BilledCount = None
     # Anthropic's counts are disjoint.
-    workspace_id: Name = None
-    inference_geo: Name = None
-    uncached_input_tokens: Total = None
-    cache_read_input_tokens: Total = None
-    cache_creation: Writes | None = None
+    workspace_id: BilledLabel = None
+    inference_geo: BilledLabel = None
+    uncached_input_tokens: BilledCount = None
+    cache_read_input_tokens: BilledCount = None
+    cache_creation: BilledCacheWrites | None = None
     # OpenAI's input includes the rest.
-    project_id: Name = None
+    project_id: BilledLabel = None
     batch: bool | None = None
-    input_tokens: Total = None
-    input_cached_tokens: Total = None
-    input_cache_write_tokens: Total = None
-    input_cache_write_30m_tokens: Total = None
-    input_cache_write_12h_tokens: Total = None
+    input_tokens: BilledCount = None
+    input_cached_tokens: BilledCount = None
+    input_cache_write_tokens: BilledCount = None
+    input_cache_write_30m_tokens: BilledCount = None
+    input_cache_write_12h_tokens: BilledCount = None
 
-    def counts(self) -> Counts:
+    def counts(self) -> TokenCounts:
         output = self.output_tokens or 0
         split = None
         if self.input_tokens is None:
             if self.cache_creation:
-                split = Lifetimes(**msgspec.structs.asdict(self.cache_creation))
-            return exclusive(
+                split = WritesByLifetime(**msgspec.structs.asdict(self.cache_creation))
+            return count_exclusive(
                 self.uncached_input_tokens or 0,
                 read=self.cache_read_input_tokens,
                 written=None,
@@ -90,8 +90,10 @@ class Result(msgspec.Struct):
             )
         short, long = self.input_cache_write_30m_tokens, self.input_cache_write_12h_tokens
         if short or long:
-            split = Lifetimes(ephemeral_30m_input_tokens=short, ephemeral_12h_input_tokens=long)
-        return inclusive(
+            split = WritesByLifetime(
+                ephemeral_30m_input_tokens=short, ephemeral_12h_input_tokens=long
+            )
+        return count_inclusive(
             self.input_tokens,
             read=self.input_cached_tokens,
             written=self.input_cache_write_tokens,
@@ -100,14 +102,14 @@ class Result(msgspec.Struct):
         )
 
 
-class Hour(msgspec.Struct):
-    results: list[Result] | None = None
+class BilledHour(msgspec.Struct):
+    results: list[BilledGroup] | None = None
     starting_at: str = ""
     start_time: float = 0
 
     @property
     def start(self) -> datetime:
-        if not (seconds := unix_time(self.starting_at or self.start_time)):
+        if not (seconds := parse_time(self.starting_at or self.start_time)):
             raise ValueError("a bucket has no start")
         return datetime.fromtimestamp(seconds, UTC)
 
@@ -118,7 +120,7 @@ class Hour(msgspec.Struct):
                 key=each.api_key_id or "",
                 workspace=each.workspace_id or each.project_id or "",
                 model=each.model or "",
-                tariff=tariff(
+                tariff=make_tariff(
                     "batch" if each.batch else each.service_tier, None, each.inference_geo
                 ),
                 **each.counts()._asdict(),
@@ -128,7 +130,7 @@ class Hour(msgspec.Struct):
         ]
 
 
-class Page(msgspec.Struct):
-    data: list[Hour]
+class BilledPage(msgspec.Struct):
+    data: list[BilledHour]
     has_more: bool | None = None
     next_page: str | None = None

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from metrics.reports.traffic import Cell, Served, Tally, inherited
+from metrics.reports.traffic import ModelTraffic, ReleaseNode, TrafficSums, inherit_values
 
 FAULTS = ("too_short", "not_marked", "variable", "release")
-HEIR_KEEPS = 0.9
+UNFIXED_SHARE = 0.9
 """A release that misses less than this share of what its parent did has mended the fault."""
 
 
 @dataclass
-class _Family:
+class _FaultFamily:
     """What a release and the heirs of one of its faults did: pairs hold the two weeks."""
 
     missed: tuple[float, float] = (0, 0)
@@ -20,40 +20,42 @@ class _Family:
     reusable: int = 0
 
 
-def traced(
-    lineage: Sequence[Served], cell: Cell, cause: str
-) -> Iterator[tuple[Served, tuple[float, float]]]:
+def trace_fault(
+    lineage: Sequence[ReleaseNode], cell: ModelTraffic, cause: str
+) -> Iterator[tuple[ReleaseNode, tuple[float, float]]]:
     """Each week's tokens missed as `cause`, under the release that introduced the fault."""
-    families: dict[Served, _Family] = defaultdict(_Family)
+    families: dict[ReleaseNode, _FaultFamily] = defaultdict(_FaultFamily)
     everyone: dict[str, tuple[float, float]] = defaultdict(lambda: (0, 0))
     for served in cell[0].keys() | cell[1].keys():
-        old, new = (week.get(served, Tally()) for week in cell)
+        old, new = (week.get(served, TrafficSums()) for week in cell)
         missed, calls = (getattr(old, cause), getattr(new, cause)), (old.calls, new.calls)
-        families[served] = _Family(missed, calls, old.faithful + new.faithful)
-        everyone[served.environment] = _plus(everyone[served.environment], calls)
+        families[served] = _FaultFamily(missed, calls, old.faithful + new.faithful)
+        everyone[served.environment] = _add_pairs(everyone[served.environment], calls)
     rates = {
         served: sum(own.missed) / own.reusable for served, own in families.items() if own.reusable
     }
-    earlier = inherited(lineage, rates)
+    earlier = inherit_values(lineage, rates)
     for served in reversed(lineage):
         family = families.get(served)
         if family is None or not family.reusable:
             continue
         rate = sum(family.missed) / family.reusable
-        share, heir = _inheritance(served, cause, rate, earlier.get(served), served.parent in rates)
+        share, heir = _measure_inheritance(
+            served, cause, rate, earlier.get(served), served.parent in rates
+        )
         if served.parent:
             parent = families[served.parent]
-            parent.missed = _plus(parent.missed, family.missed, share)
-            parent.calls = _plus(parent.calls, family.calls, heir)
+            parent.missed = _add_pairs(parent.missed, family.missed, share)
+            parent.calls = _add_pairs(parent.calls, family.calls, heir)
             parent.reusable += family.reusable * bool(heir or share)
         # A fault that was there for every call of both weeks changed only because traffic did.
         constant = all(family.calls) and family.calls == everyone[served.environment]
         if share < 1 and served.version and not constant:
-            yield served, _plus((0, 0), family.missed, 1 - share)
+            yield served, _add_pairs((0, 0), family.missed, 1 - share)
 
 
-def _inheritance(
-    served: Served, cause: str, rate: float, earlier: float | None, parent_was_seen: bool
+def _measure_inheritance(
+    served: ReleaseNode, cause: str, rate: float, earlier: float | None, parent_was_seen: bool
 ) -> tuple[float, bool]:
     """The share of a release's misses that were there before it, and whether it kept them all."""
     if cause == "release" or served.parent is None:
@@ -66,10 +68,10 @@ def _inheritance(
         return 1, True
     if not earlier:
         return 0, False
-    return (min(1, earlier / rate) if rate else 0), rate >= HEIR_KEEPS * earlier
+    return (min(1, earlier / rate) if rate else 0), rate >= UNFIXED_SHARE * earlier
 
 
-def _plus(
+def _add_pairs(
     base: tuple[float, float], more: tuple[float, float], times: float = 1
 ) -> tuple[float, float]:
     return base[0] + more[0] * times, base[1] + more[1] * times

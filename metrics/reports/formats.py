@@ -10,16 +10,16 @@ from zoneinfo import ZoneInfo
 from django.http import HttpResponse
 from django.template.loader import render_to_string
 
-from metrics.reports.report import Report, Row
-from metrics.reports.tables import Cell, Table, tables
-from registry.spreadsheet import csv_lines
+from metrics.reports.schema import Report, ReportRow
+from metrics.reports.tables import ReportCell, ReportTable, build_tables
+from registry.spreadsheet import format_csv
 
 _LISTS = ("movers", "misses", "releases", "overrides", "old_callers", "tasks", "advice")
 # An underscore inside a word is no emphasis, and names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def csv(report: Report) -> str:
+def render_csv(report: Report) -> str:
     """One table with every figure. `section` says which of the other columns a row fills."""
     data = json.loads(report.dumps())
     rows = [
@@ -35,21 +35,27 @@ def csv(report: Report) -> str:
         ),
         *({"section": name, **row} for name in _LISTS for row in data[name]),
     ]
-    rows = [{"week": report.week, **_flat(row)} for row in rows]
+    rows = [{"week": report.week, **_flatten_row(row)} for row in rows]
     columns = list({name: None for row in rows for name in row})
-    return "".join(csv_lines([columns, *([row.get(name) for name in columns] for row in rows)]))
+    return "".join(format_csv([columns, *([row.get(name) for name in columns] for row in rows)]))
 
 
-def _flat(row: Row) -> Row:
+def _flatten_row(row: ReportRow) -> ReportRow:
     flat: dict[str, Any] = {k: v for k, v in row.items() if not isinstance(v, dict | list)}
     return flat | ({"approvers": " ".join(row["approvers"])} if "approvers" in row else {})
 
 
-def markdown(report: Report) -> str:
-    lines = [f"# {_escape(report.title)}", "", _escape(report.headline), "", _dates(report)]
+def render_markdown(report: Report) -> str:
+    lines = [
+        f"# {_escape_markdown(report.title)}",
+        "",
+        _escape_markdown(report.headline),
+        "",
+        _describe_dates(report),
+    ]
     links: dict[str, int] = {}
-    for table in tables(report):
-        lines += ["", f"## {table.title}", "", *_markdown_table(table, links)]
+    for table in build_tables(report):
+        lines += ["", f"## {table.title}", "", *_render_markdown_table(table, links)]
         if table.omitted:
             lines += ["", f"And {table.omitted:,} more, in the JSON and the CSV."]
         if table.note:
@@ -58,11 +64,11 @@ def markdown(report: Report) -> str:
     return "\n".join([*lines, *(f"[{number}]: {url}" for url, number in links.items()), ""])
 
 
-def _markdown_table(table: Table, links: dict[str, int]) -> Iterator[str]:
+def _render_markdown_table(table: ReportTable, links: dict[str, int]) -> Iterator[str]:
     """Padded, and with its links at the foot, since it also serves terminals and plain mail."""
 
-    def text(cell: Cell) -> str:
-        plain = _escape(cell.text)
+    def text(cell: ReportCell) -> str:
+        plain = _escape_markdown(cell.text)
         return f"[{plain}][{links.setdefault(cell.url, len(links) + 1)}]" if cell.url else plain
 
     columns = []
@@ -74,20 +80,20 @@ def _markdown_table(table: Table, links: dict[str, int]) -> Iterator[str]:
     return (f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
 
 
-def _escape(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def html(report: Report) -> str:
+def render_html(report: Report) -> str:
     sections = [
         (table, [zip(row, table.columns, strict=True) for row in table.rows])
-        for table in tables(report)
+        for table in build_tables(report)
     ]
-    context = {"report": report, "dates": _dates(report), "sections": sections}
+    context = {"report": report, "dates": _describe_dates(report), "sections": sections}
     return render_to_string("metrics/report_email.html", context)
 
 
-def _dates(report: Report) -> str:
+def _describe_dates(report: Report) -> str:
     monday = report.start.astimezone(ZoneInfo(report.time_zone)).date()
     text = f"{monday:%a %d %b} to {monday + timedelta(days=6):%a %d %b %Y}, {report.time_zone}."
     if not report.complete:
@@ -95,7 +101,7 @@ def _dates(report: Report) -> str:
     return text + (f" Revision {report.revision}." if report.revision else "")
 
 
-class Format(NamedTuple):
+class ReportFormat(NamedTuple):
     media_type: str
     render: Callable[[Report], str]
 
@@ -110,7 +116,7 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "csv": Format("text/csv", csv),
-    "md": Format("text/markdown", markdown),
-    "html": Format("text/html", html),
+    "csv": ReportFormat("text/csv", render_csv),
+    "md": ReportFormat("text/markdown", render_markdown),
+    "html": ReportFormat("text/html", render_html),
 }

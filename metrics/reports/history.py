@@ -10,9 +10,9 @@ from django.conf import settings
 from django.db.models import F, QuerySet
 
 from metrics.models import Calibration
-from metrics.reports.traffic import Served
-from metrics.reports.traits import Traits
-from prefixledger.document import Document
+from metrics.reports.traffic import ReleaseNode
+from metrics.reports.traits import DocumentTraits
+from prefixledger.documents.document import Document
 from registry.models import Release, Review, Version
 
 
@@ -41,7 +41,7 @@ class ReleaseFacts(NamedTuple):
     verdict__outcome: str | None
 
 
-class History:
+class ReleaseHistory:
     """Plain rows, because a report may mention thousands and model instances are slow to make."""
 
     def __init__(self, prefix_ids: Collection[int]) -> None:
@@ -76,15 +76,15 @@ class History:
         digests = self.versions[old].digest, self.versions[release.version_id].digest
         return f"{settings.PUBLIC_URL}/admin/diff/?from={digests[0]}&to={digests[1]}"
 
-    def lineages(self) -> dict[int | None, dict[int, Served]]:
+    def lineages(self) -> dict[int | None, dict[int, ReleaseNode]]:
         """By prefix, each release with its parent."""
         traits = _parse_traits(Release.objects.filter(prefix__in=self.prefix_ids))
         sizes: dict[int, dict[str, int]] = defaultdict(dict)
         calibrations = Calibration.objects.filter(prefix__in=self.prefix_ids)
         for version, model, tokens in calibrations.values_list("version", "model", "tokens"):
             sizes[version][model] = tokens
-        found: dict[int | None, dict[int, Served]] = defaultdict(dict)
-        latest: dict[tuple[str, int], Served] = {}
+        found: dict[int | None, dict[int, ReleaseNode]] = defaultdict(dict)
+        latest: dict[tuple[str, int], ReleaseNode] = {}
         for release in self.releases.values():
             lineage, version = found[release.prefix_id], release.version_id
             key = (release.environment__name, version)
@@ -92,7 +92,7 @@ class History:
             same = latest.get(key)
             if same and release.kind != Release.Kind.RELEASE and self._resumes(release, same):
                 parent = same
-            served = Served(
+            served = ReleaseNode(
                 release=release.id,
                 version=version,
                 environment=release.environment__name,
@@ -103,15 +103,15 @@ class History:
             lineage[release.id] = latest[key] = served
         return found
 
-    def _resumes(self, release: ReleaseFacts, same: Served) -> bool:
+    def _resumes(self, release: ReleaseFacts, same: ReleaseNode) -> bool:
         """A rollback, a promotion or a wider canary carries on from its version's last release."""
         last = self.releases[same.release or 0]
         widens = last.kind == Release.Kind.CANARY and last.previous_id == release.previous_id
         return release.kind != Release.Kind.CANARY or widens
 
 
-def _parse_traits(releases: QuerySet[Release]) -> dict[int, Traits]:
+def _parse_traits(releases: QuerySet[Release]) -> dict[int, DocumentTraits]:
     """Return the traits of each released version, by its id."""
     versions = Version.objects.filter(pk__in=releases.values("version"))
     rows = versions.values_list("pk", "stored").iterator(chunk_size=100)
-    return {pk: Traits.of(Document.loads(stored)) for pk, stored in rows}
+    return {pk: DocumentTraits.of(Document.loads(stored)) for pk, stored in rows}

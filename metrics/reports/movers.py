@@ -10,12 +10,18 @@ from django.db.models.functions import Cast, Greatest
 
 from metrics.models import Miss, Rollup
 from metrics.reports import split, wording
-from metrics.reports.history import History
-from metrics.reports.report import Mover, Part
-from metrics.reports.scope import Scope
-from metrics.reports.traffic import NOTHING, Cell, Served, Tally, Traffic
+from metrics.reports.history import ReleaseHistory
+from metrics.reports.schema import Mover, MoverPart
+from metrics.reports.scope import ReportScope
+from metrics.reports.traffic import (
+    NO_RELEASE,
+    ModelTraffic,
+    PrefixTraffic,
+    ReleaseNode,
+    TrafficSums,
+)
 from metrics.reports.weeks import Week
-from prefixledger.money import dollars
+from prefixledger.money import round_usd
 
 _KEY = ("prefix_id", "model", "version_id", "release_id")
 _PAID = {
@@ -32,38 +38,47 @@ _SUMS = {
     "output": Sum("output_tokens"),
     **{name: Cast(Sum(paid, default=0), FloatField()) for name, paid in _PAID.items()},
 }
-Key = tuple[int | None, str, int | None, int | None]
+TrafficKey = tuple[int | None, str, int | None, int | None]
 
 
-def movers(
-    scope: Scope, week: Week, history: History, *, rated: bool, cost_change: Decimal | None
+def find_movers(
+    scope: ReportScope,
+    week: Week,
+    history: ReleaseHistory,
+    *,
+    rated: bool,
+    cost_change: Decimal | None,
 ) -> list[Mover]:
     """A column is null where the week's own change is unknown: `rated` is for the hit rate's."""
-    found = split.split(traffic(scope, week, history))
-    costs = split.in_dollars([mover.cost for mover in found], cost_change or Decimal(0))
+    found = split.split_change(load_traffic(scope, week, history))
+    costs = split.round_to_total([mover.cost for mover in found], cost_change or Decimal(0))
     return [
-        _described(mover, history, rated, None if cost_change is None else cost)
+        _describe_mover(mover, history, rated, None if cost_change is None else cost)
         for mover, cost in zip(found, costs, strict=True)
     ]
 
 
-def traffic(scope: Scope, week: Week, history: History) -> list[Traffic]:
+def load_traffic(scope: ReportScope, week: Week, history: ReleaseHistory) -> list[PrefixTraffic]:
     lineages = history.lineages()
-    cells: dict[int | None, dict[str, Cell]] = defaultdict(lambda: defaultdict(lambda: ({}, {})))
+    cells: dict[int | None, dict[str, ModelTraffic]] = defaultdict(
+        lambda: defaultdict(lambda: ({}, {}))
+    )
     for side, each in enumerate((week.plus(-1), week)):
-        for (prefix, model, version, release), tally in _tallies(scope, each):
+        for (prefix, model, version, release), tally in _sum_traffic(scope, each):
             # Calls with no release are keyed apart from those that have one.
             key, lineage = release or -(version or 0), lineages[prefix]
             if key not in lineage:
-                lineage[key] = Served(None, version)
+                lineage[key] = ReleaseNode(None, version)
             cells[prefix][model][side][lineage[key]] = tally
     return [
-        Traffic(scope.prefixes[pk].name if pk else None, list(lineages[pk].values()), by_model)
+        PrefixTraffic(
+            scope.prefixes[pk].name if pk else None, list(lineages[pk].values()), by_model
+        )
         for pk, by_model in cells.items()
     ]
 
 
-def _tallies(scope: Scope, week: Week) -> Iterator[tuple[Key, Tally]]:
+def _sum_traffic(scope: ReportScope, week: Week) -> Iterator[tuple[TrafficKey, TrafficSums]]:
     missed: dict[tuple, dict[str, int]] = defaultdict(dict)
     read_key = itemgetter(*_KEY)
     for row in scope.slices(Miss, week).values(*_KEY, "cause").annotate(count=Sum("tokens")):
@@ -71,11 +86,11 @@ def _tallies(scope: Scope, week: Week) -> Iterator[tuple[Key, Tally]]:
     rollups = scope.slices(Rollup, week).values(*_KEY).order_by(*_KEY)
     # Django will not let a sum share a field's name.
     for row in rollups.annotate(**{f"_{name}": total for name, total in _SUMS.items()}):
-        tally = Tally(**{name: row[f"_{name}"] for name in _SUMS}, **missed[read_key(row)])
-        yield read_key(row), tally if row["version_id"] else _without_version(tally)
+        tally = TrafficSums(**{name: row[f"_{name}"] for name in _SUMS}, **missed[read_key(row)])
+        yield read_key(row), tally if row["version_id"] else _count_other_as_missed(tally)
 
 
-def _without_version(tally: Tally) -> Tally:
+def _count_other_as_missed(tally: TrafficSums) -> TrafficSums:
     """What was reusable is unknown, so a fall in reads must not pass for a change of length."""
     return tally._replace(
         unexplained=tally.unexplained + tally.other,
@@ -85,8 +100,10 @@ def _without_version(tally: Tally) -> Tally:
     )
 
 
-def _described(mover: split.Mover, history: History, rated: bool, cost: Decimal | None) -> Mover:
-    served = mover.served or NOTHING
+def _describe_mover(
+    mover: split.MoverEffects, history: ReleaseHistory, rated: bool, cost: Decimal | None
+) -> Mover:
+    served = mover.served or NO_RELEASE
     version = history.versions.get(served.version or 0)
     release = history.releases.get(served.release or 0)
     name = f"release {release.number}" if release else version and f"version {version.number}"
@@ -99,14 +116,14 @@ def _described(mover: split.Mover, history: History, rated: bool, cost: Decimal 
         release_number=release.number if release else None,
         hit_rate_change=mover.hit_rate if rated else None,
         cost_change_usd=cost,
-        label=f"{name} of {mover.prefix}" if name else wording.label(mover),
-        explanation=wording.explanation(mover),
+        label=f"{name} of {mover.prefix}" if name else wording.name_mover(mover),
+        explanation=wording.explain_mover(mover),
         diff_url=history.diff_url(served.release),
         parts=[
-            Part(
+            MoverPart(
                 reason=reason,
                 hit_rate_change=part.hit_rate if rated else None,
-                cost_change_usd=None if cost is None else dollars(part.cost),
+                cost_change_usd=None if cost is None else round_usd(part.cost),
             )
             for reason, part in mover.reasons.items()
             if reason

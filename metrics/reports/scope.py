@@ -16,7 +16,7 @@ from registry.models import Prefix, Team
 
 
 @dataclass(frozen=True)
-class Scope:
+class ReportScope:
     """The prefixes that `actor` may read: all of them, those that a team owns, or one."""
 
     actor: Actor = SYSTEM
@@ -28,7 +28,7 @@ class Scope:
         access.require_person(actor)
         teams = Team.objects.filter(name=team)
         if not actor.is_admin:
-            teams = teams.filter(Q(members=actor.user) | Q(prefix__in=access.prefixes(actor)))
+            teams = teams.filter(Q(members=actor.user) | Q(prefix__in=access.list_prefixes(actor)))
         found = teams.first() if team and team.isprintable() else None
         if team and not found:
             raise NotFound(f"There is no team named {team!r}, or you can see none of its prefixes.")
@@ -41,7 +41,7 @@ class Scope:
 
     @property
     def readable(self) -> QuerySet[Prefix]:
-        rows = access.prefixes(self.actor)
+        rows = access.list_prefixes(self.actor)
         if self.team:
             rows = rows.filter(owner=self.team)
         if self.prefix:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from math import prod, sqrt
 
-Term = tuple[float, Sequence[str]]
+ProductTerm = tuple[float, Sequence[str]]
 """A constant, and the names of the factors that it is multiplied by: at most ten, each once."""
 
 # The five-point rule, moved to [0, 1]. It is exact up to degree nine.
@@ -19,8 +19,8 @@ _POINTS = (0.5 - _FAR, 0.5 - _NEAR, 0.5, 0.5 + _NEAR, 0.5 + _FAR)
 _WEIGHTS = (_LIGHT, _HEAVY, 64 / 225, _HEAVY, _LIGHT)
 
 
-def slopes(
-    terms: Iterable[Term], before: Mapping[str, float], after: Mapping[str, float]
+def compute_slopes(
+    terms: Iterable[ProductTerm], before: Mapping[str, float], after: Mapping[str, float]
 ) -> dict[str, float]:
     """Each factor's Shapley value per unit of its own change.
 

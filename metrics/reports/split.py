@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from metrics.reports.lineage import claims
-from metrics.reports.shapley import Term, slopes
-from metrics.reports.traffic import Served, Tally, Traffic
-from prefixledger.money import dollars
+from metrics.reports.claims import find_claims
+from metrics.reports.shapley import ProductTerm, compute_slopes
+from metrics.reports.traffic import PrefixTraffic, ReleaseNode, TrafficSums
+from prefixledger.money import round_usd
 
-KINDS = {
+MOVER_KINDS = {
     "calls": "volume",
     "prefix_share": "traffic_mix",
     "model_share": "model_mix",
@@ -35,7 +35,7 @@ KINDS = {
 
 _SHARE = ("prefix_share", "model_share")
 _READ = ("reusable", "faithful", "sound", "warm", "lucky")
-_COST: list[Term] = [
+_COST: list[ProductTerm] = [
     (1, ("calls", *_SHARE, *_READ, "read_price")),
     (-1, ("calls", *_SHARE, *_READ, "missed_price")),
     (1, ("calls", *_SHARE, "reusable", "missed_price")),
@@ -54,10 +54,10 @@ class Effect:
 
 
 @dataclass
-class Mover:
+class MoverEffects:
     kind: str
     prefix: str | None
-    served: Served | None
+    served: ReleaseNode | None
     reasons: dict[str, Effect] = field(default_factory=lambda: defaultdict(Effect))
     """Its parts: by what a release did, or `drift` within what is unexplained."""
 
@@ -70,18 +70,18 @@ class Mover:
         return sum(effect.cost for effect in self.reasons.values())
 
 
-def split(prefixes: Sequence[Traffic]) -> list[Mover]:
+def split_change(prefixes: Sequence[PrefixTraffic]) -> list[MoverEffects]:
     """The movers, largest effect on the hit rate first; none unless both weeks had input."""
-    totals = [_total(prefixes, week) for week in (0, 1)]
+    totals = [_sum_week(prefixes, week) for week in (0, 1)]
     if not all(total.calls and total.reusable + total.other for total in totals):
         return []
-    hit_rate_terms = _hit_rate_terms(totals)
-    movers: dict[tuple[str, str | None, Served | None], Mover] = {}
+    hit_rate_terms = _build_hit_rate_terms(totals)
+    movers: dict[tuple[str, str | None, ReleaseNode | None], MoverEffects] = {}
     for traffic in prefixes:
-        for kind, served, reason, effect in _parts(traffic, totals, hit_rate_terms):
+        for kind, served, reason, effect in _split_prefix(traffic, totals, hit_rate_terms):
             key = (kind, None if kind == "volume" else traffic.prefix, served)
             if key not in movers:
-                movers[key] = Mover(*key)
+                movers[key] = MoverEffects(*key)
             part = movers[key].reasons[reason]
             part.hit_rate += effect.hit_rate
             part.cost += effect.cost
@@ -90,21 +90,21 @@ def split(prefixes: Sequence[Traffic]) -> list[Mover]:
     return sorted(moved, key=lambda mover: (-round(abs(mover.hit_rate), 12), -abs(mover.cost)))
 
 
-def in_dollars(amounts: Sequence[float], total: Decimal) -> list[Decimal]:
+def round_to_total(amounts: Sequence[float], total: Decimal) -> list[Decimal]:
     """Round `amounts` so that they add up to `total` exactly: the largest takes up the rounding."""
-    rounded = [dollars(amount) for amount in amounts]
+    rounded = [round_usd(amount) for amount in amounts]
     if rounded:
         largest = max(range(len(amounts)), key=lambda index: abs(amounts[index]))
         rounded[largest] += total - sum(rounded)
     return rounded
 
 
-def _total(prefixes: Sequence[Traffic], week: int) -> Tally:
+def _sum_week(prefixes: Sequence[PrefixTraffic], week: int) -> TrafficSums:
     cells = (cell for traffic in prefixes for cell in traffic.cells.values())
-    return Tally.total(tally for cell in cells for tally in cell[week].values())
+    return TrafficSums.total(tally for cell in cells for tally in cell[week].values())
 
 
-def _hit_rate_terms(totals: Sequence[Tally]) -> list[Term]:
+def _build_hit_rate_terms(totals: Sequence[TrafficSums]) -> list[ProductTerm]:
     """Reads less the mean hit rate's share of input, over mean input per call.
 
     Unlike the hit rate this is a sum of products, and yet it changes by exactly as much.
@@ -118,15 +118,18 @@ def _hit_rate_terms(totals: Sequence[Tally]) -> list[Term]:
     ]
 
 
-def _parts(
-    traffic: Traffic, totals: Sequence[Tally], hit_rate_terms: list[Term]
-) -> Iterator[tuple[str, Served | None, str, Effect]]:
-    prefix_calls = [_total([traffic], week).calls for week in (0, 1)]
-    for model, claimed in claims(traffic).items():
-        weeks = [Tally.total(week.values()) for week in traffic.cells[model]]
-        before, after = _known(*map(_ratios, weeks, prefix_calls, totals))
+def _split_prefix(
+    traffic: PrefixTraffic, totals: Sequence[TrafficSums], hit_rate_terms: list[ProductTerm]
+) -> Iterator[tuple[str, ReleaseNode | None, str, Effect]]:
+    prefix_calls = [_sum_week([traffic], week).calls for week in (0, 1)]
+    for model, claimed in find_claims(traffic).items():
+        weeks = [TrafficSums.total(week.values()) for week in traffic.cells[model]]
+        before, after = _evaluate_factors(*map(_list_factor_ratios, weeks, prefix_calls, totals))
         _discount_remnant(before, after)
-        hit_rate, cost = slopes(hit_rate_terms, before, after), slopes(_COST, before, after)
+        hit_rate, cost = (
+            compute_slopes(hit_rate_terms, before, after),
+            compute_slopes(_COST, before, after),
+        )
         left = {factor: after[factor] - before[factor] for factor in before}
         for served, reason, factor, change, waning in claimed:
             left[factor] -= change
@@ -136,10 +139,12 @@ def _parts(
         for factor, change in left.items():
             if change:
                 effect = Effect(hit_rate[factor] * change, cost[factor] * change)
-                yield KINDS[factor], None, "drift" if factor == "faithful" else "", effect
+                yield MOVER_KINDS[factor], None, "drift" if factor == "faithful" else "", effect
 
 
-def _ratios(cell: Tally, prefix_calls: int, everything: Tally) -> dict[str, tuple[float, float]]:
+def _list_factor_ratios(
+    cell: TrafficSums, prefix_calls: int, everything: TrafficSums
+) -> dict[str, tuple[float, float]]:
     """Each factor's numerator and denominator."""
     return {
         "calls": (everything.calls, 1),
@@ -159,7 +164,7 @@ def _ratios(cell: Tally, prefix_calls: int, everything: Tally) -> dict[str, tupl
     }
 
 
-def _known(
+def _evaluate_factors(
     before: dict[str, tuple[float, float]], after: dict[str, tuple[float, float]]
 ) -> tuple[dict[str, float], dict[str, float]]:
     """Both weeks' factors. One that is 0/0 takes the other week's value, and so moves nothing."""

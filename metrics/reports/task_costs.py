@@ -5,14 +5,14 @@ from decimal import Decimal
 from django.db.models import F, Sum
 
 from metrics.models import Rollup
-from metrics.reports.history import History
-from metrics.reports.report import TaskCost
-from metrics.reports.scope import Scope
+from metrics.reports.history import ReleaseHistory
+from metrics.reports.schema import TaskCost
+from metrics.reports.scope import ReportScope
 from metrics.reports.weeks import Week
-from prefixledger.money import dollars
+from prefixledger.money import round_usd
 
 
-def task_costs(scope: Scope, week: Week, history: History) -> list[TaskCost]:
+def list_task_costs(scope: ReportScope, week: Week, history: ReleaseHistory) -> list[TaskCost]:
     """By prefix, version and model, for the prefixes that completed any task."""
     rows = scope.slices(Rollup, week)
     with_tasks = set(rows.filter(completed_tasks__gt=0).values_list("prefix", flat=True).distinct())
@@ -36,12 +36,12 @@ def task_costs(scope: Scope, week: Week, history: History) -> list[TaskCost]:
                 model=sums["model"],
                 completed=sums["completed"],
                 cost_usd=sums["on_tasks"],
-                cost_per_task_usd=_per(sums["on_tasks"], sums["completed"]),
-                cost_per_million_tokens_usd=_per(cost and cost * 10**6, sums["tokens"]),
+                cost_per_task_usd=_divide_cost(sums["on_tasks"], sums["completed"]),
+                cost_per_million_tokens_usd=_divide_cost(cost and cost * 10**6, sums["tokens"]),
             )
             found.append(row)
     return found
 
 
-def _per(amount: Decimal | None, count: int) -> Decimal | None:
-    return dollars(amount / count) if amount is not None and count else None
+def _divide_cost(amount: Decimal | None, count: int) -> Decimal | None:
+    return round_usd(amount / count) if amount is not None and count else None

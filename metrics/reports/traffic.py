@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from metrics.reports.traits import Traits
+from metrics.reports.traits import DocumentTraits
 
 
-class Tally(NamedTuple):
+class TrafficSums(NamedTuple):
     """A week's calls, their tokens, and the dollars paid for each kind of token."""
 
     calls: int = 0
@@ -30,7 +30,7 @@ class Tally(NamedTuple):
     output_usd: float = 0.0
 
     @classmethod
-    def total(cls, tallies: Iterable["Tally"]) -> "Tally":
+    def total(cls, tallies: Iterable["TrafficSums"]) -> "TrafficSums":
         return cls(*map(sum, zip(*tallies, strict=True)))
 
     # Each of these is the one before it, and the tokens that one more group of causes took.
@@ -60,39 +60,41 @@ class Tally(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Served:
+class ReleaseNode:
     """A release, or a version that was called without one, in its line of descent."""
 
     release: int | None = None
     version: int | None = None
     environment: str = ""
-    parent: "Served | None" = field(default=None, repr=False)
+    parent: "ReleaseNode | None" = field(default=None, repr=False)
     """What it carries on from: the release it replaced, or the one that a rollback went back to."""
-    traits: Traits = field(default_factory=Traits)
+    traits: DocumentTraits = field(default_factory=DocumentTraits)
     sizes: Mapping[str, int] = field(default_factory=dict)
     """The calibrated tokens of its prefix, by model."""
 
 
-NOTHING = Served()
+NO_RELEASE = ReleaseNode()
 
-Week = dict[Served, Tally]
-Cell = tuple[Week, Week]
+SumsByRelease = dict[ReleaseNode, TrafficSums]
+ModelTraffic = tuple[SumsByRelease, SumsByRelease]
 """One prefix on one model, in the earlier week and in the later."""
 
 
 @dataclass(frozen=True)
-class Traffic:
+class PrefixTraffic:
     """Two weeks of one prefix."""
 
     prefix: str | None
-    lineage: list[Served]
+    lineage: list[ReleaseNode]
     """Everything that `cells` mentions, and its ancestors, parents first."""
-    cells: Mapping[str, Cell]
+    cells: Mapping[str, ModelTraffic]
 
 
-def inherited(lineage: Sequence[Served], values: Mapping[Served, float]) -> dict[Served, float]:
+def inherit_values(
+    lineage: Sequence[ReleaseNode], values: Mapping[ReleaseNode, float]
+) -> dict[ReleaseNode, float]:
     """For each release, the value of its nearest ancestor that has one."""
-    found: dict[Served, float] = {}
+    found: dict[ReleaseNode, float] = {}
     for served in lineage:
         if served.parent and served.parent in values:
             found[served] = values[served.parent]

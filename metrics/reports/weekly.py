@@ -6,50 +6,52 @@ from decimal import Decimal
 
 from django.conf import settings
 
-from metrics import callers, figures
 from metrics.demo import is_demo
 from metrics.forecasts.advice import Advice
-from metrics.ingest import sources
 from metrics.models import Miss, Rollup
-from metrics.polling.coverage import coverage
+from metrics.polling.coverage import measure_coverage
+from metrics.receiving import sources
 from metrics.reports import wording
-from metrics.reports.history import History
-from metrics.reports.movers import movers
-from metrics.reports.report import (
-    Count,
-    Coverage,
+from metrics.reports.history import ReleaseHistory
+from metrics.reports.movers import find_movers
+from metrics.reports.schema import (
+    GateOverride,
     Mover,
     OldCaller,
-    Override,
-    Rate,
     Report,
-    Row,
-    Share,
-    Spend,
+    ReportCoverage,
+    ReportRow,
+    ReportShare,
+    WeeklyCount,
+    WeeklyRate,
+    WeeklySpend,
 )
-from metrics.reports.scope import Scope
-from metrics.reports.task_costs import task_costs
+from metrics.reports.scope import ReportScope
+from metrics.reports.task_costs import list_task_costs
 from metrics.reports.weeks import Week
+from metrics.rollups import callers, figures
 from registry import clock
 
 
-def build(
-    scope: Scope, week: Week, advice: Sequence[Advice], moved: list[Mover] | None = None
+def build_report(
+    scope: ReportScope, week: Week, advice: Sequence[Advice], moved: list[Mover] | None = None
 ) -> Report:
     """`advice` may cover more prefixes than the scope does. `moved` is the split, if known."""
     names = {prefix.name for prefix in scope.prefixes.values()}
-    before, after = (figures.rows(scope.slices(Rollup, each))[0] for each in (week.plus(-1), week))
-    history = History(scope.prefixes)
-    hit_rate = _rate(before, after, "hit_rate", "read_tokens", "input_tokens")
+    before, after = (
+        figures.sum_rollups(scope.slices(Rollup, each))[0] for each in (week.plus(-1), week)
+    )
+    history = ReleaseHistory(scope.prefixes)
+    hit_rate = _compare_rate(before, after, "hit_rate", "read_tokens", "input_tokens")
     old_cost, new_cost = before["cost_usd"], after["cost_usd"]
     cost_change = None if None in (old_cost, new_cost) else new_cost - old_cost
     if moved is None:
         rated = hit_rate.change is not None
-        moved = movers(scope, week, history, rated=rated, cost_change=cost_change)
-    spend = Spend(
-        value=new_cost, previous=old_cost, change=cost_change, **_choices(moved, cost_change)
+        moved = find_movers(scope, week, history, rated=rated, cost_change=cost_change)
+    spend = WeeklySpend(
+        value=new_cost, previous=old_cost, change=cost_change, **_split_spend(moved, cost_change)
     )
-    requests = Count(value=after["requests"], previous=before["requests"])
+    requests = WeeklyCount(value=after["requests"], previous=before["requests"])
     return Report(
         week=str(week),
         start=week.start,
@@ -60,26 +62,28 @@ def build(
         complete=week.end <= clock.now(),
         simulated=is_demo(),
         url=f"{settings.PUBLIC_URL}/admin/reports/{week}/{scope.query}",
-        headline=wording.headline(hit_rate, spend, requests, moved),
+        headline=wording.write_headline(hit_rate, spend, requests, moved),
         hit_rate=hit_rate,
-        reuse_rate=_rate(before, after, "reuse_rate", "reused_tokens", "reusable_tokens"),
+        reuse_rate=_compare_rate(before, after, "reuse_rate", "reused_tokens", "reusable_tokens"),
         cost_usd=spend,
         requests=requests,
         movers=moved,
-        misses=figures.miss_rows(scope.slices(Miss, week)),
-        releases=_releases(scope, week, history),
-        overrides=list(_overrides(scope, week, history)),
-        old_callers=list(_old_callers(scope, week)),
-        tasks=task_costs(scope, week, history),
-        coverage=_coverage(scope, week),
+        misses=figures.sum_misses(scope.slices(Miss, week)),
+        releases=_list_releases(scope, week, history),
+        overrides=list(_list_overrides(scope, week, history)),
+        old_callers=list(_list_old_callers(scope, week)),
+        tasks=list_task_costs(scope, week, history),
+        coverage=_measure_coverage(scope, week),
         advice=[each.as_json() for each in advice if each.prefix in names],
     )
 
 
-def _rate(before: Row, after: Row, name: str, part: str, whole: str) -> Rate:
+def _compare_rate(
+    before: ReportRow, after: ReportRow, name: str, part: str, whole: str
+) -> WeeklyRate:
     old, new = before[name], after[name]
     change = None if None in (old, new) else new - old
-    return Rate(
+    return WeeklyRate(
         value=new,
         numerator=after[part],
         denominator=after[whole],
@@ -90,7 +94,7 @@ def _rate(before: Row, after: Row, name: str, part: str, whole: str) -> Rate:
     )
 
 
-def _choices(moved: Sequence[Mover], change: Decimal | None) -> dict[str, Decimal | None]:
+def _split_spend(moved: Sequence[Mover], change: Decimal | None) -> dict[str, Decimal | None]:
     """How much of the change in spend came from model choice, and how much from layout."""
     if change is None:
         return {"model_choice": None, "layout": None}
@@ -102,9 +106,11 @@ def _choices(moved: Sequence[Mover], change: Decimal | None) -> dict[str, Decima
     return {"model_choice": model, "layout": layout}
 
 
-def _releases(scope: Scope, week: Week, history: History) -> list[Row]:
+def _list_releases(scope: ReportScope, week: Week, history: ReleaseHistory) -> list[ReportRow]:
     """Dearest first."""
-    rows = figures.rows(scope.slices(Rollup, week), ("prefix", "release", "version", "model"))
+    rows = figures.sum_rollups(
+        scope.slices(Rollup, week), ("prefix", "release", "version", "model")
+    )
     authors = {each.digest: each.author__username for each in history.versions.values()}
     for row in rows:
         release = history.releases.get(row["release"])
@@ -120,10 +126,12 @@ def _releases(scope: Scope, week: Week, history: History) -> list[Row]:
     return sorted(rows, key=lambda row: (-(row["cost_usd"] or 0), -row["input_tokens"]))
 
 
-def _overrides(scope: Scope, week: Week, history: History) -> Iterator[Override]:
+def _list_overrides(
+    scope: ReportScope, week: Week, history: ReleaseHistory
+) -> Iterator[GateOverride]:
     for release in history.releases.values():
         if release.override and week.start <= release.created_at < week.end:
-            yield Override(
+            yield GateOverride(
                 prefix=scope.prefixes[release.prefix_id].name,
                 environment=release.environment__name,
                 release=release.id,
@@ -134,10 +142,12 @@ def _overrides(scope: Scope, week: Week, history: History) -> Iterator[Override]
             )
 
 
-def _old_callers(scope: Scope, week: Week) -> Iterator[OldCaller]:
+def _list_old_callers(scope: ReportScope, week: Week) -> Iterator[OldCaller]:
     """Those of the week's last day."""
     end = max(week.start, min(week.end, clock.now()))
-    for each in callers.stragglers(scope.readable, max(week.start, end - timedelta(days=1)), end):
+    for each in callers.find_stragglers(
+        scope.readable, max(week.start, end - timedelta(days=1)), end
+    ):
         yield OldCaller(
             prefix=each.version.prefix.name,
             environment=each.environment.name,
@@ -150,17 +160,19 @@ def _old_callers(scope: Scope, week: Week) -> Iterator[OldCaller]:
         )
 
 
-def _coverage(scope: Scope, week: Week) -> Coverage:
+def _measure_coverage(scope: ReportScope, week: Week) -> ReportCoverage:
     shares = {
-        name: Share(share["share"], int(share["part"] or 0), int(share["whole"] or 0))
-        for name, share in sources.shares(scope.slices(Rollup, week)).items()
+        name: ReportShare(share["share"], int(share["part"] or 0), int(share["whole"] or 0))
+        for name, share in sources.measure_data_quality(scope.slices(Rollup, week)).items()
     }
-    billed = coverage(week.start, week.end, None if scope.is_everything else list(scope.prefixes))
-    return Coverage(
+    billed = measure_coverage(
+        week.start, week.end, None if scope.is_everything else list(scope.prefixes)
+    )
+    return ReportCoverage(
         unattributed=shares["unattributed"] if scope.is_everything else None,
         unpriced=shares["unpriced"],
         unreported=shares["unreported"],
-        billed=Share(billed.share, billed.attributed_tokens, billed.billed_tokens)
+        billed=ReportShare(billed.share, billed.attributed_tokens, billed.billed_tokens)
         if billed
         else None,
         status="reconciled" if billed else "not reconciled",

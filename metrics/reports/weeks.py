@@ -30,7 +30,7 @@ class Week:
 
     @classmethod
     def holding(cls, moment: datetime) -> "Week":
-        day = moment.astimezone(zone()).date()
+        day = moment.astimezone(get_report_zone()).date()
         return cls(day - timedelta(days=day.weekday()))
 
     def plus(self, weeks: int) -> "Week":
@@ -43,7 +43,7 @@ class Week:
     @property
     def start(self) -> datetime:
         # In UTC, because Python subtracts times of one zone as if its clocks never changed.
-        return datetime.combine(self.monday, time(), zone()).astimezone(UTC)
+        return datetime.combine(self.monday, time(), get_report_zone()).astimezone(UTC)
 
     @property
     def end(self) -> datetime:
@@ -53,5 +53,5 @@ class Week:
         return self.monday.strftime("%G-W%V")
 
 
-def zone() -> ZoneInfo:
+def get_report_zone() -> ZoneInfo:
     return ZoneInfo(settings.REPORT_TIME_ZONE)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from metrics.reports import split
-from metrics.reports.report import Count, Mover, Rate, Spend
-from metrics.reports.traffic import NOTHING, Served
-from metrics.reports.traits import Traits
-from prefixledger.money import usd
+from metrics.reports.schema import Mover, WeeklyCount, WeeklyRate, WeeklySpend
+from metrics.reports.traffic import NO_RELEASE, ReleaseNode
+from metrics.reports.traits import DocumentTraits
+from prefixledger.money import format_usd
 
 STEADY = 0.005
 """A change of hit rate under half a point is no news, and then the headline is about spend."""
@@ -41,18 +41,18 @@ _KINDS = {
 }
 
 
-def label(mover: split.Mover) -> str:
+def name_mover(mover: split.MoverEffects) -> str:
     return _KINDS[mover.kind][0].format(mover.prefix or "unattributed traffic")
 
 
-def explanation(mover: split.Mover) -> str:
+def explain_mover(mover: split.MoverEffects) -> str:
     """How it moved the figures, as a phrase that can follow a comma."""
     reason = max(mover.reasons, key=lambda name: (abs(mover.reasons[name].hit_rate), name))
     effect = mover.reasons[reason]
     if mover.served and reason == "release" and effect.waning:
         return "by no longer having to fill a cold cache"
     if mover.served:
-        deed = _deed(mover.served, reason)
+        deed = _describe_edit(mover.served, reason)
         return (
             f"by reaching fewer calls than before, after {deed}" if effect.waning else f"by {deed}"
         )
@@ -64,11 +64,11 @@ def explanation(mover: split.Mover) -> str:
     return _KINDS[mover.kind][1 if (mover.cost or -mover.hit_rate) > 0 else 2]
 
 
-def _deed(served: Served, reason: str) -> str:
-    parent = served.parent or NOTHING
+def _describe_edit(served: ReleaseNode, reason: str) -> str:
+    parent = served.parent or NO_RELEASE
     new, old = served.traits, parent.traits
     if reason == "variable":
-        return _variable_deed(new, old)
+        return _describe_variable_edit(new, old)
     if reason == "size":
         before, after = (max(each.sizes.values(), default=0) for each in (parent, served))
         if not (before and after):
@@ -86,14 +86,16 @@ def _deed(served: Served, reason: str) -> str:
     }[reason]
 
 
-def _variable_deed(new: Traits, old: Traits) -> str:
+def _describe_variable_edit(new: DocumentTraits, old: DocumentTraits) -> str:
     if not (names := new.moved(old)):
         return "keeping a variable ahead of text that could be cached"
     verb = "moving" if names[0] in old.variables else "adding"
     return f"{verb} {{{{{names[0]}}}}} to {new.variables[names[0]].where}"
 
 
-def headline(hit_rate: Rate, spend: Spend, requests: Count, movers: Sequence[Mover]) -> str:
+def write_headline(
+    hit_rate: WeeklyRate, spend: WeeklySpend, requests: WeeklyCount, movers: Sequence[Mover]
+) -> str:
     now, before, change = hit_rate.value, hit_rate.previous, hit_rate.change
     if not requests.value:
         earlier = f", after {requests.previous:,} the week before" if requests.previous else ""
@@ -101,45 +103,48 @@ def headline(hit_rate: Rate, spend: Spend, requests: Count, movers: Sequence[Mov
     if now is None:
         return f"None of this week's {requests.value:,} calls came with figures on the cache."
     if before is None or change is None:
-        cost = "" if spend.value is None else f" that cost {money(spend.value)}"
+        cost = "" if spend.value is None else f" that cost {format_money(spend.value)}"
         return (
             f"Hit rate was {now:.0%} over {requests.value:,} calls{cost}, "
             "with no earlier week to compare."
         )
     if abs(change) < STEADY or not movers:
-        return f"Hit rate held at {now:.0%}{_spend_news(spend, movers)}."
+        return f"Hit rate held at {now:.0%}{_describe_spend(spend, movers)}."
     places = 0 if abs(change) >= 0.03 else 1
     moved = f"{'rose' if change > 0 else 'fell'} from {before:.{places}%} to {now:.{places}%}"
-    return f"Hit rate {moved}; {_account(movers[0], change, places)}."
+    return f"Hit rate {moved}; {_describe_top_mover(movers[0], change, places)}."
 
 
-def _account(top: Mover, change: float, places: int) -> str:
+def _describe_top_mover(top: Mover, change: float, places: int) -> str:
     own, cost = top.hit_rate_change or 0, top.cost_change_usd
     part, whole = (f"{abs(each) * 100:.{places}f}" for each in (own, change))
     if own * change > 0 and float(part) <= float(whole):
         saving = "a saving of " if cost and cost < 0 else ""
-        dollars = f" and {saving}{money(abs(cost))}" if cost else ""
+        dollars = f" and {saving}{format_money(abs(cost))}" if cost else ""
         share = f"all {whole}" if part == whole else f"{part} of the {whole}"
         return f"{top.label} accounts for {share} points{dollars}, {top.explanation}"
-    dollars = f" and {money(cost, '+')}" if cost else ""
-    return f"the largest mover was {top.label}, at {points(own)}{dollars}, {top.explanation}"
+    dollars = f" and {format_money(cost, '+')}" if cost else ""
+    return f"the largest mover was {top.label}, at {format_points(own)}{dollars}, {top.explanation}"
 
 
-def _spend_news(spend: Spend, movers: Sequence[Mover]) -> str:
+def _describe_spend(spend: WeeklySpend, movers: Sequence[Mover]) -> str:
     if not (spend.change and movers) or spend.value is None or spend.previous is None:
         return ""
     top = max(movers, key=lambda mover: abs(mover.dollars))
     return (
-        f" and spend {'rose' if spend.change > 0 else 'fell'} from {money(spend.previous)} to "
-        f"{money(spend.value)}; the largest mover was {top.label}, at "
-        f"{money(top.dollars, '+')}, {top.explanation}"
+        f" and spend {'rose' if spend.change > 0 else 'fell'} "
+        f"from {format_money(spend.previous)} to "
+        f"{format_money(spend.value)}; the largest mover was {top.label}, at "
+        f"{format_money(top.dollars, '+')}, {top.explanation}"
     )
 
 
-def points(change: float) -> str:
+def format_points(change: float) -> str:
     return f"{change * 100:+z.1f} points"
 
 
-def money(amount: Decimal, plus: str = "") -> str:
+def format_money(amount: Decimal, plus: str = "") -> str:
     """In a sentence, the cents of a large amount are only noise."""
-    return usd(round(amount, 0), plus)[:-3] if abs(amount) >= 100 else usd(amount, plus)
+    return (
+        format_usd(round(amount, 0), plus)[:-3] if abs(amount) >= 100 else format_usd(amount, plus)
+    )

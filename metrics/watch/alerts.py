@@ -1,13 +1,16 @@
 """Telling a prefix's owners, and rolling back for those who asked."""
 
 from metrics.models import Alert, Verdict
-from registry import access, outbox, prefixes, rollback
+from registry import access
 from registry.access import SYSTEM, Action
 from registry.errors import Conflict
 from registry.models import Environment, Prefix, Release
+from registry.notifications import outbox
+from registry.prompts import prefixes
+from registry.releasing import rollback
 
 
-def send(
+def send_alert(
     kind: Alert.Kind,
     prefix: Prefix,
     subject: str,
@@ -18,18 +21,18 @@ def send(
     alert = Alert.objects.create(
         kind=kind, prefix=prefix, release=release, subject=subject, text=text
     )
-    outbox.notify(
+    outbox.announce_event(
         event=f"watch.{kind}",
         prefix=prefix,
         subject=subject,
         text=text,
-        users=access.holders(Action.MANAGE, prefix),
+        users=access.list_holders(Action.MANAGE, prefix),
         data={"alert": alert.pk, "release": release and release.pk, **facts},
     )
     return alert
 
 
-def worse(verdict: Verdict) -> None:
+def handle_worse_release(verdict: Verdict) -> None:
     """Call inside the verdict's transaction. A release that is no longer served needs no alert."""
     release = verdict.release
     environment = prefixes.lock_environment(SYSTEM, release.environment)
@@ -37,16 +40,16 @@ def worse(verdict: Verdict) -> None:
     if told or release not in (environment.live, environment.canary):
         return
     name = f"Release {release.number} of {release.prefix} in {environment}"
-    if obstacle := _obstacle(release, environment):
+    if obstacle := _explain_no_rollback(release, environment):
         subject, ending = f"{name} reuses less of the cache and costs more", obstacle
     else:
         reason = f"The watch judged release {release.number}. {verdict}"
         back = rollback.roll_back(actor=SYSTEM, environment=environment, reason=reason)
         subject, ending = f"{name} was worse, and was rolled back", f"{back.version} is live."
-    send(Alert.Kind.WORSE, release.prefix, subject, f"{verdict} {ending}", release)
+    send_alert(Alert.Kind.WORSE, release.prefix, subject, f"{verdict} {ending}", release)
 
 
-def _obstacle(release: Release, environment: Environment) -> str:
+def _explain_no_rollback(release: Release, environment: Environment) -> str:
     """Why this release is not rolled back automatically, or "" if it is."""
     if not environment.prefix.auto_rollback:
         return "It is still served: automatic rollback is off for this prefix."
@@ -55,7 +58,7 @@ def _obstacle(release: Release, environment: Environment) -> str:
     if release != environment.latest:
         return "It is still served: a rollback would abort the canary that came after it."
     try:
-        pins = rollback.plan(environment).takes_back.values()
+        pins = rollback.plan_rollback(environment).takes_back.values()
     except Conflict as refusal:
         return f"It is still served: {refusal}"
     return f"It is still served: a rollback would take back {', '.join(pins)}." if pins else ""

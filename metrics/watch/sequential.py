@@ -16,13 +16,13 @@ TOLERANCE = 0.03
 """A fall in reuse rate this small is no change."""
 TUNED_FALL = 0.17
 """The fall past the tolerance that the bets are sized to catch soonest."""
-LEAST_BASELINE = 20
+MIN_BASELINE = 20
 """The units that a model's baseline needs before anything is compared with it."""
 SAME_WITHIN = 0.10
 Z = 2.576  # 99%, two-sided.
 
 
-class Outcome(StrEnum):
+class VerdictOutcome(StrEnum):
     BETTER = "better"
     SAME = "same"
     WORSE = "worse"
@@ -30,7 +30,7 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Unit:
+class Observation:
     """A conversation, or a call that has none. Calls of one conversation hit and miss together."""
 
     model: str
@@ -40,8 +40,8 @@ class Unit:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    outcome: Outcome
+class ReuseComparison:
+    outcome: VerdictOutcome
     units: int = 0
     baseline_units: int = 0
     reuse_rate: float | None = None
@@ -54,14 +54,14 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _ReuseStats:
     size: int
     mean: float
     error: float
     cost_per_call: float
 
     @classmethod
-    def of(cls, units: Sequence[Unit]) -> "_Sample":
+    def of(cls, units: Sequence[Observation]) -> "_ReuseStats":
         rates = [unit.reuse for unit in units]
         # One imagined hit and one miss keep a short run of equal rates from looking certain.
         padded = [*rates, 0.0, 1.0]
@@ -76,17 +76,19 @@ class _Sample:
         return max(TOLERANCE, 1.8 * self.error)
 
 
-def compare(baseline: Iterable[Unit], watched: Iterable[Unit]) -> Comparison:
+def compare_reuse(
+    baseline: Iterable[Observation], watched: Iterable[Observation]
+) -> ReuseComparison:
     """Judge `watched`, in order of time, on the models for which there is a baseline."""
     bases = {
         model: sample
-        for model, sample in _by_model(baseline).items()
-        if sample.size >= LEAST_BASELINE
+        for model, sample in _summarize_by_model(baseline).items()
+        if sample.size >= MIN_BASELINE
     }
     units = [unit for unit in watched if unit.model in bases]
     if not units:
-        return Comparison(Outcome.TOO_LITTLE_DATA)
-    pairs = [(bases[model], sample) for model, sample in _by_model(units).items()]
+        return ReuseComparison(VerdictOutcome.TOO_LITTLE_DATA)
+    pairs = [(bases[model], sample) for model, sample in _summarize_by_model(units).items()]
     rate = fmean(unit.reuse for unit in units)
     expected = fmean(bases[unit.model].mean for unit in units)
     error = sqrt(
@@ -95,8 +97,8 @@ def compare(baseline: Iterable[Unit], watched: Iterable[Unit]) -> Comparison:
     low, high = max(-1, rate - expected - Z * error), min(1, rate - expected + Z * error)
     usual_cost = sum(bases[unit.model].cost_per_call * unit.calls for unit in units)
     cost_ratio = sum(unit.input_cost for unit in units) / usual_cost if usual_cost else 1.0
-    return Comparison(
-        outcome=_outcome(units, bases, (low, high), cost_ratio),
+    return ReuseComparison(
+        outcome=_decide_outcome(units, bases, (low, high), cost_ratio),
         units=len(units),
         baseline_units=sum(old.size for old, _ in pairs),
         reuse_rate=rate,
@@ -107,28 +109,28 @@ def compare(baseline: Iterable[Unit], watched: Iterable[Unit]) -> Comparison:
     )
 
 
-def _outcome(
-    units: Sequence[Unit],
-    bases: dict[str, _Sample],
+def _decide_outcome(
+    units: Sequence[Observation],
+    bases: dict[str, _ReuseStats],
     interval: tuple[float, float],
     cost_ratio: float,
-) -> Outcome:
+) -> VerdictOutcome:
     low, high = interval
     floors = {model: base.mean - base.margin for model, base in bases.items()}
     miss_floors = {model: 1 - base.mean - base.margin for model, base in bases.items()}
     # A bad start that later calls have made up for is no longer a fall.
-    fell = high < 0 and falls_short((unit.reuse, floors[unit.model]) for unit in units)
-    rose = low > 0 and falls_short((1 - unit.reuse, miss_floors[unit.model]) for unit in units)
+    fell = high < 0 and is_below_floors((unit.reuse, floors[unit.model]) for unit in units)
+    rose = low > 0 and is_below_floors((1 - unit.reuse, miss_floors[unit.model]) for unit in units)
     if fell and cost_ratio > 1:
-        return Outcome.WORSE
+        return VerdictOutcome.WORSE
     if rose and cost_ratio < 1:
-        return Outcome.BETTER
+        return VerdictOutcome.BETTER
     if fell or rose or low > -SAME_WITHIN:
-        return Outcome.SAME
-    return Outcome.TOO_LITTLE_DATA
+        return VerdictOutcome.SAME
+    return VerdictOutcome.TOO_LITTLE_DATA
 
 
-def falls_short(observations: Iterable[tuple[float, float]]) -> bool:
+def is_below_floors(observations: Iterable[tuple[float, float]]) -> bool:
     """Whether values from 0 to 1, each paired with its floor, lie below their floors on average."""
     stake = 0.0
     for value, floor in observations:
@@ -142,8 +144,8 @@ def falls_short(observations: Iterable[tuple[float, float]]) -> bool:
     return False
 
 
-def _by_model(units: Iterable[Unit]) -> dict[str, _Sample]:
+def _summarize_by_model(units: Iterable[Observation]) -> dict[str, _ReuseStats]:
     groups = defaultdict(list)
     for unit in units:
         groups[unit.model].append(unit)
-    return {model: _Sample.of(group) for model, group in groups.items()}
+    return {model: _ReuseStats.of(group) for model, group in groups.items()}

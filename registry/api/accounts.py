@@ -4,13 +4,22 @@ from rest_framework import serializers
 from rest_framework.generics import get_object_or_404
 from rest_framework.response import Response
 
-from registry import access, accounts, tokens
-from registry.api.base import AdminView, ApiView, Input, Request, Text, find
-from registry.api.schema import call
+from registry import access
+from registry.accounts import tokens
+from registry.accounts import users as accounts
+from registry.api.base import (
+    AdminOnlyView,
+    ApiRequest,
+    ApiView,
+    BodySerializer,
+    TextField,
+    find_row,
+)
+from registry.api.schema import describe_call
 from registry.models import Team, Token, User
 
 
-class Account(serializers.ModelSerializer):
+class UserSerializer(serializers.ModelSerializer):
     role = serializers.CharField()
 
     class Meta:
@@ -18,40 +27,40 @@ class Account(serializers.ModelSerializer):
         fields = ["username", "role", "email", "is_active"]
 
 
-class AccountFields(Input):
-    role = Text(required=False, help_text="admin, member or agent")
-    email = Text(required=False)
-    password = Text(required=False)
+class UserFieldsSerializer(BodySerializer):
+    role = TextField(required=False, help_text="admin, member or agent")
+    email = TextField(required=False)
+    password = TextField(required=False)
 
 
-class NewAccount(AccountFields):
-    username = Text()
+class NewUserSerializer(UserFieldsSerializer):
+    username = TextField()
 
 
-class AccountEdit(AccountFields):
+class UserEditSerializer(UserFieldsSerializer):
     is_active = serializers.BooleanField(required=False)
 
 
-class Users(AdminView):
-    @call("list_users", Account(many=True))
-    def get(self, request: Request) -> Response:
-        return self.page(User.objects.all(), Account)
+class UserListView(AdminOnlyView):
+    @describe_call("list_users", UserSerializer(many=True))
+    def get(self, request: ApiRequest) -> Response:
+        return self.page(User.objects.all(), UserSerializer)
 
-    @call("create_user", Account, body=NewAccount, status=201)
-    def post(self, request: Request) -> Response:
-        user = accounts.create_user(actor=request.actor, **self.body(NewAccount))
-        return Response(Account(user).data, 201)
+    @describe_call("create_user", UserSerializer, body=NewUserSerializer, status=201)
+    def post(self, request: ApiRequest) -> Response:
+        user = accounts.create_user(actor=request.actor, **self.body(NewUserSerializer))
+        return Response(UserSerializer(user).data, 201)
 
 
-class OneUser(AdminView):
-    @call("update_user", Account, body=AccountEdit)
-    def patch(self, request: Request, name: str) -> Response:
+class UserDetailView(AdminOnlyView):
+    @describe_call("update_user", UserSerializer, body=UserEditSerializer)
+    def patch(self, request: ApiRequest, name: str) -> Response:
         user = get_object_or_404(User, username=name)
-        user = accounts.update_user(actor=request.actor, user=user, **self.body(AccountEdit))
-        return Response(Account(user).data)
+        user = accounts.update_user(actor=request.actor, user=user, **self.body(UserEditSerializer))
+        return Response(UserSerializer(user).data)
 
 
-class TeamRecord(serializers.ModelSerializer):
+class TeamSerializer(serializers.ModelSerializer):
     members = serializers.StringRelatedField(many=True)  # type: ignore[var-annotated]
 
     class Meta:
@@ -59,29 +68,31 @@ class TeamRecord(serializers.ModelSerializer):
         fields = ["name", "members", "group"]
 
 
-class TeamEdit(Input):
-    members = serializers.ListField(child=Text(), required=False, max_length=10_000)
-    group = Text(required=False)
+class TeamEditSerializer(BodySerializer):
+    members = serializers.ListField(child=TextField(), required=False, max_length=10_000)
+    group = TextField(required=False)
 
 
-class Teams(AdminView):
-    @call("list_teams", TeamRecord(many=True))
-    def get(self, request: Request) -> Response:
-        return self.page(Team.objects.prefetch_related("members"), TeamRecord)
+class TeamListView(AdminOnlyView):
+    @describe_call("list_teams", TeamSerializer(many=True))
+    def get(self, request: ApiRequest) -> Response:
+        return self.page(Team.objects.prefetch_related("members"), TeamSerializer)
 
 
-class OneTeam(AdminView):
-    @call("save_team", TeamRecord, body=TeamEdit)
-    def put(self, request: Request, name: str) -> Response:
-        given = self.body(TeamEdit)
+class TeamDetailView(AdminOnlyView):
+    @describe_call("save_team", TeamSerializer, body=TeamEditSerializer)
+    def put(self, request: ApiRequest, name: str) -> Response:
+        given = self.body(TeamEditSerializer)
         if "members" in given:
             users = User.objects.all()
-            given["members"] = [find(users, "members", username=each) for each in given["members"]]
+            given["members"] = [
+                find_row(users, "members", username=each) for each in given["members"]
+            ]
         team = accounts.save_team(actor=request.actor, name=name, **given)
-        return Response(TeamRecord(team).data)
+        return Response(TeamSerializer(team).data)
 
 
-class TokenRecord(serializers.ModelSerializer):
+class TokenSerializer(serializers.ModelSerializer):
     user = serializers.CharField()
     status = serializers.CharField()
 
@@ -90,34 +101,34 @@ class TokenRecord(serializers.ModelSerializer):
         exclude = ["digest"]
 
 
-class IssuedToken(TokenRecord):
+class IssuedTokenSerializer(TokenSerializer):
     secret = serializers.CharField(help_text="Shown only now.")
 
 
-class NewToken(Input):
-    user = Text()
-    label = Text(required=False)  # type: ignore[assignment]
-    prefixes = serializers.ListField(child=Text(), required=False)
-    environments = serializers.ListField(child=Text(), required=False)
+class NewTokenSerializer(BodySerializer):
+    user = TextField()
+    label = TextField(required=False)  # type: ignore[assignment]
+    prefixes = serializers.ListField(child=TextField(), required=False)
+    environments = serializers.ListField(child=TextField(), required=False)
     expires_at = serializers.DateTimeField(required=False)
 
 
-class Tokens(ApiView):
-    @call("list_tokens", TokenRecord(many=True))
-    def get(self, request: Request) -> Response:
-        return self.page(tokens.visible(request.actor), TokenRecord)
+class TokenListView(ApiView):
+    @describe_call("list_tokens", TokenSerializer(many=True))
+    def get(self, request: ApiRequest) -> Response:
+        return self.page(tokens.list_tokens(request.actor), TokenSerializer)
 
-    @call("issue_token", IssuedToken, body=NewToken, status=201)
-    def post(self, request: Request) -> Response:
+    @describe_call("issue_token", IssuedTokenSerializer, body=NewTokenSerializer, status=201)
+    def post(self, request: ApiRequest) -> Response:
         access.require_admin(request.actor, "issue tokens through the API")
-        given = self.body(NewToken)
-        given["user"] = find(User.objects.all(), "user", username=given["user"])
-        token, secret = tokens.issue(actor=request.actor, **given)
-        return Response({**TokenRecord(token).data, "secret": secret}, 201)
+        given = self.body(NewTokenSerializer)
+        given["user"] = find_row(User.objects.all(), "user", username=given["user"])
+        token, secret = tokens.issue_token(actor=request.actor, **given)
+        return Response({**TokenSerializer(token).data, "secret": secret}, 201)
 
 
-class OneToken(ApiView):
-    @call("revoke_token", None, status=204)
-    def delete(self, request: Request, id: int) -> Response:
-        tokens.revoke(actor=request.actor, token=tokens.get(request.actor, id))
+class TokenDetailView(ApiView):
+    @describe_call("revoke_token", None, status=204)
+    def delete(self, request: ApiRequest, id: int) -> Response:
+        tokens.revoke_token(actor=request.actor, token=tokens.get_token(request.actor, id))
         return Response(status=204)

@@ -6,12 +6,12 @@ from rest_framework import serializers
 from rest_framework.response import Response
 
 from registry import audit, spreadsheet
-from registry.api.base import ApiView, Request, Text
-from registry.api.schema import call
+from registry.api.base import ApiRequest, ApiView, TextField
+from registry.api.schema import describe_call
 from registry.models import AuditEntry
 
 
-class AuditRecord(serializers.ModelSerializer):
+class AuditEntrySerializer(serializers.ModelSerializer):
     prefix = serializers.CharField(allow_null=True)
     fragment = serializers.CharField(allow_null=True)
 
@@ -20,10 +20,10 @@ class AuditRecord(serializers.ModelSerializer):
         fields = audit.COLUMNS
 
 
-class AuditQuery(serializers.Serializer):
-    prefix = Text(required=False)
-    actor = Text(source="by", required=False)
-    action = Text(required=False, help_text="Such as `release` or `change.approved`.")
+class AuditQuerySerializer(serializers.Serializer):
+    prefix = TextField(required=False)
+    actor = TextField(source="by", required=False)
+    action = TextField(required=False, help_text="Such as `release` or `change.approved`.")
     to = serializers.DateTimeField(source="end", required=False)
 
     def get_fields(self) -> dict[str, serializers.Field]:
@@ -31,14 +31,21 @@ class AuditQuery(serializers.Serializer):
         return {"from": start, **super().get_fields()}
 
 
-class AuditLog(ApiView):
-    @call("list_audit_entries", AuditRecord(many=True), query=AuditQuery)
-    def get(self, request: Request) -> Response:
-        return self.page(audit.entries(request.actor, **self.query(AuditQuery)), AuditRecord)
+class AuditListView(ApiView):
+    @describe_call(
+        "list_audit_entries", AuditEntrySerializer(many=True), query=AuditQuerySerializer
+    )
+    def get(self, request: ApiRequest) -> Response:
+        return self.page(
+            audit.list_entries(request.actor, **self.query(AuditQuerySerializer)),
+            AuditEntrySerializer,
+        )
 
 
-class AuditExport(ApiView):
-    @call("export_audit_entries", OpenApiTypes.STR, query=AuditQuery, media="text/csv")
-    def get(self, request: Request) -> StreamingHttpResponse:
-        entries = audit.entries(request.actor, **self.query(AuditQuery))
-        return spreadsheet.download("audit.csv", audit.table(entries))
+class AuditExportView(ApiView):
+    @describe_call(
+        "export_audit_entries", OpenApiTypes.STR, query=AuditQuerySerializer, media="text/csv"
+    )
+    def get(self, request: ApiRequest) -> StreamingHttpResponse:
+        entries = audit.list_entries(request.actor, **self.query(AuditQuerySerializer))
+        return spreadsheet.stream_csv("audit.csv", audit.export_rows(entries))

@@ -22,42 +22,43 @@ from rest_framework.response import Response
 from rest_framework.utils.encoders import JSONEncoder
 
 from prefixledger.errors import BadInput
-from prefixledger.parsing import parse_json
-from registry import access, tokens
+from prefixledger.loading.parsing import parse_json
+from registry import access
 from registry.access import Actor
+from registry.accounts import tokens
 from registry.api import problems
-from registry.api.paging import Pages
+from registry.api.pagination import NewestFirstPagination
 
-Row = TypeVar("Row", bound=Model)
+FoundT = TypeVar("FoundT", bound=Model)
 
 
-class Request(request.Request):
+class ApiRequest(request.Request):
     """For annotations: a request that has been authenticated."""
 
     actor: Actor
 
 
-class BearerToken(authentication.BaseAuthentication):
+class BearerAuthentication(authentication.BaseAuthentication):
     def authenticate(self, request: Any) -> tuple[Any, Any]:
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             raise exceptions.NotAuthenticated("Send a token as 'Authorization: Bearer TOKEN'.")
-        token = tokens.authenticate(secret.strip())
+        token = tokens.authenticate_token(secret.strip())
         if not token:
             raise exceptions.AuthenticationFailed("The token is unknown or revoked.")
         request.actor = Actor(token.user, token)
         return token.user, token
 
 
-class BearerTokenSchema(OpenApiAuthenticationExtension):
-    target_class = BearerToken
+class BearerScheme(OpenApiAuthenticationExtension):
+    target_class = BearerAuthentication
     name = "token"
 
     def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
         return {"type": "http", "scheme": "bearer"}
 
 
-class Parser(parsers.JSONParser):
+class StrictJSONParser(parsers.JSONParser):
     def parse(self, stream: Any, media_type: Any = None, parser_context: Any = None) -> Any:
         # `body` enforces DATA_UPLOAD_MAX_MEMORY_SIZE, which reading the stream would not.
         try:
@@ -68,15 +69,15 @@ class Parser(parsers.JSONParser):
             raise BadInput(error.message, error.field or "body") from None
 
 
-def _plain(value: Any) -> Any:
+def _encode_other(value: Any) -> Any:
     return str(value) if isinstance(value, str) else JSONEncoder().default(value)
 
 
-class Renderer(renderers.JSONRenderer):
+class MsgspecRenderer(renderers.JSONRenderer):
     """Writes a Decimal as a plain decimal string, and a `msgspec.Raw` byte for byte."""
 
     encoder = msgspec.json.Encoder(
-        enc_hook=_plain, decimal_format=lambda number: f"{number.normalize():f}"
+        enc_hook=_encode_other, decimal_format=lambda number: f"{number.normalize():f}"
     )
 
     def render(
@@ -85,7 +86,7 @@ class Renderer(renderers.JSONRenderer):
         return b"" if data is None else self.encoder.encode(data)
 
 
-class AlwaysJson(negotiation.BaseContentNegotiation):
+class JSONNegotiation(negotiation.BaseContentNegotiation):
     """There is one format, so `curl -d` works without a Content-Type."""
 
     def select_parser(self, request: Any, parsers: Any) -> Any:
@@ -95,7 +96,7 @@ class AlwaysJson(negotiation.BaseContentNegotiation):
         return renderers[0], renderers[0].media_type
 
 
-class Input(serializers.Serializer):
+class BodySerializer(serializers.Serializer):
     """A body's shape. A misspelt `canary` must not become a full release, so it has no extras."""
 
     def to_internal_value(self, data: Any) -> Any:
@@ -108,7 +109,7 @@ class Input(serializers.Serializer):
         return super().to_internal_value(given)
 
 
-class Text(serializers.CharField):
+class TextField(serializers.CharField):
     """A string, exactly as it was given."""
 
     def __init__(self, **options: Any) -> None:
@@ -120,15 +121,15 @@ class Text(serializers.CharField):
 
 
 class ApiView(generics.GenericAPIView):
-    authentication_classes = [BearerToken]
+    authentication_classes = [BearerAuthentication]
     permission_classes = [permissions.IsAuthenticated]
-    parser_classes = [Parser]
-    renderer_classes = [Renderer]
-    content_negotiation_class = AlwaysJson
+    parser_classes = [StrictJSONParser]
+    renderer_classes = [MsgspecRenderer]
+    content_negotiation_class = JSONNegotiation
     metadata_class = None
-    pagination_class: Any = Pages
+    pagination_class: Any = NewestFirstPagination
     open_to_agents = False
-    request: Request
+    request: ApiRequest
 
     def check_permissions(self, request: Any) -> None:
         super().check_permissions(request)
@@ -138,17 +139,17 @@ class ApiView(generics.GenericAPIView):
             access.require_person(request.actor)
 
     def handle_exception(self, exc: Exception) -> Any:
-        return problems.answer(exc)
+        return problems.handle_exception(exc)
 
     def finalize_response(self, request: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
         response.headers.setdefault("Cache-Control", "no-store")
         return super().finalize_response(request, response, *args, **kwargs)
 
     def body(self, shape: type[serializers.Serializer]) -> dict[str, Any]:
-        return _validated(shape, self.request.data)
+        return _validate_data(shape, self.request.data)
 
     def query(self, shape: type[serializers.Serializer]) -> dict[str, Any]:
-        return _validated(shape, self.request.query_params)
+        return _validate_data(shape, self.request.query_params)
 
     def page(self, rows: Any, shape: type[serializers.Serializer] | None = None) -> Response:
         """`{results, next}`. To page a list, set `pagination_class = RowPages`."""
@@ -156,13 +157,13 @@ class ApiView(generics.GenericAPIView):
         return self.get_paginated_response(shape(page, many=True).data if shape else page)
 
 
-class AdminView(ApiView):
+class AdminOnlyView(ApiView):
     def check_permissions(self, request: Any) -> None:
         super().check_permissions(request)
         access.require_admin(request.actor, "do this")
 
 
-def find(rows: QuerySet[Row], field: str, **lookup: Any) -> Row | None:
+def find_row(rows: QuerySet[FoundT], field: str, **lookup: Any) -> FoundT | None:
     """The row that an optional field names. If it names none, the field is at fault."""
     [value] = lookup.values()
     if value in (None, ""):
@@ -172,7 +173,7 @@ def find(rows: QuerySet[Row], field: str, **lookup: Any) -> Row | None:
     raise BadInput(f"there is no such {rows.model._meta.verbose_name}: {value!r}", field)
 
 
-def _validated(shape: type[serializers.Serializer], data: Any) -> dict[str, Any]:
+def _validate_data(shape: type[serializers.Serializer], data: Any) -> dict[str, Any]:
     given = shape(data={} if data is None else data)
     given.is_valid(raise_exception=True)
     return dict(given.validated_data)

@@ -13,46 +13,48 @@ from django.utils.cache import get_conditional_response
 from rest_framework import exceptions, serializers
 from rest_framework.response import Response
 
-from prefixledger.apis import APIS
-from prefixledger.rendering import open_request
-from registry import access, audit, prefixes, serving, versions
+from prefixledger.rendering import preview_request
+from prefixledger.rendering.apis import APIS
+from registry import access, audit
 from registry.access import Action
-from registry.api.base import ApiView, Renderer, Request, Text
-from registry.api.prefixes import EnvironmentState, Protection
-from registry.api.schema import call
-from registry.api.versions import FullVersion, ListedVersion
-from registry.expired_tokens import report_fetch
+from registry.accounts.tokens import TokenExpired
+from registry.api.base import ApiRequest, ApiView, MsgspecRenderer, TextField
+from registry.api.prefixes import EnvironmentSerializer, ProtectionSerializer
+from registry.api.schema import describe_call
+from registry.api.versions import VersionSerializer, VersionSummarySerializer
+from registry.fetch import serving
+from registry.fetch.expired_tokens import report_expired_fetch
 from registry.models import Prefix, Version
-from registry.tokens import TokenExpired
+from registry.prompts import prefixes, versions
 
 
-class Rendering(serializers.Serializer):
+class FetchQuerySerializer(serializers.Serializer):
     api = serializers.ChoiceField(APIS, required=False)
-    model = Text(required=False, max_length=200)
+    model = TextField(required=False, max_length=200)
 
 
-class VersionQuery(Rendering):
-    environment = Text(default="", help_text="By default, the token's.")
+class VersionQuerySerializer(FetchQuerySerializer):
+    environment = TextField(default="", help_text="By default, the token's.")
 
 
-class EnvironmentQuery(Rendering):
-    key = Text(default="", help_text="Keeps a caller on one side of a canary.")
+class EnvironmentQuerySerializer(FetchQuerySerializer):
+    key = TextField(default="", help_text="Keeps a caller on one side of a canary.")
 
 
-class FetchedVersion(FullVersion):
+class FetchSerializer(VersionSerializer):
     request = serializers.JSONField(required=False, help_text="Only with `api`.")
 
-    class Meta(FullVersion.Meta):
-        fields = [*FullVersion.Meta.fields, "request"]
+    class Meta(VersionSerializer.Meta):
+        fields = [*VersionSerializer.Meta.fields, "request"]
 
 
 @lru_cache(maxsize=1024)
-def _described(pk: int, created_at: datetime) -> dict[str, Any]:
+def _serialize_metadata(pk: int, created_at: datetime) -> dict[str, Any]:
     """It never changes. Its time is in the key because a restore can reuse a row's id."""
-    return dict(ListedVersion(Version.objects.defer("stored").get(pk=pk)).data)
+    return dict(VersionSummarySerializer(Version.objects.defer("stored").get(pk=pk)).data)
 
 
-def _side(canary: serving.Canary | None, query: str) -> Hashable:
+def _get_canary_side(canary: serving.RunningCanary | None, query: str) -> Hashable:
     """All that the key in a WSGI query string has to do with the answer."""
     if not canary:
         return None
@@ -68,13 +70,13 @@ class FetchView(ApiView):
             super().perform_authentication(request)
         except TokenExpired as expired:
             name, digest = self.kwargs.get("name", ""), self.kwargs.get("id", "")
-            if request.method == "GET" and not report_fetch(expired.token, name, digest):
+            if request.method == "GET" and not report_expired_fetch(expired.token, name, digest):
                 # Without access to the prefix, the caller must not keep its copy either.
                 raise exceptions.AuthenticationFailed(str(expired)) from None
             raise
 
     def pinned(self, version: Version) -> HttpResponse:
-        query = self.query(VersionQuery)
+        query = self.query(VersionQuerySerializer)
         headers: dict[str, str | None] = {}
         if found := serving.find_withdrawal(self.request.actor, version, query["environment"]):
             headers["Prefixledger-Replaced-By"] = found.replacement
@@ -84,12 +86,12 @@ class FetchView(ApiView):
     def answer(
         self, version: Version, query: dict[str, str], headers: dict[str, str | None]
     ) -> HttpResponse:
-        data = _described(version.pk, version.created_at) | {
+        data = _serialize_metadata(version.pk, version.created_at) | {
             "document": msgspec.Raw(version.stored)
         }
         if api := query.get("api"):
-            data["request"] = open_request(version.document, api, query.get("model") or None)
-        body = Renderer().render(data)
+            data["request"] = preview_request(version.document, api, query.get("model") or None)
+        body = MsgspecRenderer().render(data)
         etag = f'"{hashlib.sha256(body + msgspec.json.encode(headers)).hexdigest()[:32]}"'
         response = get_conditional_response(self.request, etag=etag)
         response = response or HttpResponse(body, content_type="application/json")
@@ -98,47 +100,47 @@ class FetchView(ApiView):
                 response[name] = value
         expiry = token.expires_at if (token := self.request.actor.token) else None
         self.request.META["prefixledger.remember"] = expiry.timestamp() if expiry else math.inf
-        self.request.META["prefixledger.subject"] = audit.topic(Prefix(pk=version.prefix_id))
+        self.request.META["prefixledger.subject"] = audit.get_topic(Prefix(pk=version.prefix_id))
         self.request.META["prefixledger.audience"] = self.request.actor.audience
         return response
 
 
-class VersionById(FetchView):
-    @call("fetch_version", FetchedVersion, query=VersionQuery)
-    def get(self, request: Request, id: str) -> HttpResponse:
+class VersionByIdView(FetchView):
+    @describe_call("fetch_version", FetchSerializer, query=VersionQuerySerializer)
+    def get(self, request: ApiRequest, id: str) -> HttpResponse:
         """The body never changes. Once withdrawn, `Prefixledger-Replaced-By` names another id."""
-        return self.pinned(versions.get(request.actor, id, Action.FETCH))
+        return self.pinned(versions.get_version(request.actor, id, Action.FETCH))
 
 
-class VersionByNumber(FetchView):
-    @call("fetch_numbered_version", FetchedVersion, query=VersionQuery)
-    def get(self, request: Request, name: str, number: int) -> HttpResponse:
-        return self.pinned(versions.get_numbered(request.actor, name, number, Action.FETCH))
+class VersionByNumberView(FetchView):
+    @describe_call("fetch_numbered_version", FetchSerializer, query=VersionQuerySerializer)
+    def get(self, request: ApiRequest, name: str, number: int) -> HttpResponse:
+        return self.pinned(versions.get_by_number(request.actor, name, number, Action.FETCH))
 
 
-class LiveVersion(FetchView):
-    @call("fetch_environment", FetchedVersion, query=EnvironmentQuery)
-    def get(self, request: Request, name: str, environment: str) -> HttpResponse:
+class EnvironmentView(FetchView):
+    @describe_call("fetch_environment", FetchSerializer, query=EnvironmentQuerySerializer)
+    def get(self, request: ApiRequest, name: str, environment: str) -> HttpResponse:
         """What is live, with `Prefixledger-Release`, `-Withdrawn`, `-Finishing` and `-Canary`."""
-        query = self.query(EnvironmentQuery)
-        served = serving.by_environment(request.actor, name, environment, query["key"])
+        query = self.query(EnvironmentQuerySerializer)
+        served = serving.choose_release(request.actor, name, environment, query["key"])
         headers: dict[str, str | None] = {
             "Prefixledger-Release": str(served.release.pk),
             "Prefixledger-Withdrawn": ",".join(served.withdrawn),
             "Prefixledger-Finishing": ",".join(served.finishing),
         }
         canary = served.canary
-        request.META["prefixledger.side"] = partial(_side, canary)
+        request.META["prefixledger.side"] = partial(_get_canary_side, canary)
         if canary and not query["key"]:
             headers["Prefixledger-Canary"] = " ".join(map(str, canary))
         return self.answer(served.release.version, query, headers)
 
-    @call("set_environment", EnvironmentState, body=Protection)
-    def put(self, request: Request, name: str, environment: str) -> Response:
+    @describe_call("set_environment", EnvironmentSerializer, body=ProtectionSerializer)
+    def put(self, request: ApiRequest, name: str, environment: str) -> Response:
         """Add an environment, or change whether it is protected."""
         prefix = access.get_prefix(request.actor, name, Action.MANAGE)
-        given = self.body(Protection)
+        given = self.body(ProtectionSerializer)
         place = prefixes.set_environment(
             actor=request.actor, prefix=prefix, name=environment, **given
         )
-        return Response(EnvironmentState(place).data)
+        return Response(EnvironmentSerializer(place).data)

@@ -3,16 +3,18 @@
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from registry import access, fragments, ownership, rollouts
+from registry import access
 from registry.access import Action
-from registry.api.base import ApiView, Input, Request, Text
-from registry.api.changes import Comment
-from registry.api.prefixes import NewOwned, OwnedEdit
-from registry.api.schema import call
+from registry.api.base import ApiRequest, ApiView, BodySerializer, TextField
+from registry.api.changes import CommentSerializer
+from registry.api.prefixes import NewOwnedSerializer, OwnedEditSerializer
+from registry.api.schema import describe_call
 from registry.models import Environment, Fragment, FragmentVersion, Rollout
+from registry.prompts import fragments, ownership
+from registry.releasing import rollouts
 
 
-class FragmentRecord(serializers.ModelSerializer):
+class FragmentSerializer(serializers.ModelSerializer):
     owner = serializers.CharField()
 
     class Meta:
@@ -20,7 +22,7 @@ class FragmentRecord(serializers.ModelSerializer):
         fields = ["name", "description", "owner", "created_at"]
 
 
-class FragmentText(serializers.ModelSerializer):
+class FragmentVersionSerializer(serializers.ModelSerializer):
     fragment = serializers.CharField()
     author = serializers.CharField()
 
@@ -29,81 +31,90 @@ class FragmentText(serializers.ModelSerializer):
         fields = ["fragment", "number", "text", "author", "message", "created_at"]
 
 
-class NewFragmentText(Input):
-    text = Text()
-    message = Text()
+class NewFragmentVersionSerializer(BodySerializer):
+    text = TextField()
+    message = TextField()
 
 
-class Fragments(ApiView):
-    @call("list_fragments", FragmentRecord(many=True))
-    def get(self, request: Request) -> Response:
-        return self.page(access.fragments(request.actor).select_related("owner"), FragmentRecord)
+class FragmentListView(ApiView):
+    @describe_call("list_fragments", FragmentSerializer(many=True))
+    def get(self, request: ApiRequest) -> Response:
+        return self.page(
+            access.list_fragments(request.actor).select_related("owner"), FragmentSerializer
+        )
 
-    @call("create_fragment", FragmentRecord, body=NewOwned, status=201)
-    def post(self, request: Request) -> Response:
-        fragment = fragments.create(actor=request.actor, **self.body(NewOwned))
-        return Response(FragmentRecord(fragment).data, 201)
+    @describe_call("create_fragment", FragmentSerializer, body=NewOwnedSerializer, status=201)
+    def post(self, request: ApiRequest) -> Response:
+        fragment = fragments.create_fragment(actor=request.actor, **self.body(NewOwnedSerializer))
+        return Response(FragmentSerializer(fragment).data, 201)
 
 
-class OneFragment(ApiView):
-    @call("get_fragment", FragmentRecord)
-    def get(self, request: Request, name: str) -> Response:
-        return Response(FragmentRecord(access.get_fragment(request.actor, name)).data)
+class FragmentDetailView(ApiView):
+    @describe_call("get_fragment", FragmentSerializer)
+    def get(self, request: ApiRequest, name: str) -> Response:
+        return Response(FragmentSerializer(access.get_fragment(request.actor, name)).data)
 
-    @call("update_fragment", FragmentRecord, body=OwnedEdit)
-    def patch(self, request: Request, name: str) -> Response:
+    @describe_call("update_fragment", FragmentSerializer, body=OwnedEditSerializer)
+    def patch(self, request: ApiRequest, name: str) -> Response:
         fragment = access.get_fragment(request.actor, name, Action.MANAGE)
-        fragment = ownership.update(actor=request.actor, subject=fragment, **self.body(OwnedEdit))
-        return Response(FragmentRecord(fragment).data)
+        fragment = ownership.update_subject(
+            actor=request.actor, subject=fragment, **self.body(OwnedEditSerializer)
+        )
+        return Response(FragmentSerializer(fragment).data)
 
 
-class FragmentVersions(ApiView):
-    @call("list_fragment_versions", FragmentText(many=True))
-    def get(self, request: Request, name: str) -> Response:
+class FragmentVersionListView(ApiView):
+    @describe_call("list_fragment_versions", FragmentVersionSerializer(many=True))
+    def get(self, request: ApiRequest, name: str) -> Response:
         fragment = access.get_fragment(request.actor, name)
-        return self.page(fragment.versions.select_related("author"), FragmentText)
+        return self.page(fragment.versions.select_related("author"), FragmentVersionSerializer)
 
-    @call("save_fragment_version", FragmentText, body=NewFragmentText, status=(200, 201))
-    def post(self, request: Request, name: str) -> Response:
+    @describe_call(
+        "save_fragment_version",
+        FragmentVersionSerializer,
+        body=NewFragmentVersionSerializer,
+        status=(200, 201),
+    )
+    def post(self, request: ApiRequest, name: str) -> Response:
         fragment = access.get_fragment(request.actor, name, Action.EDIT)
-        given = self.body(NewFragmentText)
-        version, created = fragments.save(actor=request.actor, fragment=fragment, **given)
-        return Response(FragmentText(version).data, 201 if created else 200)
+        given = self.body(NewFragmentVersionSerializer)
+        version, created = fragments.save_version(actor=request.actor, fragment=fragment, **given)
+        return Response(FragmentVersionSerializer(version).data, 201 if created else 200)
 
 
-class UsesQuery(serializers.Serializer):
+class UsesQuerySerializer(serializers.Serializer):
     number = serializers.IntegerField(required=False, help_text="By default, the newest version.")
-    environment = Text(default=Environment.PRODUCTION)
+    environment = TextField(default=Environment.PRODUCTION)
 
 
-class FragmentUse(serializers.Serializer):
+class FragmentUseSerializer(serializers.Serializer):
     prefix = serializers.CharField()
     pin = serializers.CharField()
     checks = serializers.JSONField()
     forecast = serializers.JSONField(allow_null=True)
 
 
-class FragmentImpact(serializers.Serializer):
-    uses = FragmentUse(many=True)
+class FragmentImpactSerializer(serializers.Serializer):
+    uses = FragmentUseSerializer(many=True)
     hidden = serializers.IntegerField(help_text="Further prefixes, which you may not see.")
 
 
-class Uses(ApiView):
-    @call("fragment_uses", FragmentImpact, query=UsesQuery)
-    def get(self, request: Request, name: str) -> Response:
+class FragmentUsesView(ApiView):
+    @describe_call("fragment_uses", FragmentImpactSerializer, query=UsesQuerySerializer)
+    def get(self, request: ApiRequest, name: str) -> Response:
         """Which prefixes serve the fragment, and what updating each would cost."""
-        fragment, query = access.get_fragment(request.actor, name), self.query(UsesQuery)
+        fragment, query = access.get_fragment(request.actor, name), self.query(UsesQuerySerializer)
         target = fragments.get_version(fragment, query.get("number"))
-        impact = rollouts.impact(request.actor, target, query["environment"])
-        return Response(FragmentImpact(impact).data)
+        impact = rollouts.measure_impact(request.actor, target, query["environment"])
+        return Response(FragmentImpactSerializer(impact).data)
 
 
-class NewRollout(Input, UsesQuery):
-    fragment = Text()
-    reason = Text()
+class NewRolloutSerializer(BodySerializer, UsesQuerySerializer):
+    fragment = TextField()
+    reason = TextField()
 
 
-class RolloutRecord(serializers.ModelSerializer):
+class RolloutSerializer(serializers.ModelSerializer):
     fragment = serializers.CharField(source="fragment_version")
     author = serializers.CharField()
 
@@ -112,44 +123,52 @@ class RolloutRecord(serializers.ModelSerializer):
         fields = ["id", "fragment", "environment", "reason", "author", "created_at"]
 
 
-class Outcome(serializers.Serializer):
+class OutcomeSerializer(serializers.Serializer):
     prefix = serializers.CharField()
     change = serializers.IntegerField(source="change.pk", allow_null=True)
     refusal = serializers.CharField(help_text="Empty if it was done.")
 
 
-class RolloutStep(serializers.Serializer):
-    rollout = RolloutRecord()
-    outcomes = Outcome(many=True)
+class RolloutStepSerializer(serializers.Serializer):
+    rollout = RolloutSerializer()
+    outcomes = OutcomeSerializer(many=True)
 
 
-def _step(rollout: Rollout, outcomes: list[rollouts.Outcome], status: int = 200) -> Response:
-    return Response(RolloutStep({"rollout": rollout, "outcomes": outcomes}).data, status)
+def _respond_with_step(
+    rollout: Rollout, outcomes: list[rollouts.RolloutOutcome], status: int = 200
+) -> Response:
+    return Response(RolloutStepSerializer({"rollout": rollout, "outcomes": outcomes}).data, status)
 
 
-class Rollouts(ApiView):
-    @call("list_rollouts", RolloutRecord(many=True))
-    def get(self, request: Request) -> Response:
+class RolloutListView(ApiView):
+    @describe_call("list_rollouts", RolloutSerializer(many=True))
+    def get(self, request: ApiRequest) -> Response:
         """`GET /changes?rollout=ID` lists one's changes."""
-        return self.page(rollouts.visible(request.actor), RolloutRecord)
+        return self.page(rollouts.list_rollouts(request.actor), RolloutSerializer)
 
-    @call("start_rollout", RolloutStep, body=NewRollout, status=201)
-    def post(self, request: Request) -> Response:
-        given = self.body(NewRollout)
+    @describe_call("start_rollout", RolloutStepSerializer, body=NewRolloutSerializer, status=201)
+    def post(self, request: ApiRequest) -> Response:
+        given = self.body(NewRolloutSerializer)
         fragment = access.get_fragment(request.actor, given.pop("fragment"))
         target = fragments.get_version(fragment, given.pop("number", None))
-        return _step(*rollouts.start(actor=request.actor, target=target, **given), 201)
+        return _respond_with_step(
+            *rollouts.start_rollout(actor=request.actor, target=target, **given), 201
+        )
 
 
-class ApproveRollout(ApiView):
-    @call("approve_rollout", RolloutStep, body=Comment)
-    def post(self, request: Request, id: int) -> Response:
-        rollout, given = rollouts.get(request.actor, id), self.body(Comment)
-        return _step(rollout, rollouts.approve(actor=request.actor, rollout=rollout, **given))
+class ApproveRolloutView(ApiView):
+    @describe_call("approve_rollout", RolloutStepSerializer, body=CommentSerializer)
+    def post(self, request: ApiRequest, id: int) -> Response:
+        rollout, given = rollouts.get_rollout(request.actor, id), self.body(CommentSerializer)
+        return _respond_with_step(
+            rollout, rollouts.approve_rollout(actor=request.actor, rollout=rollout, **given)
+        )
 
 
-class ReleaseRollout(ApiView):
-    @call("release_rollout", RolloutStep)
-    def post(self, request: Request, id: int) -> Response:
-        rollout = rollouts.get(request.actor, id)
-        return _step(rollout, rollouts.release(actor=request.actor, rollout=rollout))
+class ReleaseRolloutView(ApiView):
+    @describe_call("release_rollout", RolloutStepSerializer)
+    def post(self, request: ApiRequest, id: int) -> Response:
+        rollout = rollouts.get_rollout(request.actor, id)
+        return _respond_with_step(
+            rollout, rollouts.release_rollout(actor=request.actor, rollout=rollout)
+        )

@@ -4,14 +4,15 @@ from django.shortcuts import get_object_or_404
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from registry import access, ownership
+from registry import access
 from registry.access import Action
-from registry.api.base import ApiView, Input, Request, Text, find
-from registry.api.schema import call
+from registry.api.base import ApiRequest, ApiView, BodySerializer, TextField, find_row
+from registry.api.schema import describe_call
 from registry.models import Grant, Owned, Team, User
+from registry.prompts import ownership
 
 
-class GrantRecord(serializers.ModelSerializer):
+class GrantSerializer(serializers.ModelSerializer):
     user = serializers.CharField(allow_null=True)
     team = serializers.CharField(allow_null=True)
     role = serializers.CharField()
@@ -21,11 +22,11 @@ class GrantRecord(serializers.ModelSerializer):
         fields = ["id", "user", "team", "role", "section"]
 
 
-class NewGrant(Input):
-    user = Text(required=False)
-    team = Text(required=False)
-    role = Text(help_text="viewer, editor or owner")
-    section = Text(required=False, help_text="A system section's name, or `tools`.")
+class NewGrantSerializer(BodySerializer):
+    user = TextField(required=False)
+    team = TextField(required=False)
+    role = TextField(help_text="viewer, editor or owner")
+    section = TextField(required=False, help_text="A system section's name, or `tools`.")
 
 
 class GrantsView(ApiView):
@@ -36,25 +37,25 @@ class GrantsView(ApiView):
         return get(self.request.actor, name, action)
 
 
-class Grants(GrantsView):
-    @call(None, GrantRecord(many=True))
-    def get(self, request: Request, name: str) -> Response:
+class GrantListView(GrantsView):
+    @describe_call(None, GrantSerializer(many=True))
+    def get(self, request: ApiRequest, name: str) -> Response:
         grants = self.subject(name, Action.VIEW).grants
-        return self.page(grants.select_related("user", "team"), GrantRecord)
+        return self.page(grants.select_related("user", "team"), GrantSerializer)
 
-    @call(None, GrantRecord, body=NewGrant, status=201)
-    def post(self, request: Request, name: str) -> Response:
+    @describe_call(None, GrantSerializer, body=NewGrantSerializer, status=201)
+    def post(self, request: ApiRequest, name: str) -> Response:
         subject = self.subject(name, Action.MANAGE)
-        given = self.body(NewGrant)
-        given["user"] = find(User.objects.all(), "user", username=given.get("user"))
-        given["team"] = find(Team.objects.all(), "team", name=given.get("team"))
-        grant = ownership.grant(actor=request.actor, subject=subject, **given)
-        return Response(GrantRecord(grant).data, 201)
+        given = self.body(NewGrantSerializer)
+        given["user"] = find_row(User.objects.all(), "user", username=given.get("user"))
+        given["team"] = find_row(Team.objects.all(), "team", name=given.get("team"))
+        grant = ownership.grant_role(actor=request.actor, subject=subject, **given)
+        return Response(GrantSerializer(grant).data, 201)
 
 
-class OneGrant(GrantsView):
-    @call(None, None, status=204)
-    def delete(self, request: Request, name: str, id: int) -> Response:
+class GrantDetailView(GrantsView):
+    @describe_call(None, None, status=204)
+    def delete(self, request: ApiRequest, name: str, id: int) -> Response:
         grant = get_object_or_404(self.subject(name, Action.MANAGE).grants, pk=id)
-        ownership.revoke(actor=request.actor, grant=grant)
+        ownership.revoke_grant(actor=request.actor, grant=grant)
         return Response(status=204)

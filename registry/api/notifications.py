@@ -4,13 +4,13 @@ from django.shortcuts import get_object_or_404
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from registry import destinations
-from registry.api.base import AdminView, Input, Request, Text, find
-from registry.api.schema import call
+from registry.api.base import AdminOnlyView, ApiRequest, BodySerializer, TextField, find_row
+from registry.api.schema import describe_call
 from registry.models import Delivery, Destination, Prefix
+from registry.notifications import destinations
 
 
-class DestinationRecord(serializers.ModelSerializer):
+class DestinationSerializer(serializers.ModelSerializer):
     address = serializers.CharField(source="shown_address")
     prefix = serializers.CharField(allow_null=True)
 
@@ -19,25 +19,25 @@ class DestinationRecord(serializers.ModelSerializer):
         exclude = ["secret"]
 
 
-class CreatedDestination(DestinationRecord):
+class CreatedDestinationSerializer(DestinationSerializer):
     class Meta:
         model = Destination
         fields = ["id", "name", "channel", "address", "prefix", "events", "active", "secret"]
 
 
-class NewDestination(Input):
-    name = Text()
-    channel = Text(help_text="email, slack or webhook")
-    address = Text()
-    prefix = Text(required=False)
-    events = serializers.ListField(child=Text(), required=False)
+class NewDestinationSerializer(BodySerializer):
+    name = TextField()
+    channel = TextField(help_text="email, slack or webhook")
+    address = TextField()
+    prefix = TextField(required=False)
+    events = serializers.ListField(child=TextField(), required=False)
 
 
-class Switch(Input):
+class DestinationEditSerializer(BodySerializer):
     active = serializers.BooleanField()
 
 
-class DeliveryRecord(serializers.ModelSerializer):
+class DeliverySerializer(serializers.ModelSerializer):
     prefix = serializers.CharField(allow_null=True)
     status = serializers.CharField()
 
@@ -46,50 +46,59 @@ class DeliveryRecord(serializers.ModelSerializer):
         exclude = ["text", "html", "data"]
 
 
-class DeliveriesQuery(serializers.Serializer):
+class DeliveryQuerySerializer(serializers.Serializer):
     status = serializers.ChoiceField(Delivery.Status.values, required=False)
 
 
-class Destinations(AdminView):
-    @call("list_destinations", DestinationRecord(many=True))
-    def get(self, request: Request) -> Response:
-        return self.page(destinations.visible(request.actor), DestinationRecord)
+class DestinationListView(AdminOnlyView):
+    @describe_call("list_destinations", DestinationSerializer(many=True))
+    def get(self, request: ApiRequest) -> Response:
+        return self.page(destinations.list_destinations(request.actor), DestinationSerializer)
 
-    @call("create_destination", CreatedDestination, body=NewDestination, status=201)
-    def post(self, request: Request) -> Response:
+    @describe_call(
+        "create_destination",
+        CreatedDestinationSerializer,
+        body=NewDestinationSerializer,
+        status=201,
+    )
+    def post(self, request: ApiRequest) -> Response:
         """A webhook's signing secret is shown only in this answer."""
-        given = self.body(NewDestination)
-        given["prefix"] = find(Prefix.objects.all(), "prefix", name=given.get("prefix"))
-        destination = destinations.create(actor=request.actor, **given)
-        return Response(CreatedDestination(destination).data, 201)
+        given = self.body(NewDestinationSerializer)
+        given["prefix"] = find_row(Prefix.objects.all(), "prefix", name=given.get("prefix"))
+        destination = destinations.create_destination(actor=request.actor, **given)
+        return Response(CreatedDestinationSerializer(destination).data, 201)
 
 
-class OneDestination(AdminView):
-    @call("switch_destination", DestinationRecord, body=Switch)
-    def patch(self, request: Request, id: int) -> Response:
+class DestinationDetailView(AdminOnlyView):
+    @describe_call("switch_destination", DestinationSerializer, body=DestinationEditSerializer)
+    def patch(self, request: ApiRequest, id: int) -> Response:
         destination = get_object_or_404(Destination, pk=id)
-        destinations.set_active(actor=request.actor, destination=destination, **self.body(Switch))
-        return Response(DestinationRecord(destination).data)
+        destinations.set_active(
+            actor=request.actor, destination=destination, **self.body(DestinationEditSerializer)
+        )
+        return Response(DestinationSerializer(destination).data)
 
 
-class TryDestination(AdminView):
-    @call("test_destination", DeliveryRecord, status=202)
-    def post(self, request: Request, id: int) -> Response:
+class DestinationTestView(AdminOnlyView):
+    @describe_call("test_destination", DeliverySerializer, status=202)
+    def post(self, request: ApiRequest, id: int) -> Response:
         destination = get_object_or_404(Destination, pk=id)
         delivery = destinations.send_test(actor=request.actor, destination=destination)
-        return Response(DeliveryRecord(delivery).data, 202)
+        return Response(DeliverySerializer(delivery).data, 202)
 
 
-class Deliveries(AdminView):
-    @call("list_deliveries", DeliveryRecord(many=True), query=DeliveriesQuery)
-    def get(self, request: Request) -> Response:
-        rows = destinations.deliveries(request.actor).filter(**self.query(DeliveriesQuery))
-        return self.page(rows, DeliveryRecord)
+class DeliveryListView(AdminOnlyView):
+    @describe_call("list_deliveries", DeliverySerializer(many=True), query=DeliveryQuerySerializer)
+    def get(self, request: ApiRequest) -> Response:
+        rows = destinations.list_deliveries(request.actor).filter(
+            **self.query(DeliveryQuerySerializer)
+        )
+        return self.page(rows, DeliverySerializer)
 
 
-class RetryDelivery(AdminView):
-    @call("retry_delivery", DeliveryRecord, status=202)
-    def post(self, request: Request, id: int) -> Response:
+class DeliveryRetryView(AdminOnlyView):
+    @describe_call("retry_delivery", DeliverySerializer, status=202)
+    def post(self, request: ApiRequest, id: int) -> Response:
         delivery = get_object_or_404(Delivery, pk=id)
-        destinations.retry(actor=request.actor, delivery=delivery)
-        return Response(DeliveryRecord(delivery).data, 202)
+        destinations.retry_delivery(actor=request.actor, delivery=delivery)
+        return Response(DeliverySerializer(delivery).data, 202)

@@ -18,7 +18,7 @@ from registry.errors import Refusal
 logger = logging.getLogger(__name__)
 
 
-def problem(status: int, detail: str, **extra: Any) -> JsonResponse:
+def build_problem(status: int, detail: str, **extra: Any) -> JsonResponse:
     body = {"title": HTTPStatus(status).phrase, "status": status, "detail": detail, **extra}
     headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
     return JsonResponse(
@@ -26,43 +26,43 @@ def problem(status: int, detail: str, **extra: Any) -> JsonResponse:
     )
 
 
-def answer(error: Exception) -> JsonResponse:
+def handle_exception(error: Exception) -> JsonResponse:
     match error:
         case exceptions.ValidationError():
-            return answer(_first_fault(error.detail))
+            return handle_exception(_find_first_error(error.detail))
         case BadInput():
-            return problem(400, str(error), code="bad_input", field=error.field or None)
+            return build_problem(400, str(error), code="bad_input", field=error.field or None)
         case Refusal():
             code = re.sub(r"\B([A-Z])", r"_\1", type(error).__name__).lower()
-            return problem(error.status, str(error), code=code, **error.extra)
+            return build_problem(error.status, str(error), code=code, **error.extra)
         case exceptions.APIException():
-            return problem(error.status_code, str(error.detail), code=error.default_code)
+            return build_problem(error.status_code, str(error.detail), code=error.default_code)
         case Http404():
-            return problem(404, "There is nothing at this address.", code="not_found")
+            return build_problem(404, "There is nothing at this address.", code="not_found")
         case RequestDataTooBig():
             limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20
-            return problem(413, f"The request's body is over {limit} MB.", code="too_large")
+            return build_problem(413, f"The request's body is over {limit} MB.", code="too_large")
         case SuspiciousOperation():
-            return problem(400, str(error), code="bad_input")
+            return build_problem(400, str(error), code="bad_input")
         case OperationalError() | InterfaceError():
             raise error  # The middleware answers these for every address alike.
     logger.error("A request failed", exc_info=error)
-    return problem(500, "The server failed. Its log says why.", code="server_error")
+    return build_problem(500, "The server failed. Its log says why.", code="server_error")
 
 
 @csrf_exempt
-def no_such_address(request: HttpRequest) -> JsonResponse:
+def answer_not_found(request: HttpRequest) -> JsonResponse:
     hint = " Addresses have no trailing slash." if request.path.endswith("/") else ""
-    return problem(404, f"There is nothing at this address.{hint}", code="not_found")
+    return build_problem(404, f"There is nothing at this address.{hint}", code="not_found")
 
 
-def _first_fault(detail: Any, field: str = "") -> BadInput:
+def _find_first_error(detail: Any, field: str = "") -> BadInput:
     if isinstance(detail, list):
-        return _first_fault(next(filter(None, detail)), field)
+        return _find_first_error(next(filter(None, detail)), field)
     if isinstance(detail, dict):
         key, inner = next(iter(detail.items()))
         step = (
             "" if key == "non_field_errors" else f"[{key}]" if isinstance(key, int) else f".{key}"
         )
-        return _first_fault(inner, (field + step).lstrip("."))
+        return _find_first_error(inner, (field + step).lstrip("."))
     return BadInput(str(detail), field)

@@ -7,7 +7,7 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 
 
-class Problem(serializers.Serializer):
+class ProblemSerializer(serializers.Serializer):
     title = serializers.CharField()
     status = serializers.IntegerField()
     detail = serializers.CharField()
@@ -16,7 +16,7 @@ class Problem(serializers.Serializer):
     missing = serializers.ListField(child=serializers.CharField(), required=False)
 
 
-def call(
+def describe_call(
     name: str | None,
     answer: Any,
     *,
@@ -30,5 +30,5 @@ def call(
         operation_id=name,
         request=body,
         parameters=[query] if query else None,
-        responses={**answers, ("4XX", "application/problem+json"): Problem},
+        responses={**answers, ("4XX", "application/problem+json"): ProblemSerializer},
     )

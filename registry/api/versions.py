@@ -8,12 +8,13 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from registry import access, blame, prefixes, versions
+from registry import access
 from registry.access import Action
-from registry.api.base import ApiView, Input, Request, Text, find
-from registry.api.paging import RowPages
-from registry.api.schema import call
+from registry.api.base import ApiRequest, ApiView, BodySerializer, TextField, find_row
+from registry.api.pagination import OffsetPagination
+from registry.api.schema import describe_call
 from registry.models import Version
+from registry.prompts import blame, prefixes, versions
 
 
 @extend_schema_field(OpenApiTypes.OBJECT)
@@ -27,17 +28,17 @@ class DocumentField(serializers.Field):
         return msgspec.Raw(stored)
 
 
-def version_id(name: str, **options: Any) -> serializers.CharField:
+def make_id_field(name: str, **options: Any) -> serializers.CharField:
     """A related version, by its public id."""
     return serializers.CharField(source=f"{name}.digest", **options)
 
 
-class ListedVersion(serializers.ModelSerializer):
+class VersionSummarySerializer(serializers.ModelSerializer):
     id = serializers.CharField(source="digest")
     prefix = serializers.CharField()
     author = serializers.CharField()
-    parent = version_id("parent", allow_null=True)  # type: ignore[assignment]
-    base = version_id("base", allow_null=True)
+    parent = make_id_field("parent", allow_null=True)  # type: ignore[assignment]
+    base = make_id_field("base", allow_null=True)
 
     class Meta:
         model = Version
@@ -45,52 +46,56 @@ class ListedVersion(serializers.ModelSerializer):
         fields += ["original_author", "original_date"]
 
 
-class FullVersion(ListedVersion):
+class VersionSerializer(VersionSummarySerializer):
     document = DocumentField(source="stored")
 
-    class Meta(ListedVersion.Meta):
-        fields = [*ListedVersion.Meta.fields, "document"]
+    class Meta(VersionSummarySerializer.Meta):
+        fields = [*VersionSummarySerializer.Meta.fields, "document"]
 
 
-class NewVersion(Input):
+class NewVersionSerializer(BodySerializer):
     document = DocumentField()
-    message = Text()
-    base = Text(required=False, help_text="The id of the version that was edited.")
-    author = Text(source="original_author", required=False, help_text="For imported history.")
+    message = TextField()
+    base = TextField(required=False, help_text="The id of the version that was edited.")
+    author = TextField(source="original_author", required=False, help_text="For imported history.")
     authored_at = serializers.DateTimeField(source="original_date", required=False)
 
 
-class Versions(ApiView):
-    @call("list_versions", ListedVersion(many=True))
-    def get(self, request: Request, name: str) -> Response:
-        return self.page(versions.listed(access.get_prefix(request.actor, name)), ListedVersion)
+class VersionListView(ApiView):
+    @describe_call("list_versions", VersionSummarySerializer(many=True))
+    def get(self, request: ApiRequest, name: str) -> Response:
+        return self.page(
+            versions.list_versions(access.get_prefix(request.actor, name)), VersionSummarySerializer
+        )
 
-    @call("save_version", FullVersion, body=NewVersion, status=(200, 201))
-    def post(self, request: Request, name: str) -> Response:
+    @describe_call("save_version", VersionSerializer, body=NewVersionSerializer, status=(200, 201))
+    def post(self, request: ApiRequest, name: str) -> Response:
         """Answers 200 with the existing version if the prefix already has this content."""
         prefix = access.get_prefix(request.actor, name, Action.EDIT)
-        given = self.body(NewVersion)
-        given["base"] = find(prefix.versions.all(), "base", digest=given.get("base"))
-        version, created = versions.save(actor=request.actor, prefix=prefix, **given)
-        return Response(FullVersion(version).data, 201 if created else 200)
+        given = self.body(NewVersionSerializer)
+        given["base"] = find_row(prefix.versions.all(), "base", digest=given.get("base"))
+        version, created = versions.save_version(actor=request.actor, prefix=prefix, **given)
+        return Response(VersionSerializer(version).data, 201 if created else 200)
 
 
-class BlamedLine(serializers.Serializer):
+class BlameLineSerializer(serializers.Serializer):
     part = serializers.CharField()
     name = serializers.CharField()
     line = serializers.IntegerField(source="number")
     text = serializers.CharField()
-    version = version_id("version")
+    version = make_id_field("version")
     number = serializers.IntegerField(source="version.number")
     author = serializers.CharField(source="version.byline")
     message = serializers.CharField(source="version.message")
     reason = serializers.CharField()
 
 
-class Blame(ApiView):
-    pagination_class = RowPages
+class BlameView(ApiView):
+    pagination_class = OffsetPagination
 
-    @call("blame", BlamedLine(many=True))
-    def get(self, request: Request, name: str, environment: str) -> Response:
+    @describe_call("blame", BlameLineSerializer(many=True))
+    def get(self, request: ApiRequest, name: str, environment: str) -> Response:
         prefix = access.get_prefix(request.actor, name)
-        return self.page(blame.blame(prefixes.get_environment(prefix, environment)), BlamedLine)
+        return self.page(
+            blame.blame_lines(prefixes.get_environment(prefix, environment)), BlameLineSerializer
+        )

@@ -11,10 +11,11 @@ class UserManager(auth.UserManager["User"]):
     @transaction.atomic
     def create_superuser(self, *args: Any, **fields: Any) -> "User":
         """Django's `createsuperuser` comes here, and not through `accounts.create_user`."""
-        from registry import access, accounts
+        from registry import access
+        from registry.accounts import users
 
         user = super().create_superuser(*args, **{**fields, "role": User.Role.ADMIN})
-        accounts.record_new_user(access.SYSTEM, user)
+        users.record_new_user(access.SYSTEM, user)
         return user
 
 

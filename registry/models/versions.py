@@ -3,7 +3,7 @@ from functools import cached_property
 
 from django.db import models
 
-from prefixledger.document import Document
+from prefixledger.documents.document import Document
 from registry import clock
 from registry.models.accounts import User
 from registry.models.ownership import Fragment, Prefix

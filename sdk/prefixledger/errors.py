@@ -13,5 +13,5 @@ class BadInput(ValueError):
         return f"{self.field}: {self.message}" if self.field else self.message
 
 
-class Refused(Exception):
+class RequestFailed(Exception):
     """A well-formed request that was turned down, or that nobody answered."""

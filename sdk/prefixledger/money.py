@@ -3,12 +3,12 @@
 from decimal import Decimal
 
 
-def dollars(amount: Decimal | float) -> Decimal:
+def round_usd(amount: Decimal | float) -> Decimal:
     """Rounded to a millionth, so that it prints without an exponent or a negative zero."""
     return Decimal(f"{amount:z.6f}")
 
 
-def usd(amount: Decimal, plus: str = "") -> str:
+def format_usd(amount: Decimal, plus: str = "") -> str:
     """`$12.50`, with more places where cents would hide it. `plus` is the sign of a rise."""
     size = abs(amount)
     sign = "-" if amount < 0 else plus if amount else ""

@@ -9,8 +9,8 @@ import click
 import psycopg
 import pytest
 
-from config.cluster import Cluster
-from config.home import Home
+from config.launcher.cluster import Cluster
+from config.launcher.home import Home
 
 
 def ask(url):

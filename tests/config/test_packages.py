@@ -15,8 +15,8 @@ import httpx2
 import psutil
 import pytest
 
-from config.cluster import Cluster
-from config.home import Home
+from config.launcher.cluster import Cluster
+from config.launcher.home import Home
 from tests.support import rest
 from tests.support.programs import eventually, required
 from tests.support.stack import Stack, family, kill

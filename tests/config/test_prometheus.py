@@ -1,7 +1,7 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from metrics.ingest import pipeline
+from metrics.rollups import pipeline
 from tests.support import rest
 
 
@@ -23,7 +23,7 @@ def test_metrics_give_the_lag_and_then_the_hit_rate_by_release(client, cast):
     assert waiting["prefixledger_ingest_lag_seconds"][0].value > 0
     assert waiting["prefixledger_batches_waiting"][0].value == 1
 
-    pipeline.drain()
+    pipeline.process_all()
     done = scrape(client, cast.viewer)
     assert done["prefixledger_ingest_lag_seconds"][0].value == 0
     hour, week = done["prefixledger_hit_rate"]

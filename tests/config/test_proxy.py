@@ -6,7 +6,7 @@ import subprocess
 import httpx2
 import pytest
 
-from config.cluster import free_port
+from config.launcher.cluster import find_free_port
 from tests.docs.pages import ROOT, examples
 from tests.support import rest
 from tests.support.programs import eventually, required
@@ -31,7 +31,7 @@ http {
 @pytest.fixture
 def proxied(new_stack, migrated_home, tmp_path):
     """A stack, and the options with which an HTTP client reaches it through the proxy."""
-    nginx, port = required("nginx", "`apt-get install nginx-light`."), free_port()
+    nginx, port = required("nginx", "`apt-get install nginx-light`."), find_free_port()
     url = f"https://127.0.0.1:{port}"
     settings = {"PREFIXLEDGER_PUBLIC_URL": url, "GRANIAN_LOG_ACCESS_ENABLED": "true"}
     stack = new_stack(migrated_home("proxied"), **settings)

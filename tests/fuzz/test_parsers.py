@@ -13,17 +13,17 @@ from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from benchmarks import workload
-from metrics.ingest import otlp
+from metrics.receiving import otlp
 from prefixledger import loading
-from prefixledger.apis import APIS
-from prefixledger.audit import audit
-from prefixledger.diff import diff
+from prefixledger.audit import audit_log
+from prefixledger.diff.comparison import compare_prompts
 from prefixledger.errors import BadInput
-from prefixledger.fix import fix
-from prefixledger.lint import lint
-from prefixledger.rendering import Renderer, open_request
-from prefixledger.usage.files import read_parts
-from prefixledger.usage.spans import parse_spans
+from prefixledger.lint import lint_prompt
+from prefixledger.lint.fix import fix_document
+from prefixledger.providers.usage.files import read_parts
+from prefixledger.providers.usage.traces import parse_spans
+from prefixledger.rendering import Renderer, preview_request
+from prefixledger.rendering.apis import APIS
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 100))
 EVENTS = list(workload.events("fuzz", [["f" * 64]], 2, 1.79e9, 1.8e9))
@@ -63,8 +63,8 @@ def damage(random, data):
 
 def read_document(data, name="damaged.yaml"):
     document = loading.load_text(data, name)
-    requests = [open_request(document, api) for api in APIS]
-    return requests, lint(fix(document)), diff(GOOD, document).as_json()
+    requests = [preview_request(document, api) for api in APIS]
+    return requests, lint_prompt(fix_document(document)), compare_prompts(GOOD, document).as_json()
 
 
 def read_usage(data):
@@ -82,12 +82,12 @@ PARSERS = {
         [json.dumps(b).encode() for b in BODIES],
     ),
     "usage": (read_usage, [workload.json_lines(EVENTS), json.dumps(EVENTS).encode(), TABLE]),
-    "protobuf": (read_spans(otlp.protobuf_spans), [SPANS]),
+    "protobuf": (read_spans(otlp.read_protobuf_spans), [SPANS]),
     "spans": (
-        read_spans(otlp.json_spans),
+        read_spans(otlp.read_json_spans),
         [MessageToJson(ExportTraceServiceRequest.FromString(SPANS)).encode()],
     ),
-    "log": (lambda data: audit(io.BytesIO(LOG[0] + data)).as_json(), LOG[:4]),
+    "log": (lambda data: audit_log(io.BytesIO(LOG[0] + data)).as_json(), LOG[:4]),
 }
 
 

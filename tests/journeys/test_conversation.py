@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import pytest
 
-from prefixledger.caching import Cache
-from prefixledger.layout import spans_of
-from prefixledger.prompt import Prompt
+from prefixledger.cache.model import PromptCache
+from prefixledger.cache.prompt import Prompt
+from prefixledger.cache.spans import make_spans
 from tests.support.agents import SUPPORT
 from tests.support.providers import MODELS, said, tool_round
 
@@ -58,10 +58,10 @@ def test_each_call_reads_back_all_of_the_one_before_but_its_tail(shop, connect, 
 def test_so_it_does_on_a_breakpoint_cache(shop, connect, api):
     shop.release(DOCUMENT)
     ledger, bills = connect(), []
-    cache = Cache(Prompt.from_request({"model": MODELS[api], "messages": []}).rule)
+    cache = PromptCache(Prompt.from_request({"model": MODELS[api], "messages": []}).rule)
 
     def send(request):
-        bill = cache.send(spans_of(Prompt.from_request(request)), time=len(bills))
+        bill = cache.send(make_spans(Prompt.from_request(request)), time=len(bills))
         bills.append([round(tokens) for tokens in (bill.uncached, bill.read, bill.written)])
         names = ("uncached_tokens", "read_tokens", "write_tokens")
         ledger.record(request, {"usage": dict(zip(names, bills[-1], strict=True))})

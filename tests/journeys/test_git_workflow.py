@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from prefixledger.parsing import parse_yaml
+from prefixledger.loading.parsing import parse_yaml
 from tests.docs.pages import ROOT
 from tests.support.agents import saying
 

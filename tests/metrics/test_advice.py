@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from metrics.forecasts import advice as advising
-from metrics.forecasts.advice import advice, open_change
+from metrics.forecasts.advice import get_advice, open_change
 from registry.errors import Conflict, Forbidden
 from registry.models import Prefix
 from tests.support.feed import MONDAY
@@ -19,7 +19,7 @@ CLOCK = document("It is {{now}}.\n" + RULES)
 
 
 def advised(**options):
-    found = advice(Prefix.objects.all(), MONDAY, NEXT_MONDAY, **options)
+    found = get_advice(Prefix.objects.all(), MONDAY, NEXT_MONDAY, **options)
     assert found == sorted(found, key=lambda each: -each.weekly_usd)
     return found
 
@@ -102,7 +102,7 @@ def test_a_request_replays_only_the_dearest_and_then_reads_what_is_stored(
     simulation.serve(CLOCK, every(240, days=1))
     simulation.serve(CLOCK, every(240, days=2), prefix=cast.add_prefix("dearer"))
     assert {each.prefix for each in advised()} == {"dearer"}
-    assert advising.awaited(Prefix.objects.all(), MONDAY, NEXT_MONDAY) == 1
+    assert advising.count_pending(Prefix.objects.all(), MONDAY, NEXT_MONDAY) == 1
     advising.refresh(MONDAY.isoformat(), NEXT_MONDAY.isoformat())
     with django_assert_num_queries(4):
         assert {each.prefix for each in advised()} == {"dearer", "support"}

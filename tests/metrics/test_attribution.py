@@ -1,14 +1,14 @@
 import pytest
 
-from metrics.accounting.attribution import Place, Served, Timeline
+from metrics.events.attribution import Attribution, ReleaseTimeline, TimelineEntry
 from tests.support.feed import event
 
-TIMELINE = Timeline(
+TIMELINE = ReleaseTimeline(
     [
-        Served(10, release=1, version=1, environment="staging"),
-        Served(20, release=2, version=1, environment="production"),
-        Served(30, release=3, version=2, environment="production", canary=True),
-        Served(40, release=4, version=1, environment="production"),
+        TimelineEntry(10, release=1, version=1, environment="staging"),
+        TimelineEntry(20, release=2, version=1, environment="production"),
+        TimelineEntry(30, release=3, version=2, environment="production", canary=True),
+        TimelineEntry(40, release=4, version=1, environment="production"),
     ]
 )
 
@@ -16,16 +16,16 @@ TIMELINE = Timeline(
 @pytest.mark.parametrize(
     ("time", "version", "release", "environment", "expected"),
     [
-        (35, 1, 0, "production", Place(1, 2, "production")),
-        (40, 1, 0, "production", Place(1, 4, "production")),
-        (45, 1, 2, "production", Place(1, 2, "production")),
-        (45, 2, 0, "production", Place(2, 3, "production")),
-        (15, 1, 0, "production", Place(1, 2, "production")),
-        (15, 1, 0, "", Place(1, 1, "staging")),
-        (5, 1, 0, "", Place(1, 2, "production")),
-        (45, 2, 0, "staging", Place(2, 0, "staging")),
-        (35, 0, 0, "", Place(1, 2, "production", inferred=True)),
-        (15, 0, 0, "", Place(0, 0, "")),
+        (35, 1, 0, "production", Attribution(1, 2, "production")),
+        (40, 1, 0, "production", Attribution(1, 4, "production")),
+        (45, 1, 2, "production", Attribution(1, 2, "production")),
+        (45, 2, 0, "production", Attribution(2, 3, "production")),
+        (15, 1, 0, "production", Attribution(1, 2, "production")),
+        (15, 1, 0, "", Attribution(1, 1, "staging")),
+        (5, 1, 0, "", Attribution(1, 2, "production")),
+        (45, 2, 0, "staging", Attribution(2, 0, "staging")),
+        (35, 0, 0, "", Attribution(1, 2, "production", inferred=True)),
+        (15, 0, 0, "", Attribution(0, 0, "")),
     ],
 )
 def test_a_call_belongs_to_what_it_names(time, version, release, environment, expected):

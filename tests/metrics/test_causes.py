@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from metrics.accounting.calls import Call
-from metrics.accounting.causes import Memory, Profile
-from prefixledger.rules import rule_for
+from metrics.events.calls import Call
+from metrics.rollups.causes import CacheProfile, MissClassifier
+from prefixledger.cache.rules import get_rule
 
-PREFIX = Profile(rule_for("claude-sonnet-4-6"), lifetime=300, size=5000)
+PREFIX = CacheProfile(get_rule("claude-sonnet-4-6"), lifetime=300, size=5000)
 
 
 def call(time=0, read=0, size=5400, model="a", **fields):
@@ -19,7 +19,7 @@ def call(time=0, read=0, size=5400, model="a", **fields):
 
 def causes(*calls, profile=PREFIX, first=False, versions=()):
     """The missed tokens of the last call, by cause."""
-    memory, versions = Memory(), versions or [1] * len(calls)
+    memory, versions = MissClassifier(), versions or [1] * len(calls)
     for earlier, version in zip(calls[:-1], versions, strict=False):
         memory.remember(earlier, version, profile)
     found = Counter()
@@ -74,12 +74,12 @@ def test_history_is_judged_by_the_conversation_and_leaves_out_the_tail(fields, v
 
 def test_without_a_conversation_the_history_is_an_estimate():
     profile = replace(PREFIX, history_share=0.5)
-    misses = Memory().misses(call(size=7000), 1, profile, first=False)
+    misses = MissClassifier().misses(call(size=7000), 1, profile, first=False)
     assert [(miss.end, miss.estimated) for miss in misses] == [(5000, False), (6000, True)]
 
 
 def test_a_step_caches_rounding_is_no_miss():
-    steps = Profile(rule_for("gpt-4.1"), lifetime=300, size=2040)
+    steps = CacheProfile(get_rule("gpt-4.1"), lifetime=300, size=2040)
     assert causes(call(), call(1, read=1920, written=0), profile=steps) == {}
 
 
@@ -91,7 +91,7 @@ def test_misses_run_without_a_gap_from_the_read_to_within_the_input(
     read, rest, history, size, stable, conversation
 ):
     profile = replace(PREFIX, size=size, stable=stable, history_share=0.7)
-    memory = Memory()
+    memory = MissClassifier()
     memory.remember(call(size=history, conversation=conversation), 1, profile)
     turn = call(1, read, read + rest, written=0, conversation=conversation)
     position = read

@@ -4,28 +4,28 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
-from metrics.accounting.causes import Cause
 from metrics.demo import is_demo
-from metrics.models import Edition, Event, Verdict
-from metrics.reports import editions
-from metrics.reports.scope import Scope
-from metrics.reports.split import KINDS
+from metrics.models import Event, ReportRevision, Verdict
+from metrics.reports import revisions
+from metrics.reports.scope import ReportScope
+from metrics.reports.split import MOVER_KINDS
 from metrics.reports.weeks import Week
+from metrics.rollups.causes import MissCause
 from registry import clock
 from registry.access import SYSTEM
 from registry.models import Change, Environment, Release, Rollout
 
 
-@clock.at(datetime(2026, 10, 5, 0, 30, tzinfo=UTC))
+@clock.freeze_time(datetime(2026, 10, 5, 0, 30, tzinfo=UTC))
 def test_the_demo_shows_every_cause_and_every_kind_of_mover(db):
     call_command("demo", stdout=StringIO())
-    report = editions.report(Scope(), Week.parse("last"))
+    report = revisions.get_report(ReportScope(), Week.parse("last"))
 
     assert report.simulated
     assert "release 4 of support-agent" in report.headline
     assert report.headline.endswith("by adding {{now}} to line 2 of persona.")
-    assert {row["cause"] for row in report.misses} == set(Cause)
-    assert {mover.kind for mover in report.movers} == {"release", *KINDS.values()}
+    assert {row["cause"] for row in report.misses} == set(MissCause)
+    assert {mover.kind for mover in report.movers} == {"release", *MOVER_KINDS.values()}
     assert report.overrides
     assert report.old_callers
     assert report.advice
@@ -44,9 +44,9 @@ def test_the_demo_shows_every_cause_and_every_kind_of_mover(db):
     assert Change.objects.filter(status="open").count() == 1
     assert Rollout.objects.get().changes.count() == 3
 
-    before = Event.objects.count(), Edition.objects.count()
+    before = Event.objects.count(), ReportRevision.objects.count()
     call_command("demo")
-    assert (Event.objects.count(), Edition.objects.count()) == before
+    assert (Event.objects.count(), ReportRevision.objects.count()) == before
 
 
 def test_the_demo_refuses_a_database_with_real_data(cast):

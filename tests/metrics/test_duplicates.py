@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import astuple
 
-from metrics.accounting.calls import MERGED, Call
-from metrics.ingest import sources
-from metrics.ingest.duplicates import merge
+from metrics.events.calls import MERGED, Call
+from metrics.events.duplicates import merge_copies
+from metrics.receiving import sources
 from tests.support.feed import event
 
 
@@ -32,15 +32,15 @@ def copies(draw):
 @given(st.lists(copies(), min_size=1, max_size=6), st.randoms())
 def test_copies_merge_alike_in_any_order_and_grouping(calls, random):
     shuffled = random.sample(calls * 2, 2 * len(calls))
-    one_by_one = reduce(lambda rows, call: merge([*rows, call]), shuffled, [])
-    assert set(map(astuple, one_by_one)) == set(map(astuple, merge(calls)))
+    one_by_one = reduce(lambda rows, call: merge_copies([*rows, call]), shuffled, [])
+    assert set(map(astuple, one_by_one)) == set(map(astuple, merge_copies(calls)))
     assert all(row.read + row.written <= row.input for row in one_by_one)
 
 
 def test_an_unattributed_copy_stops_counting_only_with_a_single_match():
     loose, one, two = (Call(0, 100, named_id=n, prefix_id=n) for n in range(3))
-    assert [row.prefix_id for row in merge([loose, one])] == [MERGED, 1]
-    assert [row.prefix_id for row in merge([loose, one, two])] == [0, 1, 2]
+    assert [row.prefix_id for row in merge_copies([loose, one])] == [MERGED, 1]
+    assert [row.prefix_id for row in merge_copies([loose, one, two])] == [0, 1, 2]
 
 
 def test_one_id_counts_once_and_rows_without_one_all_count(feed):
@@ -60,7 +60,7 @@ def test_copies_keep_the_largest_counts_the_earliest_time_and_the_known_version(
 def test_one_id_with_two_input_counts_is_two_calls_in_conflict(feed):
     feed.send(event(id="r1", uncached=400), event(id="r1", uncached=500), event(id="r2"))
     assert feed.total["requests"] == 3
-    assert sorted(row.input for row in sources.conflicts(feed.cast.admin.actor)) == [400, 500]
+    assert sorted(row.input for row in sources.list_conflicts(feed.cast.admin.actor)) == [400, 500]
 
 
 def test_an_idempotency_key_makes_a_resend_safe_for_that_account(feed):

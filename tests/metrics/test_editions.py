@@ -4,11 +4,13 @@ from decimal import Decimal
 import pytest
 from django.core import mail
 
-from metrics.ingest import pipeline, repricing
-from metrics.models import Batch, Edition, Rollup
-from metrics.reports import editions, weekly
-from registry import clock, outbox, tasks
+from metrics.events import repricing
+from metrics.models import Batch, ReportRevision, Rollup
+from metrics.reports import revisions, weekly
+from metrics.rollups import pipeline
+from registry import clock, tasks
 from registry.models import Delivery, Destination, Grant, Prefix, Team
+from registry.notifications import outbox
 from tests.metrics.test_weekly_report import CLOCK, STABLE, WEEK, report, warm
 from tests.support.feed import SONNET, event, minute
 
@@ -25,9 +27,9 @@ def version(feed):
 
 
 def sweep(at=PAST + WEEK + 61):
-    with clock.at(minute(at)):
-        editions.sweep()
-    sent = Delivery.objects.filter(event=editions.EVENT).order_by("id")
+    with clock.freeze_time(minute(at)):
+        revisions.send_due_reports()
+    sent = Delivery.objects.filter(event=revisions.EVENT).order_by("id")
     return list(sent.values_list("recipient", "subject"))
 
 
@@ -59,10 +61,10 @@ def test_weeks_missed_in_downtime_are_sent_in_order(feed, version):
 
 def test_a_failure_while_sending_leaves_the_week_due(version, monkeypatch):
     with monkeypatch.context() as patched:
-        patched.setattr(outbox, "send", None)
+        patched.setattr(outbox, "queue_message", None)
         with pytest.raises(TypeError):
             sweep()
-    assert not Edition.objects.exists()
+    assert not ReportRevision.objects.exists()
     assert len(sweep()) == 2
 
 
@@ -73,7 +75,7 @@ def test_a_destination_for_one_prefix_hears_of_no_other(feed, cast, version):
         name="hook", channel="webhook", address="http://127.0.0.1:9/", prefix=cast.prefix
     )
     sweep()
-    delivery = Delivery.objects.get(event=editions.EVENT, recipient="hook")
+    delivery = Delivery.objects.get(event=revisions.EVENT, recipient="hook")
     assert (delivery.data["prefix"], delivery.data["hit_rate"]["denominator"]) == (
         "support",
         64_000,
@@ -89,7 +91,7 @@ def test_late_events_and_new_prices_make_revisions_and_what_was_sent_is_kept(fee
     sweep()
     rates = {"input": Decimal(1), "output": Decimal(1)}
     repricing.set_price(actor=cast.admin.actor, model=SONNET, since=date(2026, 1, 1), **rates)
-    pipeline.drain()
+    pipeline.process_all()
 
     assert sweep() == sweep() == sent
     assert (first["revision"], report(feed, "2026-W48")["revision"]) == (1, 3)
@@ -105,11 +107,11 @@ def test_a_kept_split_is_reused_until_a_release_claims_the_calls(feed, cast, ver
     fresh = report(feed, "2026-W49")
     sweep(PAST + 2 * WEEK + 61)
     with monkeypatch.context() as patched:
-        patched.setattr(weekly, "movers", None)
+        patched.setattr(weekly, "find_movers", None)
         assert report(feed, "2026-W49") == fresh | {"revision": 1}
 
     cast.release(draft)
-    pipeline.drain()
+    pipeline.process_all()
     claimed = report(feed, "2026-W49")
     assert claimed["revision"] is None
     assert claimed["movers"] != fresh["movers"]

@@ -2,8 +2,10 @@ from decimal import Decimal
 
 import pytest
 
-from metrics import callers
-from registry import access, clock, fragments, rollouts
+from metrics.rollups import callers
+from registry import access, clock
+from registry.prompts import fragments
+from registry.releasing import rollouts
 from tests.support.feed import SONNET, event, minute
 
 CARD = {"input": "2", "output": "10", "read": "0.2", "write": "2.5", "write_long": "4"}
@@ -24,7 +26,7 @@ def test_a_bad_release_and_its_rollback_each_have_their_own_row(feed):
     good = feed.release(0, "You sell tea.")
     clocked = {"system": [{"name": "s", "text": "{{now}} Tea."}], "variables": {"now": "request"}}
     bad = feed.release(10, clocked)
-    with clock.at(minute(20)):
+    with clock.freeze_time(minute(20)):
         back = feed.cast.roll_back()
     feed.send(
         event(1, good.version, written=5000),
@@ -119,28 +121,30 @@ def test_the_tier_is_chosen_for_each_call(feed):
 
 def test_a_rollback_is_not_effective_while_the_withdrawn_version_is_called(feed):
     good, bad = feed.release(0, "Tea.").version, feed.release(10, "Coffee.").version
-    with clock.at(minute(20)):
+    with clock.freeze_time(minute(20)):
         feed.cast.roll_back()
     feed.send(event(19, bad, caller="quick"), event(25, bad, caller="slow"), event(25, good))
-    everything = access.prefixes(access.SYSTEM)
-    with clock.at(minute(26)):
+    everything = access.list_prefixes(access.SYSTEM)
+    with clock.freeze_time(minute(26)):
         [late] = feed.api.get("/prefixes/support/stragglers").json()["results"]
         assert (late["caller"], late["version"], late["withdrawn"]) == ("slow", bad.digest, True)
-        assert [each.caller for each in callers.resisting(everything)] == ["slow"]
-    with clock.at(minute(60)):
-        assert callers.resisting(everything) == []
+        assert [each.caller for each in callers.find_withdrawn_callers(everything)] == ["slow"]
+    with clock.freeze_time(minute(60)):
+        assert callers.find_withdrawn_callers(everything) == []
 
 
 def test_a_rollout_shows_the_share_of_live_calls_that_carry_it(feed):
     owner = {"actor": feed.cast.owner.actor}
-    legal = fragments.create(name="legal", owner="platform", **owner)
-    fragments.save(fragment=legal, text="Old terms.", message="First", **owner)
+    legal = fragments.create_fragment(name="legal", owner="platform", **owner)
+    fragments.save_version(fragment=legal, text="Old terms.", message="First", **owner)
     old = feed.release(0, {"system": [{"include": "legal@1"}]}, by=feed.cast.admin).version
-    target, _ = fragments.save(fragment=legal, text="New terms.", message="Second", **owner)
-    rollout, _ = rollouts.start(target=target, reason="New terms", actor=feed.cast.admin.actor)
+    target, _ = fragments.save_version(fragment=legal, text="New terms.", message="Second", **owner)
+    rollout, _ = rollouts.start_rollout(
+        target=target, reason="New terms", actor=feed.cast.admin.actor
+    )
     new = feed.release(5, rollout.changes.get().version, by=feed.cast.admin).version
     feed.send(event(6, old), *[event(7, new)] * 3)
-    with clock.at(minute(10)):
+    with clock.freeze_time(minute(10)):
         share = feed.api.get(f"/rollouts/{rollout.pk}/share").json()
     assert share == {"carrying": 3, "calls": 4, "share": 0.75}
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from metrics.forecasts.forecast import forecast
-from prefixledger.document import Document
+from metrics.forecasts.forecast import forecast_change
+from prefixledger.documents.document import Document
 from prefixledger.loading import load_file
 from prefixledger.rendering import Renderer
 
@@ -69,7 +69,7 @@ def test_ten_edits_are_each_forecast_within_two_points(cast, feed, llama):
             )
         )
         forecasts = {
-            name: forecast(cast.prefix, edited, live.document).hit_rate_after
+            name: forecast_change(cast.prefix, edited, live.document).hit_rate_after
             for name, edited in EDITS.items()
         }
         reported = {name: hit_rate(run(server, edited)) for name, edited in EDITS.items()}

@@ -7,10 +7,11 @@ import time_machine
 from django.db import connection, transaction
 
 from metrics import locks, tasks
-from metrics.ingest import pipeline, retention
-from metrics.ingest.tallies import Tally
-from metrics.locks import Lock
+from metrics.events import retention
+from metrics.locks import AdvisoryLock
 from metrics.models import Batch, Event
+from metrics.rollups import pipeline
+from metrics.rollups.tallies import CallTally
 from registry import jobs
 from tests.support.feed import SONNET, event, minute
 
@@ -24,16 +25,16 @@ def test_a_batch_is_done_only_once_the_figures_include_it(feed):
     receipt = feed.post(event(), by=feed.cast.agent)
     assert status(feed, receipt, feed.cast.agent) == "queued"
     assert status(feed, receipt, feed.cast.outsider) == 404
-    pipeline.store_next()
+    pipeline.store_next_batches()
     assert (status(feed, receipt), feed.total["requests"]) == ("processing", 0)
-    pipeline.rebuild_next()
+    pipeline.rebuild_next_periods()
     assert (status(feed, receipt), feed.total["requests"]) == ("done", 1)
 
 
 def test_a_resend_is_not_done_before_the_first_copy_is(feed):
     feed.post(event(id="r1"))
     resend = feed.post(event(id="r1"))
-    while pipeline.store_next():
+    while pipeline.store_next_batches():
         pass
     assert status(feed, resend) == "processing"
 
@@ -49,19 +50,19 @@ def test_a_batch_that_always_fails_is_set_aside_and_blocks_nothing(feed):
     assert (source["batches"], source["set_aside"]) == (2, 1)
 
     row.update(payload=payload)
-    pipeline.retry_all()
-    pipeline.drain()
+    pipeline.retry_failed_batches()
+    pipeline.process_all()
     assert feed.total["requests"] == 2
 
 
 def test_a_prefix_that_cannot_be_rebuilt_holds_up_no_other(feed, monkeypatch):
-    def add(tally, call, misses, real=Tally.add):
+    def add(tally, call, misses, real=CallTally.add):
         assert call.prefix_id != feed.cast.prefix.id
         real(tally, call, misses)
 
-    monkeypatch.setattr(Tally, "add", add)
+    monkeypatch.setattr(CallTally, "add", add)
     stuck = feed.post(event(prefix="support"))
-    pipeline.store_next()
+    pipeline.store_next_batches()
     fine = feed.send(event())
     assert (status(feed, stuck), status(feed, fine)) == ("processing", "done")
 
@@ -89,12 +90,12 @@ def test_figures_outlive_their_events_and_a_sealed_day_takes_no_more(feed, setti
     feed.send(*(event(1440 * day, version, written=5000) for day in range(5)))
     before = feed.rows("day")
     with time_machine.travel(minute(1440 * 5)) as now:
-        retention.sweep()
+        retention.purge_expired()
         settings.EVENT_RETENTION_DAYS = 2
-        retention.sweep()
+        retention.purge_expired()
         assert Event.objects.count() == 5
         now.shift(retention.GRACE + timedelta(minutes=1))
-        retention.sweep()
+        retention.purge_expired()
     assert Event.objects.count() == 3
 
     feed.api.post("/prices", {"model": SONNET, "since": "2026-01-01", "input": 1, "output": 1})
@@ -108,16 +109,16 @@ def test_figures_outlive_their_events_and_a_sealed_day_takes_no_more(feed, setti
 @pytest.mark.django_db(transaction=True)
 def test_a_batch_wakes_a_worker_only_if_none_is_watching_or_called(feed, monkeypatch):
     wakes = []
-    monkeypatch.setattr(jobs, "wake", wakes.append)
+    monkeypatch.setattr(jobs, "enqueue_task", wakes.append)
 
     def post_from_the_web():
         with closing(connection):
             feed.post(event())
 
-    with ThreadPoolExecutor() as web, Lock.INBOX.held():
+    with ThreadPoolExecutor() as web, AdvisoryLock.INBOX.held():
         web.submit(post_from_the_web).result()
     assert not wakes
-    pipeline.drain()
+    pipeline.process_all()
     feed.post(event())
     feed.post(event())
     assert wakes == [tasks.ingest]
@@ -127,25 +128,25 @@ def test_a_batch_wakes_a_worker_only_if_none_is_watching_or_called(feed, monkeyp
 def test_a_worker_calls_no_other_during_a_pause(feed, monkeypatch):
     feed.post(event())
     wakes = []
-    monkeypatch.setattr(tasks, "wake", wakes.append)
+    monkeypatch.setattr(tasks, "enqueue_task", wakes.append)
 
     def work():
         with closing(connection):
             tasks.ingest.run()
 
     with ThreadPoolExecutor() as worker, transaction.atomic():
-        locks.pause()
+        locks.pause_pipeline()
         worker.submit(work).result()
-    assert (wakes, pipeline.waiting().count()) == ([], 1)
+    assert (wakes, pipeline.list_waiting().count()) == ([], 1)
 
 
 @pytest.mark.django_db(transaction=True)
 def test_a_held_lock_keeps_other_workers_out_until_it_is_let_go():
     def another_worker():
-        with closing(connection), Lock.SLOW_JOB.held() as taken:
+        with closing(connection), AdvisoryLock.SLOW_JOB.held() as taken:
             return taken
 
     with ThreadPoolExecutor() as workers:
-        with Lock.SLOW_JOB.held():
+        with AdvisoryLock.SLOW_JOB.held():
             assert not workers.submit(another_worker).result()
         assert workers.submit(another_worker).result()

@@ -11,9 +11,9 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 
 from metrics import tasks
-from metrics.ingest import mappings
+from metrics.events import mappings
 from metrics.models import Bucket, Organisation
-from metrics.polling.coverage import coverage
+from metrics.polling.coverage import measure_coverage
 from tests.support.feed import MONDAY, SONNET, event, minute
 
 KEY = "admin-key-for-tests"
@@ -174,16 +174,16 @@ def map_key(cast, value):
 
 
 def test_buckets_show_coverage_and_never_add_to_events(api, cast, feed):
-    assert coverage(*WEEK) is None
+    assert measure_coverage(*WEEK) is None
     api.usage = {MONDAY: [anthropic(), anthropic(api_key_id="key_2")]}
     api.poll(30)
     other_model = event(prefix="support", uncached=99_999, model="gpt-4o")
     feed.send(event(prefix="support", uncached=4000), event(uncached=1000), other_model)
-    assert coverage(*WEEK) == (20_000, 5000, 4000)
-    assert coverage(*WEEK, [cast.prefix.pk]) is None
+    assert measure_coverage(*WEEK) == (20_000, 5000, 4000)
+    assert measure_coverage(*WEEK, [cast.prefix.pk]) is None
 
     map_key(cast, "key_1")
-    assert coverage(*WEEK, [cast.prefix.pk]) == (10_000, 4000, 10_000)
+    assert measure_coverage(*WEEK, [cast.prefix.pk]) == (10_000, 4000, 10_000)
     assert feed.api.get("/usage/coverage").json()["share"] == 0.5
     assert cast.owner.api.get("/usage/coverage").status_code == 403
     assert feed.total["requests"] == 3

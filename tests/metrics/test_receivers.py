@@ -13,8 +13,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from metrics.api.usage import PROTOBUF
-from metrics.ingest import otlp, pipeline
 from metrics.models import Batch
+from metrics.receiving import otlp
+from metrics.rollups import pipeline
 from tests.support.feed import SONNET, event
 from tests.support.traces import export
 
@@ -41,7 +42,7 @@ OPENINFERENCE = {
 
 def post(feed, body, path="/usage", kind="application/x-ndjson", **headers):
     answer = feed.api.post(path, body, content_type=kind, headers=headers)
-    pipeline.drain()
+    pipeline.process_all()
     return answer
 
 
@@ -149,7 +150,7 @@ def test_passes_count_towards_the_limits(feed, monkeypatch):
         return event() | {"usage": {"input_tokens": 1, "iterations": [{}] * passes}}
 
     assert feed.post(call(1001))["rejected"][0]["reason"].startswith("usage.iterations: ")
-    monkeypatch.setattr("prefixledger.usage.calls.MAX_EVENTS", 100)
+    monkeypatch.setattr("prefixledger.providers.usage.parsing.MAX_EVENTS", 100)
     assert post(feed, json.dumps([call(60)] * 2)).status_code == 413
 
 
@@ -157,7 +158,7 @@ def test_every_recorded_line_is_ingested(feed, shared_data):
     for path in [*shared_data.glob("usage/*"), *shared_data.glob("streams/*")]:
         receipt = feed.api.post("/usage", path.read_bytes(), content_type="text/plain").json()
         assert (receipt["accepted"], receipt["rejected"]) == (path.read_text().count("\n"), [])
-    pipeline.drain()
+    pipeline.process_all()
     assert {batch.status for batch in Batch.objects.all()} == {"done"}
 
 
@@ -214,7 +215,7 @@ def test_one_call_by_three_routes_counts_once(feed):
 )
 def test_attributes_equal_what_the_official_classes_wrote(value):
     request = export({"gen_ai.response.id": value, "gen_ai.input.messages": value})
-    [span] = otlp.protobuf_spans(request.SerializeToString())
+    [span] = otlp.read_protobuf_spans(request.SerializeToString())
     assert span.attributes == {"gen_ai.response.id": value}
 
 

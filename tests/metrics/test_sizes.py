@@ -1,43 +1,55 @@
 import pytest
 
-from metrics.accounting.sizes import Layout, Seen, history_share, size
+from metrics.calibration.sizes import SampledCall, SizeEstimate, measure_history_share, measure_size
 from metrics.models import Calibration
-from prefixledger.document import Document
-from prefixledger.rules import rule_for
-from prefixledger.slots import Rate
+from prefixledger.cache.rules import get_rule
+from prefixledger.documents.document import Document
+from prefixledger.documents.slots import Rate
 from tests.support.feed import SONNET, event
 
-PLAIN = Layout(rule_for(SONNET), lifetime=300, estimate=4000)
-READS = [Seen(0, 0, 5400, 0, 1), Seen(1, 4992, 5400, 0, 1), Seen(2, 5120, 5900, 0, 1)]
+PLAIN = SizeEstimate(get_rule(SONNET), lifetime=300, estimate=4000)
+READS = [
+    SampledCall(0, 0, 5400, 0, 1),
+    SampledCall(1, 4992, 5400, 0, 1),
+    SampledCall(2, 5120, 5900, 0, 1),
+]
 
 
 @pytest.mark.parametrize(
     ("sample", "layout", "expected"),
     [
-        ([Seen(0, 0, 5400, 5200), Seen(999, 3000, 5400, 2000)], PLAIN, (5000, True)),
+        ([SampledCall(0, 0, 5400, 5200), SampledCall(999, 3000, 5400, 2000)], PLAIN, (5000, True)),
         (READS, PLAIN, (4992, True)),
         (READS, PLAIN._replace(fastest=Rate.TENANT), (4992, True)),
         (READS, PLAIN._replace(fastest=Rate.REQUEST), (4000, False)),
-        ([Seen(0, 0, 3000, 0), Seen(999, 64, 3000, 0)], PLAIN, (3000, False)),
-        ([Seen(0, 0, 500, 0), Seen(9, 0, 1500, 1400)], PLAIN._replace(estimate=300), (300, False)),
+        ([SampledCall(0, 0, 3000, 0), SampledCall(999, 64, 3000, 0)], PLAIN, (3000, False)),
+        (
+            [SampledCall(0, 0, 500, 0), SampledCall(9, 0, 1500, 1400)],
+            PLAIN._replace(estimate=300),
+            (300, False),
+        ),
     ],
 )
 def test_a_version_is_as_large_as_its_first_calls_show(sample, layout, expected):
-    assert size(sample, layout) == expected
+    assert measure_size(sample, layout) == expected
 
 
 def test_the_history_share_comes_from_hits_alone():
-    sample = [Seen(0, 0, 9000, 5000), Seen(1, 5000, 6000, 0), Seen(2, 6000, 8000, 0)]
-    assert history_share(sample, 5000) == 0.25
-    assert history_share(sample[:1], 5000) is None
+    sample = [
+        SampledCall(0, 0, 9000, 5000),
+        SampledCall(1, 5000, 6000, 0),
+        SampledCall(2, 6000, 8000, 0),
+    ]
+    assert measure_history_share(sample, 5000) == 0.25
+    assert measure_history_share(sample[:1], 5000) is None
 
 
 def test_a_clock_spoils_what_follows_the_last_cache_point_ahead_of_it():
     half = "Answer briefly and kindly. " * 500
     sections = [{"name": "rules", "text": half}, {"name": "clock", "text": half + "{{now}}"}]
     document = Document.parse({"system": sections, "variables": {"now": "request"}})
-    assert Layout.of(document, SONNET).stable_share == pytest.approx(0.5, abs=0.01)
-    assert Layout.of(document, "gpt-4.1").stable_share == pytest.approx(1, abs=0.01)
+    assert SizeEstimate.of(document, SONNET).stable_share == pytest.approx(0.5, abs=0.01)
+    assert SizeEstimate.of(document, "gpt-4.1").stable_share == pytest.approx(1, abs=0.01)
 
 
 def test_only_the_first_200_calls_count_and_a_late_one_rebooks_the_rest(feed):

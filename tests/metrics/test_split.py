@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from metrics.reports.shapley import slopes
-from metrics.reports.split import in_dollars, split
-from metrics.reports.traffic import Served, Tally, Traffic
-from metrics.reports.traits import Traits
-from prefixledger.document import Document
+from metrics.reports.shapley import compute_slopes
+from metrics.reports.split import round_to_total, split_change
+from metrics.reports.traffic import PrefixTraffic, ReleaseNode, TrafficSums
+from metrics.reports.traits import DocumentTraits
+from prefixledger.documents.document import Document
 
 RULES = "Be brief. " * 100
 
@@ -18,8 +18,8 @@ RULES = "Be brief. " * 100
 def served(number, parent=None, *, text=RULES, size=None, **keys):
     variables = {"now": "request", "shop": "tenant"}
     document = {"system": [{"name": "rules", "text": text}], "variables": variables, **keys}
-    traits = Traits.of(Document.parse(document))
-    return Served(number, number, "production", parent, traits, {"m": size} if size else {})
+    traits = DocumentTraits.of(Document.parse(document))
+    return ReleaseNode(number, number, "production", parent, traits, {"m": size} if size else {})
 
 
 def calls(count, size=1000, **missed_shares):
@@ -27,11 +27,11 @@ def calls(count, size=1000, **missed_shares):
     lost = sum(missed.values())
     read, other = count * size - lost, count * 100
     dollars = {"read_usd": read * 2e-7, "missed_usd": lost * 25e-7, "other_usd": other * 2e-6}
-    return Tally(count, read, other, **missed, **dollars)
+    return TrafficSums(count, read, other, **missed, **dollars)
 
 
 def moved(lineage, before, after):
-    movers = split([Traffic("p", lineage, {"m": (before, after)})])
+    movers = split_change([PrefixTraffic("p", lineage, {"m": (before, after)})])
     return [(m.kind, m.served and m.served.release) for m in movers if abs(m.hit_rate) > 0.005]
 
 
@@ -46,7 +46,7 @@ def test_slopes_give_the_mean_over_every_order(pairs):
         for name in order:
             was, now[name] = prod(now.values()), after[name]
             expected[name] += 3 * (prod(now.values()) - was) / len(orders)
-    found = slopes([(3, names)], before, after)
+    found = compute_slopes([(3, names)], before, after)
     values = {name: found[name] * (after[name] - before[name]) for name in names}
     assert values == pytest.approx(expected, abs=1e-9)
 
@@ -54,9 +54,9 @@ def test_slopes_give_the_mean_over_every_order(pairs):
 @st.composite
 def tallies(draw):
     tokens = [draw(st.sampled_from([0, 0, 7, 1000, 10**9])) for _ in range(11)]
-    tally = Tally(draw(st.integers(1, 10**6)), *tokens)
+    tally = TrafficSums(draw(st.integers(1, 10**6)), *tokens)
     paid = (tally.read, tally.missed, tally.other, tally.output)
-    return Tally(*tally[:12], *(count * draw(st.floats(0, 1e-4)) for count in paid))
+    return TrafficSums(*tally[:12], *(count * draw(st.floats(0, 1e-4)) for count in paid))
 
 
 @st.composite
@@ -80,8 +80,12 @@ def prefixes(draw):
 @given(st.lists(prefixes(), min_size=1, max_size=3))
 def test_the_movers_add_up_to_both_changes(drawn):
     cells = [cell for _, by_model in drawn for cell in by_model.values()]
-    before, after = (Tally.total(t for cell in cells for t in cell[w].values()) for w in (0, 1))
-    movers = split([Traffic(str(index), *prefix) for index, prefix in enumerate(drawn)])
+    before, after = (
+        TrafficSums.total(t for cell in cells for t in cell[w].values()) for w in (0, 1)
+    )
+    movers = split_change(
+        [PrefixTraffic(str(index), *prefix) for index, prefix in enumerate(drawn)]
+    )
     if not all(week.reusable + week.other for week in (before, after)):
         assert movers == []
         return
@@ -98,7 +102,7 @@ def test_the_movers_add_up_to_both_changes(drawn):
 @given(st.lists(st.floats(-1e6, 1e6), min_size=1))
 def test_dollars_add_up_to_the_last_digit(amounts):
     total = Decimal(sum(amounts)).quantize(Decimal("1e-12"))
-    assert sum(in_dollars(amounts, total)) == total
+    assert sum(round_to_total(amounts, total)) == total
 
 
 def test_a_fault_belongs_to_the_release_that_introduced_it():
@@ -164,7 +168,9 @@ def test_a_move_of_model_belongs_to_a_release_only_if_it_names_the_model(model, 
     first = served(1, model="m")
     second = served(2, first, model=model)
     cells = {"m": ({first: calls(1000)}, {}), "n": ({}, {second: calls(1000, too_short=1)})}
-    assert [mover.kind for mover in split([Traffic("p", [first, second], cells)])] == [kind]
+    assert [mover.kind for mover in split_change([PrefixTraffic("p", [first, second], cells)])] == [
+        kind
+    ]
 
 
 @pytest.mark.parametrize("cause", ["expired", "drift", "unexplained"])
@@ -172,7 +178,7 @@ def test_a_remnant_of_other_misses_takes_no_share_of_a_fault(cause):
     first = served(1)
     clock = served(2, first, text="{{now}}" + RULES)
     cell = ({first: calls(1000)}, {first: calls(10, **{cause: 1}), clock: calls(990, variable=1)})
-    top, *others = split([Traffic("p", [first, clock], {"m": cell})])
+    top, *others = split_change([PrefixTraffic("p", [first, clock], {"m": cell})])
     assert top.served is clock
     assert sum(abs(mover.hit_rate) for mover in others) < 0.01
 
@@ -180,6 +186,6 @@ def test_a_remnant_of_other_misses_takes_no_share_of_a_fault(cause):
 def test_drift_is_shown_within_what_is_unexplained():
     only = served(1)
     cell = ({only: calls(1000)}, {only: calls(1000, drift=0.3, unexplained=0.1)})
-    mover = split([Traffic("p", [only], {"m": cell})])[0]
+    mover = split_change([PrefixTraffic("p", [only], {"m": cell})])[0]
     assert mover.kind == "unexplained"
     assert mover.reasons["drift"].hit_rate == pytest.approx(mover.hit_rate * 0.7, rel=0.02)

@@ -4,17 +4,18 @@ import json
 
 import pytest
 
-from metrics.ingest import pipeline, uploads
 from metrics.models import Batch
+from metrics.receiving import uploads
+from metrics.rollups import pipeline
 from prefixledger.errors import BadInput
-from prefixledger.usage import files
+from prefixledger.providers.usage import files
 from tests.support.feed import MONDAY, event
 
 
 def upload(cast, *records, **options):
     file = io.BytesIO("\n".join(map(json.dumps, records)).encode())
-    loaded = uploads.load(actor=cast.admin.actor, file=file, **options)
-    pipeline.drain()
+    loaded = uploads.load_upload(actor=cast.admin.actor, file=file, **options)
+    pipeline.process_all()
     return loaded
 
 
@@ -45,7 +46,7 @@ def test_a_file_without_times_stores_nothing_until_it_is_given_one(cast, feed, m
 )
 def test_an_empty_or_endless_file_is_refused(cast, content, message):
     with pytest.raises(BadInput, match=message):
-        uploads.load(actor=cast.admin.actor, file=io.BytesIO(content))
+        uploads.load_upload(actor=cast.admin.actor, file=io.BytesIO(content))
 
 
 def test_a_file_of_too_many_lines_is_refused_before_any_is_read(cast, monkeypatch):

@@ -2,8 +2,9 @@ import pytest
 
 from metrics.models import Alert, Verdict
 from metrics.watch import trends, verdicts
-from registry import clock, fragments, prefixes
+from registry import clock
 from registry.models import Delivery
+from registry.prompts import fragments, prefixes
 from tests.metrics.test_weekly_report import CLOCK, RULES, STABLE, warm
 from tests.support.cast import sections
 from tests.support.feed import event, minute
@@ -25,7 +26,7 @@ def opted_in(cast):
 
 def outcome(feed, release, *events):
     feed.send(*events)
-    verdicts.sweep()
+    verdicts.judge_due_releases()
     return Verdict.objects.get(release=release).outcome
 
 
@@ -58,8 +59,10 @@ def test_a_prefix_that_opted_in_is_rolled_back(feed, cast, control, opted_in, ca
 
 
 def test_a_fragments_update_is_never_taken_back_automatically(feed, cast, control, opted_in):
-    fragment = fragments.create(actor=cast.editor.actor, name="legal")
-    fragments.save(actor=cast.editor.actor, fragment=fragment, text="No advice.", message="First")
+    fragment = fragments.create_fragment(actor=cast.editor.actor, name="legal")
+    fragments.save_version(
+        actor=cast.editor.actor, fragment=fragment, text="No advice.", message="First"
+    )
     release = feed.release(300, CLOCK | {"system": [*CLOCK["system"], {"include": "legal@1"}]})
     assert outcome(feed, release, *spoiled(release)) == "worse"
     assert cast.environment().live == release
@@ -78,7 +81,7 @@ def test_a_release_that_was_already_replaced_is_judged_but_not_acted_on(
 ):
     release = feed.release(300, CLOCK)
     mended = feed.release(400, REWORDED)
-    with clock.at(minute(500)):
+    with clock.freeze_time(minute(500)):
         assert outcome(feed, release, *spoiled(release)) == "worse"
         assert outcome(feed, mended, *warm(mended.version, 400)) == "better"
     assert cast.environment().live == mended
@@ -134,9 +137,9 @@ def test_a_conversation_is_one_unit(feed, control):
 
 
 def alerts(at):
-    with clock.at(minute(at)):
-        trends.sweep()
-        trends.sweep()
+    with clock.freeze_time(minute(at)):
+        trends.check_trends()
+        trends.check_trends()
     return list(Alert.objects.values_list("subject", flat=True))
 
 

@@ -6,15 +6,18 @@ from datetime import UTC, datetime
 from django.db import transaction
 from django.test import override_settings
 
-from metrics.ingest import inbox, pipeline
+from metrics.receiving import inbox
 from metrics.reports import weekly
-from metrics.reports.report import Report
-from metrics.reports.scope import Scope
+from metrics.reports.schema import Report
+from metrics.reports.scope import ReportScope
 from metrics.reports.weeks import Week
-from prefixledger.usage import Event
-from registry import changes, clock, prefixes, releases, rollback, versions
+from metrics.rollups import pipeline
+from prefixledger.providers.usage import UsageEvent
+from registry import clock
 from registry.access import Actor
 from registry.models import User
+from registry.prompts import prefixes, versions
+from registry.releasing import changes, releases, rollback
 from tests.metrics.scenarios import WEEK, Scenario, scenario, time_of
 
 
@@ -49,19 +52,19 @@ def trial(seed):
     made, admin = scenario(seed), Actor(User.objects.create_user("admin", role="admin"))
     digests, guilty = {}, None
     for index, product in enumerate(made.products):
-        prefix = prefixes.create(actor=admin, name=f"product-{index}")
+        prefix = prefixes.create_prefix(actor=admin, name=f"product-{index}")
         for step in product.steps:
-            with clock.at(datetime.fromtimestamp(time_of(step.day), UTC)):
+            with clock.freeze_time(datetime.fromtimestamp(time_of(step.day), UTC)):
                 release = _release(admin, prefix, step)
             digests[index, step.text] = release.version.digest
             guilty = release.pk if step.guilty else guilty
     events = [
-        Event(version=digests[call.pop("product"), call.pop("text")], **call)
+        UsageEvent(version=digests[call.pop("product"), call.pop("text")], **call)
         for call in map(dict, made.calls)
     ]
-    inbox.accept(actor=admin, events=enumerate(events))
-    pipeline.drain()
-    report = weekly.build(Scope(), Week.parse(WEEK), advice=[])
+    inbox.accept_batch(actor=admin, events=enumerate(events))
+    pipeline.process_all()
+    report = weekly.build_report(ReportScope(), Week.parse(WEEK), advice=[])
     transaction.set_rollback(True)
     return Trial(made, report, guilty)
 
@@ -71,12 +74,14 @@ def _release(admin, prefix, step):
         production = prefixes.get_environment(prefix, "production")
         return rollback.roll_back(actor=admin, environment=production, reason="Simulated")
     document = step.text.document()
-    version, _ = versions.save(actor=admin, prefix=prefix, document=document, message="Simulated")
-    change, _ = changes.propose(
+    version, _ = versions.save_version(
+        actor=admin, prefix=prefix, document=document, message="Simulated"
+    )
+    change, _ = changes.propose_change(
         actor=admin,
         version=version,
         environment="production",
         reason="Simulated",
         canary=step.canary,
     )
-    return releases.release(actor=admin, change=change, override="Simulated")
+    return releases.release_change(actor=admin, change=change, override="Simulated")

@@ -16,8 +16,9 @@ from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
 
-from registry import fragments, ownership, reviews, rollouts
 from registry.models import AuditEntry, Fragment, Team, User
+from registry.prompts import fragments, ownership
+from registry.releasing import reviews, rollouts
 from tests.support.cast import Person, sections
 from tests.support.matrix import AGENTS, EVERYONE, READERS, SECRET
 
@@ -32,10 +33,12 @@ PLACEHOLDER = re.compile(r"\{(\w+)\}")
 def scene(cast):
     """`support` has two releases in production, a canary in staging, and a change in each state."""
     owner, why = cast.owner.actor, {"reason": f"{SECRET} reason"}
-    fragment = fragments.create(actor=owner, name="legal", owner="platform")
-    fragments.save(actor=owner, fragment=fragment, text=f"{SECRET} terms", message=SECRET)
+    fragment = fragments.create_fragment(actor=owner, name="legal", owner="platform")
+    fragments.save_version(actor=owner, fragment=fragment, text=f"{SECRET} terms", message=SECRET)
     for role in ("editor", "viewer"):
-        ownership.grant(actor=owner, subject=fragment, role=role, user=getattr(cast, role).user)
+        ownership.grant_role(
+            actor=owner, subject=fragment, role=role, user=getattr(cast, role).user
+        )
 
     def save(name, **more):
         own = sections(persona=f"{SECRET} {name}", **more)["system"]
@@ -47,9 +50,9 @@ def scene(cast):
     cast.release(old, "staging", **why)
     cast.release(live.version, "staging", canary=10, **why)
     change, approved = (cast.propose(save(name), **why) for name in ("open", "approved"))
-    reviews.approve(actor=owner, change=approved)
-    target, _ = fragments.save(actor=owner, fragment=fragment, text=SECRET, message=SECRET)
-    rollout, _ = rollouts.start(actor=cast.editor.actor, target=target, **why)
+    reviews.approve_change(actor=owner, change=approved)
+    target, _ = fragments.save_version(actor=owner, fragment=fragment, text=SECRET, message=SECRET)
+    rollout, _ = rollouts.start_rollout(actor=cast.editor.actor, target=target, **why)
     return {
         "old": old.digest,
         "live": live.version.digest,
@@ -79,8 +82,8 @@ def clients(cast, scene):
         "deactivated": Person("deactivated", "admin"),
     }
     given = {"actor": cast.owner.actor, "user": people["section_owner"].user}
-    ownership.grant(subject=cast.prefix, role="owner", section="tools", **given)
-    ownership.grant(subject=Fragment.objects.get(), role="editor", **given)
+    ownership.grant_role(subject=cast.prefix, role="owner", section="tools", **given)
+    ownership.grant_role(subject=Fragment.objects.get(), role="editor", **given)
     pairs = {"anonymous": (Client(), Client())}
     for role, person in people.items():
         token = session = Client(headers={"Authorization": f"Bearer {person.secret}"})

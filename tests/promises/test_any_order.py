@@ -7,9 +7,9 @@ import pytest
 from django.core.management import call_command
 from django.db import connection
 
-from metrics.accounting import sizes
-from metrics.ingest import calibration, pipeline
-from metrics.models import Calibration, Dirty, Event, Miss, Rollup
+from metrics.calibration import samples, sizes
+from metrics.models import Calibration, Event, Miss, PendingRebuild, Rollup
+from metrics.rollups import pipeline
 from registry import clock
 from tests.support.feed import SONNET, event, minute
 
@@ -26,7 +26,7 @@ def releases(feed):
         feed.release(200, document("tenant", "long")).version,
         feed.release(400, document("request", "short")).version,
     ]
-    with clock.at(minute(500)):
+    with clock.freeze_time(minute(500)):
         feed.cast.roll_back()
     return versions
 
@@ -60,7 +60,7 @@ def figures():
         names = [field.attname for field in table._meta.fields if field.name != "id"]
         return sorted(table.objects.values_list(*names), key=repr)
 
-    assert not Dirty.objects.exists()
+    assert not PendingRebuild.objects.exists()
     return rows(Rollup), rows(Miss)
 
 
@@ -72,7 +72,7 @@ def forget():
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
     """So that calibrations fill up, and then lose calls."""
-    for module in (calibration, sizes):
+    for module in (samples, sizes):
         monkeypatch.setattr(module, "SAMPLE_SIZE", 8)
 
 
@@ -112,5 +112,5 @@ def test_workers_on_the_same_periods_at_once_give_the_figures_of_one(feed):
     forget()
     with ThreadPoolExecutor() as workers:
         list(workers.map(work, [events, events[::-1], events[::2]]))
-    pipeline.drain()
+    pipeline.process_all()
     assert figures() == expected

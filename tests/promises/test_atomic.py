@@ -8,8 +8,11 @@ import pytest
 from django.apps import apps
 from django.db import Error, connection
 
-from registry import changes, destinations, fragments, releases, reviews, tasks
+from registry import tasks
 from registry.models import AuditEntry, Delivery
+from registry.notifications import destinations
+from registry.prompts import fragments
+from registry.releasing import changes, releases, reviews
 from tests.support.cast import sections
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -50,21 +53,23 @@ def crash_after_each_write(write):
 
 def test_a_crash_after_any_write_leaves_nothing(cast, settings):
     settings.GATE_CHECKS = []
-    destinations.create(
+    destinations.create_destination(
         actor=cast.admin.actor, name="all", channel="email", address="a@example.com"
     )
-    fragment = fragments.create(actor=cast.editor.actor, name="legal")
-    fragments.save(actor=cast.editor.actor, fragment=fragment, text="No advice.", message="m")
+    fragment = fragments.create_fragment(actor=cast.editor.actor, name="legal")
+    fragments.save_version(
+        actor=cast.editor.actor, fragment=fragment, text="No advice.", message="m"
+    )
     cast.release("a")
     version = cast.save({"system": [*sections(persona="a")["system"], {"include": "legal@1"}]})
     assert crash_after_each_write(partial(cast.propose, version, canary=10)) >= 5
     change, editor = version.changes.get(), cast.editor.actor
     cast.release("b")
     for write in (
-        lambda: changes.rebase(actor=editor, change=change),
-        lambda: reviews.approve(actor=cast.owner.actor, change=change, revision=2),
-        lambda: releases.release(actor=editor, change=change),
-        lambda: releases.promote(actor=editor, environment=cast.environment()),
+        lambda: changes.rebase_change(actor=editor, change=change),
+        lambda: reviews.approve_change(actor=cast.owner.actor, change=change, revision=2),
+        lambda: releases.release_change(actor=editor, change=change),
+        lambda: releases.promote_canary(actor=editor, environment=cast.environment()),
         cast.roll_back,
     ):
         assert crash_after_each_write(write) >= 4

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from registry import gate, reviews
 from registry.models import Release
+from registry.releasing import gate, reviews
 from tests.support.cast import at_once, sections
 
 P = "/prefixes/support"
@@ -41,15 +41,15 @@ def test_a_chosen_base_cannot_hide_what_a_change_touches(cast):
     cast.add_owner("counsel", "legal")
     decoy = cast.save(sections(persona="a", legal="weakened"))
     change = cast.propose(cast.save(sections(persona="b", legal="weakened"), base=decoy))
-    reviews.approve(actor=cast.owner.actor, change=change)
+    reviews.approve_change(actor=cast.owner.actor, change=change)
     assert cast.editor.api.post(f"/changes/{change.pk}/release").status_code == 409
     cast.editor.api.post(f"/changes/{change.pk}/rebase")
-    assert gate.state(change).change.version.document.system[1].text == "x"
+    assert gate.load_state(change).change.version.document.system[1].text == "x"
 
 
 @pytest.mark.django_db(transaction=True)
 def test_a_rejection_and_a_release_at_once_cannot_both_hold(cast):
-    reviews.approve(actor=cast.owner.actor, change=(change := cast.propose("a")))
+    reviews.approve_change(actor=cast.owner.actor, change=(change := cast.propose("a")))
     rejection, release = at_once(
         partial(cast.owner.api.post, f"/changes/{change.pk}/reject"),
         partial(cast.editor.api.post, f"/changes/{change.pk}/release"),
@@ -65,7 +65,9 @@ def test_only_the_release_and_rollback_functions_make_a_release():
         r"(?<!class )\bRelease\(|releases\.(append|create)\(|Release\.objects\.\w*create"
     )
     sources = (
-        path for app in ("config", "metrics", "registry") for path in (root / app).rglob("*.py")
+        path
+        for app in ("config", "dashboard", "metrics", "registry")
+        for path in (root / app).rglob("*.py")
     )
     found = {str(path.relative_to(root)) for path in sources if makes.search(path.read_text())}
     assert found == {"registry/releases.py", "registry/rollback.py"}

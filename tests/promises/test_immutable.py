@@ -3,8 +3,8 @@
 import pytest
 from django.db import IntegrityError, connection, transaction
 
-from registry import fragments
 from registry.models import AuditEntry, FragmentVersion, Release, Review, Version
+from registry.prompts import fragments
 from tests.support.history import guard_against_truncation
 
 HISTORY = [Version, Version.fragments.through, FragmentVersion, Release, Review, AuditEntry]
@@ -16,8 +16,10 @@ def assert_refused(statement):
 
 
 def test_raw_sql_cannot_update_or_delete_history(cast):
-    fragment = fragments.create(actor=cast.editor.actor, name="legal")
-    fragments.save(actor=cast.editor.actor, fragment=fragment, text="No advice.", message="m")
+    fragment = fragments.create_fragment(actor=cast.editor.actor, name="legal")
+    fragments.save_version(
+        actor=cast.editor.actor, fragment=fragment, text="No advice.", message="m"
+    )
     cast.release({"system": [{"include": "legal@1"}]})
     for model in HISTORY:
         table, before = model._meta.db_table, list(model.objects.values())

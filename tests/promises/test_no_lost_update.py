@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from registry import reviews
 from registry.models import Release
+from registry.releasing import reviews
 from tests.support import rest
 from tests.support.cast import at_once
 
@@ -17,7 +17,7 @@ def test_one_of_many_approved_changes_is_released(cast, base, canary):
     before = [cast.release(base)] if base else []
     changes = [cast.propose(f"Edit {number}", canary=canary) for number in range(8)]
     for change in changes:
-        reviews.approve(actor=cast.owner.actor, change=change)
+        reviews.approve_change(actor=cast.owner.actor, change=change)
     answers = at_once(*(partial(cast.editor.api.post, f"/changes/{c.pk}/release") for c in changes))
     assert sorted(answer.status_code for answer in answers) == [201] + [409] * 7
     [won] = (answer.json() for answer in answers if answer.status_code == 201)
@@ -30,7 +30,7 @@ def test_a_release_and_a_rollback_at_once_each_build_on_what_the_other_left(cast
     for text in "ab":
         cast.release(text)
     change, expected = cast.propose("c"), cast.environment().live.pk
-    reviews.approve(actor=cast.owner.actor, change=change)
+    reviews.approve_change(actor=cast.owner.actor, change=change)
     body = {"environment": "production", "reason": "r", "expected": expected}
     answers = at_once(
         partial(cast.editor.api.post, f"/changes/{change.pk}/release"),

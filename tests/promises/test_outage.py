@@ -5,7 +5,7 @@ import time
 import pytest
 
 from prefixledger import BadInput, Client, Unavailable
-from prefixledger.canary import in_canary
+from prefixledger.canary import is_in_canary
 from tests.support.agents import reply
 from tests.support.gateway import Exchange
 from tests.support.programs import eventually
@@ -84,7 +84,7 @@ def test_a_version_that_has_a_fallback_is_waited_for_only_once(shop, connect, ga
     first = shop.release("One.")["version"]
     second = shop.release("Two.", canary=99)["version"]
     if missing == "canary":
-        key = next(key for key in "abc" if in_canary(second, key, 99))
+        key = next(key for key in "abc" if is_in_canary(second, key, 99))
         choice, fallback, wanted = {"key": key}, first, second
     else:
         shop.roll_back()

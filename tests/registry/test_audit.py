@@ -3,7 +3,7 @@ import io
 from datetime import UTC, datetime
 
 from registry import clock
-from registry.spreadsheet import csv_lines
+from registry.spreadsheet import format_csv
 
 
 def actions(person, **query):
@@ -11,7 +11,7 @@ def actions(person, **query):
 
 
 def test_entries_are_filtered_by_prefix_actor_action_and_time(cast):
-    with clock.at(datetime(2026, 3, 1, tzinfo=UTC)):
+    with clock.freeze_time(datetime(2026, 3, 1, tzinfo=UTC)):
         cast.save("old", cast.add_prefix("billing"))
     cast.release("a")
     story = ["release.made", "change.approved", "change.proposed", "version.saved"]
@@ -40,5 +40,5 @@ def test_the_export_holds_every_field_and_names_the_token(cast):
 
 
 def test_text_that_a_spreadsheet_would_run_stays_text():
-    [line] = csv_lines([["=1+1", " @a", "+a", "-a", "\tb", "-1.5", -2, None]])
+    [line] = format_csv([["=1+1", " @a", "+a", "-a", "\tb", "-1.5", -2, None]])
     assert line == "'=1+1,' @a,'+a,'-a,'\tb,-1.5,-2,\r\n"

@@ -1,9 +1,9 @@
-from registry.blame import blame
+from registry.prompts.blame import blame_lines
 from tests.support.cast import sections
 
 
 def numbers(cast):
-    return [(line.text, line.version.number) for line in blame(cast.environment())]
+    return [(line.text, line.version.number) for line in blame_lines(cast.environment())]
 
 
 def test_each_line_names_the_version_author_and_reason_that_brought_it(cast):

@@ -2,16 +2,18 @@ from datetime import timedelta
 
 import pytest
 
-from registry import clock, destinations, tokens
+from registry import clock
 from registry.access import SYSTEM
+from registry.accounts import tokens
 from registry.models import AuditEntry, Delivery, Grant, Token
+from registry.notifications import destinations
 from tests.support.cast import Person, at_once
 
 LIVE = "/prefixes/support/environments/production"
 
 
 def expired(name="bot", role="agent", prefixes=("support",)):
-    with clock.at(past := clock.now() - timedelta(days=2)):
+    with clock.freeze_time(past := clock.now() - timedelta(days=2)):
         person = Person(name, role, prefixes=prefixes, expires_at=past + timedelta(days=1))
         assert person.token.status == "active"
     return person
@@ -33,7 +35,7 @@ def test_each_kind_of_fetch_alerts_once_and_later_polls_only_read(
 ):
     path, bot = path.format(cast.release("a").version.digest), expired()
     to = {"channel": "email", "address": "ops@example.com", "events": ["watch"]}
-    destinations.create(actor=SYSTEM, name="on-call", **to)
+    destinations.create_destination(actor=SYSTEM, name="on-call", **to)
 
     assert refusal(bot.api.get(path)) == "token_expired"
     with django_assert_num_queries(2):
@@ -77,7 +79,7 @@ def test_a_decision_to_end_access_outranks_the_expiry(cast, ending):
     grant = Grant.objects.create(prefix=cast.prefix, user=person.user, role="viewer")
     assert refusal(person.api.get(LIVE)) == "token_expired"
     if ending == "revoked":
-        tokens.revoke(actor=cast.admin.actor, token=person.token)
+        tokens.revoke_token(actor=cast.admin.actor, token=person.token)
     elif ending == "deactivated":
         cast.admin.api.patch("/users/bot", {"is_active": False})
     else:
@@ -98,7 +100,7 @@ def test_the_alert_is_listed_and_is_on_the_overview_while_the_agent_still_asks(c
     client.force_login(cast.owner.user)
 
     for days, listed in [(0, 1), (1, 1), (3, 2)]:
-        with clock.at(now + timedelta(days=days)):
+        with clock.freeze_time(now + timedelta(days=days)):
             bot.api.get(LIVE)
             rows = cast.owner.api.get("/alerts").json()["results"]
             assert [row["kind"] for row in rows] == ["token_expired"] * listed

@@ -4,10 +4,10 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from prefixledger.apis import APIS
-from prefixledger.document import Document, version_id
-from prefixledger.rendering import open_request
-from registry import releases
+from prefixledger.documents.document import Document, make_version_id
+from prefixledger.rendering import preview_request
+from prefixledger.rendering.apis import APIS
+from registry.releasing import releases
 from tests.support.cast import Person
 
 LIVE = "/prefixes/support/environments/production"
@@ -31,7 +31,7 @@ def test_a_fetch_holds_the_very_bytes_that_the_id_is_a_digest_of(cast):
     body = response.json()
     stored = Document.parse(body["document"]).dumps()
     assert json.dumps(body["document"]) == json.dumps(AWKWARD)
-    assert version_id("support", stored) == body["id"]
+    assert make_version_id("support", stored) == body["id"]
     assert response.content.endswith(f'"document":{stored}}}'.encode())
 
 
@@ -142,7 +142,10 @@ def test_a_write_is_announced_under_the_subject_that_fetches_name(cast):
 def test_api_adds_the_request_for_that_api_and_model(cast, api):
     version = cast.release(AWKWARD).version
     plain, rendered = cast.agent.api.get(LIVE), cast.agent.api.get(LIVE, {"api": api, "model": "m"})
-    assert rendered.json() == {**plain.json(), "request": open_request(version.document, api, "m")}
+    assert rendered.json() == {
+        **plain.json(),
+        "request": preview_request(version.document, api, "m"),
+    }
     assert rendered["ETag"] != plain["ETag"]
 
 

@@ -1,8 +1,9 @@
 import pytest
 
 from prefixledger.errors import BadInput
-from registry import fragments, gate, ownership, reviews
 from registry.models import Change, Delivery, Fragment
+from registry.prompts import fragments, ownership
+from registry.releasing import gate, reviews
 from tests.support.cast import Person
 
 
@@ -14,8 +15,10 @@ def including(pin, persona="Be brief."):
 def counsel(cast):
     """The owner of `legal`, which the editor may read. Counsel cannot see any prefix."""
     counsel = Person("counsel")
-    fragment = fragments.create(actor=counsel.actor, name="legal")
-    ownership.grant(actor=counsel.actor, subject=fragment, role="viewer", user=cast.editor.user)
+    fragment = fragments.create_fragment(actor=counsel.actor, name="legal")
+    ownership.grant_role(
+        actor=counsel.actor, subject=fragment, role="viewer", user=cast.editor.user
+    )
     edit(counsel, " No advice.\n")
     return counsel
 
@@ -57,19 +60,19 @@ def test_a_pin_cannot_vouch_for_other_text(cast, counsel):
 def test_taking_a_fragment_back_needs_its_owners(cast, counsel, document):
     edit(counsel, "New.")
     cast.release(including("legal@2"))
-    reviews.approve(actor=cast.owner.actor, change=(change := cast.propose(document)))
-    assert "the fragment legal: ask counsel" in gate.state(change).missing[0]
-    assert [state.change for state in gate.waiting_for(counsel.actor)] == [change]
+    reviews.approve_change(actor=cast.owner.actor, change=(change := cast.propose(document)))
+    assert "the fragment legal: ask counsel" in gate.load_state(change).missing[0]
+    assert [state.change for state in gate.list_awaiting_review(counsel.actor)] == [change]
     assert counsel.api.post(f"/changes/{change.pk}/approve").json()["gate"]["open"]
     assert counsel.api.post(f"/changes/{change.pk}/release").status_code == 404
 
 
 def test_an_update_that_no_owner_of_the_fragment_wrote_needs_one_to_approve(cast, counsel):
     clerk, legal = Person("clerk"), Fragment.objects.get()
-    ownership.grant(actor=counsel.actor, subject=legal, role="editor", user=clerk.user)
+    ownership.grant_role(actor=counsel.actor, subject=legal, role="editor", user=clerk.user)
     cast.release(including("legal@1"))
     edit(clerk, "Say what you like.")
-    assert len(gate.state(cast.propose(including("legal@2", "By hand."))).awaited) == 2
+    assert len(gate.load_state(cast.propose(including("legal@2", "By hand."))).awaited) == 2
 
     started = cast.editor.api.post("/rollouts", {"fragment": "legal", "reason": "Shorter"}).json()
 
@@ -80,7 +83,7 @@ def test_an_update_that_no_owner_of_the_fragment_wrote_needs_one_to_approve(cast
     assert refusal(cast.owner, "approve") == ""
     assert "the fragment legal: ask counsel" in refusal(cast.editor, "release")
     assert (refusal(counsel, "approve"), refusal(cast.editor, "release")) == ("", "")
-    assert len(gate.state(cast.propose(including("legal@2", "Be kind."))).awaited) == 1
+    assert len(gate.load_state(cast.propose(including("legal@2", "Be kind."))).awaited) == 1
 
 
 def test_a_rollout_prices_opens_approves_and_releases_each_prefix(cast, counsel, real_checks):

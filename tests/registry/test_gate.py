@@ -1,8 +1,8 @@
 import pytest
 
-from registry import gate
-from registry.checks import Assessment, Check
 from registry.models import Change, Grant
+from registry.releasing import gate
+from registry.releasing.checks import Assessment, CheckResult
 from tests.support.cast import Person, sections
 
 BASE = sections(persona="Be brief.", legal="No advice.", tone="Be kind.")
@@ -13,7 +13,9 @@ def post(person, change, step, **body):
 
 
 def objecting(change, live):
-    return Assessment([Check("budget", "It is over budget.", blocks=True)], {"daily_usd": "9"})
+    return Assessment(
+        [CheckResult("budget", "It is over budget.", blocks=True)], {"daily_usd": "9"}
+    )
 
 
 def test_production_needs_an_owner_and_then_any_editor_may_release(cast):
@@ -42,14 +44,14 @@ def test_whoever_saved_proposed_or_rebased_it_never_counts(cast):
     assert post(rebaser, change, "rebase").status_code == 200
     for person in (saver, proposer, rebaser):
         assert "would not count" in post(person, change, "approve").json()["detail"]
-    assert gate.state(change).awaited[0].approvers == [cast.owner.user]
+    assert gate.load_state(change).awaited[0].approvers == [cast.owner.user]
 
 
 def test_an_agent_never_counts_even_with_an_owner_grant(cast):
     Grant.objects.create(prefix=cast.prefix, user=cast.agent.user, role="owner")
     change = cast.propose("a")
     assert post(cast.agent, change, "approve").status_code == 403
-    assert gate.state(change).awaited[0].approvers == [cast.owner.user]
+    assert gate.load_state(change).awaited[0].approvers == [cast.owner.user]
 
 
 def test_an_approval_lapses_with_the_role(cast):
@@ -85,7 +87,7 @@ def test_a_section_owner_speaks_only_for_that_section(cast):
     assert post(toolsmith, cast.propose("other"), "approve").status_code == 403
     change = cast.propose({**BASE, "tools": [{"name": "brew"}]})
     post(toolsmith, change, "approve")
-    assert [approval.of for approval in gate.state(change).awaited] == ["support"]
+    assert [approval.of for approval in gate.load_state(change).awaited] == ["support"]
 
 
 def test_a_check_closes_the_gate_as_of_the_release_and_an_override_stays_visible(cast, settings):
@@ -137,14 +139,14 @@ def test_waiting_reviews_are_found_in_a_fixed_number_of_queries(
     cast.propose("their own", by=cast.owner)
     post(cast.owner, cast.propose("approved"), "approve")
     with django_assert_max_num_queries(10):
-        states = gate.waiting_for(cast.owner.actor)
+        states = gate.list_awaiting_review(cast.owner.actor)
         assert all(state.missing and str(state.change.version) for state in states)
     assert sorted(state.change.pk for state in states) == waiting
     api = cast.owner.api
     with django_assert_max_num_queries(11):
         assert len(api.get("/changes", {"status": "open"}).json()["results"]) == 9
     assert len(api.get("/changes", {"waiting": "true"}).json()["results"]) == 6
-    assert not gate.waiting_for(cast.viewer.actor)
+    assert not gate.list_awaiting_review(cast.viewer.actor)
 
 
 def test_a_finding_that_quotes_a_nul_is_stored(cast, real_checks):

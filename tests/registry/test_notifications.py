@@ -8,9 +8,10 @@ import pytest
 from aiosmtpd.controller import Controller
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from config.cluster import free_port
-from registry import clock, delivery, outbox
+from config.launcher.cluster import find_free_port
+from registry import clock
 from registry.models import Delivery
+from registry.notifications import delivery, outbox
 from tests.support import rest
 from tests.support.cast import at_once
 from tests.support.programs import eventually
@@ -53,7 +54,7 @@ class Mailbox:
 
 @pytest.fixture
 def smtp(settings):
-    server = Controller(Mailbox(), hostname="127.0.0.1", port=free_port())
+    server = Controller(Mailbox(), hostname="127.0.0.1", port=find_free_port())
     settings.EMAIL_BACKEND, settings.EMAIL_USE_TLS = SMTP_BACKEND, False
     settings.EMAIL_HOST, settings.EMAIL_PORT = server.hostname, server.port
     server.start()
@@ -69,7 +70,7 @@ def add(cast, channel, address, **fields):
 def test_a_webhook_verifies_with_the_standard_library_and_its_secret_is_shown_once(cast, receiver):
     secret = add(cast, "webhook", receiver.url)["secret"]
     release = cast.release("a", reason="Süß")
-    delivery.send_due()
+    delivery.send_due_messages()
     [(_, body, headers)] = receiver.received
     event = Webhook(secret).verify(body, headers)
     assert (event["type"], event["data"]["release"], event["data"]["reason"]) == (
@@ -86,7 +87,7 @@ def test_a_webhook_verifies_with_the_standard_library_and_its_secret_is_shown_on
 def test_slack_gets_text_that_cannot_mention_anyone(cast, receiver):
     add(cast, "slack", receiver.url)
     cast.release("a", reason="<!channel> R&D")
-    delivery.send_due()
+    delivery.send_due_messages()
     assert json.loads(receiver.received[0][1])["text"].splitlines()[:2] == [
         "admin released support@1 to production",
         "&lt;!channel&gt; R&amp;D",
@@ -95,7 +96,7 @@ def test_slack_gets_text_that_cannot_mention_anyone(cast, receiver):
 
 def test_approvers_are_emailed_a_link_and_authors_the_verdict(cast, mailoutbox):
     change = cast.release("a").change
-    delivery.send_due()
+    delivery.send_due_messages()
     assert [mail.to for mail in mailoutbox] == [
         [f"{name}@example.com"] for name in ("owner", "editor", "owner")
     ]
@@ -104,8 +105,10 @@ def test_approvers_are_emailed_a_link_and_authors_the_verdict(cast, mailoutbox):
 
 def test_a_mail_server_gets_text_html_and_a_one_line_subject_or_its_refusal_is_logged(db, smtp):
     for to in ("gone@example.com", "a@example.com"):
-        outbox.send(to, event="report.weekly", subject="Süß\nBcc: b", text="tëa", html="<p>h")
-    delivery.send_due()
+        outbox.queue_message(
+            to, event="report.weekly", subject="Süß\nBcc: b", text="tëa", html="<p>h"
+        )
+    delivery.send_due_messages()
     [envelope] = smtp.received
     mail = message_from_bytes(envelope.content, policy=policy.default)
     assert (envelope.rcpt_tos, mail["Subject"], mail["Bcc"]) == (
@@ -119,8 +122,8 @@ def test_a_mail_server_gets_text_html_and_a_one_line_subject_or_its_refusal_is_l
 
 def test_without_a_mail_server_the_log_says_what_to_set(db, settings):
     settings.EMAIL_BACKEND, settings.EMAIL_HOST = SMTP_BACKEND, ""
-    outbox.send("a@example.com", event="report.weekly", subject="s", text="t")
-    delivery.send_due()
+    outbox.queue_message("a@example.com", event="report.weekly", subject="s", text="t")
+    delivery.send_due_messages()
     assert "PREFIXLEDGER_EMAIL_HOST" in Delivery.objects.get(status="pending").error
 
 
@@ -140,9 +143,9 @@ def test_a_failure_is_retried_under_one_id_then_given_up_and_can_be_retried_by_h
     receiver.status = 307
     cast.release("a", "staging")
     for day in range(10):
-        with clock.at(clock.now() + timedelta(days=day)):
-            delivery.send_due()
-            delivery.send_due()
+        with clock.freeze_time(clock.now() + timedelta(days=day)):
+            delivery.send_due_messages()
+            delivery.send_due_messages()
     assert [path for path, _, _ in receiver.received] == ["/secret-path"] * 8
     assert len({headers["webhook-id"] for _, _, headers in receiver.received}) == 1
     [failed] = cast.admin.api.get("/deliveries", {"status": "failed"}).json()["results"]
@@ -150,7 +153,7 @@ def test_a_failure_is_retried_under_one_id_then_given_up_and_can_be_retried_by_h
 
     receiver.status = 204
     cast.admin.api.post(f"/deliveries/{failed['id']}/retry")
-    delivery.send_due()
+    delivery.send_due_messages()
     assert Delivery.objects.get(pk=failed["id"]).status == "sent"
     assert cast.admin.api.post(f"/deliveries/{failed['id']}/retry").status_code == 409
 
@@ -160,26 +163,26 @@ def test_a_destination_that_is_down_holds_up_nobody_else(cast, receiver, mailout
     receiver.status = 500
     for text in "ab":
         cast.release(text)
-    delivery.send_due()
+    delivery.send_due_messages()
     assert (len(receiver.received), len(mailoutbox)) == (1, 6)
 
 
 def test_the_log_is_pruned_but_nothing_unsent_is(db):
     for subject, days in (("old", 91), ("recent", 89)):
-        with clock.at(clock.now() - timedelta(days)):
-            outbox.send("a@example.com", event="report.weekly", subject=subject, text="t")
-            delivery.send_due()
-    with clock.at(clock.now() - timedelta(91)):
-        outbox.send("a@example.com", event="report.weekly", subject="unsent", text="t")
-    delivery.prune()
+        with clock.freeze_time(clock.now() - timedelta(days)):
+            outbox.queue_message("a@example.com", event="report.weekly", subject=subject, text="t")
+            delivery.send_due_messages()
+    with clock.freeze_time(clock.now() - timedelta(91)):
+        outbox.queue_message("a@example.com", event="report.weekly", subject="unsent", text="t")
+    delivery.purge_delivery_log()
     assert [each.subject for each in Delivery.objects.all()] == ["unsent", "recent"]
 
 
 @pytest.mark.django_db(transaction=True)
 def test_workers_at_once_send_each_message_once(mailoutbox):
     for number in range(20):
-        outbox.send("a@example.com", event="report.weekly", subject=str(number), text="t")
-    at_once(*[delivery.send_due] * 4)
+        outbox.queue_message("a@example.com", event="report.weekly", subject=str(number), text="t")
+    at_once(*[delivery.send_due_messages] * 4)
     assert sorted(int(mail.subject) for mail in mailoutbox) == list(range(20))
 
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from contextlib import suppress
 from random import Random
 
-from registry import changes, history, releases, reviews
 from registry.errors import Refusal
 from registry.models import AuditEntry, Change, Review, Version
+from registry.releasing import changes, history, releases, reviews
 from tests.support.cast import sections
 
 
@@ -82,15 +82,15 @@ def act_at_random(cast, random):
         lambda: cast.release(document, environment),
         lambda: cast.roll_back(environment),
         lambda: releases.raise_canary(actor=editor, environment=place, percent=30),
-        lambda: releases.promote(actor=editor, environment=place),
+        lambda: releases.promote_canary(actor=editor, environment=place),
     ]
     if waiting := list(Change.objects.filter(status="open")):
         change = random.choice(waiting)
         steps += [
-            lambda: reviews.approve(actor=cast.owner.actor, change=change),
-            lambda: reviews.reject(actor=cast.owner.actor, change=change),
-            lambda: changes.rebase(actor=editor, change=change),
-            lambda: releases.release(actor=editor, change=change),
+            lambda: reviews.approve_change(actor=cast.owner.actor, change=change),
+            lambda: reviews.reject_change(actor=cast.owner.actor, change=change),
+            lambda: changes.rebase_change(actor=editor, change=change),
+            lambda: releases.release_change(actor=editor, change=change),
         ]
     with suppress(Refusal):
         random.choice(steps)()
@@ -110,6 +110,6 @@ def test_replaying_the_audit_log_gives_the_current_state(cast):
             assert replay.canary.get(place.name) == (
                 canary and (canary.version.digest, canary.canary)
             )
-            assert replay.withdrawn[place.name] == set(history.replacements(place))
+            assert replay.withdrawn[place.name] == set(history.find_replacements(place))
     seen = set(AuditEntry.objects.values_list("action", flat=True))
     assert {"change.rebased", "release.canary", "release.promoted", "release.rolled_back"} <= seen

@@ -1,9 +1,9 @@
 import pytest
 
-from registry import releases, reviews
 from registry.access import SYSTEM
 from registry.errors import Conflict, Forbidden, GateClosed
 from registry.models import AuditEntry, Release
+from registry.releasing import releases, reviews
 
 ROLLBACK = "/prefixes/support/rollback"
 BODY = {"environment": "production", "reason": "The hit rate fell"}
@@ -102,8 +102,8 @@ def test_an_approved_change_can_start_as_a_canary_if_there_is_a_control(cast):
     with pytest.raises(Conflict, match="needs a control"):
         cast.propose("a", canary=10)
     cast.release("a")
-    reviews.approve(actor=cast.owner.actor, change=(change := cast.propose("b")))
-    release = releases.release(actor=cast.editor.actor, change=change, canary=5)
+    reviews.approve_change(actor=cast.owner.actor, change=(change := cast.propose("b")))
+    release = releases.release_change(actor=cast.editor.actor, change=change, canary=5)
     assert (release.kind, release.canary) == (Release.Kind.CANARY, 5)
 
 

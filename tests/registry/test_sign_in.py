@@ -7,8 +7,9 @@ from django.contrib.auth import get_user
 from django.core.management import CommandError, call_command
 from django.test import Client
 
-from registry import access, accounts
+from registry import access
 from registry.access import Actor
+from registry.accounts import users
 from registry.management.commands import changepassword
 from registry.models import AuditEntry, User
 
@@ -48,15 +49,15 @@ def test_a_new_account_is_a_member_with_no_grants(cast, sign_in):
         "1", preferred_username="newcomer", email="newcomer@example.com", groups=["platform"]
     )
     assert (user.username, user.role, user.has_usable_password()) == ("newcomer", "member", False)
-    assert not access.prefixes(Actor(user)).exists()
+    assert not access.list_prefixes(Actor(user)).exists()
     assert AuditEntry.objects.get(action="user.created").data["user"] == "newcomer"
 
 
 def test_teams_follow_their_groups_at_each_sign_in(cast, sign_in):
-    accounts.save_team(actor=cast.admin.actor, name="platform", group="eng-platform")
+    users.save_team(actor=cast.admin.actor, name="platform", group="eng-platform")
     user = sign_in("2", preferred_username="joiner", groups=["eng-platform", "other"])
-    assert list(access.prefixes(Actor(user))) == [cast.prefix]
-    by_hand = accounts.save_team(actor=cast.admin.actor, name="by-hand", members=[user])
+    assert list(access.list_prefixes(Actor(user))) == [cast.prefix]
+    by_hand = users.save_team(actor=cast.admin.actor, name="by-hand", members=[user])
     assert sign_in("2", preferred_username="joiner", groups=[]) == user
     assert list(user.teams.all()) == [by_hand]
     assert cast.team.members.get() == cast.owner.user
@@ -68,7 +69,7 @@ def test_a_matching_name_or_email_does_not_take_over_an_account(cast, sign_in):
 
 
 def test_a_deactivated_account_stays_out(cast, sign_in):
-    accounts.update_user(
+    users.update_user(
         actor=cast.admin.actor, user=sign_in("5", preferred_username="leaver"), is_active=False
     )
     assert sign_in("5", preferred_username="leaver").is_anonymous
@@ -81,7 +82,7 @@ def with_password(password):
 
 
 def test_linking_and_unlinking_an_identity_are_recorded(cast, sign_in):
-    accounts.update_user(actor=cast.admin.actor, user=cast.owner.user, password=PASSWORD)
+    users.update_user(actor=cast.admin.actor, user=cast.owner.user, password=PASSWORD)
     client = with_password(PASSWORD)
     sign_in("6", client)
     assert sign_in("6") == cast.owner.user
@@ -102,14 +103,14 @@ def test_changepassword_is_recorded_and_gives_no_agent_a_password(cast, monkeypa
 
 
 def test_password_sign_in_is_rate_limited(cast):
-    accounts.update_user(actor=cast.admin.actor, user=cast.owner.user, password=PASSWORD)
+    users.update_user(actor=cast.admin.actor, user=cast.owner.user, password=PASSWORD)
     assert get_user(with_password(PASSWORD)) == cast.owner.user
     assert all(get_user(with_password("wrong")).is_anonymous for _ in range(5))
     assert get_user(with_password(PASSWORD)).is_anonymous
 
 
 def test_changing_a_password_is_recorded_without_it(cast):
-    accounts.update_user(actor=cast.admin.actor, user=cast.owner.user, password=PASSWORD)
+    users.update_user(actor=cast.admin.actor, user=cast.owner.user, password=PASSWORD)
     new = "another long password"
     form = {"oldpassword": PASSWORD, "password1": new, "password2": new}
     with_password(PASSWORD).post("/accounts/password/change/", form)

@@ -5,8 +5,9 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.forms import model_to_dict
 
-from registry import clock, tokens
+from registry import clock
 from registry.access import Actor
+from registry.accounts import tokens
 from registry.errors import Forbidden
 from registry.models import AuditEntry, Token, User
 from tests.support.cast import Api, Person
@@ -76,18 +77,18 @@ def test_a_token_shows_its_last_use_and_ends_when_revoked_or_expired(cast):
     bot = Person("bot", "agent", prefixes=["support"], expires_at=expiry)
     assert bot.api.get(LIVE).wsgi_request.META["prefixledger.remember"] == expiry.timestamp()
     assert Token.objects.get(user=bot.user).last_used_at
-    with clock.at(expiry):
+    with clock.freeze_time(expiry):
         assert status(bot.secret) == 401
     cast.admin.api.delete(f"/tokens/{bot.token.pk}")
     assert status(bot.secret) == 401
 
 
 def test_a_member_issues_only_their_own_tokens_and_not_with_a_token(cast):
-    token, _ = tokens.issue(actor=cast.editor.actor, user=cast.editor.user)
+    token, _ = tokens.issue_token(actor=cast.editor.actor, user=cast.editor.user)
     with pytest.raises(Forbidden):
-        tokens.issue(actor=cast.editor.actor, user=cast.owner.user)
+        tokens.issue_token(actor=cast.editor.actor, user=cast.owner.user)
     with pytest.raises(Forbidden):
-        tokens.issue(actor=Actor(token.user, token), user=token.user)
+        tokens.issue_token(actor=Actor(token.user, token), user=token.user)
 
 
 def test_the_last_admin_cannot_be_removed_and_an_agent_cannot_become_a_person(cast):

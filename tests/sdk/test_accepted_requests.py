@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from prefixledger import rules
-from prefixledger.document import Document
-from prefixledger.lint import lint
+from prefixledger.cache import rules
+from prefixledger.documents.document import Document
+from prefixledger.lint import lint_prompt
 from tests.strict_provider import turns
 from tests.strict_provider.models import find_model
 from tests.support.chats import Chat, prefix_of
@@ -138,7 +138,7 @@ def test_each_request_is_accepted_or_was_a_lint_error(strict, model, api):
     for seed in range(ROUNDS):
         draw = random.Random(f"{model} {api} {seed}")
         data = draw_document(draw, model, api)
-        errors = [f for f in lint(Document.parse(data), api=api) if f.severity == "error"]
+        errors = [f for f in lint_prompt(Document.parse(data), api=api) if f.severity == "error"]
         prefix = prefix_of(data)
         strict.reset()
         try:
@@ -156,8 +156,12 @@ def is_sent_anyway(finding):
 
 def test_those_models_cover_every_rule_of_the_table():
     table = tomllib.loads(Path(rules.__file__).with_suffix(".toml").read_text())
-    rows = [rules.Row(tuple(row["models"]), row.get("platform", "")) for row in table["rules"]]
+    rows = [
+        rules.ModelSelector(tuple(row["models"]), row.get("platform", "")) for row in table["rules"]
+    ]
 
     for row in rows:
         platform = "vertex" if row.platform == "vertex" else None
-        assert any(row.matches(m, platform or rules.platform_of(m, api)) for m, api in SOLD), row
+        assert any(row.matches(m, platform or rules.detect_platform(m, api)) for m, api in SOLD), (
+            row
+        )

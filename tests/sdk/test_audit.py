@@ -7,12 +7,12 @@ from itertools import product
 
 import pytest
 
-from prefixledger.audit import audit
-from prefixledger.audit.inference import implied_document
-from prefixledger.audit.recent import Recent
-from prefixledger.divergence import common_length
+from prefixledger.audit import audit_log
+from prefixledger.audit.inference import infer_document
+from prefixledger.audit.lru import LruIndex
+from prefixledger.diff.divergence import count_common
+from prefixledger.diff.value_kinds import classify_value
 from prefixledger.errors import BadInput
-from prefixledger.naming import name_of_change
 from prefixledger.rendering import Renderer
 from tests.support.request_logs import (
     FAULTS,
@@ -37,11 +37,11 @@ PLACES = {
 
 
 def run(calls, api="anthropic"):
-    return audit(io.BytesIO(as_log(calls, api)))
+    return audit_log(io.BytesIO(as_log(calls, api)))
 
 
 def run_records(*records):
-    return audit(io.BytesIO("\n".join(map(json.dumps, records)).encode()))
+    return audit_log(io.BytesIO("\n".join(map(json.dumps, records)).encode()))
 
 
 def kinds(result):
@@ -289,7 +289,7 @@ def test_the_dearest_breaker_comes_first():
     ],
 )
 def test_values_are_named_by_their_looks(before, after, kind):
-    assert name_of_change(before, after, common_length(before, after)) == kind
+    assert classify_value(before, after, count_common(before, after)) == kind
 
 
 def test_the_implied_document_has_the_variables_and_gives_back_a_call():
@@ -298,7 +298,7 @@ def test_the_implied_document_has_the_variables_and_gives_back_a_call():
         insert_line(draft, f"It is {draft.time.isoformat()} here, and {{{{now}}}} is plain text.")
 
     calls = list(planted(drafts(SYSTEM, TOOLS), values))
-    document = implied_document(run(calls).agents[0])
+    document = infer_document(run(calls).agents[0])
 
     rates = {name: variable.rate.label for name, variable in document.variables.items()}
     assert rates == {"now_1": "request", "working_folder": "conversation"}
@@ -323,7 +323,7 @@ def test_the_implied_document_has_the_variables_and_gives_back_a_call():
 )
 def test_a_log_saved_another_way_gives_the_same_findings(save):
     log = as_log(planted(drafts(SYSTEM), FAULTS["id"]))
-    clean, saved = audit(io.BytesIO(log)), audit(io.BytesIO(save(log)))
+    clean, saved = audit_log(io.BytesIO(log)), audit_log(io.BytesIO(save(log)))
 
     assert (saved.calls, kinds(saved), saved.cost_usd) == (24, ["id"], clean.cost_usd)
 
@@ -338,7 +338,7 @@ def test_bad_lines_are_named_and_the_rest_are_read():
     ]
     bad += [b'{"input": "\\ud800"}', b'{"input": ' + b"[" * 100_000 + b"}", b'{"input": "\xff"}']
 
-    result = audit(io.BytesIO(as_log(drafts(SYSTEM)) + b"\n".join(bad)))
+    result = audit_log(io.BytesIO(as_log(drafts(SYSTEM)) + b"\n".join(bad)))
 
     assert result.calls == 24
     assert [line for line, _ in result.skipped.examples] == list(range(25, 33))
@@ -347,11 +347,11 @@ def test_bad_lines_are_named_and_the_rest_are_read():
 @pytest.mark.parametrize("log", [b"", b'{"usage": {"input_tokens": 1}}\n'])
 def test_a_log_without_requests_is_refused(log):
     with pytest.raises(BadInput, match=r"is empty|line 1: holds no request"):
-        audit(io.BytesIO(log))
+        audit_log(io.BytesIO(log))
 
 
 def test_memory_is_bounded_by_forgetting_what_has_gone_unused_longest():
-    recent = Recent(megabytes=1)
+    recent = LruIndex(megabytes=1)
     recent.put("old", [1], weight=400_000)
     recent.put("used", [2], weight=400_000)
     recent.touch("old")

@@ -8,27 +8,29 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prefixledger.caching import Bill, Cache, Span
-from prefixledger.document import Rate
-from prefixledger.impact import kept_and_rewritten
-from prefixledger.layout import spans_of, tokens_ahead
-from prefixledger.prices import Rates
-from prefixledger.prompt import Prompt
-from prefixledger.replay import LIFETIMES, Traffic, Warmth, replay
-from prefixledger.rules import Rule, rule_for
-from prefixledger.usage import counts_of
+from prefixledger.cache.model import Bill, CacheSpan, PromptCache
+from prefixledger.cache.prompt import Prompt
+from prefixledger.cache.replay import LIFETIMES, TrafficProfile, WarmShares, replay_traffic
+from prefixledger.cache.rules import CacheRule, get_rule
+from prefixledger.cache.spans import count_ahead, make_spans
+from prefixledger.diff.impact import count_kept_and_rewritten
+from prefixledger.documents.document import Rate
+from prefixledger.prices import RateCard
+from prefixledger.providers.usage import count_response
 
-CLAUDE = rule_for("claude-sonnet-4-6")
-CARD = Rates(*map(Decimal, ("2", "0.2", "2.5", "4", "10")))
+CLAUDE = get_rule("claude-sonnet-4-6")
+CARD = RateCard(*map(Decimal, ("2", "0.2", "2.5", "4", "10")))
 
 
 def bills(rule, *calls, every=1):
-    cache = Cache(rule)
+    cache = PromptCache(rule)
     return [cache.send(spans, every * number) for number, spans in enumerate(calls)]
 
 
 def test_a_prefix_is_written_once_and_then_read():
-    first, second = bills(CLAUDE, *([Span("p", 20_000, "short"), Span(q, 400)] for q in "ab"))
+    first, second = bills(
+        CLAUDE, *([CacheSpan("p", 20_000, "short"), CacheSpan(q, 400)] for q in "ab")
+    )
     assert (first, second) == (Bill(400, 0, 20_000), Bill(400, 20_000, 0))
     assert [bill.cost(CARD) / 2 * 10**6 for bill in (first, second)] == [25_400, 2_400]
 
@@ -37,24 +39,24 @@ def test_a_clock_makes_caching_dearer_than_not_caching():
     def cost(span):
         return sum(bill.cost(CARD) for bill in bills(CLAUDE, *[[span]] * 10, every=120))
 
-    assert cost(Span("v1", 5000, "short")) == Decimal("0.0215")
-    assert cost(Span("v2", 5000, "short", Rate.REQUEST)) == Decimal("0.125")
-    assert cost(Span("v2", 5000)) == Decimal("0.10")
+    assert cost(CacheSpan("v1", 5000, "short")) == Decimal("0.0215")
+    assert cost(CacheSpan("v2", 5000, "short", Rate.REQUEST)) == Decimal("0.125")
+    assert cost(CacheSpan("v2", 5000)) == Decimal("0.10")
 
 
 @pytest.mark.parametrize(
     ("marker", "every", "read"), [("short", 300, 2000), ("short", 301, 0), ("long", 301, 2000)]
 )
 def test_each_read_renews_an_entry_for_its_lifetime(marker, every, read):
-    assert bills(CLAUDE, *[[Span("p", 2000, marker)]] * 20, every=every)[-1].read == read
+    assert bills(CLAUDE, *[[CacheSpan("p", 2000, marker)]] * 20, every=every)[-1].read == read
 
 
 def test_a_marker_under_the_minimum_does_nothing():
-    assert bills(CLAUDE, *[[Span("p", 1023, "short")]] * 2) == [Bill(1023)] * 2
+    assert bills(CLAUDE, *[[CacheSpan("p", 1023, "short")]] * 2) == [Bill(1023)] * 2
 
 
 def test_writes_are_long_up_to_the_last_long_marker():
-    [bill] = bills(CLAUDE, [Span("a", 8000, "long"), Span("b", 2000, "short")])
+    [bill] = bills(CLAUDE, [CacheSpan("a", 8000, "long"), CacheSpan("b", 2000, "short")])
     assert bill.cost(CARD) == Decimal("0.037")
 
 
@@ -62,14 +64,18 @@ def test_writes_are_long_up_to_the_last_long_marker():
     ("model", "read"), [("claude-sonnet-4-6", 0), ("gpt-4o", 2944), ("gpt-5.5", 2048), ("x", 3000)]
 )
 def test_only_a_step_cache_keeps_an_unmarked_opening(model, read):
-    calls = ([Span("same", 3000), Span(edit, 3000, "short")] for edit in "ab")
-    assert bills(rule_for(model), *calls)[1].read == read
+    calls = ([CacheSpan("same", 3000), CacheSpan(edit, 3000, "short")] for edit in "ab")
+    assert bills(get_rule(model), *calls)[1].read == read
 
 
 @pytest.mark.parametrize(("added", "read"), [(19, 2000), (20, 0)])
 def test_a_marker_looks_back_twenty_positions_counting_itself(added, read):
-    longer = [Span("p", 2000), *(Span(n, 10) for n in range(added - 1)), Span("end", 10, "short")]
-    assert bills(CLAUDE, [Span("p", 2000, "short")], longer)[1].read == read
+    longer = [
+        CacheSpan("p", 2000),
+        *(CacheSpan(n, 10) for n in range(added - 1)),
+        CacheSpan("end", 10, "short"),
+    ]
+    assert bills(CLAUDE, [CacheSpan("p", 2000, "short")], longer)[1].read == read
 
 
 @given(
@@ -79,21 +85,23 @@ def test_a_marker_looks_back_twenty_positions_counting_itself(added, read):
     st.sampled_from([500, 3000]),
 )
 def test_replaying_shares_of_warm_calls_equals_sending_every_call(steps, model, marker, size):
-    rule, times = rule_for(model), list(accumulate(gap for gap, _ in steps))
+    rule, times = get_rule(model), list(accumulate(gap for gap, _ in steps))
     tenants = [tenant for _, tenant in steps]
 
     def spans(tenant):
-        return [Span("shared", size, marker), Span(tenant, 700, marker, Rate.TENANT)]
+        return [CacheSpan("shared", size, marker), CacheSpan(tenant, 700, marker, Rate.TENANT)]
 
     def warm(times, lifetime):
         return sum(b - a <= rule.lifetime(lifetime) for a, b in pairwise(times)) / len(steps)
 
     own = [[time for time, t in zip(times, tenants, strict=True) if t == n] for n in range(3)]
-    warmth = {c: Warmth(warm(times, c), sum(warm(each, c) for each in own)) for c in LIFETIMES}
-    mean = replay(rule, spans(0), Traffic(1, warmth, turn=50, variant_rate=Rate.TENANT))
-    cache = Cache(rule)
+    warmth = {c: WarmShares(warm(times, c), sum(warm(each, c) for each in own)) for c in LIFETIMES}
+    mean = replay_traffic(
+        rule, spans(0), TrafficProfile(1, warmth, turn=50, variant_rate=Rate.TENANT)
+    )
+    cache = PromptCache(rule)
     sent = [
-        cache.send([*spans(tenant), Span(time, 50, rate=Rate.REQUEST)], time)
+        cache.send([*spans(tenant), CacheSpan(time, 50, rate=Rate.REQUEST)], time)
         for time, tenant in zip(times, tenants, strict=True)
     ]
     assert mean.times(len(steps)) == pytest.approx(list(map(sum, zip(*sent, strict=True))))
@@ -105,18 +113,18 @@ def predictions(shared_data, *, claude):
         is_claude = "claude" in entry["model"] and entry["provider"] != "openrouter"
         if entry["first_call_read_zero"] and is_claude == claude:
             lines = (shared_data / "pairs" / entry["file"]).read_text().splitlines()
-            yield list(predict(map(json.loads, lines), Cache(rule_for(entry["model"]))))
+            yield list(predict(map(json.loads, lines), PromptCache(get_rule(entry["model"]))))
 
 
 def predict(calls, cache):
     earlier = []
     for call in calls:
-        prompt, real = Prompt.from_request(call["request"], call["model"]), counts_of(call)
-        scale = (real.uncached + real.read + real.written) / tokens_ahead(prompt)
+        prompt, real = Prompt.from_request(call["request"], call["model"]), count_response(call)
+        scale = (real.uncached + real.read + real.written) / count_ahead(prompt)
         if prompt.rule.needs_marker:
-            yield cache.send(spans_of(prompt, scale)).read, real.read
+            yield cache.send(make_spans(prompt, scale)).read, real.read
         else:  # A step cache also keeps part of a block, which takes a comparison of the texts.
-            kept = (kept_and_rewritten(other, prompt, scale)[0] for other in earlier)
+            kept = (count_kept_and_rewritten(other, prompt, scale)[0] for other in earlier)
             yield max(kept, default=0), real.read
         earlier.append(prompt)
 
@@ -135,11 +143,11 @@ def test_recordings_that_start_cold_are_predicted_call_by_call(shared_data, clau
 )
 def test_the_mooncake_trace_gives_its_reference_hits(shared_data, reference, lifetime):
     name = "mooncake-conversation-full.jsonl.gz"
-    cache, read = Cache(Rule(engine="step", short_seconds=lifetime)), 0
+    cache, read = PromptCache(CacheRule(engine="step", short_seconds=lifetime)), 0
     with gzip.open(shared_data / "traces" / name) as lines:
         for call in map(json.loads, lines):
             blocks = enumerate(call["hash_ids"])
-            spans = [Span(key, min(512, call["input_length"] - 512 * n)) for n, key in blocks]
+            spans = [CacheSpan(key, min(512, call["input_length"] - 512 * n)) for n, key in blocks]
             read += cache.send(spans, call["timestamp"] / 1000).read
     expected = json.loads((shared_data / "traces/reference.json").read_text())[name][reference]
     assert math.isclose(read, expected["hit_tokens"], abs_tol=0.5)

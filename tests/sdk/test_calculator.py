@@ -4,12 +4,12 @@ from decimal import Decimal
 import pytest
 from click.testing import CliRunner
 
-from prefixledger.calculator import Scenario, calculate
+from prefixledger.cache.calculator import Scenario, estimate_cost
 from prefixledger.cli import main
 
 
 def estimate(**given):
-    return calculate(Scenario(**{"prefix_tokens": 8000, "input_price": 2} | given))
+    return estimate_cost(Scenario(**{"prefix_tokens": 8000, "input_price": 2} | given))
 
 
 @pytest.mark.parametrize(("cache", "share"), [("short", 0.217), ("long", 0.526)])

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from prefixledger.cli import main
-from prefixledger.fix import fix
+from prefixledger.lint.fix import fix_document
 from prefixledger.loading import load_file
 from tests.docs.pages import ROOT
 
@@ -75,7 +75,7 @@ def test_annotations_are_the_default_in_github_actions_and_stay_one_line(monkeyp
 @pytest.mark.parametrize(("start", "line_end"), [("", "\n"), ("\ufeff", "\r\n")])
 def test_the_fix_keeps_comments_line_ends_and_untouched_text(start, line_end):
     Path("p.yaml").write_bytes((start + YAML.replace("\n", line_end)).encode())
-    expected = fix(load_file("p.yaml"))
+    expected = fix_document(load_file("p.yaml"))
     assert run("p.yaml", "--fix").exit_code == 0
     assert load_file("p.yaml") == expected
     written = Path("p.yaml").read_bytes().decode()

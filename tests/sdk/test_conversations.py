@@ -7,7 +7,7 @@ from itertools import pairwise
 import openai
 import pytest
 
-from prefixledger.document import Document
+from prefixledger.documents.document import Document
 from prefixledger.errors import BadInput
 from prefixledger.rendering import Renderer
 from prefixledger.rendering.messages import is_tool_result

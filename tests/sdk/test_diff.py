@@ -7,12 +7,12 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prefixledger import lines
+from prefixledger.cache.prompt import Prompt
 from prefixledger.cli import main
-from prefixledger.diff import diff
-from prefixledger.document import Document
+from prefixledger.diff import lines
+from prefixledger.diff.comparison import compare_prompts
+from prefixledger.documents.document import Document
 from prefixledger.loading import load_file
-from prefixledger.prompt import Prompt
 from tests.support import rest
 from tests.support.request_logs import prose, some_tools
 
@@ -27,11 +27,13 @@ def text(*texts, **more):
 
 
 def compare(before, after, *models, **options):
-    return diff(Document.parse(before), Document.parse(after), models, **options).as_json()
+    return compare_prompts(
+        Document.parse(before), Document.parse(after), models, **options
+    ).as_json()
 
 
 def compare_requests(before, after):
-    return diff(Prompt.from_request(before), Prompt.from_request(after)).as_json()
+    return compare_prompts(Prompt.from_request(before), Prompt.from_request(after)).as_json()
 
 
 def place(result):
@@ -265,7 +267,7 @@ TEXTS = st.lists(st.sampled_from(["a\n", "b\n", "\n", "c", "\r\n", "d\n", "é"])
 
 @given(TEXTS, TEXTS)
 def test_rows_hold_both_texts_whole_and_unchanged_rows_are_equal(before, after):
-    rows = list(lines.rows(before, after))
+    rows = list(lines.pair_lines(before, after))
 
     assert "".join("".join(row.before.pieces) for row in rows if row.before) == before
     assert "".join("".join(row.after.pieces) for row in rows if row.after) == after
@@ -273,8 +275,8 @@ def test_rows_hold_both_texts_whole_and_unchanged_rows_are_equal(before, after):
 
 
 def test_what_cannot_be_seen_is_spelled_out():
-    assert lines.visible(" \t\r\n") == "·→␍␊"
-    assert lines.visible("a b\u200b\x1b") == "a b<U+200B><U+001B>"
+    assert lines.show_invisible(" \t\r\n") == "·→␍␊"
+    assert lines.show_invisible("a b\u200b\x1b") == "a b<U+200B><U+001B>"
 
 
 def expected_place(old, new):
@@ -297,7 +299,7 @@ def expected_place(old, new):
 
 
 def patched(before, hunks):
-    result = lines.split(before)
+    result = lines.split_lines(before)
     for hunk in reversed(hunks):
         start = hunk["before_line"] - 1
         result[start : start + len(hunk["removed"])] = hunk["added"]
@@ -309,7 +311,7 @@ def test_the_diff_is_right_for_each_pair_of_neighbours_in_real_histories(shared_
     pairs = [pair for folder in folders for pair in pairwise(sorted(folder.glob("0*")))]
     assert len(pairs) > 90
     for old, new in pairs:
-        result = diff(load_file(old), load_file(new), [CLAUDE]).as_json()
+        result = compare_prompts(load_file(old), load_file(new), [CLAUDE]).as_json()
 
         assert not result["identical"]
         if old.suffix == ".json":

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prefixledger.document import Document, Rate, version_id
+from prefixledger.documents.document import Document, Rate, make_version_id
 from prefixledger.errors import BadInput
 
 CHARACTERS = ' a"\\{}\r\n\t\x00é\u0301\ufeff\u2028🍵'
@@ -43,13 +43,15 @@ def test_keys_come_back_in_the_order_given_and_another_order_is_another_version(
     schema = Document.loads(given.dumps()).data["tools"][0]["input_schema"]
     assert list(schema["properties"]) == ["weight", "id", "10", "2"]
     assert given != reordered
-    assert version_id("shop", given.dumps()) != version_id("shop", reordered.dumps())
+    assert make_version_id("shop", given.dumps()) != make_version_id("shop", reordered.dumps())
 
 
 def test_a_version_id_is_the_digest_of_the_name_and_the_stored_text():
     stored = Document.parse({"tail": "é"}).dumps()
 
-    assert version_id("shop", stored) == hashlib.sha256('shop\n{"tail":"é"}'.encode()).hexdigest()
+    assert (
+        make_version_id("shop", stored) == hashlib.sha256('shop\n{"tail":"é"}'.encode()).hexdigest()
+    )
 
 
 @given(st.text(CHARACTERS))

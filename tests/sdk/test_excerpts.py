@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prefixledger.excerpts import take_sentences
-from prefixledger.slots import Rate
+from prefixledger.documents.slots import Rate
+from prefixledger.lint.excerpts import take_sentences
 from tests.support.prompts import document
 
 WIDE = "Look an order up before you say anything about it, and never guess"

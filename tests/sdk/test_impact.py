@@ -2,9 +2,9 @@ from decimal import Decimal
 
 import pytest
 
-from prefixledger.fix import fix
-from prefixledger.impact import change_cost
-from prefixledger.prompt import Prompt
+from prefixledger.cache.prompt import Prompt
+from prefixledger.diff.impact import price_change
+from prefixledger.lint.fix import fix_document
 from tests.support.prompts import MARKER, SONNET, body, document, rules, text, tool_round
 
 STABLE = document("Hello.\n" + rules(5000))
@@ -12,7 +12,7 @@ CLOCK = document("It is {{now}}.\nHello.\n" + rules(5000))
 
 
 def cost(before, after, model=SONNET, calls_per_day=10_000):
-    return change_cost(Prompt.of(before, model), Prompt.of(after, model), calls_per_day)
+    return price_change(Prompt.of(before, model), Prompt.of(after, model), calls_per_day)
 
 
 @pytest.mark.parametrize("model", [SONNET, "gpt-6-sol", "gpt-4o", "gemini-2.5-flash"])
@@ -22,7 +22,7 @@ def test_a_word_costs_once_a_clock_costs_daily_and_the_fix_ends_that(model):
     assert 0 < word.one_off_usd < Decimal("0.03")
     clock = cost(STABLE, CLOCK, model).daily_usd
     assert clock > 10
-    assert cost(STABLE, fix(CLOCK), model).daily_usd < clock / 100
+    assert cost(STABLE, fix_document(CLOCK), model).daily_usd < clock / 100
 
 
 def test_a_clock_turns_every_read_into_a_write():
@@ -62,17 +62,17 @@ def test_the_tools_entry_survives_a_change_of_system_text_but_not_of_tool_order(
         return Prompt.from_request(body(system, tools=[tools[0], tools[1] | MARKER]))
 
     before = request("a.py", "brew", "pour")
-    edited = change_cost(before, request("b.py", "brew", "pour"))
+    edited = price_change(before, request("b.py", "brew", "pour"))
     assert edited.kept_tokens > 2000
     assert edited.rewritten_tokens < 20
-    assert change_cost(before, request("a.py", "pour", "brew")).kept_tokens == 0
+    assert price_change(before, request("a.py", "pour", "brew")).kept_tokens == 0
 
 
 @pytest.mark.parametrize(("model", "kept"), [(SONNET, 2200), (f"us.anthropic.{SONNET}", 0)])
 def test_many_tool_calls_pass_the_look_back_only_on_bedrock(model, kept):
     before = body([], [text(rules(2000), **MARKER)], model=model)
     after = body([], [text(rules(2000))], *tool_round(12), model=model)
-    found = change_cost(*map(Prompt.from_request, (before, after)))
+    found = price_change(*map(Prompt.from_request, (before, after)))
     assert found.kept_tokens == kept
     assert ("24 blocks" in " ".join(found.assumptions)) == (not kept)
 

@@ -4,12 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prefixledger.document import Document
-from prefixledger.importing import git
-from prefixledger.importing.guessing import propose, rate_of
-from prefixledger.lint import lint
-from prefixledger.loading import load_file, load_text
-from prefixledger.writing import as_yaml
+from prefixledger.documents.document import Document
+from prefixledger.lint import lint_prompt
+from prefixledger.loading import git, load_file, load_text
+from prefixledger.loading.guessing import guess_document, guess_rate
+from prefixledger.loading.writing import format_yaml
 
 BODY = "".join(f"Rule {number} is to be kind.\n" for number in range(20))
 
@@ -78,7 +77,7 @@ def test_neither_git_settings_nor_a_merge_without_a_message_lose_a_revision(repo
     repository.git("merge", "side", "--no-commit")
     repository.commit("prompts/a.txt", "Merged.\n" + BODY, "")
 
-    texts = [git.content(file, revision).decode() for revision in git.revisions(file)]
+    texts = [git.read_revision(file, revision).decode() for revision in git.list_revisions(file)]
 
     assert (len(texts), texts[0], texts[-1]) == (4, BODY, file.read_text())
 
@@ -126,7 +125,7 @@ def test_a_file_outside_git_is_one_version_and_the_proposal_can_be_overruled(
     ],
 )
 def test_the_syntax_and_variables_are_proposed(text, filename, syntax, names):
-    document = propose(text, filename, None, {})
+    document = guess_document(text, filename, None, {})
 
     assert (document.syntax, list(document.variables)) == (syntax, names)
     assert document.system[0].text == text
@@ -143,7 +142,7 @@ def test_rates_are_proposed_from_whole_words():
         "knowledge": "deployment",
         "max_time": "deployment",
     }
-    assert {name: rate_of(name).label for name in rates} == rates
+    assert {name: guess_rate(name).label for name in rates} == rates
 
 
 @given(st.text() | st.text(" \t\r\n#:-|a0\x85"), st.floats(allow_nan=False, allow_infinity=False))
@@ -152,7 +151,7 @@ def test_a_written_document_loads_as_the_same_version(text, number):
         {"params": {"extra": {text: number, "10": [], "no": None}}, "tail": text}
     )
 
-    assert load_text(as_yaml(document), "document.yaml") == document
+    assert load_text(format_yaml(document), "document.yaml") == document
 
 
 CLOCKS = {
@@ -186,5 +185,5 @@ def test_a_real_history_imports_whole_and_lint_finds_its_clocks(
             assert json.dumps(document.data["tools"]) == json.dumps(json.loads(text))
         else:
             assert document.system[0].text == text
-            errors = [finding for finding in lint(document) if finding.severity == "error"]
+            errors = [finding for finding in lint_prompt(document) if finding.severity == "error"]
             assert bool(errors) == any(clock in text for clock in CLOCKS[name])

@@ -1,8 +1,8 @@
 import pytest
 
-from prefixledger.document import Document
-from prefixledger.lint import lint
-from prefixledger.prompt import Prompt
+from prefixledger.cache.prompt import Prompt
+from prefixledger.documents.document import Document
+from prefixledger.lint import lint_prompt
 from tests.support.prompts import MARKER, SONNET, body, document, rules, text, tool_round
 
 RULES = rules(2000)
@@ -11,7 +11,9 @@ FIXED = [text(RULES, **MARKER)]
 
 
 def findings(subject, model=None):
-    return lint(subject if isinstance(subject, Document) else Prompt.from_request(subject), model)
+    return lint_prompt(
+        subject if isinstance(subject, Document) else Prompt.from_request(subject), model
+    )
 
 
 def verdict(subject, model=None):

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from prefixledger.apis import APIS
+from prefixledger.cache.prompt import Prompt
 from prefixledger.errors import BadInput
-from prefixledger.loading import load_either, load_file, load_text
-from prefixledger.prompt import Prompt
-from prefixledger.rendering import open_request
+from prefixledger.loading import load_document_or_request, load_file, load_text
+from prefixledger.rendering import preview_request
+from prefixledger.rendering.apis import APIS
 
 YAML = """\
 model: claude-sonnet-4-6
@@ -77,9 +77,9 @@ def test_a_list_of_tools_is_a_document(text):
 
 @pytest.mark.parametrize("api", APIS)
 def test_a_request_body_becomes_the_document_that_renders_it(api):
-    body = open_request(load_text(YAML + "cache: long\nparams: {max_tokens: 9}\n"), api)
+    body = preview_request(load_text(YAML + "cache: long\nparams: {max_tokens: 9}\n"), api)
 
-    assert open_request(load_text(json.dumps(body), "request.json"), api) == body
+    assert preview_request(load_text(json.dumps(body), "request.json"), api) == body
 
 
 def test_a_request_can_be_loaded_with_its_own_markers(tmp_path):
@@ -89,7 +89,7 @@ def test_a_request_can_be_loaded_with_its_own_markers(tmp_path):
         json.dumps({"system": "Be brief.", "messages": [{"role": "user", "content": [part]}]})
     )
 
-    prompt = load_either(path)
+    prompt = load_document_or_request(path)
 
     assert isinstance(prompt, Prompt)
     assert prompt.markers == {1: "long"}

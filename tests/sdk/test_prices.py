@@ -8,12 +8,12 @@ import genai_prices
 import pytest
 from genai_prices.data import providers
 
-from prefixledger.prices import Price, Rates, cost, price_of, tariff_factor
+from prefixledger.prices import ListPrice, RateCard, cost, get_tariff_factor, price_of
 from tests.support.reading import events
 
 TODAY = datetime(2027, 1, 2, 12, tzinfo=UTC)
 EARLIER = datetime(2025, 11, 6, 12, tzinfo=UTC)
-CARD = Rates(*map(Decimal, ("2", "0.2", "2.5", "4", "10")))
+CARD = RateCard(*map(Decimal, ("2", "0.2", "2.5", "4", "10")))
 
 
 def rates(model, provider="", tariff="", at=TODAY, tokens=0):
@@ -23,7 +23,7 @@ def rates(model, provider="", tariff="", at=TODAY, tokens=0):
 def bill(record, card=None, at=TODAY):
     total = 0
     for e in events(record):
-        price = Price((card,)) if card else price_of(e.model, e.provider, e.tariff, at)
+        price = ListPrice((card,)) if card else price_of(e.model, e.provider, e.tariff, at)
         size = e.uncached + e.read + e.written
         kinds = ("uncached", "read", "written", "written_long", "output")
         total += cost(price.rates(size), **{kind: getattr(e, kind) for kind in kinds})
@@ -133,10 +133,10 @@ def test_list_prices_agree_with_the_library(at):
 
 
 def test_a_premium_tariff_has_no_usual_factor():
-    assert tariff_factor("batch us") == Decimal("0.55")
-    assert tariff_factor("priority", "claude-sonnet-4-6") == 1
-    assert tariff_factor("priority", "gpt-4o") is None
-    assert tariff_factor("fast us", "claude-sonnet-4-6") is None
+    assert get_tariff_factor("batch us") == Decimal("0.55")
+    assert get_tariff_factor("priority", "claude-sonnet-4-6") == 1
+    assert get_tariff_factor("priority", "gpt-4o") is None
+    assert get_tariff_factor("fast us", "claude-sonnet-4-6") is None
 
 
 def modality(kind, tokens, key="tokenCount"):

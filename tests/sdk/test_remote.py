@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from prefixledger import remote as module
+from prefixledger.client import remote as module
+from prefixledger.client.remote import Refused, RegistryConnection, Unavailable
 from prefixledger.errors import BadInput
-from prefixledger.remote import Refused, Remote, Unavailable
 
 
 def test_a_connection_whose_body_was_refused_is_not_used_again(gateway):
@@ -13,7 +13,7 @@ def test_a_connection_whose_body_was_refused_is_not_used_again(gateway):
         exchange.reply(404, b'{"detail": "No."}', {"Content-Type": "application/problem+json"})
 
     gateway.fault = refuse
-    remote = Remote(gateway.url, "unused")
+    remote = RegistryConnection(gateway.url, "unused")
 
     for _ in range(2):
         with pytest.raises(Refused, match=r"No\."):
@@ -37,7 +37,7 @@ def test_a_connection_is_used_again_and_an_answer_that_is_cut_short_is_an_outage
         exchange.wfile.write(b"HTTP/1.1 200 OK\r\n" + next(answers))
 
     gateway.fault = answer
-    remote = Remote(gateway.url, "unused")
+    remote = RegistryConnection(gateway.url, "unused")
 
     assert [remote.get("/prefixes"), remote.get("/prefixes")] == [{}, {}]
     for _ in range(2):
@@ -48,7 +48,11 @@ def test_a_connection_is_used_again_and_an_answer_that_is_cut_short_is_an_outage
 
 def test_a_proxy_is_used_unless_the_registry_is_local_or_exempt(stack, gateway, monkeypatch):
     def answerer():
-        return Remote(stack.url, stack.admin_token).get("/prefixes").get("from", "registry")
+        return (
+            RegistryConnection(stack.url, stack.admin_token)
+            .get("/prefixes")
+            .get("from", "registry")
+        )
 
     gateway.fault = lambda exchange: exchange.reply(200, b'{"from": "proxy"}')
     monkeypatch.setenv("http_proxy", gateway.url.replace("//", "//agent:p%40ss@"))

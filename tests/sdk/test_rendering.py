@@ -12,14 +12,14 @@ from google.genai import types as genai
 from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
 from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
 
-from prefixledger.apis import APIS
-from prefixledger.caching import Cache
-from prefixledger.document import Document
+from prefixledger.cache.model import PromptCache
+from prefixledger.cache.prompt import Prompt
+from prefixledger.cache.spans import make_spans
+from prefixledger.documents.document import Document
 from prefixledger.errors import BadInput
-from prefixledger.layout import spans_of
-from prefixledger.prompt import Prompt
-from prefixledger.rendering import Renderer, open_request
-from prefixledger.rendering.sdk_arguments import genai_arguments
+from prefixledger.rendering import Renderer, preview_request
+from prefixledger.rendering.apis import APIS
+from prefixledger.rendering.sdk_arguments import to_genai_arguments
 from tests.support.request_logs import Draft, body_of, prose
 
 SCHEMA = {"type": "object", "properties": {"weight": {"type": "number"}, "id": {"type": "string"}}}
@@ -85,7 +85,8 @@ def sections(*texts, **variables):
 @pytest.mark.parametrize("api", APIS)
 def test_every_shape_of_a_tool_renders_to_the_same_bytes(api):
     bodies = {
-        json.dumps(open_request(Document.parse({"tools": [tool]}), api)) for tool in SHAPES.values()
+        json.dumps(preview_request(Document.parse({"tools": [tool]}), api))
+        for tool in SHAPES.values()
     }
 
     [body] = bodies
@@ -117,7 +118,7 @@ def test_bedrock_requests_pass_botocores_validation():
 
 
 def test_gemini_requests_pass_the_validation_of_googles_sdk():
-    arguments = genai_arguments(build("gemini"), MODELS["gemini"])
+    arguments = to_genai_arguments(build("gemini"), MODELS["gemini"])
 
     config = genai.GenerateContentConfig.model_validate(arguments["config"])
     contents = [genai.Content.model_validate(content) for content in arguments["contents"]]
@@ -233,8 +234,8 @@ def test_each_turn_reads_back_all_of_the_previous_call_but_the_opening_tail(api)
     history, cache, previous = conversation(api, TURNS[:1]), None, 0
     for turn in range(10):
         prompt = Prompt.from_request(renderer.build(VALUES | {"now": turn}, history))
-        cache = cache or Cache(prompt.rule)
-        spans = spans_of(prompt)
+        cache = cache or PromptCache(prompt.rule)
+        spans = make_spans(prompt)
 
         assert cache.send(spans).read == pytest.approx(previous)
 
@@ -287,7 +288,7 @@ def test_a_request_shares_nothing_with_the_next_and_changes_no_message(api):
 
 
 def test_an_open_request_keeps_its_slots():
-    body = open_request(Document.parse(FULL), "anthropic")
+    body = preview_request(Document.parse(FULL), "anthropic")
 
     assert body["tools"][-1] == {"slot": "more"}
     assert body["system"][-1]["text"] == "You work for {{shop}}."
@@ -321,7 +322,7 @@ def test_what_cannot_be_rendered_is_refused_by_field(data, api, values, field):
 def test_rendering_loads_no_tokenizer_prices_yaml_or_jinja():
     program = f"""
 import sys
-from prefixledger.document import Document
+from prefixledger.documents.document import Document
 from prefixledger.rendering import Renderer
 Renderer(Document.parse({FULL!r}), "anthropic").build({VALUES!r})
 print(sorted({{"splintr", "genai_prices", "yaml", "jinja2"}} & sys.modules.keys()))

@@ -1,7 +1,7 @@
 import pytest
 
+from prefixledger.cache.rules import RULES_VARIABLE, get_rule
 from prefixledger.errors import BadInput
-from prefixledger.rules import OWN_RULES, rule_for
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ from prefixledger.rules import OWN_RULES, rule_for
     ],
 )
 def test_a_known_model_is_found_by_any_of_its_ids(model, engine, minimum, step):
-    rule = rule_for(model)
+    rule = get_rule(model)
     assert (rule.engine, rule.minimum, rule.step) == (engine, minimum, step)
     assert not rule.assumed
     assert (rule.assumption is not None) == ("gemini" in model)
@@ -34,23 +34,23 @@ def test_a_known_model_is_found_by_any_of_its_ids(model, engine, minimum, step):
 
 @pytest.mark.parametrize("model", ["acme-1", "claude-opus-9", "claude-next", "gpt-7", "gemini-9"])
 def test_an_unknown_model_gets_a_stated_assumption(model):
-    assert f"The cache of {model} is not known: assumed" in rule_for(model).assumption
+    assert f"The cache of {model} is not known: assumed" in get_rule(model).assumption
 
 
 def test_an_unknown_model_on_an_api_with_markers_is_assumed_to_need_them():
-    assert rule_for("profile/x7k2", "bedrock-converse").needs_marker
-    assert not rule_for("profile/x7k2", "openai-chat").needs_marker
+    assert get_rule("profile/x7k2", "bedrock-converse").needs_marker
+    assert not get_rule("profile/x7k2", "openai-chat").needs_marker
 
 
 def test_lifetimes_are_spelled_as_markers_want_them():
-    assert [rule_for("claude-opus-5").ttl(cache) for cache in ("short", "long")] == ["5m", "1h"]
-    assert [rule_for("gpt-6-sol").ttl(cache) for cache in ("short", "long")] == ["30m", "12h"]
-    assert rule_for("gpt-4o").ttl("long") is None
+    assert [get_rule("claude-opus-5").ttl(cache) for cache in ("short", "long")] == ["5m", "1h"]
+    assert [get_rule("gpt-6-sol").ttl(cache) for cache in ("short", "long")] == ["30m", "12h"]
+    assert get_rule("gpt-4o").ttl("long") is None
 
 
 @pytest.fixture
 def own_rules(tmp_path, monkeypatch):
-    monkeypatch.setenv(OWN_RULES, str(tmp_path / "rules.toml"))
+    monkeypatch.setenv(RULES_VARIABLE, str(tmp_path / "rules.toml"))
     return tmp_path / "rules.toml"
 
 
@@ -59,9 +59,9 @@ def test_a_teams_rules_come_first_even_from_a_windows_editor(own_rules):
         b'\xef\xbb\xbf[[rules]]\r\nmodels = ["Acme.*", "claude-opus-5"]\r\n'
         b'like = "automatic"\r\nstep = 16\r\n'
     )
-    assert rule_for("acme.m1").step == rule_for("anthropic/claude-opus-5").step == 16
-    assert rule_for("acme.m1").assumption is None
-    assert rule_for("claude-sonnet-5").needs_marker
+    assert get_rule("acme.m1").step == get_rule("anthropic/claude-opus-5").step == 16
+    assert get_rule("acme.m1").assumption is None
+    assert get_rule("claude-sonnet-5").needs_marker
 
 
 @pytest.mark.parametrize(
@@ -79,4 +79,4 @@ def test_a_faulty_table_is_refused_with_its_place(own_rules, text, complaint):
     if text:
         own_rules.write_text(text)
     with pytest.raises(BadInput, match=complaint):
-        rule_for("a")
+        get_rule("a")

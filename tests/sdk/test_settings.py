@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from prefixledger.document import Document
+from prefixledger.documents.document import Document
 from prefixledger.errors import BadInput
-from prefixledger.lint import lint
-from prefixledger.rendering import open_request
+from prefixledger.lint import lint_prompt
+from prefixledger.rendering import preview_request
 from tests.support.chats import prefix_of
 
 TOOLS = [{"name": "brew"}]
@@ -27,7 +27,7 @@ def settings_for(*arguments, **more):
 
 def findings_for(target, params=None, api="", **more):
     document = Document.parse({"model": target, "params": params or {}, "system": SYSTEM, **more})
-    found = lint(document, api=api)
+    found = lint_prompt(document, api=api)
     return [(f.severity, f.rule, f.subject) for f in found if "minimum" not in f.rule]
 
 
@@ -116,7 +116,7 @@ def test_variables_in_settings_are_filled_as_text_or_as_numbers(syntax):
     filled = settings_for("openai-chat", "gpt-4o", params, values, **more)
 
     assert json.dumps(filled) == '{"prompt_cache_key": "7", "max_tokens": 50, "top_p": 0.5}'
-    opened = open_request(Document.parse({"params": params, **more}), "openai-chat", "gpt-4o")
+    opened = preview_request(Document.parse({"params": params, **more}), "openai-chat", "gpt-4o")
     assert opened["max_tokens"] == "{{limit}}"
     with pytest.raises(BadInput, match=r"variables\.limit"):
         settings_for("openai-chat", "gpt-4o", params, values | {"limit": "many"}, **more)

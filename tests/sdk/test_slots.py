@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prefixledger.document import Document
+from prefixledger.cache.prompt import Prompt
+from prefixledger.documents.document import Document
 from prefixledger.errors import BadInput
-from prefixledger.prompt import Prompt
 from prefixledger.rendering import Renderer
 
 VALUE = "<a & {{x}} ${x} {x} $$ \\1>"

@@ -8,9 +8,11 @@ import pytest
 from django.db import connection
 from rest_framework.test import APIClient
 
-from registry import changes, prefixes, releases, reviews, rollback, tokens, versions
 from registry.access import SYSTEM, Actor
+from registry.accounts import tokens
 from registry.models import Environment, Grant, Prefix, Team, User, Version
+from registry.prompts import prefixes, versions
+from registry.releasing import changes, releases, reviews, rollback
 
 
 class Api(APIClient):
@@ -36,7 +38,7 @@ class Person:
 
     @cached_property
     def _issued(self):
-        return tokens.issue(actor=SYSTEM, user=self.user, **self.scope)
+        return tokens.issue_token(actor=SYSTEM, user=self.user, **self.scope)
 
     @property
     def token(self):
@@ -90,7 +92,7 @@ class Cast:
         if isinstance(document, str):
             document = sections(persona=document)
         actor, prefix = (by or self.editor).actor, prefix or self.prefix
-        return versions.save(
+        return versions.save_version(
             actor=actor, prefix=prefix, document=document, message=message, **options
         )[0]
 
@@ -99,13 +101,13 @@ class Cast:
         if not isinstance(version, Version):
             version = self.save(version, prefix, by)
         options = {"actor": (by or self.editor).actor, "reason": "A reason", **options}
-        return changes.propose(version=version, environment=environment, **options)[0]
+        return changes.propose_change(version=version, environment=environment, **options)[0]
 
     def release(self, version, environment="production", **options):
         """Propose, approve and release, with an override if a check objects."""
         change = self.propose(version, environment, **options)
-        reviews.approve(actor=self.owner.actor, change=change)
-        return releases.release(actor=self.admin.actor, change=change, override="A test")
+        reviews.approve_change(actor=self.owner.actor, change=change)
+        return releases.release_change(actor=self.admin.actor, change=change, override="A test")
 
     def roll_back(self, environment="production", prefix=None, by=None, **options):
         options = {"actor": (by or self.editor).actor, "reason": "It broke", **options}

@@ -3,8 +3,8 @@
 from itertools import count, pairwise
 
 from prefixledger import Prefix
-from prefixledger.client.versions import verified_version
-from prefixledger.document import Document, version_id
+from prefixledger.client.versions import verify_version
+from prefixledger.documents.document import Document, make_version_id
 from tests.strict_provider import turns
 from tests.support.agents import SUPPORT
 
@@ -31,7 +31,7 @@ GEMINI_STEP = 128
 
 def prefix_of(data, name="support"):
     stored = Document.parse(data).dumps()
-    version = verified_version(version_id(name, stored), name, 1, stored)
+    version = verify_version(make_version_id(name, stored), name, 1, stored)
     return Prefix(version, 1, "production", None, checked_at=0, stale=False)
 
 

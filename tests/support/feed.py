@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from metrics.ingest import pipeline
+from metrics.rollups import pipeline
 from registry import clock
 
 MONDAY = datetime(2026, 12, 21, tzinfo=UTC)
@@ -33,7 +33,7 @@ class Feed:
         self.api = cast.admin.api
 
     def release(self, at, document, **options):
-        with clock.at(minute(at)):
+        with clock.freeze_time(minute(at)):
             return self.cast.release(document, **options)
 
     def post(self, *events, by=None, **headers):
@@ -43,7 +43,7 @@ class Feed:
 
     def send(self, *events, **options):
         receipt = self.post(*events, **options)
-        pipeline.drain()
+        pipeline.process_all()
         return receipt
 
     def rows(self, by="", path="/hit-rate", person=None, **query):

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 import httpx2
 import pytest
 
-from config.cluster import Cluster, free_port
-from config.home import Home
+from config.launcher.cluster import Cluster, find_free_port
+from config.launcher.home import Home
 from tests.support.programs import eventually, required
 from tests.support.stack import Stack, kill, postgres_processes
 
@@ -19,7 +19,7 @@ class Redis:
 
     def __init__(self):
         self.program = required("redis-server", "`apt-get install redis-server`.")
-        self.port = free_port()
+        self.port = find_free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
 
     def start(self):

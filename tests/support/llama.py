@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from config.cluster import free_port
+from config.launcher.cluster import find_free_port
 from tests.support import programs, tiny_model
 
 
@@ -15,7 +15,7 @@ def serving(folder, slots=1):
     """
     program = programs.required("llama-server", "install `llama.cpp` from conda-forge or Homebrew.")
     tiny_model.write(folder / "tiny.gguf")
-    port = free_port()
+    port = find_free_port()
     url = f"http://127.0.0.1:{port}"
     options = f"-m tiny.gguf --host 127.0.0.1 --port {port} -t 1 -n 8 --cache-ram 0"
     options += f" -np {slots} -c {slots * 32_768}"

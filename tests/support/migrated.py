@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from config.home import Home
+from config.launcher.home import Home
 from tests.support.stack import Stack
 
 

@@ -1,6 +1,6 @@
 """Prompts of a chosen size, as documents and as request bodies."""
 
-from prefixledger.document import Document
+from prefixledger.documents.document import Document
 
 SONNET = "claude-sonnet-4-6"
 VARIABLES = {"now": "request", "cwd": "conversation", "user": "user", "shop": "tenant"}

@@ -3,14 +3,16 @@
 import io
 import json
 
-from prefixledger.usage import jsontext, parse, unpacking
+from prefixledger.providers.usage import json_records, parse_records, unpacking
 
 RECEIVED = 1_797_845_400.0
 
 
 def read(body):
-    text = unpacking.text_of(unpacking.unpacked(io.BytesIO(body)))
-    return parse(jsontext.split(jsontext.head_of(text), text), received=RECEIVED)
+    text = unpacking.decode_stream(unpacking.unpack_stream(io.BytesIO(body)))
+    return parse_records(
+        json_records.split_records(json_records.read_chunk(text), text), received=RECEIVED
+    )
 
 
 def events(record):

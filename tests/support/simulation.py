@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import pytest
 
-from metrics.ingest import inbox, pipeline
-from prefixledger.caching import Cache, Span
-from prefixledger.document import Rate
-from prefixledger.layout import spans_of, tail_tokens
+from metrics.receiving import inbox
+from metrics.rollups import pipeline
+from prefixledger.cache.model import CacheSpan, PromptCache
+from prefixledger.cache.prompt import Prompt
+from prefixledger.cache.rules import get_rule
+from prefixledger.cache.spans import count_tail, make_spans
+from prefixledger.documents.document import Rate
 from prefixledger.prices import price_of
-from prefixledger.prompt import Prompt
-from prefixledger.rules import rule_for
-from prefixledger.usage import Event
+from prefixledger.providers.usage import UsageEvent
 from registry import clock
 from tests.support.feed import MONDAY
 from tests.support.prompts import SONNET
@@ -38,9 +39,9 @@ def bills(document, calls, scale=1, refills=False):
     caches, layouts, turns = {}, {}, {}
     for call in calls:
         if call.model not in caches:
-            caches[call.model] = Cache(rule_for(call.model))
+            caches[call.model] = PromptCache(get_rule(call.model))
             prompt = Prompt.of(document, call.model)
-            layouts[call.model] = spans_of(prompt, scale), tail_tokens(prompt) * scale
+            layouts[call.model] = make_spans(prompt, scale), count_tail(prompt) * scale
         spans, tail = layouts[call.model]
         if call.conversation and not refills:
             spans = [span._replace(rate=min(span.rate, Rate.CONVERSATION)) for span in spans]
@@ -53,11 +54,11 @@ def bills(document, calls, scale=1, refills=False):
             sizes = [QUESTION, tail, *[TURN + tail] * (turn - 1)]
             marked = turn if turn > 1 else 0
             spans += [
-                Span((call.conversation, n), size, marker if n == marked else None, rate)
+                CacheSpan((call.conversation, n), size, marker if n == marked else None, rate)
                 for n, size in enumerate(sizes)
             ]
         else:
-            spans.append(Span("question", TURN + tail, rate=Rate.REQUEST))
+            spans.append(CacheSpan("question", TURN + tail, rate=Rate.REQUEST))
         yield caches[call.model].send(spans, call.second)
 
 
@@ -73,12 +74,12 @@ class Simulation:
         self.cast, self.ids = cast, count()
 
     def release(self, document, prefix=None, second=-60):
-        with clock.at(MONDAY + timedelta(seconds=second)):
+        with clock.freeze_time(MONDAY + timedelta(seconds=second)):
             return self.cast.release(document, prefix=prefix).version
 
     def send(self, version, calls, scale=1, refills=False):
         events = [
-            Event(
+            UsageEvent(
                 model=call.model,
                 time=MONDAY.timestamp() + call.second,
                 **{kind: round(tokens) for kind, tokens in bill._asdict().items()},
@@ -91,8 +92,8 @@ class Simulation:
                 calls, bills(version.document, calls, scale, refills), strict=True
             )
         ]
-        inbox.accept(actor=self.cast.admin.actor, events=enumerate(events))
-        pipeline.drain()
+        inbox.accept_batch(actor=self.cast.admin.actor, events=enumerate(events))
+        pipeline.process_all()
 
     def serve(self, document, calls, scale=1, prefix=None, refills=False):
         self.send(self.release(document, prefix), calls, scale, refills)
@@ -101,5 +102,5 @@ class Simulation:
 @pytest.fixture
 def simulation(cast):
     """It is the Monday after the simulated week."""
-    with clock.at(NEXT_MONDAY):
+    with clock.freeze_time(NEXT_MONDAY):
         yield Simulation(cast)

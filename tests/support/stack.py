@@ -13,8 +13,8 @@ import httpx2
 import psutil
 import pytest
 
-from config.cluster import Cluster, free_port
-from config.home import Home
+from config.launcher.cluster import Cluster, find_free_port
+from config.launcher.home import Home
 from tests.support.programs import eventually
 
 PROGRAMS = Path(sys.executable).parent
@@ -27,7 +27,7 @@ class Stack:
     def __init__(self, home, *, programs=PROGRAMS, **settings):
         self.home = Path(home)
         self.server = programs / "prefixledger-server"
-        self.port = free_port()
+        self.port = find_free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log_file = self.home.with_name(f"{self.home.name}.{self.port}.log")
         self.env = {

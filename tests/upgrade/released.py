@@ -14,8 +14,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from config.cluster import Cluster
-from config.home import Home
+from config.launcher.cluster import Cluster
+from config.launcher.home import Home
 from tests.support.programs import serving
 from tests.support.stack import Stack
 

@@ -6,8 +6,8 @@ import httpx2
 from standardwebhooks import Webhook
 
 import prefixledger
-from config.cluster import Cluster
-from config.home import Home
+from config.launcher.cluster import Cluster
+from config.launcher.home import Home
 from tests.support import rest
 from tests.support.programs import eventually, serving
 from tests.support.stack import Stack

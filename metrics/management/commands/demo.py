@@ -22,4 +22,4 @@ class Command(BaseCommand):
                 "Run `make demo`, or set PREFIXLEDGER_HOME to an empty folder."
             )
         self.stdout.write("Simulating five weeks of traffic...")
-        self.stdout.write(f"Added {story.play():,} simulated calls.")
+        self.stdout.write(f"Added {story.simulate_history():,} simulated calls.")

@@ -4,8 +4,10 @@ from django.core.management import BaseCommand
 from django.db import transaction
 
 from metrics import locks
-from metrics.accounting.calls import UNATTRIBUTED
-from metrics.ingest import calibration, dirty, pipeline
+from metrics.calibration import samples
+from metrics.events import pending_rebuilds
+from metrics.events.calls import UNATTRIBUTED
+from metrics.rollups import pipeline
 from registry.models import Prefix
 
 
@@ -14,9 +16,9 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         with transaction.atomic():
-            locks.Lock.FIGURES.wait()
-            calibration.refresh()
+            locks.AdvisoryLock.FIGURES.wait()
+            samples.recalibrate_all()
             prefixes = [UNATTRIBUTED, *Prefix.objects.values_list("pk", flat=True)]
-            dirty.mark(dirty.everything(prefixes))
-        pipeline.drain()
+            pending_rebuilds.queue_periods(pending_rebuilds.list_all_periods(prefixes))
+        pipeline.process_all()
         self.stdout.write("Done, but for any periods that a worker took on.")

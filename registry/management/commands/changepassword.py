@@ -4,8 +4,8 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser
 
 from prefixledger.errors import BadInput
-from registry import accounts
 from registry.access import SYSTEM
+from registry.accounts import users
 from registry.models import User
 
 
@@ -26,7 +26,7 @@ class Command(BaseCommand):
         if not password or password != getpass("Password (again): "):
             raise CommandError("Type the same password twice.", returncode=2)
         try:
-            accounts.update_user(actor=SYSTEM, user=user, password=password)
+            users.update_user(actor=SYSTEM, user=user, password=password)
         except BadInput as error:
             raise CommandError(error, returncode=2) from None
         return f"Changed the password of {user}."

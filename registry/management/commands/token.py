@@ -5,8 +5,9 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from django.db import transaction
 
 from prefixledger.errors import BadInput
-from registry import accounts, clock, tokens, validation
+from registry import clock, validation
 from registry.access import SYSTEM
+from registry.accounts import tokens, users
 from registry.errors import Conflict, Refusal
 from registry.models import Token, User
 
@@ -31,9 +32,9 @@ class Command(BaseCommand):
             raise CommandError("--days must be from 1 to 36500.", returncode=2)
         try:
             with transaction.atomic():
-                return tokens.issue(
+                return tokens.issue_token(
                     actor=SYSTEM,
-                    user=_account(name, role),
+                    user=_get_or_create_user(name, role),
                     prefixes=options["prefix"] or [Token.EVERY],
                     environments=options["environment"] or [],
                     expires_at=clock.now() + timedelta(days) if days else None,
@@ -42,11 +43,11 @@ class Command(BaseCommand):
             raise CommandError(error, returncode=2 if isinstance(error, BadInput) else 1) from None
 
 
-def _account(name: str, role: str) -> User:
+def _get_or_create_user(name: str, role: str) -> User:
     validation.check_text(name, "name")
     user = User.objects.filter(username__iexact=name).first()
     if not user:
-        return accounts.create_user(actor=SYSTEM, username=name, role=role)
+        return users.create_user(actor=SYSTEM, username=name, role=role)
     if user.role != role:
         raise Conflict(f"{user} has the role {user.role}, not {role}. Choose another name.")
     return user

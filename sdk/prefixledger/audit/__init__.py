@@ -6,25 +6,25 @@ from dataclasses import asdict, dataclass
 from decimal import Decimal
 from typing import Any
 
-from prefixledger.audit.agents import Agent
+from prefixledger.audit.agents import AuditedAgent
 from prefixledger.audit.auditor import Auditor
 from prefixledger.audit.breakers import Breaker
-from prefixledger.audit.calls import Skipped, read_calls
+from prefixledger.audit.calls import SkippedLines, read_calls
 from prefixledger.errors import BadInput
-from prefixledger.money import usd
-from prefixledger.usage.unpacking import Readable
+from prefixledger.money import format_usd
+from prefixledger.providers.usage.unpacking import ByteSource
 
 LISTED_PROMPTS = 20
 
 
 @dataclass(frozen=True)
-class Audit:
+class AuditReport:
     calls: int
     conversations: int
     prompt_count: int
-    agents: Sequence[Agent]  # The busiest, busiest first.
+    agents: Sequence[AuditedAgent]  # The busiest, busiest first.
     breakers: Sequence[Breaker]
-    skipped: Skipped
+    skipped: SkippedLines
     notes: Sequence[str]
 
     @property
@@ -35,13 +35,23 @@ class Audit:
 
     @property
     def summary(self) -> str:
-        scope = f"{counted(self.calls, 'call')} in {counted(self.conversations, 'conversation')}"
-        scope += f", from {counted(self.prompt_count, 'prompt')}"
+        scope = (
+            f"{format_count(self.calls, 'call')} "
+            f"in {format_count(self.conversations, 'conversation')}"
+        )
+        scope += f", from {format_count(self.prompt_count, 'prompt')}"
         if not self.breakers:
             return f"{scope}: nothing breaks the cache."
         tokens = sum(breaker.missed_tokens for breaker in self.breakers)
-        cost = "which could not be priced" if self.cost_usd is None else f"or {usd(self.cost_usd)}"
-        return f"{scope}: {counted(len(self.breakers), 'breaker')} cost {tokens:,} tokens, {cost}."
+        cost = (
+            "which could not be priced"
+            if self.cost_usd is None
+            else f"or {format_usd(self.cost_usd)}"
+        )
+        return (
+            f"{scope}: {format_count(len(self.breakers), 'breaker')} "
+            f"cost {tokens:,} tokens, {cost}."
+        )
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -56,16 +66,16 @@ class Audit:
         }
 
 
-def audit(log: Readable, model: str | None = None) -> Audit:
+def audit_log(log: ByteSource, model: str | None = None) -> AuditReport:
     """Read JSON Lines of requests, oldest first. `model` is for calls that name none."""
-    auditor, skipped = Auditor(), Skipped()
-    busiest: dict[Agent, None] = {}
+    auditor, skipped = Auditor(), SkippedLines()
+    busiest: dict[AuditedAgent, None] = {}
     calls = backwards = 0
     time = 0.0
     for call in read_calls(log, skipped, model):
         busiest[auditor.take(call)] = None
         if len(busiest) > 2 * LISTED_PROMPTS:
-            busiest = dict.fromkeys(_busiest(busiest))
+            busiest = dict.fromkeys(_pick_busiest(busiest))
         calls += 1
         backwards += (call.time or time) < time
         time = call.time or time
@@ -73,20 +83,22 @@ def audit(log: Readable, model: str | None = None) -> Audit:
         line, reason = skipped.examples[0] if skipped.examples else (0, "is empty")
         raise BadInput(reason, f"line {line}" if line else "")
     breakers = auditor.breakers.dearest_first()
-    notes = _notes(breakers, skipped, newest_first=2 * backwards > calls)
+    notes = _list_notes(breakers, skipped, newest_first=2 * backwards > calls)
     counts = calls, auditor.conversations, auditor.agents.count
-    return Audit(*counts, _busiest(busiest), breakers, skipped, notes)
+    return AuditReport(*counts, _pick_busiest(busiest), breakers, skipped, notes)
 
 
-def counted(number: int, noun: str) -> str:
+def format_count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _busiest(agents: dict[Agent, None]) -> list[Agent]:
+def _pick_busiest(agents: dict[AuditedAgent, None]) -> list[AuditedAgent]:
     return heapq.nlargest(LISTED_PROMPTS, agents, key=lambda agent: agent.summary.calls)
 
 
-def _notes(breakers: Sequence[Breaker], skipped: Skipped, newest_first: bool) -> list[str]:
+def _list_notes(
+    breakers: Sequence[Breaker], skipped: SkippedLines, newest_first: bool
+) -> list[str]:
     notes = (
         ["Tokens are estimates, scaled to each call's usage where the log has it."]
         if breakers
@@ -94,11 +106,11 @@ def _notes(breakers: Sequence[Breaker], skipped: Skipped, newest_first: bool) ->
     )
     if unpriced := sum(breaker.unpriced_calls for breaker in breakers):
         notes.append(
-            f"The cost leaves out {counted(unpriced, 'call')} with no known model or price."
+            f"The cost leaves out {format_count(unpriced, 'call')} with no known model or price."
         )
     if newest_first:
         notes.append("The log seems to run newest first. Reverse it to follow its conversations.")
     if skipped.count:
         line, reason = skipped.examples[0]
-        notes.append(f"Skipped {counted(skipped.count, 'line')}. Line {line}: {reason}")
+        notes.append(f"Skipped {format_count(skipped.count, 'line')}. Line {line}: {reason}")
     return notes

@@ -8,16 +8,16 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from prefixledger.audit.agents import Summary
-from prefixledger.audit.calls import Call
-from prefixledger.blocks import PARTS, Location
-from prefixledger.divergence import Divergence
-from prefixledger.money import dollars
-from prefixledger.naming import value_at
-from prefixledger.values import compact
+from prefixledger.audit.agents import PromptSummary
+from prefixledger.audit.calls import LoggedCall
+from prefixledger.diff.divergence import Divergence
+from prefixledger.diff.value_kinds import find_value
+from prefixledger.documents.blocks import PARTS, Location
+from prefixledger.documents.json_values import dump_compact
+from prefixledger.money import round_usd
 
 _CONTEXT = 70
-_NEAR = 3  # Lines. A value of several lines parts calls on one or another of them.
+_NEAR_LINES = 3  # Lines. A value of several lines parts calls on one or another of them.
 _MOVE = "Move it behind the last cache marker, into the user's newest message, and leave it there."
 _SAME_BYTES = "Build this text in one place, so that every call sends the same bytes."
 
@@ -52,7 +52,7 @@ class Excerpt(Struct, frozen=True):
 
 @dataclass(eq=False)
 class Breaker:
-    prompt: Summary
+    prompt: PromptSummary
     kind: str
     order: tuple[int, ...]  # Of the example, which is the earliest place seen.
     location: Location
@@ -67,12 +67,12 @@ class Breaker:
 
     @property
     def cost_usd(self) -> Decimal | None:
-        return dollars(self.priced_usd) if self.unpriced_calls < self.calls else None
+        return round_usd(self.priced_usd) if self.unpriced_calls < self.calls else None
 
     @property
     def per_thousand_calls_usd(self) -> Decimal | None:
         priced = self.calls - self.unpriced_calls
-        return dollars(self.priced_usd * 1000 / priced) if priced else None
+        return round_usd(self.priced_usd * 1000 / priced) if priced else None
 
     @property
     def title(self) -> str:
@@ -118,30 +118,32 @@ class Breaker:
         self.reuses += other.reuses
 
 
-class Breakers:
+class BreakerIndex:
     def __init__(self) -> None:
         self._found: dict[tuple[Any, ...], Breaker] = {}
 
-    def at(self, prompt: Summary, earlier: Call, call: Call, place: Divergence) -> Breaker:
+    def at(
+        self, prompt: PromptSummary, earlier: LoggedCall, call: LoggedCall, place: Divergence
+    ) -> Breaker:
         """The breaker at this place, which is new if no call has parted there before."""
-        order = _order(place)
+        order = _get_sort_key(place)
         spread = place.kind in ("tool_order", "key_order", "tool", "history_edit")
         where = place.setting.path if place.setting else None if spread else order[:3]
         key = prompt.number, place.kind, where
         breaker = self._found.get(key)
         if breaker is None or order < breaker.order:
-            example = _excerpt(earlier, place), _excerpt(call, place)
+            example = _make_excerpt(earlier, place), _make_excerpt(call, place)
             found = Breaker(prompt, place.kind, order, place.location, example)
             breaker = self._found.setdefault(key, found)
             breaker.order, breaker.location, breaker.example = order, found.location, example
         return breaker
 
     def dearest_first(self) -> list[Breaker]:
-        faults = [b for b in _merged(self._found.values()) if not b.is_another_agent]
+        faults = [b for b in _merge_neighbours(self._found.values()) if not b.is_another_agent]
         return sorted(faults, key=lambda b: (b.priced_usd, b.missed_tokens, b.calls), reverse=True)
 
 
-def _order(place: Divergence) -> tuple[int, ...]:
+def _get_sort_key(place: Divergence) -> tuple[int, ...]:
     if place.setting:
         return (0, 0, 0, 0)
     block = place.prompt.blocks[place.position]
@@ -153,11 +155,11 @@ def _order(place: Divergence) -> tuple[int, ...]:
     )
 
 
-def _merged(breakers: Iterable[Breaker]) -> list[Breaker]:
+def _merge_neighbours(breakers: Iterable[Breaker]) -> list[Breaker]:
     """One value may look like an id on one call and like plain text on the next."""
     runs: list[list[Breaker]] = []
     for breaker in sorted(breakers, key=lambda b: (b.prompt.number, b.order)):
-        if runs and _same_value(runs[-1][-1], breaker):
+        if runs and _is_same_value(runs[-1][-1], breaker):
             runs[-1].append(breaker)
         else:
             runs.append([breaker])
@@ -169,28 +171,28 @@ def _merged(breakers: Iterable[Breaker]) -> list[Breaker]:
     return commonest
 
 
-def _same_value(a: Breaker, b: Breaker) -> bool:
+def _is_same_value(a: Breaker, b: Breaker) -> bool:
     kinds, lines = {a.kind, b.kind}, b.order[2] - a.order[2]
     if (a.prompt, a.order[:2]) != (b.prompt, b.order[:2]):
         return False
     if not kinds <= {"text", "timestamp", "id", "path"}:
         return False
-    return lines <= _NEAR if len(kinds) == 1 else lines == 0 and "text" in kinds
+    return lines <= _NEAR_LINES if len(kinds) == 1 else lines == 0 and "text" in kinds
 
 
-def _excerpt(call: Call, place: Divergence) -> Excerpt:
+def _make_excerpt(call: LoggedCall, place: Divergence) -> Excerpt:
     prompt = call.prompt
     if place.setting:
         name = place.setting.name
         value = prompt.model if name == "model" else prompt.settings.get(name)
-        return Excerpt(call.line, f"{name}: ", compact(value)[: 2 * _CONTEXT], "")
+        return Excerpt(call.line, f"{name}: ", dump_compact(value)[: 2 * _CONTEXT], "")
     if place.kind == "tool_order":
         names = [
             block.name for block in prompt.blocks[place.position :][:5] if block.kind == "tool"
         ]
         return Excerpt(call.line, "", names[0], "".join(f", {name}" for name in names[1:]))
     text = prompt.blocks[place.position].text if place.position < len(prompt.blocks) else ""
-    _, start, end = value_at(text, place.offset)
+    _, start, end = find_value(text, place.offset)
     end = min(max(end, place.offset + 1), start + 2 * _CONTEXT)
     ahead = text[max(start - _CONTEXT, 0) : start].rpartition("\n")[2]
     return Excerpt(call.line, ahead, text[start:end], text[end : end + _CONTEXT].partition("\n")[0])

@@ -8,20 +8,20 @@ from typing import Any
 
 import msgspec
 
-from prefixledger import bodies
-from prefixledger.blocks import Block
+from prefixledger.cache.prompt import Prompt
+from prefixledger.documents.blocks import Block
+from prefixledger.documents.tools import JsonObject
 from prefixledger.errors import BadInput
-from prefixledger.prompt import Prompt
-from prefixledger.tools import Json
-from prefixledger.usage import Counts, counts_of, jsontext
-from prefixledger.usage.times import unix_time
-from prefixledger.usage.unpacking import Readable, text_of, unpacked
+from prefixledger.providers import request_bodies
+from prefixledger.providers.usage import TokenCounts, count_response, json_records
+from prefixledger.providers.usage.times import parse_time
+from prefixledger.providers.usage.unpacking import ByteSource, decode_stream, unpack_stream
 
 _SHOWN_SKIPS = 10
 _MEDIA_SIZE = 6000  # An image costs about as much as this many characters, whatever its bytes.
 
 
-class Call(msgspec.Struct, gc=False):
+class LoggedCall(msgspec.Struct, gc=False):
     line: int
     time: float | None
     prompt: Prompt
@@ -32,9 +32,9 @@ class Call(msgspec.Struct, gc=False):
     response: Any
 
     @property
-    def counts(self) -> Counts | None:
+    def counts(self) -> TokenCounts | None:
         try:
-            return counts_of(self.response) if self.response else None
+            return count_response(self.response) if self.response else None
         except BadInput:
             return None
 
@@ -46,79 +46,85 @@ class Call(msgspec.Struct, gc=False):
 
 
 @dataclass
-class Skipped:
+class SkippedLines:
     """The lines that hold no request, and why for the first few."""
 
     count: int = 0
     examples: list[tuple[int, str]] = field(default_factory=list)
 
 
-def read_calls(log: Readable, skipped: Skipped, model: str | None = None) -> Iterator[Call]:
+def read_calls(
+    log: ByteSource, skipped: SkippedLines, model: str | None = None
+) -> Iterator[LoggedCall]:
     """`model` is for the calls that name none."""
-    text = text_of(unpacked(log))
-    for line, record in jsontext.split(jsontext.head_of(text), text):
+    text = decode_stream(unpack_stream(log))
+    for line, record in json_records.split_records(json_records.read_chunk(text), text):
         try:
-            yield _call(line, msgspec.json.decode(record), model)
+            yield _read_call(line, msgspec.json.decode(record), model)
         except (ValueError, RecursionError, msgspec.DecodeError) as error:
             skipped.count += 1
             if len(skipped.examples) < _SHOWN_SKIPS:
                 skipped.examples.append((line, str(error)))
 
 
-def _call(line: int, record: Any, model: str | None) -> Call:
-    body = _request(record)
+def _read_call(line: int, record: Any, model: str | None) -> LoggedCall:
+    body = _read_request(record)
     wrapper = record if "request" in record or "body" in record else {}
     response = wrapper["response"] if isinstance(wrapper.get("response"), dict) else {}
     named = (wrapper.get("model"), response.get("model"), response.get("modelVersion"), model)
-    model = bodies.model_of(body) or next((name for name in named if isinstance(name, str)), "")
-    tools = msgspec.json.encode(bodies.tool_entries(body))
-    marked = chain(_tool_blocks(tools), bodies.read_text_blocks(body))
+    model = request_bodies.read_model(body) or next(
+        (name for name in named if isinstance(name, str)), ""
+    )
+    tools = msgspec.json.encode(request_bodies.read_tool_entries(body))
+    marked = chain(_read_tools(tools), request_bodies.read_text_blocks(body))
     prompt = Prompt.from_blocks(body, marked, model)
     blocks = prompt.blocks
-    return Call(
+    return LoggedCall(
         line=line,
-        time=_time(wrapper.get("time", wrapper.get("timestamp"))),
+        time=_read_time(wrapper.get("time", wrapper.get("timestamp"))),
         prompt=prompt,
         head=len(blocks) - [block.part for block in blocks].count("messages"),
         keys=[hash((block.role, block.text)) for block in blocks],
-        sizes=list(map(_size, blocks)),
+        sizes=list(map(_measure_block, blocks)),
         tools=tools,
-        response=_usage(wrapper) or _usage(response),
+        response=_pick_usage(wrapper) or _pick_usage(response),
     )
 
 
-def turn_ends(call: Call) -> list[int]:
+def find_turn_ends(call: LoggedCall) -> list[int]:
     """Where each earlier call of its conversation ended: ahead of each answer of the model."""
     blocks = call.prompt.blocks
     later = range(call.head + 1, len(blocks))
     return [at for at in later if blocks[at].role == "assistant" != blocks[at - 1].role]
 
 
-def _size(block: Block) -> int:
+def _measure_block(block: Block) -> int:
     return min(len(block.text), _MEDIA_SIZE) if block.kind == "image" else len(block.text)
 
 
-def _request(record: Any) -> Json:
+def _read_request(record: Any) -> JsonObject:
     body = record.get("request", record.get("body", record)) if isinstance(record, dict) else None
-    body = bodies.unwrap(msgspec.json.decode(body) if isinstance(body, str) else body or {})
-    if body.keys().isdisjoint((*bodies.MESSAGE_KEYS, *bodies.SYSTEM_KEYS)):
+    body = request_bodies.unwrap_body(
+        msgspec.json.decode(body) if isinstance(body, str) else body or {}
+    )
+    if body.keys().isdisjoint((*request_bodies.MESSAGE_KEYS, *request_bodies.SYSTEM_KEYS)):
         raise BadInput("holds no request body: it has no messages, input or contents")
     return body
 
 
 @lru_cache(maxsize=32)  # Most calls send the same tools as a recent one.
-def _tool_blocks(tools: bytes) -> list[bodies.Marked]:
-    return list(bodies.read_tool_blocks(msgspec.json.decode(tools)))
+def _read_tools(tools: bytes) -> list[request_bodies.MarkedBlock]:
+    return list(request_bodies.read_tool_blocks(msgspec.json.decode(tools)))
 
 
-def _time(given: Any) -> float | None:
+def _read_time(given: Any) -> float | None:
     try:
-        return unix_time(given) if isinstance(given, (str, int, float)) else None
+        return parse_time(given) if isinstance(given, (str, int, float)) else None
     except BadInput:
         return None
 
 
-def _usage(record: Json) -> Json:
+def _pick_usage(record: JsonObject) -> JsonObject:
     return {
         key: record[key] for key in ("usage", "usageMetadata", "usage_metadata") if key in record
     }

@@ -3,26 +3,26 @@
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from prefixledger.audit.calls import Call, turn_ends
-from prefixledger.audit.recent import Recent
-from prefixledger.blocks import Block
-from prefixledger.divergence import common_length
-from prefixledger.naming import VALUE
+from prefixledger.audit.calls import LoggedCall, find_turn_ends
+from prefixledger.audit.lru import LruIndex
+from prefixledger.diff.divergence import count_common
+from prefixledger.diff.value_kinds import CHANGING_VALUE
+from prefixledger.documents.blocks import Block
 
-_TAIL = 500  # Characters.
+_LONGEST_TAIL = 500  # Characters.
 
 
 @dataclass(eq=False)
-class Conversation:
-    latest: Call
+class OpenConversation:
+    latest: LoggedCall
 
 
-class Conversations:
+class ConversationIndex:
     def __init__(self) -> None:
-        self._open: Recent[Conversation] = Recent(megabytes=150)
-        self._sent: Recent[int] = Recent(megabytes=20)  # A hash of each call's messages.
+        self._open: LruIndex[OpenConversation] = LruIndex(megabytes=150)
+        self._sent: LruIndex[int] = LruIndex(megabytes=20)  # A hash of each call's messages.
 
-    def follow(self, call: Call, agent: int) -> tuple[Call | None, bool]:
+    def follow(self, call: LoggedCall, agent: int) -> tuple[LoggedCall | None, bool]:
         """The previous call of this call's conversation, and whether its history was edited."""
         keys = call.keys[call.head :]
         openings = list(accumulate(keys, lambda ahead, key: hash((ahead, key)), initial=agent))[1:]
@@ -33,17 +33,17 @@ class Conversations:
         for whole in openings[-1:]:
             self._sent.put(whole, [whole])
         previous = conversation.latest if conversation else None
-        conversation = conversation or Conversation(call)
+        conversation = conversation or OpenConversation(call)
         conversation.latest = call
         # The next call will hold these, unless it drops a tail or edits its history.
         self._open.put(conversation, {*openings[:1], *openings[-4:], *pairs[-2:]}, call.weight)
         return previous, edited
 
-    def _extends_some_call(self, call: Call, openings: list[int]) -> bool:
-        ends = turn_ends(call)
+    def _extends_some_call(self, call: LoggedCall, openings: list[int]) -> bool:
+        ends = find_turn_ends(call)
         return bool(ends) and self._sent.find(openings[ends[-1] - call.head - 1]) is not None
 
-    def _find(self, call: Call, *indexes: list[int]) -> tuple[Conversation | None, bool]:
+    def _find(self, call: LoggedCall, *indexes: list[int]) -> tuple[OpenConversation | None, bool]:
         found = (next(filter(None, map(self._open.find, keys[::-1])), None) for keys in indexes)
         candidates = [conversation for conversation in found if conversation]
         for conversation in candidates:
@@ -53,7 +53,7 @@ class Conversations:
         return edited, edited is not None
 
 
-def _shared_messages(previous: Call, call: Call) -> int:
+def _count_shared(previous: LoggedCall, call: LoggedCall) -> int:
     """How many message blocks the two calls open with alike."""
     old, new = previous.keys[previous.head :], call.keys[call.head :]
     if new[: len(old)] == old:
@@ -61,16 +61,18 @@ def _shared_messages(previous: Call, call: Call) -> int:
     return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), len(new))
 
 
-def _rests(previous: Call, call: Call) -> tuple[tuple[Block, ...], tuple[Block, ...]]:
-    shared = _shared_messages(previous, call)
+def _get_unshared(
+    previous: LoggedCall, call: LoggedCall
+) -> tuple[tuple[Block, ...], tuple[Block, ...]]:
+    shared = _count_shared(previous, call)
     return previous.prompt.blocks[previous.head + shared :], call.prompt.blocks[
         call.head + shared :
     ]
 
 
-def _is_appended(previous: Call, call: Call) -> bool:
+def _is_appended(previous: LoggedCall, call: LoggedCall) -> bool:
     """Whether `call` adds turns to `previous`, less any tail that `previous` ended with."""
-    old, new = _rests(previous, call)
+    old, new = _get_unshared(previous, call)
     if not old or not new:
         return bool(new)
     if len(old) > 1 or old[0].kind != "text" or len(previous.keys) - 1 in previous.prompt.markers:
@@ -83,26 +85,30 @@ def _is_appended(previous: Call, call: Call) -> bool:
 def _lost_its_tail(old: str, new: str) -> bool:
     """Whether a short line, or a clock, was taken off one end of a question."""
     rest = old.removeprefix(new) if old.startswith(new) else old.removesuffix(new)
-    apart = rest.startswith("\n") or rest.endswith("\n") or VALUE.search(rest[:_TAIL])
-    return rest != old and len(rest) <= _TAIL and bool(apart)
+    apart = (
+        rest.startswith("\n") or rest.endswith("\n") or CHANGING_VALUE.search(rest[:_LONGEST_TAIL])
+    )
+    return rest != old and len(rest) <= _LONGEST_TAIL and bool(apart)
 
 
-def _is_edited(previous: Call, call: Call) -> bool:
+def _is_edited(previous: LoggedCall, call: LoggedCall) -> bool:
     """Whether `call` goes on from `previous` though it changed what `previous` sent.
 
     Two conversations that merely open alike never meet again; an edited one does.
     """
-    old, new = _rests(previous, call)
+    old, new = _get_unshared(previous, call)
     if not old or not new:
         return False
-    if _turns(new) <= _turns(old):
-        return _slides(previous, call)
+    if _count_turns(new) <= _count_turns(old):
+        return _has_sliding_window(previous, call)
     if len(old) == 1 and old[0].role != "assistant":
-        return old[0].kind == "tool_result" or old[0].role != new[0].role or _alike(old[0], new[0])
+        return (
+            old[0].kind == "tool_result" or old[0].role != new[0].role or _are_alike(old[0], new[0])
+        )
     return old[0].kind == "tool_result" or _meets_again(old, new)
 
 
-def _slides(previous: Call, call: Call) -> bool:
+def _has_sliding_window(previous: LoggedCall, call: LoggedCall) -> bool:
     """Whether early turns were dropped or summarised, while the latest stayed and more came."""
     ending, keys = previous.keys[previous.head :][-2:], call.keys[call.head : -1]
     was = len(previous.keys) - previous.head - 2
@@ -115,11 +121,11 @@ def _meets_again(old: tuple[Block, ...], new: tuple[Block, ...]) -> bool:
     return kept > 0 and 2 * kept >= len(old) - 1
 
 
-def _turns(blocks: tuple[Block, ...]) -> int:
+def _count_turns(blocks: tuple[Block, ...]) -> int:
     roles = [block.role for block in blocks]
     return sum(b == "assistant" != a for a, b in pairwise(["", *roles]))
 
 
-def _alike(old: Block, new: Block) -> bool:
+def _are_alike(old: Block, new: Block) -> bool:
     a, b = old.text, new.text
-    return 2 * (common_length(a, b) + common_length(a[::-1], b[::-1])) >= min(len(a), len(b))
+    return 2 * (count_common(a, b) + count_common(a[::-1], b[::-1])) >= min(len(a), len(b))

@@ -5,16 +5,16 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from prefixledger.audit.agents import Agent
-from prefixledger.audit.calls import Call, turn_ends
-from prefixledger.divergence import Divergence, common_length
-from prefixledger.layout import markers_of, tokens_ahead
+from prefixledger.audit.agents import AuditedAgent
+from prefixledger.audit.calls import LoggedCall, find_turn_ends
+from prefixledger.cache.spans import count_ahead, find_markers
+from prefixledger.diff.divergence import Divergence, count_common
 from prefixledger.prices import cost, price_of
 
 WORTH_A_MARKER = 2000  # Characters. Less stable text behind the last marker is there on purpose.
 
 
-class Reach(Struct, frozen=True):
+class ReadableText(Struct, frozen=True):
     """In characters: how far a cache could serve the call, and how far it might have."""
 
     kept: int
@@ -22,7 +22,7 @@ class Reach(Struct, frozen=True):
     unmarked: bool = False  # The model needs a marker there, and the request has none.
 
 
-def stable_behind(earlier: Call, call: Call, place: Divergence, end: int) -> int:
+def measure_stable_text(earlier: LoggedCall, call: LoggedCall, place: Divergence, end: int) -> int:
     """The characters of `call`, from the divergence up to block `end`, that `earlier` had too."""
     position, offset = place.position, place.offset
     if place.kind in ("setting", "tool_order", "key_order", "whitespace", "history_edit"):
@@ -34,48 +34,52 @@ def stable_behind(earlier: Call, call: Call, place: Divergence, end: int) -> int
         return stable
     old, _, old_rest = earlier.prompt.blocks[position].text[offset:].partition("\n")
     new, _, new_rest = call.prompt.blocks[position].text[offset:].partition("\n")
-    stable += common_length(old[::-1], new[::-1])
+    stable += count_common(old[::-1], new[::-1])
     if new_rest == old_rest:
         return stable + len(new_rest)
     lines = filter(set(old_rest.split("\n")).__contains__, new_rest.split("\n"))
     return stable + len("\n".join(lines))
 
 
-def reach_of(earlier: Call, call: Call, place: Divergence, end: int) -> Reach:
+def measure_readable(
+    earlier: LoggedCall, call: LoggedCall, place: Divergence, end: int
+) -> ReadableText:
     """`end` is the number of blocks that `call` was meant to share with `earlier`."""
     matched = sum(call.sizes[: place.position]) + place.offset
     if not call.prompt.rule.needs_marker:
-        return Reach(matched, matched + stable_behind(earlier, call, place, end))
-    markers = [at + 1 for at in markers_of(earlier.prompt) if at < len(earlier.keys)]
+        return ReadableText(matched, matched + measure_stable_text(earlier, call, place, end))
+    markers = [at + 1 for at in find_markers(earlier.prompt) if at < len(earlier.keys)]
     points = [point for point in markers if point <= place.position]
     if markers and markers[-1] > earlier.head:  # Then each earlier turn left an entry too.
-        points += [end for end in turn_ends(call) if end <= place.position]
+        points += [end for end in find_turn_ends(call) if end <= place.position]
     kept = sum(call.sizes[: max(points, default=0)])
     limit = earlier.head if end <= call.head else len(earlier.keys)
     covering = [point for point in markers if place.position < point <= limit]
     if covering and covering[-1] < limit:
         end = min(end, covering[-1])
-    stable = stable_behind(earlier, call, place, end)
+    stable = measure_stable_text(earlier, call, place, end)
     if markers and not covering and stable < WORTH_A_MARKER and place.kind != "history_edit":
-        return Reach(kept, kept)
-    return Reach(kept, matched + stable, unmarked=not covering)
+        return ReadableText(kept, kept)
+    return ReadableText(kept, matched + stable, unmarked=not covering)
 
 
-def price(agent: Agent, earlier: Call, call: Call, reach: Reach) -> tuple[int, Decimal | None]:
+def price_loss(
+    agent: AuditedAgent, earlier: LoggedCall, call: LoggedCall, reach: ReadableText
+) -> tuple[int, Decimal | None]:
     """The tokens missed, and what was paid for them over the read price."""
     rule, counts, size = call.prompt.rule, call.counts, max(sum(call.sizes), 1)
     if counts:
         total = counts.uncached + counts.read + counts.written
     else:
         if agent.tokens_per_character is None:  # Counting every call would take minutes.
-            agent.tokens_per_character = tokens_ahead(call.prompt) / size
+            agent.tokens_per_character = count_ahead(call.prompt) / size
         total = round(size * agent.tokens_per_character)
     # A step cache rounds both ends down, which evens out over many calls.
     kept, possible = (end * total / size for end in (reach.kept, reach.possible))
     missed = (possible if rule.keeps(possible) else 0) - (kept if rule.keeps(kept) else 0)
-    lifetimes = markers_of(call.prompt).values()
+    lifetimes = find_markers(call.prompt).values()
     long = "long" in lifetimes
-    if expired(earlier.time, call):
+    if has_expired(earlier.time, call):
         missed = 0  # The entry would have expired in any case.
     missed = round(min(missed, total - counts.read) if counts else missed)
     at = datetime.fromtimestamp(call.time, UTC) if call.time else None
@@ -87,7 +91,7 @@ def price(agent: Agent, earlier: Call, call: Call, reach: Reach) -> tuple[int, D
     return missed, cost(listed.rates(total), read=-missed, **paid)
 
 
-def expired(last_use: float | None, call: Call) -> bool:
+def has_expired(last_use: float | None, call: LoggedCall) -> bool:
     """Without times, calls are taken to come within the lifetime."""
     prompt = call.prompt
     if not (call.time and last_use):

@@ -4,14 +4,14 @@ from importlib.resources import files
 
 import jinja2
 
-from prefixledger.audit import Audit, counted
-from prefixledger.lines import visible
-from prefixledger.money import usd
+from prefixledger.audit import AuditReport, format_count
+from prefixledger.diff.lines import show_invisible
+from prefixledger.money import format_usd
 
 
-def page(audit: Audit, log_name: str) -> str:
+def render_page(audit: AuditReport, log_name: str) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {"usd": usd, "visible": visible, "counted": counted}
+    environment.filters |= {"usd": format_usd, "visible": show_invisible, "counted": format_count}
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     most = max((breaker.missed_tokens for breaker in audit.breakers), default=0)
     return template.render(audit=audit, log_name=log_name, most=most or 1)

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from prefixledger import tokens
 from prefixledger.cli.output import echo
-from prefixledger.errors import BadInput, Refused
+from prefixledger.documents import tokens
+from prefixledger.errors import BadInput, RequestFailed
 
 COMMANDS = (
     *("lint", "diff", "audit", "cost"),
@@ -17,7 +17,7 @@ COMMANDS = (
 )
 
 
-class _Commands(click.Group):
+class _LazyCommandGroup(click.Group):
     """Imports only the command that runs, so that each starts quickly."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -30,7 +30,7 @@ class _Commands(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] in ("lint", "diff"):
-            tokens.warm_up()
+            tokens.warm_up_tokenizer()
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -38,12 +38,12 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # Click ends quietly when a reader such as `head` has had enough.
-        except (BadInput, OSError, Refused) as error:
+        except (BadInput, OSError, RequestFailed) as error:
             echo(f"Error: {error}", err=True)
-            ctx.exit(1 if isinstance(error, Refused) else 2)
+            ctx.exit(1 if isinstance(error, RequestFailed) else 2)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_LazyCommandGroup, context_settings={"help_option_names": ["-h", "--help"]})
 def main() -> None:
     """Version, check and release prompt prefixes, and see what they cost.
 

@@ -1,7 +1,7 @@
 import click
 
-from prefixledger.cli.gate import json_option, show_change
-from prefixledger.remote import Remote, path_of
+from prefixledger.cli.gate_output import json_option, show_change
+from prefixledger.client.remote import RegistryConnection, build_path
 
 
 @click.command("approve")
@@ -10,5 +10,5 @@ from prefixledger.remote import Remote, path_of
 @json_option
 def command(change: int, comment: str | None, as_json: bool) -> None:
     """Approve a change as one of its owners, and show what it still needs."""
-    path = path_of("changes", change, "approve")
-    show_change(Remote.from_env().post(path, {"comment": comment}), as_json)
+    path = build_path("changes", change, "approve")
+    show_change(RegistryConnection.from_env().post(path, {"comment": comment}), as_json)

@@ -3,18 +3,18 @@ from typing import BinaryIO
 
 import click
 
-from prefixledger.audit import Audit, audit, counted
+from prefixledger.audit import AuditReport, audit_log, format_count
 from prefixledger.audit.breakers import Breaker
-from prefixledger.audit.inference import implied_document
-from prefixledger.audit.page import page
+from prefixledger.audit.inference import infer_document
+from prefixledger.audit.page import render_page
 from prefixledger.cli.output import echo, echo_json
+from prefixledger.diff.lines import show_invisible
 from prefixledger.errors import BadInput
-from prefixledger.lines import visible
-from prefixledger.loading import naming
-from prefixledger.money import usd
-from prefixledger.writing import write_document
+from prefixledger.loading import name_file_in_errors
+from prefixledger.loading.writing import write_document
+from prefixledger.money import format_usd
 
-_SHOWN = 10
+_BREAKERS_SHOWN = 10
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
@@ -42,49 +42,51 @@ def command(
     for output in filter(None, (html, document)):
         if output.exists() and Path(name).exists() and output.samefile(name):
             raise BadInput("is the log, which would be overwritten", str(output))
-    with naming(name):
-        result = audit(log, model)
+    with name_file_in_errors(name):
+        result = audit_log(log, model)
     if as_json:
         echo_json(result.as_json())
     else:
-        _show(result)
+        _show_audit(result)
     if html:
-        html.write_text(page(result, Path(name).name), encoding="utf-8", errors="replace")
+        html.write_text(render_page(result, Path(name).name), encoding="utf-8", errors="replace")
         echo(f"Wrote {html}.", err=True)
     if document:
         _write_document(result, prompt, document)
 
 
-def _write_document(result: Audit, number: int | None, path: Path) -> None:
+def _write_document(result: AuditReport, number: int | None, path: Path) -> None:
     agent = next((agent for agent in result.agents if number in (None, agent.summary.number)), None)
     if agent is None:
         numbers = ", ".join(str(agent.summary.number) for agent in result.agents)
         raise BadInput(f"must be one of {numbers}", "--prompt")
-    write_document(implied_document(agent), path)
+    write_document(infer_document(agent), path)
     echo(f"Wrote prompt {agent.summary.number} to {path}. Check its variables' rates.", err=True)
 
 
-def _show(result: Audit) -> None:
+def _show_audit(result: AuditReport) -> None:
     echo(result.summary, bold=True)
-    for rank, breaker in enumerate(result.breakers[:_SHOWN], 1):
+    for rank, breaker in enumerate(result.breakers[:_BREAKERS_SHOWN], 1):
         _show_breaker(rank, breaker)
     echo()
-    if len(result.breakers) > _SHOWN:
-        echo(f"--json and --html list {len(result.breakers) - _SHOWN:,} more.", dim=True)
+    if len(result.breakers) > _BREAKERS_SHOWN:
+        echo(f"--json and --html list {len(result.breakers) - _BREAKERS_SHOWN:,} more.", dim=True)
     for note in result.notes:
         echo(note, dim=True)
 
 
 def _show_breaker(rank: int, breaker: Breaker) -> None:
-    cost = "unpriced" if breaker.cost_usd is None else usd(breaker.cost_usd)
-    size = f"{counted(breaker.missed_tokens, 'token')} in {counted(breaker.calls, 'call')}"
+    cost = "unpriced" if breaker.cost_usd is None else format_usd(breaker.cost_usd)
+    size = (
+        f"{format_count(breaker.missed_tokens, 'token')} in {format_count(breaker.calls, 'call')}"
+    )
     echo()
     echo(f"{rank}. {breaker.title}: {cost}, {size}", bold=True)
     if breaker.per_thousand_calls_usd:
-        echo(f"   That is {usd(breaker.per_thousand_calls_usd)} for every 1,000 such calls.")
+        echo(f"   That is {format_usd(breaker.per_thousand_calls_usd)} for every 1,000 such calls.")
     echo(f"   Prompt {breaker.prompt.number}, {breaker.location}")
     for excerpt in breaker.example:
-        echo(f"   log line {excerpt.line:<6} {visible(excerpt.ahead)}", nl=False)
-        echo(visible(excerpt.value), nl=False, fg="red", bold=True)
-        echo(visible(excerpt.behind))
+        echo(f"   log line {excerpt.line:<6} {show_invisible(excerpt.ahead)}", nl=False)
+        echo(show_invisible(excerpt.value), nl=False, fg="red", bold=True)
+        echo(show_invisible(excerpt.behind))
     echo(f"   {breaker.remedy}")

@@ -2,11 +2,11 @@ from typing import Any
 
 import click
 
-from prefixledger.calculator import Estimate, Scenario, calculate
+from prefixledger.cache.calculator import CostEstimate, Scenario, estimate_cost
 from prefixledger.cli.output import echo, echo_json, echo_table
+from prefixledger.documents.json_values import convert_value
 from prefixledger.errors import BadInput
-from prefixledger.money import usd
-from prefixledger.values import convert
+from prefixledger.money import format_usd
 
 
 def share(given: str) -> float:
@@ -34,7 +34,7 @@ def share(given: str) -> float:
 def command(as_json: bool, **options: Any) -> None:
     """Work out what caching a prefix costs and saves a day."""
     try:
-        estimate = calculate(convert(options, Scenario))
+        estimate = estimate_cost(convert_value(options, Scenario))
     except BadInput as error:
         if error.field in options:
             error.field = f"--{error.field.replace('_', '-')}"
@@ -42,17 +42,17 @@ def command(as_json: bool, **options: Any) -> None:
     if as_json:
         echo_json(estimate.as_json())
     else:
-        _show(estimate)
+        _show_estimate(estimate)
 
 
-def _show(estimate: Estimate) -> None:
+def _show_estimate(estimate: CostEstimate) -> None:
     costs = {
         "Without caching": estimate.list_usd,
         "With caching": estimate.cost_usd,
         "  before the write premium": estimate.before_premium_usd,
         "Saving": estimate.saved_usd,
     }
-    rows = [(label, usd(cost), usd(cost * 30)) for label, cost in costs.items()]
+    rows = [(label, format_usd(cost), format_usd(cost * 30)) for label, cost in costs.items()]
     echo_table(("Input cost", "a day", "30 days"), rows)
     echo()
     if (saved := estimate.saved_share) is not None:

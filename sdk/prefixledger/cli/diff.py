@@ -5,12 +5,12 @@ from pathlib import Path
 import click
 
 from prefixledger import loading
-from prefixledger.changes import Change
 from prefixledger.cli.output import echo, echo_json, echo_table
-from prefixledger.diff import Diff, Side, diff
-from prefixledger.document import Document
-from prefixledger.lines import Line, visible
-from prefixledger.money import usd
+from prefixledger.diff.block_changes import BlockChange
+from prefixledger.diff.comparison import Diff, DiffSide, compare_prompts
+from prefixledger.diff.lines import DiffLine, show_invisible
+from prefixledger.documents.document import Document
+from prefixledger.money import format_usd
 
 _VERSION = re.compile(r"[a-z0-9._-]+@[0-9]+|[0-9a-f]{64}")
 _CONTEXT = 60  # Characters on either side of what changed in a line.
@@ -38,24 +38,24 @@ def command(
     """
     if calls_per_day is not None and not 0 <= calls_per_day <= 1e12:
         raise click.BadParameter("must be from 0 to 10^12.", param_hint="--calls-per-day")
-    result = diff(_load(before), _load(after), models, calls_per_day)
+    result = compare_prompts(_load_side(before), _load_side(after), models, calls_per_day)
     if as_json:
         echo_json(result.as_json())
     else:
-        _show(result, full)
+        _show_diff(result, full)
 
 
-def _load(side: str) -> Side:
+def _load_side(side: str) -> DiffSide:
     if not _VERSION.fullmatch(side) or Path(side).exists():
-        return loading.load_either(side)
+        return loading.load_document_or_request(side)
     # Files should not wait for an HTTP library.
-    from prefixledger.cli.targets import find_version
-    from prefixledger.remote import Remote
+    from prefixledger.cli.versions import find_version
+    from prefixledger.client.remote import RegistryConnection
 
-    return Document.parse(find_version(Remote.from_env(), side)["document"])
+    return Document.parse(find_version(RegistryConnection.from_env(), side)["document"])
 
 
-def _show(result: Diff, full: bool) -> None:
+def _show_diff(result: Diff, full: bool) -> None:
     echo(result.summary, bold=True)
     if result.identical:
         return
@@ -74,7 +74,7 @@ def _show_costs(result: Diff) -> None:
     for impact in result.models:
         amounts = impact.one_off_usd, impact.daily_usd if daily else impact.per_thousand_calls_usd
         tokens = f"{impact.kept_tokens:,}", f"{impact.rewritten_tokens:,}"
-        money = ("unpriced" if amount is None else usd(amount, "+") for amount in amounts)
+        money = ("unpriced" if amount is None else format_usd(amount, "+") for amount in amounts)
         rows.append([impact.model or "(no model)", *tokens, *money])
     echo_table(["Model", "Kept", "Rewritten", "Once", "A day" if daily else "1,000 calls"], rows)
     assumptions = (note for impact in result.models for note in impact.assumptions)
@@ -82,7 +82,7 @@ def _show_costs(result: Diff) -> None:
         echo(note, dim=True)
 
 
-def _show_change(change: Change, full: bool) -> None:
+def _show_change(change: BlockChange, full: bool) -> None:
     block = change.block
     echo()
     echo(f"{block.part}[{block.index}] {block.name}".rstrip() + f": {change.summary}", bold=True)
@@ -95,7 +95,7 @@ def _show_change(change: Change, full: bool) -> None:
         echo(f"  and {hidden:,} more lines, which --full shows", dim=True)
 
 
-def _show_line(sign: str, line: Line, colour: str, full: bool) -> None:
+def _show_line(sign: str, line: DiffLine, colour: str, full: bool) -> None:
     head, changed, tail = line.pieces
     tail = tail.rstrip("\r\n")
     if not full:
@@ -103,5 +103,5 @@ def _show_line(sign: str, line: Line, colour: str, full: bool) -> None:
         tail = tail if len(tail) <= _CONTEXT else f"{tail[:_CONTEXT]}…"
         changed = changed if len(changed) <= 4 * _CONTEXT else f"{changed[: 4 * _CONTEXT]}…"
     echo(f"{sign}{line.number:>5}  {head}", nl=False, fg=colour)
-    echo(visible(changed), nl=False, fg=colour, bold=True)
+    echo(show_invisible(changed), nl=False, fg=colour, bold=True)
     echo(tail, fg=colour)

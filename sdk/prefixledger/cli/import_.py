@@ -6,20 +6,20 @@ import click
 
 from prefixledger import loading
 from prefixledger.cli.output import echo
-from prefixledger.cli.targets import label, name_of, name_option, save
-from prefixledger.document import Document, Rate
+from prefixledger.cli.versions import derive_prefix_name, format_version, name_option, save_version
+from prefixledger.client.remote import RegistryConnection
+from prefixledger.documents.document import Document, Rate
+from prefixledger.documents.slots import SlotSyntax
 from prefixledger.errors import BadInput
-from prefixledger.importing import git, guessing
-from prefixledger.remote import Remote
-from prefixledger.slots import Syntax
-from prefixledger.writing import write_document
+from prefixledger.loading import git, guessing
+from prefixledger.loading.writing import write_document
 
 RATES = (*(rate.label for rate in Rate), "none")
 
-Convert = Callable[[Any, str], Document]
+DocumentConverter = Callable[[Any, str], Document]
 
 
-def _rates(context: object, option: object, pairs: list[str]) -> dict[str, str]:
+def _parse_rates(context: object, option: object, pairs: list[str]) -> dict[str, str]:
     rates = {name: rate for name, _, rate in (pair.partition("=") for pair in pairs)}
     if not set(rates.values()) <= set(RATES):
         raise click.BadParameter(f"write NAME=RATE, where RATE is one of {', '.join(RATES)}")
@@ -30,12 +30,12 @@ def _rates(context: object, option: object, pairs: list[str]) -> dict[str, str]:
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @name_option
 @click.option("--model", help="The model that the prompt is sent to.")
-@click.option("--syntax", type=click.Choice(get_args(Syntax)), help="Overrule the proposal.")
+@click.option("--syntax", type=click.Choice(get_args(SlotSyntax)), help="Overrule the proposal.")
 @click.option(
     "--variable",
     "rates",
     multiple=True,
-    callback=_rates,
+    callback=_parse_rates,
     metavar="NAME=RATE",
     help="Overrule a proposed rate. `none` leaves the slot as plain text.",
 )
@@ -57,50 +57,55 @@ def command(
 
     def convert(value: Any, filename: str) -> Document:
         is_text = isinstance(value, str)
-        found = guessing.propose(value, filename, syntax, rates) if is_text else None
+        found = guessing.guess_document(value, filename, syntax, rates) if is_text else None
         document = found or loading.to_document(value)
         return Document.parse(document.data | {"model": model}) if model else document
 
     if output and output.resolve() == file.resolve():
         raise BadInput("--output would overwrite the prompt itself. Give it another name.")
-    history = list(_history(file, convert))
+    history = list(_read_history(file, convert))
     if not history:
         raise BadInput(f"No revision of {file} can be read as a prompt.")
     for variable in rates:
         if not any(variable in document.dumps() for _, document in history):
             raise BadInput(f"no revision of {file} mentions {variable!r}", "--variable")
     latest = history[-1][1]
-    _describe(latest)
+    _show_variables(latest)
     if output:
         write_document(latest, output)
     if dry_run:
         echo(f"Found {len(history)} revisions, and saved nothing.")
     else:
-        _save_all(Remote.from_env(), name or name_of(file), history)
+        _save_history(RegistryConnection.from_env(), name or derive_prefix_name(file), history)
 
 
-def _history(file: Path, convert: Convert) -> Iterator[tuple[git.Revision, Document]]:
+def _read_history(
+    file: Path, convert: DocumentConverter
+) -> Iterator[tuple[git.GitRevision, Document]]:
     try:
-        revisions = git.revisions(file)
+        revisions = git.list_revisions(file)
     except BadInput as reason:
         echo(f"{file} is imported as it is, without a history. git says: {reason}", err=True)
-        value = loading.read(file)
-        with loading.naming(file):
-            yield git.Revision("", "", "", f"Imported {file.name}", ""), convert(value, file.name)
+        value = loading.read_file(file)
+        with loading.name_file_in_errors(file):
+            yield (
+                git.GitRevision("", "", "", f"Imported {file.name}", ""),
+                convert(value, file.name),
+            )
         return
     if git.is_shallow(file):
         echo("This clone is shallow. `git fetch --unshallow` gets the older history.", err=True)
     if git.is_modified(file):
         echo(f"The uncommitted changes to {file} are left out.", err=True)
     for revision in revisions:
-        if (content := git.content(file, revision)) is not None:
+        if (content := git.read_revision(file, revision)) is not None:
             try:
-                yield revision, convert(loading.parse(content, revision.path), revision.path)
+                yield revision, convert(loading.parse_text(content, revision.path), revision.path)
             except BadInput as error:
                 echo(f"Skipped {revision.commit[:10]}: {revision.path}: {error}", err=True)
 
 
-def _describe(document: Document) -> None:
+def _show_variables(document: Document) -> None:
     echo(f"Slot syntax: {document.syntax}")
     for name, variable in document.variables.items():
         echo(f"  {name}: {variable.rate.label}")
@@ -110,11 +115,16 @@ def _describe(document: Document) -> None:
         echo("Before a release, put any Jinja options and included templates under `jinja`.")
 
 
-def _save_all(remote: Remote, name: str, history: list[tuple[git.Revision, Document]]) -> None:
+def _save_history(
+    remote: RegistryConnection, name: str, history: list[tuple[git.GitRevision, Document]]
+) -> None:
     added = 0
     for revision, document in history:
         message = revision.message or f"Commit {revision.commit[:10]}"
         origin = {"author": revision.author[:300] or None, "authored_at": revision.date or None}
-        version, new = save(remote, name, document, message, **origin)
+        version, new = save_version(remote, name, document, message, **origin)
         added += new
-    echo(f"Imported {len(history)} revisions, {added} of them new. The latest is {label(version)}.")
+    echo(
+        f"Imported {len(history)} revisions, {added} of them new. "
+        f"The latest is {format_version(version)}."
+    )

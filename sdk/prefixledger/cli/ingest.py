@@ -9,19 +9,19 @@ from dataclasses import dataclass, field
 import click
 
 from prefixledger.cli.output import echo
+from prefixledger.client.remote import RegistryConnection
 from prefixledger.errors import BadInput
-from prefixledger.remote import Remote
-from prefixledger.usage.calls import NoTime
-from prefixledger.usage.files import Part, read_parts
-from prefixledger.usage.times import unix_time
-from prefixledger.usage.unpacking import Readable
+from prefixledger.providers.usage.files import FilePart, read_parts
+from prefixledger.providers.usage.parsing import MissingTime
+from prefixledger.providers.usage.times import parse_time
+from prefixledger.providers.usage.unpacking import ByteSource
 
 REFUSALS_SHOWN = 20
 SECONDS_TO_WAIT = 30
 
 
 @dataclass
-class Tally:
+class IngestResult:
     accepted: int = 0
     refused: int = 0
     refusals: list[tuple[int, str]] = field(default_factory=list)
@@ -29,10 +29,10 @@ class Tally:
 
 
 @dataclass
-class _Watched:
+class _ProgressFile:
     """A file that tells the progress bar how much of it was read."""
 
-    file: Readable
+    file: ByteSource
     advance: Callable[[int], None]
 
     def read(self, size: int) -> bytes:
@@ -58,9 +58,9 @@ def command(paths: tuple[str, ...], when: str | None, **labels: str | None) -> N
 
     Only token counts and labels leave this machine. Loading a file twice changes nothing.
     """
-    remote = Remote.from_env()
+    remote = RegistryConnection.from_env()
     given = {name: value for name, value in labels.items() if value}
-    default_time = unix_time(when) if when else None
+    default_time = parse_time(when) if when else None
     batches, refused = [], 0
     for path in paths:
         tally = _load_or_ask(remote, path, default_time, given)
@@ -69,39 +69,43 @@ def command(paths: tuple[str, ...], when: str | None, **labels: str | None) -> N
         echo(f"{path}: {tally.accepted:,} accepted, {tally.refused:,} refused")
         batches += tally.batches
         refused += tally.refused
-    _wait_for(remote, batches)
+    _wait_for_batches(remote, batches)
     sys.exit(1 if refused else 0)
 
 
-def _load_or_ask(remote: Remote, path: str, when: float | None, labels: dict[str, str]) -> Tally:
+def _load_or_ask(
+    remote: RegistryConnection, path: str, when: float | None, labels: dict[str, str]
+) -> IngestResult:
     try:
-        return _load(remote, path, when, labels)
-    except NoTime as error:
+        return _load_file(remote, path, when, labels)
+    except MissingTime as error:
         if path == "-" or not sys.stdin.isatty():
             raise BadInput(
                 f"{error}. Say when with --time, such as --time 2026-12-21.", path
             ) from None
         echo(f"{path}: {error}.", err=True)
         answer = click.prompt("When were such calls made (such as 2026-12-21)", err=True)
-        return _load_or_ask(remote, path, unix_time(answer), labels)
+        return _load_or_ask(remote, path, parse_time(answer), labels)
     except BadInput as error:
         raise BadInput(str(error), path) from None
 
 
-def _load(remote: Remote, path: str, when: float | None, labels: dict[str, str]) -> Tally:
-    tally = Tally()
+def _load_file(
+    remote: RegistryConnection, path: str, when: float | None, labels: dict[str, str]
+) -> IngestResult:
+    tally = IngestResult()
     with click.open_file(path, "rb") as file:
         size = 0 if path == "-" else os.fstat(file.fileno()).st_size
         hidden = not size or not sys.stderr.isatty()
         with click.progressbar(length=size, file=sys.stderr, hidden=hidden) as bar:
-            for part in read_parts(_Watched(file, bar.update), time=when, labels=labels):
-                _send(remote, part, tally)
+            for part in read_parts(_ProgressFile(file, bar.update), time=when, labels=labels):
+                _send_part(remote, part, tally)
     if not tally.accepted and not tally.refused:
         raise BadInput("It holds no calls.")
     return tally
 
 
-def _send(remote: Remote, part: Part, tally: Tally) -> None:
+def _send_part(remote: RegistryConnection, part: FilePart, tally: IngestResult) -> None:
     refusals = list(part.rejected)
     if part.records:
         lines, records = zip(*part.records, strict=True)
@@ -113,7 +117,7 @@ def _send(remote: Remote, part: Part, tally: Tally) -> None:
     tally.refusals = (tally.refusals + sorted(refusals))[:REFUSALS_SHOWN]
 
 
-def _wait_for(remote: Remote, batches: list[str]) -> None:
+def _wait_for_batches(remote: RegistryConnection, batches: list[str]) -> None:
     """So that a command that follows this one sees the new figures."""
     deadline = time.monotonic() + SECONDS_TO_WAIT
     for batch in batches:

@@ -7,19 +7,19 @@ from typing import NamedTuple
 import click
 
 from prefixledger import loading
-from prefixledger.apis import APIS
 from prefixledger.cli.output import echo, echo_json
-from prefixledger.document import Document
+from prefixledger.documents.document import Document
 from prefixledger.errors import BadInput
-from prefixledger.fix import fix, list_moves
-from prefixledger.lint import Finding, lint
+from prefixledger.lint import Finding, lint_prompt
 from prefixledger.lint.findings import SEVERITIES
-from prefixledger.lint.source import Source
+from prefixledger.lint.fix import fix_document, list_moves
+from prefixledger.lint.source_file import SourceFile
+from prefixledger.rendering.apis import APIS
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
 
-class Placed(NamedTuple):
+class LocatedFinding(NamedTuple):
     file: str
     line: int
     column: int
@@ -41,43 +41,43 @@ def command(
     files: list[Path], model: str | None, api: str | None, fixing: bool, as_json: bool, github: bool
 ) -> None:
     """Find what breaks the cache, in documents and in request bodies."""
-    found: list[Placed] = []
+    found: list[LocatedFinding] = []
     unread = 0
     for path in files:
         try:
-            found += _check(path, model, api or "", fixing)
+            found += _lint_file(path, model, api or "", fixing)
         except BadInput as error:
             echo(f"Error: {error}", err=True)
             unread += 1
     if as_json:
-        echo_json({"findings": [_as_json(placed) for placed in found]})
+        echo_json({"findings": [_to_json(placed) for placed in found]})
     elif unread < len(files):
         for placed in found:
-            (_annotate if github else _show)(placed)
-        echo(_summary(found))
+            (_show_annotation if github else _show_finding)(placed)
+        echo(_summarise_findings(found))
         if not fixing and any(placed.finding.rule == "volatile-variable" for placed in found):
             echo("--fix moves each sentence with a per-request variable to the tail.", err=True)
     failed = any(placed.finding.severity == "error" for placed in found)
     raise SystemExit(2 if unread else int(failed))
 
 
-def _check(path: Path, model: str | None, api: str, fixing: bool) -> list[Placed]:
-    subject = loading.load_either(path, model)
-    findings = lint(subject, model, api)
+def _lint_file(path: Path, model: str | None, api: str, fixing: bool) -> list[LocatedFinding]:
+    subject = loading.load_document_or_request(path, model)
+    findings = lint_prompt(subject, model, api)
     if not findings:
         return []
-    source = Source(path)
+    source = SourceFile(path)
     volatile = any(finding.rule == "volatile-variable" for finding in findings)
     if fixing and volatile:
-        if isinstance(subject, Document) and (fixed := fix(subject)) != subject:
+        if isinstance(subject, Document) and (fixed := fix_document(subject)) != subject:
             source.rewrite(subject, fixed)
             _show_moves(source, subject)
-            return _check(path, model, api, fixing=False)
+            return _lint_file(path, model, api, fixing=False)
         echo(f"Nothing in {path} can be moved safely. Move its variables by hand.", err=True)
-    return [Placed(str(path), *source.locate(finding), finding) for finding in findings]
+    return [LocatedFinding(str(path), *source.locate(finding), finding) for finding in findings]
 
 
-def _show_moves(source: Source, original: Document) -> None:
+def _show_moves(source: SourceFile, original: Document) -> None:
     echo(f"Fixed {source.path}. Check that the text around each gap still makes sense.", err=True)
     for move in list_moves(original):
         line, column = source.locate_move(original, move)
@@ -86,12 +86,12 @@ def _show_moves(source: Source, original: Document) -> None:
             echo(f"  {text}", err=True, fg="green")
 
 
-def _as_json(placed: Placed) -> dict[str, object]:
+def _to_json(placed: LocatedFinding) -> dict[str, object]:
     place = {"file": placed.file, "file_line": placed.line, "file_column": placed.column}
     return placed.finding.as_json() | place
 
 
-def _show(placed: Placed) -> None:
+def _show_finding(placed: LocatedFinding) -> None:
     finding = placed.finding
     echo(f"{placed.file}:{placed.line}:{placed.column}: ", nl=False, bold=True)
     echo(f"{finding.severity} {finding.rule}", nl=False, fg=_COLOURS[finding.severity])
@@ -99,7 +99,7 @@ def _show(placed: Placed) -> None:
     echo(f"  {finding.reason}\n  {finding.remedy}")
 
 
-def _annotate(placed: Placed) -> None:
+def _show_annotation(placed: LocatedFinding) -> None:
     def escape(text: str, reserved: str = "") -> str:
         return re.sub(f"[%\r\n{reserved}]", lambda match: f"%{ord(match[0]):02X}", text)
 
@@ -109,7 +109,7 @@ def _annotate(placed: Placed) -> None:
     echo(f"::{level} {place},title={finding.rule}::{escape(finding.message)}")
 
 
-def _summary(found: list[Placed]) -> str:
+def _summarise_findings(found: list[LocatedFinding]) -> str:
     counts = Counter(placed.finding.severity for placed in found)
     parts = [
         f"{counts[kind]} {kind}{'s' * (counts[kind] > 1)}" for kind in SEVERITIES if counts[kind]

@@ -1,9 +1,14 @@
 import click
 
-from prefixledger.cli.gate import json_option, show_change
+from prefixledger.cli.gate_output import json_option, show_change
 from prefixledger.cli.output import echo
-from prefixledger.cli.targets import environment_option, find_version, name_option, version_of
-from prefixledger.remote import Refused, Remote
+from prefixledger.cli.versions import (
+    environment_option,
+    find_or_push_version,
+    find_version,
+    name_option,
+)
+from prefixledger.client.remote import Refused, RegistryConnection
 
 
 @click.command("propose")
@@ -28,8 +33,8 @@ def command(
     VERSION is name@number, an id, or a file to push first. Repeating a proposal gives the same
     change, and a version that is already live gives none.
     """
-    remote = Remote.from_env()
-    version = version_of(remote, target, name)
+    remote = RegistryConnection.from_env()
+    version = find_or_push_version(remote, target, name)
     proposal = {
         "version": version["id"],
         "environment": environment,

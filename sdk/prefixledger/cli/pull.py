@@ -4,12 +4,12 @@ from pathlib import Path
 import click
 
 from prefixledger.cli.output import echo
-from prefixledger.cli.targets import environment_option
-from prefixledger.client.copies import Address, Copy, fetch
-from prefixledger.client.shelf import dump_snapshot
+from prefixledger.cli.versions import environment_option
+from prefixledger.client.disk_cache import dump_snapshot
+from prefixledger.client.fetching import FetchedVersion, FetchTarget, fetch_version
+from prefixledger.client.remote import RegistryConnection
 from prefixledger.errors import BadInput
-from prefixledger.remote import Remote
-from prefixledger.writing import write_document
+from prefixledger.loading.writing import write_document
 
 
 @click.command("pull")
@@ -24,28 +24,32 @@ def command(prefixes: list[str], environment: str, output: Path, document: Path 
     """
     if document and len(prefixes) > 1:
         raise BadInput("--document takes one prefix.")
-    remote = Remote.from_env()
-    copies = [fetch(remote, _address(text, environment), time.time()) for text in prefixes]
+    remote = RegistryConnection.from_env()
+    copies = [
+        fetch_version(remote, _parse_target(text, environment), time.time()) for text in prefixes
+    ]
     if document:
         write_document(copies[0].version.document, document)
     else:
-        copies += _replacements(remote, copies)
+        copies += _fetch_replacements(remote, copies)
         output.write_bytes(dump_snapshot(copies))
     for copy in copies:
         note = ", which has been rolled back," if copy.replaced_by else ""
         echo(f"Wrote {copy.version.prefix}@{copy.version.number}{note} to {document or output}.")
 
 
-def _address(text: str, environment: str) -> Address:
+def _parse_target(text: str, environment: str) -> FetchTarget:
     name, _, version = text.partition("@")
     is_number = version.isdecimal() and len(version) < 10
-    return Address(name, environment, int(version) if is_number else version or None)
+    return FetchTarget(name, environment, int(version) if is_number else version or None)
 
 
-def _replacements(remote: Remote, copies: list[Copy]) -> list[Copy]:
+def _fetch_replacements(
+    remote: RegistryConnection, copies: list[FetchedVersion]
+) -> list[FetchedVersion]:
     """An agent that pins a withdrawn version serves its replacement, so it needs that too."""
     return [
-        fetch(remote, copy.saved.address._replace(version=copy.replaced_by), time.time())
+        fetch_version(remote, copy.saved.address._replace(version=copy.replaced_by), time.time())
         for copy in copies
         if copy.replaced_by
     ]

@@ -3,10 +3,10 @@ from pathlib import Path
 import click
 
 from prefixledger.cli.output import echo
-from prefixledger.cli.targets import name_of, name_option, push
+from prefixledger.cli.versions import derive_prefix_name, name_option, push_file
+from prefixledger.client.remote import RegistryConnection
 from prefixledger.errors import BadInput
 from prefixledger.loading import load_file
-from prefixledger.remote import Remote
 
 
 @click.command("push")
@@ -19,9 +19,9 @@ def command(files: list[Path], name: str | None, message: str | None, base: str 
 
     Content that has been saved before keeps its id, so this is safe to repeat.
     """
-    if len({name or name_of(file) for file in files}) < len(files):
+    if len({name or derive_prefix_name(file) for file in files}) < len(files):
         raise BadInput("These files would be saved to the same prefix. Push them one at a time.")
     documents = [load_file(file) for file in files]
-    remote = Remote.from_env()
+    remote = RegistryConnection.from_env()
     for file, document in zip(files, documents, strict=True):
-        echo(push(remote, file, document, name, message, base)["id"])
+        echo(push_file(remote, file, document, name, message, base)["id"])

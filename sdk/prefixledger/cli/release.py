@@ -2,10 +2,15 @@ from typing import Any
 
 import click
 
-from prefixledger.cli.gate import json_option, show_release
+from prefixledger.cli.gate_output import json_option, show_release
 from prefixledger.cli.output import echo
-from prefixledger.cli.targets import environment_option, label, name_option, version_of
-from prefixledger.remote import Refused, Remote, path_of
+from prefixledger.cli.versions import (
+    environment_option,
+    find_or_push_version,
+    format_version,
+    name_option,
+)
+from prefixledger.client.remote import Refused, RegistryConnection, build_path
 
 Json = dict[str, Any]
 
@@ -34,14 +39,16 @@ def command(
     CHANGE is a change's id. A file or a version stands for the open change that proposes it for
     the environment, and needs nothing more if it is already served there.
     """
-    remote = Remote.from_env()
+    remote = RegistryConnection.from_env()
     options = {"canary": canary, "override": override}
     refused = False
     for target in targets:
         try:
             if target.isdecimal():
                 show_release(_release_change(remote, target, options), as_json)
-            elif made := _release(remote, version_of(remote, target, name), environment, options):
+            elif made := _release_version(
+                remote, find_or_push_version(remote, target, name), environment, options
+            ):
                 show_release(made, as_json)
         except Refused as refusal:
             echo(f"Error: {target} was not released. {refusal}", err=True)
@@ -49,32 +56,36 @@ def command(
     raise SystemExit(int(refused))
 
 
-def _release_change(remote: Remote, change: object, options: Json) -> Json:
-    return remote.post(path_of("changes", change, "release"), options)
+def _release_change(remote: RegistryConnection, change: object, options: Json) -> Json:
+    return remote.post(build_path("changes", change, "release"), options)
 
 
-def _release(remote: Remote, version: Json, environment: str, options: Json) -> Json | None:
+def _release_version(
+    remote: RegistryConnection, version: Json, environment: str, options: Json
+) -> Json | None:
     """The release, or nothing if the version is already served as widely as was asked."""
-    path = path_of("prefixes", version["prefix"])
+    path = build_path("prefixes", version["prefix"])
     places = [place for place in remote.get(path)["environments"] if place["name"] == environment]
     served = [place[side] for place in places for side in ("live", "canary") if place[side]]
     release = next((each for each in served if each["version"] == version["id"]), None)
     if not release:
-        return _release_change(remote, _change_for(remote, version, environment), options)
+        return _release_change(remote, _find_open_change(remote, version, environment), options)
     share = release["canary"]
     if share and options["canary"] not in (None, share):
         # `expected` keeps this from raising another version's canary, if one has just begun.
         move = {"environment": environment, "percent": options["canary"], "expected": release["id"]}
         return remote.post(f"{path}/canary/raise", move)
     note = f", to {share}% of keys; --canary 100 promotes it" if share else ""
-    echo(f"{label(version)} is already served in {environment}{note}.", err=True)
+    echo(f"{format_version(version)} is already served in {environment}{note}.", err=True)
     return None
 
 
-def _change_for(remote: Remote, version: Json, environment: str) -> int:
+def _find_open_change(remote: RegistryConnection, version: Json, environment: str) -> int:
     prefix = version["prefix"]
     changes = remote.get("/changes", prefix=prefix, environment=environment, status="open")
     proposals = [change for change in changes["results"] if change["version"] == version["id"]]
     if not proposals:
-        raise Refused(f"No open change proposes {label(version)} for {environment}. Propose it.")
+        raise Refused(
+            f"No open change proposes {format_version(version)} for {environment}. Propose it."
+        )
     return max(proposals, key=lambda change: change["gate"]["open"])["id"]

@@ -1,7 +1,7 @@
 import click
 
 from prefixledger.cli.output import echo, echo_json
-from prefixledger.remote import Remote, path_of, with_query
+from prefixledger.client.remote import RegistryConnection, add_query, build_path
 
 
 @click.command()
@@ -16,9 +16,9 @@ def command(week: str, form: str, as_json: bool, **query: str | int | None) -> N
 
     WEEK is an ISO week such as 2026-W52, `current`, or by default `last`.
     """
-    remote, path = Remote.from_env(), path_of("reports", "weekly", week)
+    remote, path = RegistryConnection.from_env(), build_path("reports", "weekly", week)
     if as_json or form == "json":
         echo_json(remote.get(path, **query))
     else:
-        text = remote.request("GET", with_query(f"{path}.{form}", **query)).body.decode()
+        text = remote.request("GET", add_query(f"{path}.{form}", **query)).body.decode()
         echo(text.replace("\r\n", "\n"), nl=False)

@@ -1,9 +1,9 @@
 import click
 
-from prefixledger.cli.gate import json_option, show_release
+from prefixledger.cli.gate_output import json_option, show_release
 from prefixledger.cli.output import echo, echo_json
-from prefixledger.cli.targets import environment_option, find_version
-from prefixledger.remote import Remote, path_of
+from prefixledger.cli.versions import environment_option, find_version
+from prefixledger.client.remote import RegistryConnection, build_path
 
 
 @click.command("rollback")
@@ -28,8 +28,8 @@ def command(
     as_json: bool,
 ) -> None:
     """Abort the canary or, if there is none, return to the version that was served before."""
-    remote = Remote.from_env()
-    path = path_of("prefixes", name, "rollback")
+    remote = RegistryConnection.from_env()
+    path = build_path("prefixes", name, "rollback")
     move = {"environment": environment, "to": to and find_version(remote, to, name)["id"]}
     plan = remote.get(path, **move)
     if pins := plan["takes_back"]:

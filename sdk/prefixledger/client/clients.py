@@ -6,20 +6,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
-from prefixledger.client.copies import Address
-from prefixledger.client.events import Labels, event_line, labels_of
+from prefixledger.client.disk_cache import DiskCache, find_cache_folder
+from prefixledger.client.events import CallLabels, encode_event, read_labels
+from prefixledger.client.fetching import FetchTarget
 from prefixledger.client.prefix import Prefix
 from prefixledger.client.recorder import Recorder
-from prefixledger.client.shelf import Shelf, default_folder
-from prefixledger.client.store import Store
-from prefixledger.client.wrapping import Sdk, wrap
+from prefixledger.client.remote import RegistryConnection
+from prefixledger.client.resolver import VersionResolver
+from prefixledger.client.wrapping.hooks import SdkClient, wrap_client
 from prefixledger.errors import BadInput
-from prefixledger.remote import Remote
 
 FLUSH_SECONDS = 10.0
 
 
-class Choice(TypedDict, total=False):
+class GetOptions(TypedDict, total=False):
     #: By default the client's, and failing that `production`.
     environment: str | None
     #: Pins a version, by id or number. After a rollback its replacement is served.
@@ -51,13 +51,13 @@ class BaseClient:
             raise BadInput("refresh and timeout must be more than 0 seconds.")
         snapshot = snapshot or os.environ.get("PREFIXLEDGER_SNAPSHOT")
         offline = snapshot and not (url or os.environ.get("PREFIXLEDGER_URL"))
-        remote = None if offline else Remote.from_env(url, token, timeout)
-        shelf = Shelf(
-            folder=Path(cache) if cache else default_folder(),
+        remote = None if offline else RegistryConnection.from_env(url, token, timeout)
+        shelf = DiskCache(
+            folder=Path(cache) if cache else find_cache_folder(),
             reader=f"{remote.url} {remote.token}" if remote else "",
             snapshot=Path(snapshot) if snapshot else None,
         )
-        self._store = Store(remote, shelf, refresh)
+        self._store = VersionResolver(remote, shelf, refresh)
         if handle_sigterm is None:
             handle_sigterm = _read_switch("PREFIXLEDGER_HANDLE_SIGTERM")
         self._recorder = Recorder(remote, handle_sigterm)
@@ -69,20 +69,20 @@ class BaseClient:
         weakref.finalize(self, self._store.close).atexit = False
 
     def record(
-        self, request: Mapping[str, Any], response: object, **labels: Unpack[Labels]
+        self, request: Mapping[str, Any], response: object, **labels: Unpack[CallLabels]
     ) -> None:
         """Report the token counts of a response, or of a list of a stream's events.
 
         It returns at once and never raises: what cannot be reported is counted in `dropped`.
         """
         try:
-            self._recorder.add(event_line(response, self._labels | labels_of(request) | labels))
+            self._recorder.add(encode_event(response, self._labels | read_labels(request) | labels))
         except Exception as error:
             self._recorder.fail(error)
 
-    def wrap(self, sdk: Sdk, **labels: Unpack[Labels]) -> Sdk:
+    def wrap(self, sdk: SdkClient, **labels: Unpack[CallLabels]) -> SdkClient:
         """A copy of an `anthropic` or `openai` client that records its calls, and their drift."""
-        return wrap(sdk, self._recorder, self._labels | labels)
+        return wrap_client(sdk, self._recorder, self._labels | labels)
 
     @property
     def dropped(self) -> int:
@@ -94,16 +94,16 @@ class BaseClient:
         """The number of messages whose signed reasoning `build` had to drop."""
         return self._store.dropped_reasoning
 
-    def _get(self, name: str, choice: Choice, wait: bool) -> Prefix:
-        if not Choice.__optional_keys__.issuperset(choice):
-            unknown = min(choice.keys() - Choice.__optional_keys__)
+    def _get(self, name: str, choice: GetOptions, wait: bool) -> Prefix:
+        if not GetOptions.__optional_keys__.issuperset(choice):
+            unknown = min(choice.keys() - GetOptions.__optional_keys__)
             raise TypeError(f"get() got an unexpected keyword argument {unknown!r}")
         environment = choice.get("environment") or self._environment
         conversation = choice.get("conversation")
         if (version := choice.get("version")) is None:
-            address = Address(name, environment or "production")
+            address = FetchTarget(name, environment or "production")
             return self._store.live(address, conversation, choice.get("key"), wait)
-        address = Address(name, environment, version)
+        address = FetchTarget(name, environment, version)
         return self._store.pinned(address, conversation, choice.get("hold", False), wait)
 
     def _close(self) -> None:
@@ -117,7 +117,7 @@ class BaseClient:
 class Client(BaseClient):
     """Make one for the whole process. It is safe across threads and across `fork`."""
 
-    def get(self, name: str, **choice: Unpack[Choice]) -> Prefix:
+    def get(self, name: str, **choice: Unpack[GetOptions]) -> Prefix:
         """What to use for this call. Only the first waits for the registry.
 
         Raises `Refused` if the registry says that it is gone or forbidden, and `Unavailable` if
@@ -142,18 +142,18 @@ class Client(BaseClient):
 class AsyncClient(BaseClient):
     """A `Client` that never holds up the event loop."""
 
-    async def get(self, name: str, **choice: Unpack[Choice]) -> Prefix:
+    async def get(self, name: str, **choice: Unpack[GetOptions]) -> Prefix:
         try:
             return self._get(name, choice, wait=False)
         except BlockingIOError:
             pass
-        return await _in_thread(self._get, name, choice, True)
+        return await _run_in_thread(self._get, name, choice, True)
 
     async def flush(self, timeout: float = FLUSH_SECONDS) -> bool:
-        return await _in_thread(self._recorder.flush, timeout)
+        return await _run_in_thread(self._recorder.flush, timeout)
 
     async def close(self) -> None:
-        await _in_thread(self._close)
+        await _run_in_thread(self._close)
 
     async def __aenter__(self) -> Self:
         return self
@@ -169,17 +169,17 @@ def _read_switch(variable: str) -> bool:
     return value in ("1", "true")
 
 
-async def _in_thread(function: Any, *arguments: object) -> Any:
+async def _run_in_thread(function: Any, *arguments: object) -> Any:
     from asyncio import to_thread  # An agent without an event loop need not pay for this import.
 
     return await to_thread(function, *arguments)
 
 
-def _after_fork() -> None:
+def _reset_after_fork() -> None:
     for client in _clients:
         client._after_fork()
 
 
 _clients: weakref.WeakSet[BaseClient] = weakref.WeakSet()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_reset_after_fork)

@@ -4,25 +4,27 @@ import time
 from collections import OrderedDict
 from threading import Lock
 
-from prefixledger.client.copies import Copy
-from prefixledger.client.versions import Version
+from prefixledger.client.fetching import FetchedVersion
+from prefixledger.client.versions import VerifiedVersion
 
 MAX_CONVERSATIONS = 100_000
 # No provider keeps an unused entry for longer, so after this there is no history to protect.
 IDLE_SECONDS = 24 * 3600
 
-Served = tuple[Version, int | None]
+VersionAndRelease = tuple[VerifiedVersion, int | None]
 
 
-class Conversations:
+class ConversationVersions:
     def __init__(self) -> None:
-        self._seen: OrderedDict[object, tuple[Served, float]] = OrderedDict()
+        self._seen: OrderedDict[object, tuple[VersionAndRelease, float]] = OrderedDict()
         self.reset()
 
     def reset(self) -> None:
         self._lock = Lock()
 
-    def settle(self, conversation: object, live: Served, copy: Copy) -> Served:
+    def settle(
+        self, conversation: object, live: VersionAndRelease, copy: FetchedVersion
+    ) -> VersionAndRelease:
         """What this conversation should use: what it had, unless that has been rolled back."""
         now = time.time()
         with self._lock:

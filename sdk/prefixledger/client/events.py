@@ -6,13 +6,13 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from prefixledger.client.origin import model_of, origin_of
-from prefixledger.usage import counts_only
+from prefixledger.client.origin import find_origin, read_model
+from prefixledger.providers.usage import extract_usage
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
-class Labels(TypedDict, total=False):
+class CallLabels(TypedDict, total=False):
     """Sent as they are given, so they should hold ids and no private text."""
 
     prefix: str
@@ -25,14 +25,14 @@ class Labels(TypedDict, total=False):
     cache_scope: str
 
 
-def labels_of(request: Mapping[str, Any]) -> dict[str, Any]:
-    origin = origin_of(request)
+def read_labels(request: Mapping[str, Any]) -> dict[str, Any]:
+    origin = find_origin(request)
     labels = origin.labels if origin else {}
-    return {**labels, "time": time.time(), "model": str(model_of(request) or "")}
+    return {**labels, "time": time.time(), "model": str(read_model(request) or "")}
 
 
-def event_line(response: object, labels: Mapping[str, Any]) -> bytes:
-    counts = counts_only(response)
+def encode_event(response: object, labels: Mapping[str, Any]) -> bytes:
+    counts = extract_usage(response)
     event = {**counts, **labels}
     # The model that answered is the one that is billed. But Bedrock's answers name none, or leave
     # out the region that decides the price, as in `eu.anthropic.claude-...`.

@@ -1,7 +1,7 @@
 """How a request remembers where it came from, even after `create(**request)` takes it apart.
 
-A few of its strings are replaced by equal ones that carry an `Origin`. Nothing is added to the
-body, and requests that are built and sent concurrently cannot be mistaken for each other.
+A few of its strings are replaced by equal ones that carry an `RequestOrigin`. Nothing is added to
+the body, and requests that are built and sent concurrently cannot be mistaken for each other.
 """
 
 from collections.abc import Mapping
@@ -16,16 +16,16 @@ ITEM_KEYS = (("system", "type"), ("messages", "role"), ("input", "role"))
 ITEMS_SEARCHED = 4
 
 
-class Origin(Struct, frozen=True):
+class RequestOrigin(Struct, frozen=True):
     renderer: Renderer
     fills: Mapping[str, str]
     variables: dict[str, Any]
     labels: dict[str, Any]
 
 
-class Stamped(str):
+class StampedString(str):
     __slots__ = ("origin",)
-    origin: Origin
+    origin: RequestOrigin
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -34,29 +34,29 @@ class Stamped(str):
         return str, (str(self),)
 
 
-def stamp(request: dict[str, Any], origin: Origin) -> None:
+def stamp_request(request: dict[str, Any], origin: RequestOrigin) -> None:
     key = "modelId" if "modelId" in request else "model"
-    request[key] = model = Stamped(request[key])
+    request[key] = model = StampedString(request[key])
     model.origin = origin
     for key, item_key in ITEM_KEYS:
         items = request.get(key)
         if items and isinstance(first := items[0], dict) and item_key in first:
-            text = Stamped(first[item_key])
+            text = StampedString(first[item_key])
             text.origin = origin
             items[0] = {**first, item_key: text}
             return
 
 
-def model_of(request: Mapping[str, Any]) -> str | None:
+def read_model(request: Mapping[str, Any]) -> str | None:
     return request.get("model") or request.get("modelId")
 
 
-def origin_of(request: Mapping[str, Any]) -> Origin | None:
-    if isinstance(model := model_of(request), Stamped):
+def find_origin(request: Mapping[str, Any]) -> RequestOrigin | None:
+    if isinstance(model := read_model(request), StampedString):
         return model.origin
     for key, item_key in ITEM_KEYS:
         items = request.get(key)
         for item in items[:ITEMS_SEARCHED] if isinstance(items, list) else ():
-            if isinstance(item, dict) and isinstance(text := item.get(item_key), Stamped):
+            if isinstance(item, dict) and isinstance(text := item.get(item_key), StampedString):
                 return text.origin
     return None

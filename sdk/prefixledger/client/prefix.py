@@ -7,12 +7,12 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
-from prefixledger.apis import api_named
-from prefixledger.client.origin import Origin, stamp
-from prefixledger.client.versions import Version
-from prefixledger.document import Document
+from prefixledger.client.origin import RequestOrigin, stamp_request
+from prefixledger.client.versions import VerifiedVersion
+from prefixledger.documents.document import Document
 from prefixledger.errors import BadInput
-from prefixledger.rendering.conversation import Conversation
+from prefixledger.rendering.apis import get_api
+from prefixledger.rendering.conversation import MessageHistory
 from prefixledger.rendering.sdk_arguments import to_sdk_arguments
 
 ApiName = Literal["anthropic", "openai-chat", "openai-responses", "gemini", "bedrock-converse"]
@@ -21,7 +21,7 @@ ApiName = Literal["anthropic", "openai-chat", "openai-responses", "gemini", "bed
 class VersionSource(Protocol):
     """What `build` needs of the client that served a prefix."""
 
-    def find_running_version(self, id: str, is_at_user_turn: bool) -> Version | None:
+    def find_running_version(self, id: str, is_at_user_turn: bool) -> VerifiedVersion | None:
         """The version with this id, if a conversation that is on it should stay there."""
 
     def count_dropped_reasoning(self, messages: int) -> None: ...
@@ -30,7 +30,7 @@ class VersionSource(Protocol):
 class Prefix(Struct, frozen=True):
     """It never changes, so get it again for each call: that is how a rollback arrives."""
 
-    version: Version
+    version: VerifiedVersion
     release: int | None
     environment: str | None
     conversation: str | None
@@ -76,10 +76,10 @@ class Prefix(Struct, frozen=True):
         with today's variables and tools, at the price of its cache and its reasoning.
         """
         history = (messages,) if isinstance(messages, str) else messages
-        conversation = Conversation(api_named(api), history)
+        conversation = MessageHistory(get_api(api), history)
         values = {**variables} if variables else {}
 
-        def build_from(version: Version) -> dict[str, Any]:
+        def build_from(version: VerifiedVersion) -> dict[str, Any]:
             compiled = version.compiled(api, model)
             body, fills, tail = compiled.render(values, conversation, restart)
             if self.source and conversation.dropped_reasoning:
@@ -88,7 +88,7 @@ class Prefix(Struct, frozen=True):
             labels["variant"] = compiled.variant(fills, values)
             labels["tail_tokens"] = compiled.estimate_tokens(tail)
             request = to_sdk_arguments(body, compiled)
-            stamp(request, Origin(compiled, fills, values, labels))
+            stamp_request(request, RequestOrigin(compiled, fills, values, labels))
             return request
 
         if not restart and (running := self._find_running_version(conversation)):
@@ -97,7 +97,7 @@ class Prefix(Struct, frozen=True):
                 return build_from(running)
         return build_from(self.version)
 
-    def _find_running_version(self, conversation: Conversation) -> Version | None:
+    def _find_running_version(self, conversation: MessageHistory) -> VerifiedVersion | None:
         opening = conversation.opening
         if not (opening and self.source) or opening.version == self.id:
             return None
@@ -105,7 +105,7 @@ class Prefix(Struct, frozen=True):
             return None  # Another agent has handed the conversation over.
         return self.source.find_running_version(opening.version, conversation.is_at_user_turn)
 
-    def _labels(self, version: Version, task: str | None) -> dict[str, Any]:
+    def _labels(self, version: VerifiedVersion, task: str | None) -> dict[str, Any]:
         release = self.release if version is self.version else None
         labels = {"version": version.id, "release": release}
         # Left out when unknown, so that the labels given to `wrap` can stand in.

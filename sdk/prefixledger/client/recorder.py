@@ -13,11 +13,11 @@ from typing import Any
 
 import msgspec
 
-from prefixledger.client.events import event_line
+from prefixledger.client.events import encode_event
 from prefixledger.client.pending import PendingCalls
+from prefixledger.client.remote import Refused, RegistryConnection, Unavailable
 from prefixledger.client.shutdown import SigtermGuard
 from prefixledger.errors import BadInput
-from prefixledger.remote import Refused, Remote, Unavailable
 
 log = logging.getLogger("prefixledger")
 
@@ -28,16 +28,16 @@ FIRST_BACKOFF_SECONDS = 0.25
 MAX_BACKOFF_SECONDS = 15.0
 EXIT_SECONDS = 3.0
 TICK_SECONDS = 0.02
-KEEPER = "prefixledger-keeper"
+EXIT_THREAD_NAME = "prefixledger-keeper"
 
 
-class Rejection(msgspec.Struct):
+class RejectedEvent(msgspec.Struct):
     reason: str
 
 
-class Receipt(msgspec.Struct):
+class UsageReceipt(msgspec.Struct):
     accepted: int
-    rejected: list[Rejection]
+    rejected: list[RejectedEvent]
 
 
 class Recorder:
@@ -48,7 +48,7 @@ class Recorder:
     and every wait releases it.
     """
 
-    def __init__(self, remote: Remote | None, handle_sigterm: bool = True) -> None:
+    def __init__(self, remote: RegistryConnection | None, handle_sigterm: bool = True) -> None:
         self._remote = remote
         self._handles_sigterm = handle_sigterm and remote is not None
         self._reset()
@@ -75,7 +75,7 @@ class Recorder:
 
     def record(self, response: object, labels: Mapping[str, Any]) -> None:
         try:
-            self.add(event_line(response, labels))
+            self.add(encode_event(response, labels))
         except Exception as error:
             self.fail(error)
 
@@ -126,7 +126,7 @@ class Recorder:
             unsent = self._added - self._settled
             log.warning("Exiting with %d usage events that were not delivered.", unsent)
 
-    def _start(self, remote: Remote) -> None:
+    def _start(self, remote: RegistryConnection) -> None:
         try:
             threading.Thread(target=self._send_all, args=[remote], daemon=True).start()
         except RuntimeError:  # Python is exiting, or has no thread to spare.
@@ -136,14 +136,16 @@ class Recorder:
                 self._waiting.clear()
         else:
             with suppress(RuntimeError):
-                threading.Thread(target=self._delay_exit, name=KEEPER, daemon=False).start()
+                threading.Thread(
+                    target=self._delay_exit, name=EXIT_THREAD_NAME, daemon=False
+                ).start()
 
     def _delay_exit(self) -> None:
-        while self._running and _program_is_running():
+        while self._running and _is_program_running():
             time.sleep(TICK_SECONDS)
         self._flush_at_exit(EXIT_SECONDS)
 
-    def _send_all(self, remote: Remote) -> None:
+    def _send_all(self, remote: RegistryConnection) -> None:
         with self._sender_lock:
             self._linger()
             while batch := self._take():
@@ -166,13 +168,15 @@ class Recorder:
                 self._hurry = False
             return batch
 
-    def _deliver(self, remote: Remote, lines: list[bytes]) -> None:
+    def _deliver(self, remote: RegistryConnection, lines: list[bytes]) -> None:
         # The key lets the registry count a batch once, even if only its receipt was lost.
         headers = {"Idempotency-Key": os.urandom(16).hex(), "Content-Type": "application/x-ndjson"}
         backoff = FIRST_BACKOFF_SECONDS
         while True:
             try:
-                receipt = remote.request("POST", "/usage", b"\n".join(lines), headers).json(Receipt)
+                receipt = remote.request("POST", "/usage", b"\n".join(lines), headers).json(
+                    UsageReceipt
+                )
             except Unavailable:
                 with self._lock:
                     self._hurry = False
@@ -189,29 +193,31 @@ class Recorder:
             return
 
 
-def _program_is_running() -> bool:
+def _is_program_running() -> bool:
     """An agent's own threads may go on recording long after its main thread has returned."""
     threads = threading.enumerate()
-    return any(not each.daemon and each.name != KEEPER and each.is_alive() for each in threads)
+    return any(
+        not each.daemon and each.name != EXIT_THREAD_NAME and each.is_alive() for each in threads
+    )
 
 
-def _live_recorders() -> list[Recorder]:
+def _list_recorders() -> list[Recorder]:
     return [recorder for reference in _recorders.copy() if (recorder := reference())]
 
 
 def _flush_all() -> None:
     """All the recorders send at once, and share one deadline."""
     deadline = time.monotonic() + EXIT_SECONDS
-    recorders = [each for each in _live_recorders() if each._handles_sigterm]
+    recorders = [each for each in _list_recorders() if each._handles_sigterm]
     for recorder in recorders:
         recorder._hurry_exit()
     for recorder in recorders:
         recorder._flush_at_exit(deadline - time.monotonic())
 
 
-def _after_fork() -> None:
+def _reset_after_fork() -> None:
     """A child starts empty: its parent sends what was waiting. Recorders outlive their clients."""
-    for recorder in _live_recorders():
+    for recorder in _list_recorders():
         recorder._reset()
         if recorder._remote:
             recorder._remote.reconnect()
@@ -220,6 +226,6 @@ def _after_fork() -> None:
 # Not a `WeakSet`, which cannot be read safely while another thread adds to it.
 _recorders: set[weakref.ref[Recorder]] = set()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_reset_after_fork)
 # After that, so that a child has been reset by the time it can receive the signal.
 _sigterm_guard = SigtermGuard(_flush_all)

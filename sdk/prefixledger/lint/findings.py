@@ -2,14 +2,14 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from prefixledger.blocks import Block, Location
-from prefixledger.prompt import Prompt
+from prefixledger.cache.prompt import Prompt
+from prefixledger.documents.blocks import Block, Location
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 
-class Fault(Struct, frozen=True):
+class Violation(Struct, frozen=True):
     """What a rule reports. `position` is a block of the prompt, one past them for the tail."""
 
     rule: str
@@ -34,7 +34,7 @@ class Finding(Struct, frozen=True):
     twins_ahead: int = 0  # Earlier blocks with the same text, which a search of the file must skip.
 
     @classmethod
-    def of(cls, fault: Fault, prompt: Prompt) -> "Finding":
+    def of(cls, fault: Violation, prompt: Prompt) -> "Finding":
         what = fault.rule, fault.severity, fault.reason, fault.remedy, fault.subject
         if fault.position is None or not (block := (*prompt.blocks, prompt.tail)[fault.position]):
             return cls(*what, Location("params", 0, fault.setting, path=f"$.{fault.setting}"))

@@ -4,27 +4,27 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from prefixledger.layout import markers_of, positions_of, tokens_ahead
-from prefixledger.lint.findings import Fault, Severity
-from prefixledger.lint.size import opening_question
-from prefixledger.prompt import Prompt
+from prefixledger.cache.prompt import Prompt
+from prefixledger.cache.spans import count_ahead, count_positions, find_markers
+from prefixledger.lint.findings import Severity, Violation
+from prefixledger.lint.size import find_opening_question
 
 _CLOCK_OR_ID = re.compile(
     r"(?<![\d:])[0-2]\d:[0-5]\d:[0-5]\d(?![\d:])|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
 )
 
 
-def check(prompt: Prompt) -> Iterator[Fault]:
+def check_markers(prompt: Prompt) -> Iterator[Violation]:
     if prompt.blocks and prompt.rule.needs_marker:
-        yield from _count(prompt)
-        yield from _lifetimes(prompt)
-        yield from _unmarkable(prompt)
-        yield from _fixed_part(prompt)
-        yield from look_back(prompt)
-    yield from _literal_clocks(prompt)
+        yield from _check_count(prompt)
+        yield from _check_lifetimes(prompt)
+        yield from _check_unmarkable(prompt)
+        yield from _check_fixed_part(prompt)
+        yield from check_lookback(prompt)
+    yield from _check_literal_clocks(prompt)
 
 
-def _count(prompt: Prompt) -> Iterator[Fault]:
+def _check_count(prompt: Prompt) -> Iterator[Violation]:
     rule, positions = prompt.rule, list(prompt.marked)
     if prompt.automatic or (rule.automatic and not prompt.explicit):
         positions.append(len(prompt.blocks) - 1)
@@ -34,10 +34,10 @@ def _count(prompt: Prompt) -> Iterator[Fault]:
         reason = f"{len(positions)} markers found and {rule.max_markers} allowed, so {outcome}."
         remedy = "Keep one at the end of the fixed part and one at the end of the conversation."
         severity: Severity = "error" if refused else "warning"
-        yield Fault("too-many-markers", severity, reason, remedy, positions[rule.max_markers])
+        yield Violation("too-many-markers", severity, reason, remedy, positions[rule.max_markers])
 
 
-def _lifetimes(prompt: Prompt) -> Iterator[Fault]:
+def _check_lifetimes(prompt: Prompt) -> Iterator[Violation]:
     markers, last = sorted(prompt.markers.items()), len(prompt.blocks) - 1
     if prompt.automatic:
         markers.append((last, prompt.automatic))
@@ -50,22 +50,24 @@ def _lifetimes(prompt: Prompt) -> Iterator[Fault]:
             remedy = "Remove one of them."
         else:
             continue
-        yield Fault("lifetime-order", "error", reason, remedy, position)
+        yield Violation("lifetime-order", "error", reason, remedy, position)
 
 
-def _unmarkable(prompt: Prompt) -> Iterator[Fault]:
+def _check_unmarkable(prompt: Prompt) -> Iterator[Violation]:
     for position in prompt.markers:
         if prompt.blocks[position].kind == "thinking" and prompt.api == "anthropic":
             reason = "A thinking block cannot carry a marker, so the request will be refused."
-            yield Fault("unmarkable-block", "error", reason, "Mark the block behind it.", position)
+            yield Violation(
+                "unmarkable-block", "error", reason, "Mark the block behind it.", position
+            )
 
 
-def _fixed_part(prompt: Prompt) -> Iterator[Fault]:
+def _check_fixed_part(prompt: Prompt) -> Iterator[Violation]:
     """Tools and system text that are long enough to share, but that no marker ends."""
-    markers = markers_of(prompt)
+    markers = find_markers(prompt)
     fixed = sum(block.part != "messages" for block in prompt.blocks)
-    size = round(tokens_ahead(prompt, fixed))
-    question = opening_question(prompt)
+    size = round(count_ahead(prompt, fixed))
+    question = find_opening_question(prompt)
     ahead = [at for at in markers if at < (fixed if question is None else question)]
     if not prompt.rule.keeps(size) or ahead:
         return
@@ -75,13 +77,13 @@ def _fixed_part(prompt: Prompt) -> Iterator[Fault]:
             "The only marker is on the user's message, so every new question writes about "
             f"{size:,} fixed tokens again and never reads them."
         )
-        yield Fault("write-only-marker", "error", reason, remedy, question)
+        yield Violation("write-only-marker", "error", reason, remedy, question)
     else:
         reason = f"No marker ends these {size:,} fixed tokens, so no new conversation reads them."
-        yield Fault("unmarked-prefix", "warning", reason, remedy, fixed - 1)
+        yield Violation("unmarked-prefix", "warning", reason, remedy, fixed - 1)
 
 
-def look_back(prompt: Prompt) -> Iterator[Fault]:
+def check_lookback(prompt: Prompt) -> Iterator[Violation]:
     """The previous call ended just ahead of the last reply, and a marker must reach back there."""
     rule, blocks = prompt.rule, prompt.blocks
     replies = [
@@ -89,17 +91,17 @@ def look_back(prompt: Prompt) -> Iterator[Fault]:
     ]
     if not replies:
         return
-    nearest = min((at for at in markers_of(prompt) if at >= replies[-1] - 1), default=0)
-    gap = sum(positions_of(rule, blocks, at) for at in range(replies[-1], nearest + 1))
+    nearest = min((at for at in find_markers(prompt) if at >= replies[-1] - 1), default=0)
+    gap = sum(count_positions(rule, blocks, at) for at in range(replies[-1], nearest + 1))
     if gap >= rule.lookback:
         reason = (
             f"This marker is {gap} blocks past the end of the previous call, and {prompt.model} "
             f"looks back {rule.lookback}, so the conversation is written again."
         )
-        yield Fault("look-back", "warning", reason, "Add a marker between the two.", nearest)
+        yield Violation("look-back", "warning", reason, "Add a marker between the two.", nearest)
 
 
-def _literal_clocks(prompt: Prompt) -> Iterator[Fault]:
+def _check_literal_clocks(prompt: Prompt) -> Iterator[Violation]:
     for position, block in enumerate(prompt.blocks):
         if block.part == "system" and (match := _CLOCK_OR_ID.search(block.text)):
             reason = (
@@ -107,4 +109,4 @@ def _literal_clocks(prompt: Prompt) -> Iterator[Fault]:
                 "between calls, nothing behind it is read from the cache."
             )
             remedy = "Move it behind the last marker, to the end of the request."
-            yield Fault("volatile-value", "warning", reason, remedy, position, match.start())
+            yield Violation("volatile-value", "warning", reason, remedy, position, match.start())

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from prefixledger.document import Document
-from prefixledger.layout import tokens_ahead
-from prefixledger.lint.findings import Fault, Severity
-from prefixledger.prompt import Prompt
-from prefixledger.slots import NAME, Rate, Slot, Variable
+from prefixledger.cache.prompt import Prompt
+from prefixledger.cache.spans import count_ahead
+from prefixledger.documents.document import Document
+from prefixledger.documents.slots import NAME, Rate, Slot, Variable
+from prefixledger.lint.findings import Severity, Violation
 
 # Less than this is the sentence around a variable, which has nowhere better to be.
 STRANDED_TOKENS = 100
@@ -24,22 +24,24 @@ _SLOT_LIKE = re.compile(
 )
 
 
-def check(document: Document, prompt: Prompt) -> Iterator[Fault]:
+def check_variables(document: Document, prompt: Prompt) -> Iterator[Violation]:
     slots = [(at, slot) for at, block in enumerate(prompt.blocks) for slot in block.slots]
     if document.cache != "none" or (prompt.model and not prompt.rule.needs_marker):
-        yield from _volatile(document, prompt, slots)
-        yield from _volatile_settings(document, prompt)
-        yield from _out_of_order(slots)
-        yield from _stranding(prompt, slots)
-    yield from undeclared(document, prompt)
+        yield from _check_volatile(document, prompt, slots)
+        yield from _check_volatile_settings(document, prompt)
+        yield from _check_order(slots)
+        yield from _check_split_cache(prompt, slots)
+    yield from _check_undeclared(document, prompt)
     for position, block in enumerate(prompt.blocks):
         if block.part == "system" and not (section := document.system[block.index]).resolved:
             reason = f"The text of {section.include} is in the registry, so it was not checked."
             remedy = "The gate checks the whole prefix."
-            yield Fault("unresolved-fragment", "note", reason, remedy, position)
+            yield Violation("unresolved-fragment", "note", reason, remedy, position)
 
 
-def _volatile(document: Document, prompt: Prompt, slots: list[tuple[int, Slot]]) -> Iterator[Fault]:
+def _check_volatile(
+    document: Document, prompt: Prompt, slots: list[tuple[int, Slot]]
+) -> Iterator[Violation]:
     for position, slot in slots:
         if slot.rate < Rate.REQUEST:
             continue
@@ -54,10 +56,12 @@ def _volatile(document: Document, prompt: Prompt, slots: list[tuple[int, Slot]])
         )
         if prompt.markers:
             reason += " Each one writes it again, and a single call costs more than not caching."
-        yield Fault("volatile-variable", "error", reason, remedy, position, slot.start, slot.name)
+        yield Violation(
+            "volatile-variable", "error", reason, remedy, position, slot.start, slot.name
+        )
 
 
-def _volatile_settings(document: Document, prompt: Prompt) -> Iterator[Fault]:
+def _check_volatile_settings(document: Document, prompt: Prompt) -> Iterator[Violation]:
     for setting, slot in prompt.setting_slots(document):
         if slot.rate == Rate.REQUEST:
             reason = (
@@ -65,10 +69,12 @@ def _volatile_settings(document: Document, prompt: Prompt) -> Iterator[Fault]:
                 f"whenever `{setting}` changes."
             )
             remedy = "Fill this setting with a slower variable, or with a fixed value."
-            yield Fault("volatile-setting", "error", reason, remedy, None, 0, slot.name, setting)
+            yield Violation(
+                "volatile-setting", "error", reason, remedy, None, 0, slot.name, setting
+            )
 
 
-def _out_of_order(slots: list[tuple[int, Slot]]) -> Iterator[Fault]:
+def _check_order(slots: list[tuple[int, Slot]]) -> Iterator[Violation]:
     slowest: Slot | None = None
     found = {}
     for position, slot in reversed(slots):
@@ -79,20 +85,20 @@ def _out_of_order(slots: list[tuple[int, Slot]]) -> Iterator[Fault]:
             )
             remedy = "Order variables from the slowest to the fastest."
             place = position, slot.start, slot.name
-            found[slot.name] = Fault("variable-order", "warning", reason, remedy, *place)
+            found[slot.name] = Violation("variable-order", "warning", reason, remedy, *place)
         if not slowest or slot.rate <= slowest.rate:
             slowest = slot
     yield from reversed(found.values())
 
 
-def _stranding(prompt: Prompt, slots: list[tuple[int, Slot]]) -> Iterator[Fault]:
+def _check_split_cache(prompt: Prompt, slots: list[tuple[int, Slot]]) -> Iterator[Violation]:
     """A variable that splits the cache, with fixed text on the wrong side of the split."""
     splitting = [(at, slot) for at, slot in slots if Rate.TENANT <= slot.rate < Rate.REQUEST]
     if not splitting:
         return
     position, slot = next((s for s in splitting if s[1].rate > Rate.TENANT), splitting[0])
-    whole = tokens_ahead(prompt)
-    shared = tokens_ahead(prompt, position, 0 if prompt.rule.needs_marker else slot.start)
+    whole = count_ahead(prompt)
+    shared = count_ahead(prompt, position, 0 if prompt.rule.needs_marker else slot.start)
     values = sum(other.tokens or 0 for at, other in slots if at >= position) * prompt.rule.scale
     stranded = round(whole - shared - values)
     if stranded >= min(STRANDED_TOKENS, whole / 2):
@@ -102,44 +108,48 @@ def _stranding(prompt: Prompt, slots: list[tuple[int, Slot]]) -> Iterator[Fault]
         )
         remedy = "Move its sentence to a section of its own, at the end."
         severity: Severity = "warning" if slot.rate > Rate.TENANT else "note"
-        yield Fault("split-cache", severity, reason, remedy, position, slot.start, slot.name)
+        yield Violation("split-cache", severity, reason, remedy, position, slot.start, slot.name)
 
 
-def undeclared(document: Document, prompt: Prompt) -> Iterator[Fault]:
+def _check_undeclared(document: Document, prompt: Prompt) -> Iterator[Violation]:
     """Text that looks like a slot but that rendering leaves as it is, once for each spelling."""
     seen = set()
     for position, block in enumerate((*prompt.blocks, prompt.tail)):
         if block is None or block.part == "tools":
             continue  # Descriptions of tools are full of URL templates.
-        for offset, name, written, syntax in _slot_like(document, block.text):
+        for offset, name, written, syntax in _find_slot_like(document, block.text):
             if written not in seen:
                 seen.add(written)
-                reason, remedy = _advice_on(document, name, written, syntax)
-                yield Fault("undeclared-slot", "warning", reason, remedy, position, offset, written)
+                reason, remedy = _advise_on_slot(document, name, written, syntax)
+                yield Violation(
+                    "undeclared-slot", "warning", reason, remedy, position, offset, written
+                )
 
 
-def unfilled(prompt: Prompt) -> Iterator[Fault]:
+def check_unfilled_slots(prompt: Prompt) -> Iterator[Violation]:
     """Slots in the system text of a request body, which has nowhere to declare them."""
-    first: dict[str, Fault] = {}
+    first: dict[str, Violation] = {}
     remedy = "If its value changes between calls, move it behind the last marker."
     for position, block in enumerate(prompt.blocks):
         for match in _SLOT_LIKE.finditer(block.text if block.part == "system" else ""):
-            written = _spelling(match)
+            written = _get_spelling(match)
             reason = f"`{written}` looks like a slot, and what fills it decides what is cached."
             place = position, match.start(), written
-            first.setdefault(written, Fault("undeclared-slot", "warning", reason, remedy, *place))
+            first.setdefault(
+                written, Violation("undeclared-slot", "warning", reason, remedy, *place)
+            )
     yield from first.values()
 
 
-def _spelling(match: re.Match[str]) -> str:
+def _get_spelling(match: re.Match[str]) -> str:
     return "{% %}" if match.lastgroup == "jinja" else match[0]
 
 
-def _slot_like(document: Document, text: str) -> Iterator[tuple[int, str, str, str]]:
+def _find_slot_like(document: Document, text: str) -> Iterator[tuple[int, str, str, str]]:
     for match in _SLOT_LIKE.finditer(text):
         syntax = match.lastgroup or ""
         if not _is_understood(document, syntax, match[syntax]):
-            yield match.start(), match[syntax], _spelling(match), syntax
+            yield match.start(), match[syntax], _get_spelling(match), syntax
     if document.syntax == "jinja":
         unknown = set(document.engine.names(text)) - document.variables.keys()
         as_if = structs.replace(document.engine, variables=dict.fromkeys(unknown, _ANY))
@@ -154,7 +164,7 @@ def _is_understood(document: Document, syntax: str, name: str) -> bool:
     return syntax == document.syntax and name in document.variables
 
 
-def _advice_on(document: Document, name: str, written: str, syntax: str) -> tuple[str, str]:
+def _advise_on_slot(document: Document, name: str, written: str, syntax: str) -> tuple[str, str]:
     if syntax == document.syntax == "jinja":
         reason = f"`{name}` is used but not declared, so nobody knows how often it changes."
         return reason, "Declare it under `variables`."

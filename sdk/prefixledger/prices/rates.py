@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 
-class Rates(NamedTuple):
+class RateCard(NamedTuple):
     """USD per million tokens of each kind."""
 
     input: Decimal
@@ -15,11 +15,11 @@ class Rates(NamedTuple):
     write_long: Decimal
     output: Decimal
 
-    def scaled(self, factor: Decimal) -> "Rates":
-        return Rates(*(rate * factor for rate in self))
+    def scaled(self, factor: Decimal) -> "RateCard":
+        return RateCard(*(rate * factor for rate in self))
 
 
-class Surcharge(NamedTuple):
+class MediaSurcharge(NamedTuple):
     """USD that a call's audio, images and video cost beyond as many tokens of text."""
 
     input: Decimal
@@ -29,19 +29,19 @@ class Surcharge(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Price:
+class ListPrice:
     """A model's rates at one moment: the base tier, then one more for each threshold."""
 
-    tiers: tuple[Rates, ...]
+    tiers: tuple[RateCard, ...]
     thresholds: tuple[int, ...] = ()
     listed: tuple[dict[str, Decimal], ...] = field(default=(), compare=False)
     """Each tier's rates by name, with those for media, such as "input_audio"."""
 
-    def rates(self, input_tokens: int = 0) -> Rates:
+    def rates(self, input_tokens: int = 0) -> RateCard:
         """The rates for a whole call, whose input must exceed a threshold to reach its tier."""
         return self.tiers[bisect_left(self.thresholds, input_tokens)]
 
-    def surcharge(self, media: str, input_tokens: int = 0) -> Surcharge:
+    def surcharge(self, media: str, input_tokens: int = 0) -> MediaSurcharge:
         """For an `Event.media`. A kind without a rate of its own is priced as text."""
         tier = bisect_left(self.thresholds, input_tokens)
         text, listed = self.tiers[tier], self.listed[tier] if self.listed else {}
@@ -57,13 +57,13 @@ class Price:
             return sum(amounts, Decimal(0)).scaleb(-6)
 
         fresh = extra("input", "input")
-        return Surcharge(
+        return MediaSurcharge(
             fresh + extra("read", "read"), fresh + extra("read", "input"), extra("output", "output")
         )
 
 
 def cost(
-    rates: Rates,
+    rates: RateCard,
     *,
     uncached: int = 0,
     read: int = 0,

@@ -11,7 +11,7 @@ FACTORS = {
 }
 
 
-def tariff_factor(tariff: str, model: str = "") -> Decimal | None:
+def get_tariff_factor(tariff: str, model: str = "") -> Decimal | None:
     """What a tariff usually does to standard rates, or None if that differs from model to model."""
     # Anthropic's priority tier is a commitment, billed at standard rates.
     words = set(tariff.split()) - ({"priority"} if "claude" in model else set())

@@ -1,7 +1,7 @@
 """A history, with the notes that make each request of a conversation begin with the one before.
 
 Current models sign their reasoning against everything ahead of it, so nothing that was sent may
-change. Each user turn therefore gets a note of what was sent with it, under the key `NOTE`. The
+change. Each user turn therefore gets a note of what was sent with it, under the key `NOTE_KEY`. The
 notes stay in the caller's history, and no provider ever sees one.
 """
 
@@ -12,23 +12,23 @@ from typing import Annotated, Any
 
 import msgspec
 
-from prefixledger.apis import Api
+from prefixledger.documents.json_values import dump_sdk_object
 from prefixledger.errors import BadInput
+from prefixledger.rendering.apis import Api
 from prefixledger.rendering.messages import (
     add_to_checksum,
     has_reasoning,
     is_from_model,
     is_tool_result,
     is_user_turn,
-    without_reasoning,
+    strip_reasoning,
 )
-from prefixledger.rendering.template import Fills
-from prefixledger.values import plain
+from prefixledger.rendering.template import FilledValues
 
-NOTE = "prefixledger"
+NOTE_KEY = "prefixledger"
 
 
-class Opening(msgspec.Struct, frozen=True):
+class ConversationStart(msgspec.Struct, frozen=True):
     """What a conversation's tools, system text and fixed messages are rendered from."""
 
     prefix: str
@@ -36,9 +36,11 @@ class Opening(msgspec.Struct, frozen=True):
     fills: dict[str, str]
 
 
-class Note(msgspec.Struct, omit_defaults=True):
+class TurnNote(msgspec.Struct, omit_defaults=True):
     checksum: int = 0  # Of the user's message alone.
-    opening: Opening | None = None  # Only on the turn at which the conversation took its version.
+    opening: ConversationStart | None = (
+        None  # Only on the turn at which the conversation took its version.
+    )
     given: int = 0  # How many messages already followed that turn, such as a prefill.
     changed: dict[str, str] = {}  # The fills that have a new value from this turn on.
     update: str = ""  # How the model was told of them.
@@ -48,7 +50,7 @@ class Note(msgspec.Struct, omit_defaults=True):
     signed: list[int] = []
 
 
-class Conversation:
+class MessageHistory:
     """A list is brought up to date in place. Its items are replaced, but never changed."""
 
     def __init__(self, api: Api, history: Sequence[Any]) -> None:
@@ -71,15 +73,15 @@ class Conversation:
         #: How many messages have lost their reasoning.
         self.dropped_reasoning = 0
 
-    def begin(self, opening: Opening, tail: str, binds_reasoning: bool) -> None:
+    def begin(self, opening: ConversationStart, tail: str, binds_reasoning: bool) -> None:
         """Start on a version. Whatever was sent earlier is replaced, and its reasoning goes."""
         # An older model can keep its reasoning, and needs that of a running tool loop.
         if binds_reasoning or (self.opening and self._is_between_tool_loops()):
             self._drop_reasoning()
         self.opening, self._is_rewritten = opening, True
-        self._notes = {0: Note(tail=tail)} if self._messages[0] == self._empty_turn else {}
+        self._notes = {0: TurnNote(tail=tail)} if self._messages[0] == self._empty_turn else {}
         given = len(self._messages) - self._turn - 1
-        note = self._notes[self._turn] = Note(opening=opening, given=given, tail=tail)
+        note = self._notes[self._turn] = TurnNote(opening=opening, given=given, tail=tail)
         if self._history is not None:
             note.checksum = self._checksum_turn()
             if binds_reasoning or not any(map(has_reasoning, self._messages)):
@@ -87,9 +89,9 @@ class Conversation:
 
     def extend(
         self,
-        fills: Fills,
+        fills: FilledValues,
         tail: str,
-        describe_change: Callable[[Fills, Fills], str],
+        describe_change: Callable[[FilledValues, FilledValues], str],
         binds_reasoning: bool,
     ) -> None:
         """Go on from the opening. Only a user turn that has no note yet is given anything new."""
@@ -103,7 +105,7 @@ class Conversation:
             known = self._known_fills()
             changed = {key: text for key, text in fills.items() if text != known[key]}
             last_tail = next((n.tail for n in reversed(self._notes.values()) if n.tail), "")
-            self._notes[self._turn] = Note(
+            self._notes[self._turn] = TurnNote(
                 checksum,
                 changed=changed,
                 update=describe_change(known, fills) if changed else "",
@@ -120,7 +122,7 @@ class Conversation:
             self._history[:] = self._messages
         for index in self._notes if self._is_rewritten else (self._turn,):
             note = msgspec.to_builtins(self._notes[index])
-            self._history[index] = {**plain(self._messages[index]), NOTE: note}
+            self._history[index] = {**dump_sdk_object(self._messages[index]), NOTE_KEY: note}
 
     def messages_to_send(self) -> tuple[list[Any], int | None]:
         """The history with what its notes add, and the position of the opening turn's tail."""
@@ -137,13 +139,13 @@ class Conversation:
                 sent.append(self._api.message("user", list(map(self._api.text, texts))))
         return sent + self._messages[start:], opening_tail
 
-    def _take_notes(self) -> dict[int, Note]:
+    def _take_notes(self) -> dict[int, TurnNote]:
         notes = {}
         for index, message in enumerate(self._messages):
-            if isinstance(message, dict) and NOTE in message:
+            if isinstance(message, dict) and NOTE_KEY in message:
                 self._messages[index] = message = message.copy()
                 try:
-                    note = msgspec.convert(message.pop(NOTE), Note)
+                    note = msgspec.convert(message.pop(NOTE_KEY), TurnNote)
                 except msgspec.ValidationError:
                     continue  # A damaged note counts as a missing one.
                 if is_user_turn(message):
@@ -199,7 +201,7 @@ class Conversation:
         if not (count := sum(map(has_reasoning, self._messages))):
             return
         self.dropped_reasoning += count
-        kept = [(at, m) for at, m in enumerate(without_reasoning(self._messages)) if m is not None]
+        kept = [(at, m) for at, m in enumerate(strip_reasoning(self._messages)) if m is not None]
         moved = {old: new for new, (old, _) in enumerate(kept)}
         self._messages = [message for _, message in kept]
         self._notes = {moved[index]: note for index, note in self._notes.items()}

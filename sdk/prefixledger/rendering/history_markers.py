@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
-from prefixledger.apis import Api
-from prefixledger.bodies import without_inner_markers
-from prefixledger.limits import Limits
+from prefixledger.documents.json_values import dump_sdk_object
+from prefixledger.documents.tools import MARKER_KEYS, JsonObject, strip_markers
+from prefixledger.providers.limits import ModelLimits
+from prefixledger.providers.request_bodies import strip_inner_markers
+from prefixledger.rendering.apis import Api
 from prefixledger.rendering.messages import is_from_model
-from prefixledger.tools import MARKER_KEYS, Json, without_markers
-from prefixledger.values import plain
 
 
 def mark_history(
     api: Api,
-    limits: Limits,
+    limits: ModelLimits,
     history: list[Any],
-    marker: Callable[[], Json],
+    marker: Callable[[], JsonObject],
     count: int,
     skip: int | None,
 ) -> None:
@@ -26,11 +26,11 @@ def mark_history(
     """
     for position, message in enumerate(history):
         if isinstance(message, dict):
-            history[position] = _prepare(api, message)
+            history[position] = _normalise_message(api, message)
     position = len(history) - 1
     for left in reversed(range(count)):
         while position >= 0 and (
-            position == skip or not _mark(api, limits, history, position, marker())
+            position == skip or not _mark_message(api, limits, history, position, marker())
         ):
             position -= 1
         if not left or position <= 0:
@@ -41,7 +41,7 @@ def mark_history(
             position -= 1
 
 
-def _prepare(api: Api, message: Json) -> Json:
+def _normalise_message(api: Api, message: JsonObject) -> JsonObject:
     """Remove the caller's own markers, of which there could be too many.
 
     Plain text becomes a list of parts, so that it is sent alike with a marker and without one.
@@ -51,25 +51,29 @@ def _prepare(api: Api, message: Json) -> Json:
     if isinstance(content, list):
         for part in content:
             if isinstance(part, dict) and _is_marked(part):
-                bare = (without_markers(without_inner_markers(plain(each))) for each in content)
+                bare = (
+                    strip_markers(strip_inner_markers(dump_sdk_object(each))) for each in content
+                )
                 return message | {key: list(filter(None, bare))}
     elif isinstance(content, str) and content and not is_from_model(message):
         return message | {key: [api.text(content)]} if api.content_key(message) else message
     return message
 
 
-def _is_marked(part: Json) -> bool:
-    nested = type(part.get("content")) is list and without_inner_markers(part) is not part
+def _is_marked(part: JsonObject) -> bool:
+    nested = type(part.get("content")) is list and strip_inner_markers(part) is not part
     return nested or not MARKER_KEYS.isdisjoint(part)
 
 
-def _mark(api: Api, limits: Limits, history: list[Any], position: int, marker: Json) -> bool:
-    message = plain(history[position])
+def _mark_message(
+    api: Api, limits: ModelLimits, history: list[Any], position: int, marker: JsonObject
+) -> bool:
+    message = dump_sdk_object(history[position])
     key = api.content_key(message) if isinstance(message, dict) else None
     content = message.get(key) if key else None
     if not content:
         return False
-    parts = [api.text(content)] if isinstance(content, str) else list(map(plain, content))
+    parts = [api.text(content)] if isinstance(content, str) else list(map(dump_sdk_object, content))
     if any(kind in part for kind in limits.unmarkable for part in parts):
         return False
     for index in reversed(range(len(parts))):

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from prefixledger.values import plain
+from prefixledger.documents.json_values import dump_sdk_object
 
 _RESULT_KEYS = ("toolResult", "functionResponse", "function_response")
 _REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning")
@@ -15,7 +15,7 @@ _ATTACHMENTS = ("image", "document", "input_image", "input_file", "image_url", "
 _encode_sorted = json.JSONEncoder(sort_keys=True, default=repr).encode
 
 
-def fields_of(item: Any) -> Mapping[str, Any]:
+def read_fields(item: Any) -> Mapping[str, Any]:
     if isinstance(item, dict):
         return item
     fields = getattr(item, "__dict__", {})
@@ -23,14 +23,14 @@ def fields_of(item: Any) -> Mapping[str, Any]:
     return fields | extra if extra else fields
 
 
-def parts_of(message: Any) -> list[Mapping[str, Any]]:
-    fields = fields_of(message)
+def read_content_parts(message: Any) -> list[Mapping[str, Any]]:
+    fields = read_fields(message)
     parts = fields.get("content") or fields.get("parts")
-    return [fields_of(part) for part in parts] if isinstance(parts, list | tuple) else []
+    return [read_fields(part) for part in parts] if isinstance(parts, list | tuple) else []
 
 
 def is_from_model(message: Any) -> bool:
-    fields = fields_of(message)
+    fields = read_fields(message)
     if role := fields.get("role"):
         return role in ("assistant", "model")
     kind = fields.get("type")  # An item of the Responses API.
@@ -38,35 +38,35 @@ def is_from_model(message: Any) -> bool:
 
 
 def is_tool_result(message: Any) -> bool:
-    fields = fields_of(message)
+    fields = read_fields(message)
     if fields.get("role") in ("tool", "function") or str(fields.get("type")).endswith("_output"):
         return True
     return not is_from_model(message) and any(
         part.get("type") == "tool_result" or any(map(part.get, _RESULT_KEYS))
-        for part in parts_of(message)
+        for part in read_content_parts(message)
     )
 
 
 def is_user_turn(message: Any) -> bool:
     """Whether a person said this. Several APIs also give tool results the role `user`."""
-    fields = fields_of(message)
+    fields = read_fields(message)
     role = fields.get("role") or ("user" if "parts" in fields else None)
     return role == "user" and (type(fields.get("content")) is str or not is_tool_result(message))
 
 
 def has_reasoning(message: Any) -> bool:
     """Gemini's thought signatures do not count: they are bound to nothing, and must go back."""
-    fields = fields_of(message)
-    return any(map(_is_reasoning, (fields, *parts_of(message)))) or any(
+    fields = read_fields(message)
+    return any(map(_is_reasoning, (fields, *read_content_parts(message)))) or any(
         map(fields.get, _REASONING_KEYS)
     )
 
 
-def without_reasoning(messages: list[Any]) -> Iterator[Any]:
+def strip_reasoning(messages: list[Any]) -> Iterator[Any]:
     """Each message with its reasoning removed, or None for one that holds nothing else."""
     follows_reasoning = False
     for message in messages:
-        if _is_reasoning(fields_of(message)):
+        if _is_reasoning(read_fields(message)):
             follows_reasoning = True
             yield None
         elif not is_from_model(message):
@@ -75,15 +75,15 @@ def without_reasoning(messages: list[Any]) -> Iterator[Any]:
         elif follows_reasoning:
             # The Responses API refuses an item's id without the reasoning item that preceded it.
             # The call of a hosted tool, such as web search, cannot do without its id.
-            item = plain(message)
+            item = dump_sdk_object(message)
             if "role" in item or "call_id" in item:
                 yield {key: item[key] for key in item if key != "id"}
             else:
                 yield None if item["type"].endswith("_call") else message
         elif has_reasoning(message):
-            kept = {k: v for k, v in plain(message).items() if k not in _REASONING_KEYS}
+            kept = {k: v for k, v in dump_sdk_object(message).items() if k not in _REASONING_KEYS}
             if isinstance(parts := kept.get("content"), list | tuple):
-                kept["content"] = [part for part in parts if not _is_reasoning(fields_of(part))]
+                kept["content"] = [part for part in parts if not _is_reasoning(read_fields(part))]
             yield kept if kept.get("content") or kept.get("tool_calls") else None
         else:
             yield message
@@ -96,7 +96,7 @@ def add_to_checksum(checksum: int, item: Any) -> int:
     """
     if isinstance(item, str):
         return zlib.crc32(item.encode(errors="replace"), checksum)
-    fields = fields_of(item)
+    fields = read_fields(item)
     get = fields.get
     if inner := get("content") or get("text") or get("output") or get("arguments") or get("parts"):
         if get("type") == "reasoning":

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 
 from msgspec import to_builtins
 
-from prefixledger.apis import api_named
-from prefixledger.document import Document, version_id
+from prefixledger.cache.prompt import Prompt
+from prefixledger.cache.rules import resolve_alias
+from prefixledger.documents.document import Document, make_version_id
+from prefixledger.documents.json_values import convert_value
+from prefixledger.documents.slots import SlotValues
+from prefixledger.documents.tools import JsonObject
 from prefixledger.errors import BadInput
-from prefixledger.limits import limits_for
-from prefixledger.prompt import Prompt
-from prefixledger.rendering.conversation import Conversation, Opening
+from prefixledger.providers.limits import get_limits
+from prefixledger.providers.scopes import select_params
+from prefixledger.rendering.apis import get_api
+from prefixledger.rendering.conversation import ConversationStart, MessageHistory
 from prefixledger.rendering.history_markers import mark_history
 from prefixledger.rendering.settings import RequestSettings
-from prefixledger.rendering.template import Fills, PrefixTemplate, compile_text
-from prefixledger.rules import resolve_alias
-from prefixledger.scopes import params_in_scope
-from prefixledger.slots import Values
-from prefixledger.tools import Json
-from prefixledger.values import convert
+from prefixledger.rendering.template import FilledValues, PrefixTemplate, compile_text
 
 log = logging.getLogger("prefixledger")
 
@@ -29,9 +29,9 @@ _NUMERIC_SETTINGS = ("tokens", "temperature", "top_p", "top_k", "topp", "topk", 
 _NUMBER: Any = int | float
 
 
-class Rendered(NamedTuple):
-    body: Json
-    fills: Fills  # Those of the conversation's opening, which may be older than this call.
+class RenderedRequest(NamedTuple):
+    body: JsonObject
+    fills: FilledValues  # Those of the conversation's opening, which may be older than this call.
     unmarked_tail: str  # The text behind the last cache marker.
 
 
@@ -47,15 +47,15 @@ class Renderer:
             if not section.resolved:
                 message = "the registry fills in a fragment's text; fetch this version from it"
                 raise BadInput(message, f"system[{index}].include")
-        self.document, self.api = document, api_named(api)
+        self.document, self.api = document, get_api(api)
         self.model = model or document.model or ""
         self.prompt = Prompt.of(document, resolve_alias(self.model, document.model, api), api)
         self.template = PrefixTemplate(document, self.prompt, self.api, self._open_slots)
-        self._identity = prefix, version_id(prefix, document.stored)
-        self._limits = limits_for(self.prompt.model, api)
+        self._identity = prefix, make_version_id(prefix, document.stored)
+        self._limits = get_limits(self.prompt.model, api)
         self._history_markers = min(self.prompt.rule.max_markers - len(self.prompt.markers), 2)
         self._tail = compile_text(document, document.tail, self._open_slots)
-        self._params = params_in_scope(document.params, self.prompt.model, api)
+        self._params = select_params(document.params, self.prompt.model, api)
         in_params = {slot.name for slot in document.slots_in(self._params)}
         self._fills_params = bool(in_params) and not self._open_slots
         self._settings = self._spell_settings(self._params)
@@ -64,14 +64,18 @@ class Renderer:
         deferred = self.template.rates.keys() & document.variables.keys()
         self._required = in_prefix | deferred | in_tail | in_params
 
-    def build(self, variables: Values | None = None, conversation: Sequence[Any] = ()) -> Json:
+    def build(
+        self, variables: SlotValues | None = None, conversation: Sequence[Any] = ()
+    ) -> JsonObject:
         """The request. It shares nothing with the next one but the caller's own messages.
 
         `conversation` is in this API's own shape. A list is brought up to date in place.
         """
-        return self.render(variables or {}, Conversation(self.api, conversation)).body
+        return self.render(variables or {}, MessageHistory(self.api, conversation)).body
 
-    def render(self, values: Values, conversation: Conversation, restart: bool = False) -> Rendered:
+    def render(
+        self, values: SlotValues, conversation: MessageHistory, restart: bool = False
+    ) -> RenderedRequest:
         """As `build`. If it raises `BadInput`, the conversation is as it was."""
         if not values.keys() >= self._required:
             raise BadInput("needs a value", f"variables.{min(self._required - values.keys())}")
@@ -81,7 +85,7 @@ class Renderer:
             describe_change = partial(self.template.describe_change, opening.fills)
             conversation.extend(fills, tail, describe_change, binds)
         else:
-            conversation.begin(opening := Opening(*self._identity, fills), tail, binds)
+            conversation.begin(opening := ConversationStart(*self._identity, fills), tail, binds)
         conversation.save()
         if conversation.dropped_reasoning:
             log.warning(
@@ -95,22 +99,26 @@ class Renderer:
             limit = self._history_markers
             mark_history(self.api, self._limits, history, marker, limit, skip=opening_tail)
         body = self._assemble(opening.fills, settings, history)
-        return Rendered(body, opening.fills, tail if opening_tail == len(history) - 1 else "")
+        return RenderedRequest(
+            body, opening.fills, tail if opening_tail == len(history) - 1 else ""
+        )
 
-    def render_prefix(self, fills: Fills, values: Values) -> Json:
+    def render_prefix(self, fills: FilledValues, values: SlotValues) -> JsonObject:
         """A request as far as the release decides it, with no conversation and no tail."""
         return self._assemble(fills, self._fill(values), [])
 
-    def _assemble(self, fills: Fills, settings: Json, history: list[Any]) -> Json:
+    def _assemble(
+        self, fills: FilledValues, settings: JsonObject, history: list[Any]
+    ) -> JsonObject:
         tools, system, fixed = self.template.render(fills)
         messages = self.api.arrange_messages(fixed + history, self._limits)
         return self.api.body(self.model, settings, tools, system, messages)
 
-    def _can_continue(self, opening: Opening) -> bool:
+    def _can_continue(self, opening: ConversationStart) -> bool:
         is_mine = (opening.prefix, opening.version) == self._identity
         return is_mine and opening.fills.keys() == self.template.rates.keys()
 
-    def _spell_settings(self, params: list[Json]) -> Json:
+    def _spell_settings(self, params: list[JsonObject]) -> JsonObject:
         settings = RequestSettings(self.document, params, self.api.name, self.prompt.model)
         if not self._open_slots:
             for setting, reason in settings.refusals:
@@ -119,12 +127,12 @@ class Renderer:
                 _warn_once(f"`{setting}` is left out, since {self.api.name} has no such setting.")
         return settings.body
 
-    def _fill(self, values: Values) -> Json:
+    def _fill(self, values: SlotValues) -> JsonObject:
         if not self._fills_params:
             return to_builtins(self._settings)
         return self._spell_settings(self._fill_setting("", self._params, values))
 
-    def _fill_setting(self, key: str, value: Any, values: Values) -> Any:
+    def _fill_setting(self, key: str, value: Any, values: SlotValues) -> Any:
         if isinstance(value, dict):
             return {name: self._fill_setting(name, item, values) for name, item in value.items()}
         if isinstance(value, list):
@@ -133,7 +141,7 @@ class Renderer:
             return value
         text = compile_text(self.document, value)(values)
         if key.lower().endswith(_NUMERIC_SETTINGS):
-            return convert(text, _NUMBER, f"variables.{slots[0].name}", strict=False)
+            return convert_value(text, _NUMBER, f"variables.{slots[0].name}", strict=False)
         return text
 
 
@@ -142,12 +150,12 @@ def _warn_once(message: str) -> None:
     log.warning("%s", message)
 
 
-class _OpenRenderer(Renderer):
+class _PreviewRenderer(Renderer):
     """Leaves every slot as it was written."""
 
     _open_slots = True
 
 
-def open_request(document: Document, api: str, model: str | None = None) -> Json:
+def preview_request(document: Document, api: str, model: str | None = None) -> JsonObject:
     """The body with its markers placed and its slots open. A tail is the last message."""
-    return _OpenRenderer(document, api, model).build(dict.fromkeys(document.variables))
+    return _PreviewRenderer(document, api, model).build(dict.fromkeys(document.variables))

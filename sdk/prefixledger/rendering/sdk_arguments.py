@@ -1,15 +1,15 @@
 """A request body as the keyword arguments of its API's Python SDK."""
 
+from prefixledger.documents.tools import JsonObject
 from prefixledger.rendering.renderer import Renderer
-from prefixledger.rendering.spellings import KEYS
-from prefixledger.tools import Json
+from prefixledger.rendering.setting_names import SETTING_KEYS
 
-_CHAT_KEYS = {*KEYS["openai-chat"], "model", "messages", "tools"}
+_CHAT_KEYS = {*SETTING_KEYS["openai-chat"], "model", "messages", "tools"}
 
 
-def to_sdk_arguments(body: Json, renderer: Renderer) -> Json:
+def to_sdk_arguments(body: JsonObject, renderer: Renderer) -> JsonObject:
     if renderer.api.name == "gemini":
-        return genai_arguments(body, renderer.model)
+        return to_genai_arguments(body, renderer.model)
     if renderer.api.name == "openai-chat" and (extra := body.keys() - _CHAT_KEYS):
         # OpenAI's SDK takes the settings of gateways and self-hosted servers only in `extra_body`.
         moved = {key: body.pop(key) for key in sorted(extra)}
@@ -17,7 +17,7 @@ def to_sdk_arguments(body: Json, renderer: Renderer) -> Json:
     return body
 
 
-def genai_arguments(body: Json, model: str) -> Json:
+def to_genai_arguments(body: JsonObject, model: str) -> JsonObject:
     """A Gemini request body as the arguments of google-genai's `generate_content`."""
     config = {
         key: value for key, value in body.items() if key not in ("contents", "generationConfig")

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from msgspec import to_builtins
 
-from prefixledger.document import Document, ToolSlot
+from prefixledger.cache.rules import get_rule
+from prefixledger.documents.document import Document, ToolSlot
+from prefixledger.documents.tools import JsonObject
 from prefixledger.errors import BadInput
-from prefixledger.limits import limits_for
-from prefixledger.rendering.spellings import SPELLINGS, has_setting, is_known_setting
+from prefixledger.providers.limits import get_limits
+from prefixledger.rendering.setting_names import SETTING_PATHS, has_setting, is_known_setting
 from prefixledger.rendering.tool_choice import read_tool_choice, write_tool_choice
-from prefixledger.rules import rule_for
-from prefixledger.tools import Json
 
 _SAMPLERS = ("temperature", "top_p", "top_k")
 _SAMPLING = (
@@ -25,14 +25,14 @@ _SAMPLING = (
 )
 # Gateways and self-hosted servers add these to the Chat API.
 _CHAT_EXTENSIONS = ("top_k", "thinking")
-_MOST_STOPS = {"openai-chat": 4, "gemini": 5}
-_LEAST_OUTPUT_TOKENS = {"anthropic": 0, "openai-responses": 16}
-_LEAST_THINKING_TOKENS = 1024
-_LONGEST_CACHE_KEY = 64
+_MAX_STOP_SEQUENCES = {"openai-chat": 4, "gemini": 5}
+_MIN_OUTPUT_TOKENS = {"anthropic": 0, "openai-responses": 16}
+_MIN_THINKING_TOKENS = 1024
+_MAX_CACHE_KEY_LENGTH = 64
 _NUMBERS = ("max_tokens", "seed", *_SAMPLERS, "frequency_penalty", "presence_penalty")
 
 
-class Refusal(NamedTuple):
+class RefusedSetting(NamedTuple):
     """Something in `params` that the model would refuse. `setting` is its path as written."""
 
     setting: str
@@ -46,12 +46,12 @@ class RequestSettings:
     belongs to another API. A value that still holds a slot passes unchecked.
     """
 
-    def __init__(self, document: Document, layers: list[Json], api: str, model: str) -> None:
+    def __init__(self, document: Document, layers: list[JsonObject], api: str, model: str) -> None:
         self._document, self._api, self._model = document, api, model
-        self._limits, self._rule = limits_for(model, api), rule_for(model, api)
-        self._values: Json = {}
+        self._limits, self._rule = get_limits(model, api), get_rule(model, api)
+        self._values: JsonObject = {}
         self._written: dict[str, str] = {}
-        self.refusals: list[Refusal] = []
+        self.refusals: list[RefusedSetting] = []
         self.unsent: list[str] = []
         for layer in layers:
             for name, written, value in _read_settings(layer):
@@ -67,12 +67,12 @@ class RequestSettings:
         self._check_tool_choice()
         self._check_other_settings()
         self._set_cache_options()
-        self.body: Json = reduce(_merge, map(self._spell, self._values), {})
+        self.body: JsonObject = reduce(_merge_dicts, map(self._spell, self._values), {})
 
     def _refuse(self, name: str, reason: str) -> None:
         """Leave a setting out, if it is there."""
         if self._values.pop(name, None) is not None:
-            self.refusals.append(Refusal(self._written[name], reason))
+            self.refusals.append(RefusedSetting(self._written[name], reason))
 
     def _checkable(self, name: str) -> Any:
         value = self._values.get(name)
@@ -87,7 +87,7 @@ class RequestSettings:
 
     def _check_output_limit(self) -> None:
         if isinstance(asked := self._values.get("max_tokens"), int):
-            least, most = _LEAST_OUTPUT_TOKENS.get(self._api, 1), self._limits.max_output_tokens
+            least, most = _MIN_OUTPUT_TOKENS.get(self._api, 1), self._limits.max_output_tokens
             if (allowed := max(min(asked, most or asked), least)) != asked:
                 bound = "at most" if allowed < asked else "at least"
                 self._refuse("max_tokens", f"the output limit must be {bound} {allowed:,}")
@@ -96,7 +96,7 @@ class RequestSettings:
     def _check_reasoning(self) -> None:
         limits, effort = self._limits, self._checkable("reasoning_effort")
         if effort and limits.efforts is not None and str(effort).lower() not in limits.efforts:
-            self._refuse("reasoning_effort", _choices("reasoning effort", limits.efforts))
+            self._refuse("reasoning_effort", _describe_choices("reasoning effort", limits.efforts))
         elif effort == "max" and self._api == "openai-chat" and self._api in limits.apis:
             self._refuse("reasoning_effort", "the effort `max` needs `openai-responses`")
         if self._api == "openai-chat" and limits.chat_tools_need_no_reasoning and self._has_tools:
@@ -104,10 +104,10 @@ class RequestSettings:
         thinking = self._checkable("thinking")
         kind = self._thinking if thinking else None
         if thinking and limits.thinking is not None and kind not in limits.thinking:
-            self._refuse("thinking", _choices("thinking type", limits.thinking))
+            self._refuse("thinking", _describe_choices("thinking type", limits.thinking))
         elif kind == "enabled" and limits.thinking:
             budget, most = thinking.get("budget_tokens"), self._values.get("max_tokens")
-            fits = isinstance(budget, int) and budget >= _LEAST_THINKING_TOKENS
+            fits = isinstance(budget, int) and budget >= _MIN_THINKING_TOKENS
             if not fits or (isinstance(most, int) and budget >= most):
                 reason = "`budget_tokens` must be at least 1,024 and less than `max_tokens`"
                 self._refuse("thinking", reason)
@@ -116,7 +116,9 @@ class RequestSettings:
 
     def _turn_reasoning_off(self) -> None:
         if "none" not in (self._limits.efforts or ()):
-            self.refusals.append(Refusal("tools", "it takes tools only on `openai-responses`"))
+            self.refusals.append(
+                RefusedSetting("tools", "it takes tools only on `openai-responses`")
+            )
         elif self._effort != "none":
             self._refuse("reasoning_effort", "it reasons with tools only on `openai-responses`")
             self._values["reasoning_effort"] = "none"
@@ -146,13 +148,13 @@ class RequestSettings:
     def _drop_other_apis_settings(self) -> None:
         is_gateway = self._api == "openai-chat" and self._api not in self._limits.apis
         for name, value in list(self._values.items()):
-            if name in SPELLINGS:
-                kept = self._api in SPELLINGS[name] or (is_gateway and name in _CHAT_EXTENSIONS)
+            if name in SETTING_PATHS:
+                kept = self._api in SETTING_PATHS[name] or (is_gateway and name in _CHAT_EXTENSIONS)
             else:
                 kept = has_setting(self._api, name, value) or not is_known_setting(name)
             if name == "reasoning_effort" and self._limits.efforts is None:
                 # Nothing says that this model reasons, unless the setting was meant for its API.
-                kept = self._written.get(name) == SPELLINGS[name][self._api]
+                kept = self._written.get(name) == SETTING_PATHS[name][self._api]
             if not kept:
                 self.unsent.append(self._written[name])
                 del self._values[name]
@@ -182,7 +184,9 @@ class RequestSettings:
             self._refuse(name, "it does not have that setting")
         if isinstance(stop := self._values.get("stop"), str):
             self._values["stop"] = [stop]
-        elif isinstance(stop, list) and len(stop) > (most := _MOST_STOPS.get(self._api, len(stop))):
+        elif isinstance(stop, list) and len(stop) > (
+            most := _MAX_STOP_SEQUENCES.get(self._api, len(stop))
+        ):
             self._refuse("stop", f"the API takes at most {most} stop sequences")
         if self._api == "openai-chat":
             if self._api in self._limits.apis and not self._values.get("store"):
@@ -190,8 +194,10 @@ class RequestSettings:
             options = self._values.get("prompt_cache_options")
             if isinstance(options, dict) and options.get("ttl") == "12h":
                 self._refuse("prompt_cache_options", "only `cache: long` gives it 12 hours here")
-        if len(str(self._checkable("prompt_cache_key"))) > _LONGEST_CACHE_KEY:
-            self._refuse("prompt_cache_key", f"it is longer than {_LONGEST_CACHE_KEY} characters")
+        if len(str(self._checkable("prompt_cache_key"))) > _MAX_CACHE_KEY_LENGTH:
+            self._refuse(
+                "prompt_cache_key", f"it is longer than {_MAX_CACHE_KEY_LENGTH} characters"
+            )
 
     def _set_cache_options(self) -> None:
         if not self._api.startswith("openai"):
@@ -201,17 +207,17 @@ class RequestSettings:
             retention = self._checkable("prompt_cache_retention")
             allowed = rule.retentions or ("in_memory",)
             if retention and retention not in allowed:
-                self._refuse("prompt_cache_retention", _choices("retention", allowed))
+                self._refuse("prompt_cache_retention", _describe_choices("retention", allowed))
             if rule.marker != "breakpoint":
                 self._refuse("prompt_cache_options", "it does not have that setting")
         if rule.marker == "breakpoint":
             options = self._values.get("prompt_cache_options")
-            self._values["prompt_cache_options"] = _merge(options, {"mode": "explicit"})
+            self._values["prompt_cache_options"] = _merge_dicts(options, {"mode": "explicit"})
         elif cache == "long" and rule.retentions:
             self._values.setdefault("prompt_cache_retention", rule.retentions[-1])
 
-    def _spell(self, name: str) -> Json:
-        path = SPELLINGS.get(name, {}).get(self._api)
+    def _spell(self, name: str) -> JsonObject:
+        path = SETTING_PATHS.get(name, {}).get(self._api)
         # Only OpenAI is sure to know the newer name for the limit, and its reasoning models insist.
         insists = self._api in self._limits.apis and self._limits.efforts
         if name == "max_tokens" and self._api == "openai-chat" and not insists:
@@ -233,23 +239,25 @@ class RequestSettings:
         return bool(self._document.tools)
 
 
-_PORTABLE = {name: name for name in SPELLINGS} | {
-    path: name for name, paths in SPELLINGS.items() for path in paths.values()
+_PORTABLE_NAMES = {name: name for name in SETTING_PATHS} | {
+    path: name for name, paths in SETTING_PATHS.items() for path in paths.values()
 }
-_PARENTS = {path[:at] for path in _PORTABLE for at, letter in enumerate(path) if letter == "."}
-_GROUPS = {*_PARENTS, "thinking", "extra_body", "extra_headers", "extra_query"}
+_PARENT_PATHS = {
+    path[:at] for path in _PORTABLE_NAMES for at, letter in enumerate(path) if letter == "."
+}
+_GROUPS = {*_PARENT_PATHS, "thinking", "extra_body", "extra_headers", "extra_query"}
 
 
-def _read_settings(params: Json) -> Iterator[tuple[str, str, Any]]:
+def _read_settings(params: JsonObject) -> Iterator[tuple[str, str, Any]]:
     """Each setting's portable name, its path as written, and its value."""
     found: list[tuple[str, str, Any]] = []
 
-    def without_portable(group: Json, parent: str) -> Json:
+    def without_portable(group: JsonObject, parent: str) -> JsonObject:
         rest = {}
         for key, value in group.items():
-            if (path := parent + key) in _PORTABLE:
-                found.append((_PORTABLE[path], path, value))
-            elif path not in _PARENTS or not isinstance(value, dict):
+            if (path := parent + key) in _PORTABLE_NAMES:
+                found.append((_PORTABLE_NAMES[path], path, value))
+            elif path not in _PARENT_PATHS or not isinstance(value, dict):
                 rest[key] = value
             elif inner := without_portable(value, f"{path}."):
                 rest[key] = inner
@@ -260,12 +268,12 @@ def _read_settings(params: Json) -> Iterator[tuple[str, str, Any]]:
     yield from found
 
 
-def _merge(base: Any, more: Any) -> Any:
+def _merge_dicts(base: Any, more: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(more, dict)):
         return more
-    return base | {key: _merge(base.get(key), value) for key, value in more.items()}
+    return base | {key: _merge_dicts(base.get(key), value) for key, value in more.items()}
 
 
-def _choices(what: str, allowed: tuple[str, ...]) -> str:
+def _describe_choices(what: str, allowed: tuple[str, ...]) -> str:
     listed = ", ".join(f"`{each}`" for each in allowed)
     return f"the {what} must be one of {listed}" if allowed else "it does not have that setting"

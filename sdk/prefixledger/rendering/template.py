@@ -13,26 +13,26 @@ from typing import Any, NamedTuple
 
 from msgspec import to_builtins  # As a deep copy of JSON, and far quicker than `deepcopy`.
 
-from prefixledger.apis import Api
-from prefixledger.blocks import Block, blocks_of, in_prefix
-from prefixledger.document import Document, ToolSlot
+from prefixledger.cache.prompt import Prompt
+from prefixledger.documents.blocks import Block, is_in_prefix, list_blocks
+from prefixledger.documents.document import Document, ToolSlot
+from prefixledger.documents.json_values import dump_comparable
+from prefixledger.documents.slots import Rate, SlotFiller, SlotValues
+from prefixledger.documents.tools import JsonObject, Tool, read_tools
 from prefixledger.errors import BadInput
-from prefixledger.limits import limits_for
-from prefixledger.prompt import Prompt
-from prefixledger.slots import Filler, Rate, Values
-from prefixledger.tools import Json, Tool, read_tools
-from prefixledger.values import comparable
+from prefixledger.providers.limits import get_limits
+from prefixledger.rendering.apis import Api
 
 # The text of each variable by its name. Under Jinja, the text of each block by its place.
-Fills = Mapping[str, str]
+FilledValues = Mapping[str, str]
 
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\s*\n\s*")
 
 
-class _Step(NamedTuple):
+class _RenderStep(NamedTuple):
     part: str
     role: str
-    make: Callable[[Fills], list[Json]]
+    make: Callable[[FilledValues], list[JsonObject]]
     marked: bool
 
 
@@ -40,35 +40,37 @@ class PrefixTemplate:
     def __init__(self, document: Document, prompt: Prompt, api: Api, open_slots: bool) -> None:
         self._document, self._api, self._open_slots = document, api, open_slots
         self._limits, self._marks_tools = (
-            limits_for(prompt.model, api.name),
+            get_limits(prompt.model, api.name),
             prompt.rule.marks_tools,
         )
         marker = api.marker(prompt.rule, document.cache) if document.cache != "none" else None
         self.new_marker = partial(to_builtins, marker) if marker else None
         #: How often each of the fills changes.
         self.rates: dict[str, Rate] = {}
-        self._fillers: dict[str, Filler] = {}
-        self._changing_texts: list[Filler] = []
-        self._changing_tools: list[Callable[[Fills], list[Json]]] = []
+        self._fillers: dict[str, SlotFiller] = {}
+        self._changing_texts: list[SlotFiller] = []
+        self._changing_tools: list[Callable[[FilledValues], list[JsonObject]]] = []
         marked = {(prompt.blocks[at].part, prompt.blocks[at].index) for at in prompt.markers}
-        sent = (b for b in blocks_of(document) if b.part == "tools" or in_prefix(document, b))
+        sent = (b for b in list_blocks(document) if b.part == "tools" or is_in_prefix(document, b))
         self._steps = [
-            _Step(
+            _RenderStep(
                 run[0].part,
                 run[0].role,
                 self._compile_tools(run) if run[0].part == "tools" else self._compile_text(run[0]),
                 any((block.part, block.index) in marked for block in run),
             )
-            for run in _runs(sent)
+            for run in _group_blocks(sent)
         ]
 
-    def fill(self, values: Values) -> dict[str, str]:
+    def fill(self, values: SlotValues) -> dict[str, str]:
         return {key: fill(values) for key, fill in self._fillers.items()}
 
-    def render(self, fills: Fills) -> tuple[list[Json], list[Json], list[Json]]:
+    def render(
+        self, fills: FilledValues
+    ) -> tuple[list[JsonObject], list[JsonObject], list[JsonObject]]:
         """The tools, the system parts and the fixed messages, with their cache markers."""
         api = self._api
-        lists: dict[str, list[Json]] = {"tools": [], "system": [], "messages": []}
+        lists: dict[str, list[JsonObject]] = {"tools": [], "system": [], "messages": []}
         last = None  # Where a marker would go now: a block may turn out empty, or take none.
         for part, role, make, marked in self._steps:
             entries = make(fills)
@@ -80,13 +82,13 @@ class PrefixTemplate:
                 if part == "system":
                     last = (lists[part], len(lists[part]) - 1)
                 elif self._marks_tools:
-                    last = _last_loaded(lists[part]) or last
+                    last = _find_last_loaded_tool(lists[part]) or last
             if marked and last and self.new_marker:
                 api.mark(*last, self.new_marker())
                 last = None
         return lists["tools"], lists["system"], lists["messages"]
 
-    def describe_change(self, first: Fills, old: Fills, new: Fills) -> str:
+    def describe_change(self, first: FilledValues, old: FilledValues, new: FilledValues) -> str:
         """How to tell a model of `new`, when it was sent `first` and last heard of `old`."""
         callable_tools = self._describe_tools(first).keys()
         before, after = (self._statements(fills, callable_tools) for fills in (old, new))
@@ -99,7 +101,7 @@ class PrefixTemplate:
         subject = f" ({', '.join(names)})" if names else ""
         return "\n".join([f"Your instructions have changed{subject}.", *lines]) if lines else ""
 
-    def _statements(self, fills: Fills, callable_tools: Iterable[str]) -> dict[str, None]:
+    def _statements(self, fills: FilledValues, callable_tools: Iterable[str]) -> dict[str, None]:
         """The sentences and the tools that depend on a variable, in order."""
         found = [s for fill in self._changing_texts for s in _SENTENCE_BREAK.split(fill(fills))]
         for name, definition in self._describe_tools(fills).items():
@@ -109,12 +111,12 @@ class PrefixTemplate:
                 found.append(f"The tool `{name}` can be called only in a new conversation.")
         return dict.fromkeys(filter(None, found))
 
-    def _describe_tools(self, fills: Fills) -> dict[str, str]:
+    def _describe_tools(self, fills: FilledValues) -> dict[str, str]:
         entries = (entry for make in self._changing_tools for entry in make(fills))
         tools = (tool for entry in entries for tool in read_tools(entry, "tools"))
         return {tool.name: json.dumps(tool.fields, sort_keys=True) for tool in tools}
 
-    def _compile_text(self, block: Block) -> Callable[[Fills], list[Json]]:
+    def _compile_text(self, block: Block) -> Callable[[FilledValues], list[JsonObject]]:
         fill = compile_text(self._document, block.text, self._open_slots)
         if self._document.syntax == "jinja" and block.signature and not self._open_slots:
             # Jinja takes objects, which a history cannot store, so the whole text is stored.
@@ -129,7 +131,7 @@ class PrefixTemplate:
         # Anthropic and Bedrock refuse a block that is only whitespace.
         return lambda fills: [part(text)] if (text := fill(fills)) and not text.isspace() else []
 
-    def _compile_tools(self, run: list[Block]) -> Callable[[Fills], list[Json]]:
+    def _compile_tools(self, run: list[Block]) -> Callable[[FilledValues], list[JsonObject]]:
         tools = [self._document.tools[block.index] for block in run]
         if isinstance(slot := tools[0], ToolSlot):
             return self._compile_slot(slot.slot)
@@ -140,46 +142,46 @@ class PrefixTemplate:
         self._changing_tools.append(make := partial(fill_strings, self._document, entries))
         return make
 
-    def _compile_slot(self, name: str) -> Callable[[Fills], list[Json]]:
+    def _compile_slot(self, name: str) -> Callable[[FilledValues], list[JsonObject]]:
         if self._open_slots:
             return lambda fills: [{"slot": name}]
         field = f"variables.{name}"
 
-        def fill(values: Values) -> str:
+        def fill(values: SlotValues) -> str:
             if isinstance(given := values[name], str | dict) or not isinstance(given, Iterable):
                 raise BadInput("must be a list of tools", field)
-            read(text := comparable(list(given)))
+            read(text := dump_comparable(list(given)))
             return text
 
         @lru_cache(maxsize=16)
-        def read(text: str) -> list[Json]:
+        def read(text: str) -> list[JsonObject]:
             entries = enumerate(json.loads(text))
             return self._spell_tools(t for n, e in entries for t in read_tools(e, f"{field}[{n}]"))
 
-        def make(fills: Fills) -> list[Json]:
+        def make(fills: FilledValues) -> list[JsonObject]:
             return to_builtins(read(fills[name]))
 
         self._fillers[name], self.rates[name] = fill, self._document.variables[name].rate
         self._changing_tools.append(make)
         return make
 
-    def _spell_tools(self, tools: Iterable[Tool]) -> list[Json]:
+    def _spell_tools(self, tools: Iterable[Tool]) -> list[JsonObject]:
         api, limits = self._api, self._limits
         return [api.tool(tool, limits) for tool in tools if api.takes_tool(tool, limits)]
 
     def _add_variables(self, block: Block) -> None:
         for slot in block.slots:
-            self._fillers.setdefault(slot.name, partial(_text_of, slot.name))
+            self._fillers.setdefault(slot.name, partial(_format_variable, slot.name))
             self.rates[slot.name] = slot.rate
 
 
 @lru_cache(maxsize=256)  # The strings in tools and settings are filled on every call.
-def compile_text(document: Document, text: str, open_slots: bool = False) -> Filler:
+def compile_text(document: Document, text: str, open_slots: bool = False) -> SlotFiller:
     compiled = text if open_slots else document.engine.compile(text)
     return compiled if callable(compiled) else lambda values: compiled
 
 
-def fill_strings(document: Document, value: Any, values: Values) -> Any:
+def fill_strings(document: Document, value: Any, values: SlotValues) -> Any:
     """A copy of some JSON, with the slots in its strings filled."""
     if isinstance(value, dict):
         return {key: fill_strings(document, item, values) for key, item in value.items()}
@@ -189,17 +191,17 @@ def fill_strings(document: Document, value: Any, values: Values) -> Any:
     return compile_text(document, value)(values) if has_slot else value
 
 
-def _text_of(name: str, values: Values) -> str:
+def _format_variable(name: str, values: SlotValues) -> str:
     return str(values[name])
 
 
-def _runs(blocks: Iterable[Block]) -> list[list[Block]]:
+def _group_blocks(blocks: Iterable[Block]) -> list[list[Block]]:
     """Each block alone, but for fixed tools, which are quicker to copy together."""
     groups = groupby(blocks, lambda b: (b.part, b.index if b.slots or b.part != "tools" else None))
     return [list(run) for _, run in groups]
 
 
-def _last_loaded(entries: list[Json]) -> tuple[list[Json], int] | None:
+def _find_last_loaded_tool(entries: list[JsonObject]) -> tuple[list[JsonObject], int] | None:
     """A deferred tool lies outside the prefix, and is refused a marker."""
     for index in reversed(range(len(entries))):
         if not entries[index].get("defer_loading"):

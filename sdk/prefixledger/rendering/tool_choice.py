@@ -14,9 +14,9 @@ class ToolChoice(NamedTuple):
 def read_tool_choice(value: Any) -> ToolChoice:
     match value:
         case str():
-            return ToolChoice(_mode(value))
+            return ToolChoice(_normalise_mode(value))
         case {"type": "auto" | "any" | "none" as mode}:
-            return ToolChoice(_mode(mode), None, ("anthropic",))
+            return ToolChoice(_normalise_mode(mode), None, ("anthropic",))
         case {"type": "tool", "name": str(name)}:
             return ToolChoice("required", name, ("anthropic",))
         case {"type": "function", "function": {"name": str(name)}}:
@@ -26,13 +26,13 @@ def read_tool_choice(value: Any) -> ToolChoice:
         case {"type": _}:
             return ToolChoice("other", None, _OPENAI)
         case {"mode": str(mode), "allowedFunctionNames": [str(name)]}:
-            return ToolChoice(_mode(mode), name, ("gemini",))
+            return ToolChoice(_normalise_mode(mode), name, ("gemini",))
         case {"mode": str(mode)}:
-            return ToolChoice(_mode(mode), None, ("gemini",))
+            return ToolChoice(_normalise_mode(mode), None, ("gemini",))
         case {"tool": {"name": str(name)}}:
             return ToolChoice("required", name, ("bedrock-converse",))
         case {"auto": _} | {"any": _}:
-            return ToolChoice(_mode(next(iter(value))), None, ("bedrock-converse",))
+            return ToolChoice(_normalise_mode(next(iter(value))), None, ("bedrock-converse",))
     return ToolChoice("other")
 
 
@@ -55,5 +55,5 @@ def write_tool_choice(choice: ToolChoice, api: str) -> Any:
     return {"tool": {"name": name}} if name else {mode: {}}
 
 
-def _mode(word: str) -> str:
+def _normalise_mode(word: str) -> str:
     return "required" if word.lower() in ("any", "tool") else word.lower()

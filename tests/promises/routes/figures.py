@@ -1,8 +1,10 @@
 from datetime import date
 from decimal import Decimal
 
-from metrics.ingest import inbox, mappings, pipeline, repricing
-from prefixledger.usage import Event
+from metrics.events import mappings, repricing
+from metrics.receiving import inbox
+from metrics.rollups import pipeline
+from prefixledger.providers.usage import UsageEvent
 from registry import clock
 from tests.support.matrix import ADMINS, AGENT, PEOPLE, SECRET, VIEWERS, Call
 
@@ -11,9 +13,9 @@ PRICE = {"model": "own", "since": "2026-01-01", "input": "1", "output": "2"}
 
 def prepare(cast):
     admin, one = cast.admin.actor, Decimal(1)
-    event = Event(SECRET, clock.now().timestamp(), uncached=9, prefix="support", caller=SECRET)
-    batch = inbox.accept(actor=cast.agent.actor, events=[(1, event)])
-    pipeline.drain()
+    event = UsageEvent(SECRET, clock.now().timestamp(), uncached=9, prefix="support", caller=SECRET)
+    batch = inbox.accept_batch(actor=cast.agent.actor, events=[(1, event)])
+    pipeline.process_all()
     mapping = mappings.set_mapping(actor=admin, kind="key", value=SECRET, prefix=cast.prefix)
     price = repricing.set_price(
         actor=admin, model="m", since=date(2026, 1, 1), input=one, output=one

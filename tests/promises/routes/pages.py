@@ -1,4 +1,4 @@
-from registry import destinations
+from registry.notifications import destinations
 from tests.promises.routes import figures
 from tests.support.matrix import ADMINS, EDITORS, EVERYONE, OWNERS, PEOPLE, VIEWERS, Call
 
@@ -11,7 +11,7 @@ DESTINATION = {"name": "new", "channel": "email", "address": "team@example.com"}
 
 def prepare(cast):
     admin = cast.admin.actor
-    destination = destinations.create(actor=admin, **DESTINATION | {"name": "old"})
+    destination = destinations.create_destination(actor=admin, **DESTINATION | {"name": "old"})
     return figures.prepare(cast) | {
         "prefix": cast.prefix.pk,
         "canary": cast.environment("staging").canary.pk,

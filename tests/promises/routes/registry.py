@@ -1,4 +1,4 @@
-from registry import destinations
+from registry.notifications import destinations
 from tests.support.matrix import (
     ADMINS,
     AGENT,
@@ -20,7 +20,9 @@ GRANT = {"user": "outsider", "role": "viewer"}
 
 def prepare(cast):
     given = {"actor": cast.admin.actor}
-    hook = destinations.create(name="hook", channel="email", address="ops@example.com", **given)
+    hook = destinations.create_destination(
+        name="hook", channel="email", address="ops@example.com", **given
+    )
     return {
         "destination": hook.pk,
         "delivery": destinations.send_test(destination=hook, **given).pk,

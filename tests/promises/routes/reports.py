@@ -1,9 +1,10 @@
-from metrics.ingest import inbox, pipeline
 from metrics.models import Alert
-from metrics.reports import editions
+from metrics.receiving import inbox
+from metrics.reports import revisions
 from metrics.reports.weeks import Week
+from metrics.rollups import pipeline
 from metrics.watch import alerts
-from prefixledger.usage import Event
+from prefixledger.providers.usage import UsageEvent
 from tests.support.matrix import ADMINS, PEOPLE, SECRET, VIEWERS, Call
 
 WEEK = "2026-W10"
@@ -12,11 +13,11 @@ REPORT = f"GET /api/v1/reports/weekly/{WEEK}"
 
 def prepare(cast):
     week = Week.parse(WEEK)
-    event = Event(SECRET, week.start.timestamp(), uncached=9, prefix="support")
-    inbox.accept(actor=cast.agent.actor, events=[(1, event)])
-    pipeline.drain()
-    editions.send(week)
-    alerts.send(Alert.Kind.DROP, cast.prefix, SECRET, SECRET)
+    event = UsageEvent(SECRET, week.start.timestamp(), uncached=9, prefix="support")
+    inbox.accept_batch(actor=cast.agent.actor, events=[(1, event)])
+    pipeline.process_all()
+    revisions.send_week(week)
+    alerts.send_alert(Alert.Kind.DROP, cast.prefix, SECRET, SECRET)
     return {}
 
 

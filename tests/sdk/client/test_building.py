@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prefixledger import BadInput
-from prefixledger.apis import APIS
-from prefixledger.canary import in_canary
-from prefixledger.client.events import event_line, labels_of
-from prefixledger.client.origin import origin_of
-from prefixledger.tokens import count
+from prefixledger.canary import is_in_canary
+from prefixledger.client.events import encode_event, read_labels
+from prefixledger.client.origin import find_origin
+from prefixledger.documents.tokens import count_tokens
+from prefixledger.rendering.apis import APIS
 from tests.support.agents import SUPPORT, VARIABLES, reply
 from tests.support.chats import prefix_of
 
@@ -88,7 +88,7 @@ def test_gemini_sends_a_conversation_with_a_tool_call():
     assert body["contents"][1]["parts"] == [{"text": f"The time is {VARIABLES['now']}."}]
     assert len(body["tools"][0]["functionDeclarations"]) == len(SUPPORT["tools"])
     assert body["systemInstruction"]["parts"][0]["text"] == SUPPORT["system"][0]["text"]
-    event = json.loads(event_line(response, labels_of(request)))
+    event = json.loads(encode_event(response, read_labels(request)))
     assert (event["model"], event["usage_metadata"]["prompt_token_count"]) == (request["model"], 9)
 
 
@@ -97,12 +97,12 @@ def test_gemini_sends_a_conversation_with_a_tool_call():
     ["2027-01-04T09:30:00.123Z", "Monday, the fourth of January", "\u4e00\u6708\u56db\u65e5" * 9],
 )
 def test_the_tail_is_never_counted_short(now):
-    origin = origin_of(prefix_of(SUPPORT).build("anthropic", "Hello", VARIABLES | {"now": now}))
+    origin = find_origin(prefix_of(SUPPORT).build("anthropic", "Hello", VARIABLES | {"now": now}))
 
     assert (
-        count(f"The time is {now}.")
+        count_tokens(f"The time is {now}.")
         <= origin.labels["tail_tokens"]
-        <= 3 * count(f"The time is {now}.")
+        <= 3 * count_tokens(f"The time is {now}.")
     )
 
 
@@ -115,7 +115,7 @@ def test_the_tail_is_never_counted_short(now):
     ],
 )
 def test_the_event_names_the_model_that_is_billed(asked, answered, billed):
-    line = event_line(reply() | {"model": answered}, labels_of({"model": asked}))
+    line = encode_event(reply() | {"model": answered}, read_labels({"model": asked}))
 
     assert json.loads(line)["model"] == billed
 
@@ -123,15 +123,15 @@ def test_the_event_names_the_model_that_is_billed(asked, answered, billed):
 def test_a_response_may_repeat_the_requests_own_model():
     request = prefix_of(SUPPORT).build("anthropic", "Hello", VARIABLES)
 
-    line = event_line(reply() | {"model": request["model"]}, labels_of(request))
+    line = encode_event(reply() | {"model": request["model"]}, read_labels(request))
 
     assert json.loads(line)["model"] == SUPPORT["model"]
 
 
 @given(st.text(), st.integers(0, 100), st.integers(0, 100))
 def test_raising_a_canary_keeps_its_members(key, percent, more):
-    assert in_canary("v", key, percent) <= in_canary("v", key, percent + more)
-    assert in_canary("v", key, 100) > in_canary("v", key, 0)
+    assert is_in_canary("v", key, percent) <= is_in_canary("v", key, percent + more)
+    assert is_in_canary("v", key, 100) > is_in_canary("v", key, 0)
 
 
 def test_an_agent_loads_nothing_heavy():

@@ -11,7 +11,7 @@ from contextlib import suppress
 import httpx2
 import pytest
 
-from config.cluster import free_port
+from config.launcher.cluster import find_free_port
 from prefixledger import BadInput, Client
 from tests.support.gateway import Exchange, Gateway
 from tests.support.programs import eventually, required
@@ -228,7 +228,7 @@ GUNICORN = "gunicorn --bind=127.0.0.1:{port} --no-control-socket"
 def test_a_web_server_finishes_its_request_and_loses_nothing(
     start, registry, command, early, status
 ):
-    port = free_port()
+    port = find_free_port()
     server = start(WEB_APP, sys.executable, "-m", *command.format(port=port).split(), EARLY=early)
 
     def get():

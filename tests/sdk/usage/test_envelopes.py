@@ -6,7 +6,7 @@ from google.genai.types import GenerateContentResponse
 from openai.types.chat import ChatCompletionChunk
 
 from prefixledger.errors import BadInput
-from prefixledger.usage import counts_of, counts_only
+from prefixledger.providers.usage import count_response, extract_usage
 from tests.support.reading import counts, events, one, refusal
 
 USAGE = {"input_tokens": 20, "cache_read_input_tokens": 3000, "output_tokens": 80}
@@ -163,18 +163,18 @@ def test_sdk_objects_are_reduced_to_counts_without_text():
         "response_metadata": {"id": "r", "model_name": "m", "logprobs": "secret"},
     }
     for response in (message, gemini, langchain):
-        reduced = counts_only(response)
+        reduced = extract_usage(response)
         assert "secret" not in str(reduced)
         assert counts(one(reduced)) == COUNTS
-    assert one(counts_only(langchain)).id == "r"
-    assert counts_of(message).read == 3000
+    assert one(extract_usage(langchain)).id == "r"
+    assert count_response(message).read == 3000
 
 
 def test_a_stream_is_reduced_to_its_counts():
     chunk = {"id": "r", "model": "m", "created": 0, "object": "chat.completion.chunk"}
     events = [ChatCompletionChunk(**chunk, choices=[{"index": 0, "delta": {"content": "secret"}}])]
     with pytest.raises(BadInput, match="usage: missing"):
-        counts_only(events)
+        extract_usage(events)
     events.append(ChatCompletionChunk(**chunk, choices=[], usage=CHAT | {"total_tokens": 3100}))
-    assert "secret" not in str(counts_only(events))
-    assert counts(one(counts_only(events))) == COUNTS
+    assert "secret" not in str(extract_usage(events))
+    assert counts(one(extract_usage(events))) == COUNTS

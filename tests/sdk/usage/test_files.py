@@ -5,8 +5,8 @@ import json
 import pytest
 
 from prefixledger.errors import BadInput
-from prefixledger.usage import files
-from prefixledger.usage.calls import NoTime
+from prefixledger.providers.usage import files
+from prefixledger.providers.usage.parsing import MissingTime
 from tests.support.reading import RECEIVED, counts, read
 
 HEADER = "time,model,input_tokens,cache_read_input_tokens,output_tokens"
@@ -102,7 +102,7 @@ def test_identical_rows_are_two_calls_whose_ids_survive_edits_and_growth():
 
 def test_a_file_without_times_asks_for_one():
     content = json.dumps(RECORD) + "\n" + json.dumps(RECORD | {"time": None, "created": 0})
-    with pytest.raises(NoTime, match="line 2"):
+    with pytest.raises(MissingTime, match="line 2"):
         load(content)
     assert [event.time for event in load(content, time=1.7e9)[0]] == [RECEIVED, 1.7e9]
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prefixledger.errors import BadInput
-from prefixledger.usage import jsontext, wire
-from prefixledger.usage.envelopes import WRAPPERS
-from prefixledger.usage.event import MAX_COUNT, MAX_LABEL
+from prefixledger.providers.usage import json_records, schemas
+from prefixledger.providers.usage.envelopes import WRAPPERS
+from prefixledger.providers.usage.event import MAX_COUNT, MAX_LABEL
 from tests.support.reading import RECEIVED, counts, one, read, refusal
 
 USAGE = {"usage": {"input_tokens": 5}}
@@ -118,7 +118,7 @@ def test_layouts_of_json_agree(text):
 
 
 def test_an_array_is_read_across_chunks():
-    size = 3 * jsontext.CHUNK // len(GOOD)
+    size = 3 * json_records.CHUNK // len(GOOD)
     assert len(read(("[" + ",\n".join([GOOD] * size) + "]").encode()).events) == size
 
 
@@ -129,7 +129,11 @@ def test_an_array_that_was_cut_short_is_an_error(end):
 
 
 NAMES = sorted(
-    {f.encode_name for shape in (wire.Record, wire.Usage) for f in msgspec.structs.fields(shape)}
+    {
+        f.encode_name
+        for shape in (schemas.UsageRecord, schemas.ProviderUsage)
+        for f in msgspec.structs.fields(shape)
+    }
     | {*WRAPPERS, "events", "input", "output", "outputBodyJson", "call_type", "request_tags"}
 )
 VALUES = st.recursive(

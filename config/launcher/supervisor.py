@@ -1,0 +1,133 @@
+"""`up`: runs each part of the server as its own process, and restarts any that ends."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http.client import HTTPConnection, HTTPException
+
+import click
+
+from config.launcher.cluster import Cluster
+from config.launcher.home import Home
+
+# -P keeps the current folder, which may hold a `config` of its own, off the import path.
+SERVER_COMMAND = (sys.executable, "-P", "-m", "config")
+# The pipe on standard input closes when the launcher ends, even by `kill -9`. A watcher then kills
+# the part's whole process group, so that no orphan keeps the port or takes jobs.
+DIE_WITH_PARENT = 'exec 3<&0; (trap "" TERM; read _ <&3; kill -9 0) & exec "$@" </dev/null'
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+GRACE_SECONDS = 3
+# Otherwise each thread keeps the memory of the largest batch that it ever handled.
+MALLOC_TUNING = "glibc.malloc.arena_max=2:glibc.malloc.mmap_threshold=1048576"
+
+
+class ChildProcess:
+    def __init__(self, *arguments: str) -> None:
+        self.arguments = arguments
+        self.start()
+
+    def start(self) -> None:
+        self.process = subprocess.Popen(
+            ["/bin/sh", "-c", DIE_WITH_PARENT, "sh", *SERVER_COMMAND, *self.arguments],
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+            cwd="/",  # Celery puts the current folder on the import path.
+        )
+
+    def kill(self) -> None:
+        self.process.communicate()
+
+    def revive(self) -> None:
+        if (status := self.process.poll()) is not None:
+            click.echo(f"`{' '.join(self.arguments)}` ended ({status}); restarting it.", err=True)
+            self.kill()
+            self.start()
+
+
+@contextmanager
+def exit_on_stop_signal() -> Iterator[None]:
+    """Turn the first stop signal into a quiet exit, and let none interrupt the clean-up."""
+
+    def stop(*_: object) -> None:
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, stop)
+    with suppress(KeyboardInterrupt):
+        yield
+
+
+def check_port(host: str, port: int) -> int:
+    """Check that the port is free: Granian would share it with another Granian, and say nothing."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for _ in range(10):  # The parts of a launcher that was just killed take a moment to go.
+        try:
+            with socket.create_server((host, port), family=family) as probe:
+                return probe.getsockname()[1]
+        except OSError as error:
+            reason = os.strerror(error.errno or 0)
+            time.sleep(0.1)
+    raise click.ClickException(f"Cannot listen on {host}:{port}: {reason}. Try another --port.")
+
+
+def run_server(cluster: Cluster | None, *, host: str, port: int, demo: bool) -> None:
+    os.environ.setdefault("PREFIXLEDGER_PUBLIC_URL", f"http://127.0.0.1:{port}")
+    os.environ.setdefault("GLIBC_TUNABLES", MALLOC_TUNING)
+    os.environ["PREFIXLEDGER_HOME"] = str(Home.from_env().path)
+    with start_children(["prepare", "--demo"] if demo else ["prepare"]) as [prepare]:
+        if status := prepare.process.wait():
+            sys.exit(status)
+    web = ["web", f"--host={host}", f"--port={port}"]
+    with start_children(web, ["celery", "worker"], ["celery", "beat"]) as parts:
+        while not is_healthy(host, port):
+            if parts[0].process.poll() is not None:
+                raise click.ClickException("The web server did not start; its log is above.")
+            time.sleep(0.05)
+        click.echo(f"Prefixledger is running at {os.environ['PREFIXLEDGER_PUBLIC_URL']}")
+        supervise_children(parts, cluster)
+
+
+@contextmanager
+def start_children(*commands: list[str]) -> Iterator[list[ChildProcess]]:
+    parts = [ChildProcess(*command) for command in commands]
+    try:
+        yield parts
+    finally:
+        deadline = time.monotonic() + GRACE_SECONDS
+        for part in parts:
+            part.process.terminate()
+        for part in parts:
+            with suppress(subprocess.TimeoutExpired):
+                part.process.wait(deadline - time.monotonic())
+            part.kill()
+
+
+def is_healthy(host: str, port: int) -> bool:
+    connection = HTTPConnection(host, port, timeout=5)
+    try:
+        connection.request("GET", "/healthz")
+        return connection.getresponse().status == 200
+    except (OSError, HTTPException):
+        return False
+    finally:
+        connection.close()
+
+
+def supervise_children(parts: list[ChildProcess], cluster: Cluster | None) -> None:
+    while True:
+        time.sleep(1)
+        for part in parts:
+            part.revive()
+        try:
+            if cluster:
+                cluster.start()
+        except click.ClickException as error:
+            error.show()

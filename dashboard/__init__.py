@@ -1,0 +1,1 @@
+"""Every page of the admin, with its templates and static files."""

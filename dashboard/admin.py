@@ -1,0 +1,26 @@
+"""Django imports this module at start-up, and each page then adds itself to the site."""
+
+from dashboard.pages import (  # noqa: F401
+    accounts,
+    advice,
+    audit,
+    calculator,
+    changes,
+    diff,
+    editor,
+    environments,
+    fragments,
+    notifications,
+    overview,
+    ownership,
+    prefix_settings,
+    prefixes,
+    prices,
+    releases,
+    reports,
+    rollouts,
+    sources,
+    tokens,
+    usage,
+    versions,
+)

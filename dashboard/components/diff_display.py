@@ -1,0 +1,173 @@
+"""A diff laid out for reading: changed blocks, the runs between them, and the divergence."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import Any
+
+from django.http import HttpRequest
+
+from dashboard.components.layout_bar import LayoutBar
+from prefixledger.diff.block_changes import BlockChange
+from prefixledger.diff.comparison import Diff, compare_prompts
+from prefixledger.diff.lines import DiffRow
+from prefixledger.documents.blocks import PARTS, Block, Location
+from prefixledger.documents.document import Document
+
+CONTEXT_LINES = 3
+MAX_ROWS = 400  # On one page, until the reader asks for all of them.
+INVISIBLE_KINDS = {"whitespace", "invisible", "unicode_form"}
+MOVE_KINDS = {"moved", "tool_order"}
+
+
+@dataclass(frozen=True)
+class PanelRow:
+    """One row of a block, or else a count of the rows that are folded away there."""
+
+    row: DiffRow | None
+    rewritten: bool
+    caret: int | None = None  # The offset of the first divergence in this row.
+    folded: int = 0
+
+
+@dataclass(frozen=True)
+class DiffPanel:
+    """One edited block, or else a run of blocks whose text did not change."""
+
+    change: BlockChange | None = None
+    rows: Sequence[PanelRow] = ()
+    unchanged: Sequence[Block] = ()
+    moved: bool = False
+    rewritten: bool = False
+    diverges: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return sum(block.tokens for block in self.unchanged)
+
+    @property
+    def is_unseen(self) -> bool:
+        return bool(self.change and self.change.kind in INVISIBLE_KINDS)
+
+
+@dataclass
+class DiffDisplay:
+    diff: Diff
+    inline: bool = False
+    whole: bool = False
+    cut: bool = field(default=False, init=False)  # Known once the panels have been read.
+
+    @classmethod
+    def of(
+        cls, request: HttpRequest, before: Document, after: Document, forecast: Any
+    ) -> "DiffDisplay":
+        """Documents that name no model are compared on the one that the forecast leads with."""
+        view, named = request.GET, before.model or after.model
+        used = [] if named or not forecast else [each["model"] for each in forecast["models"][:1]]
+        result = compare_prompts(before, after, used)
+        return cls(result, view.get("view") == "inline", view.get("lines") == "all")
+
+    def layouts(self) -> list[LayoutBar]:
+        before, after = self.diff.before, self.diff.after
+        scale = max(LayoutBar(before).size, LayoutBar(after).size)
+        diverges = self.diff.first_divergence
+        return [LayoutBar(before, "Before", scale), LayoutBar(after, "After", scale, diverges)]
+
+    def panels(self) -> Iterator[DiffPanel]:
+        room, found = MAX_ROWS, False
+        for panel in self._outline():
+            diverges = not found and self._could_diverge(panel)
+            panel, found = replace(panel, diverges=diverges), found or diverges
+            if not panel.change:
+                yield panel
+            elif room > 0 or self.whole or diverges:
+                rows = list(self._rows(panel.change, panel))
+                kept = rows if self.whole else rows[: max(room, 4 * CONTEXT_LINES)]
+                self.cut |= len(kept) < len(rows)
+                room -= len(kept) + 1
+                yield replace(panel, rows=kept)
+            else:
+                self.cut = True
+
+    def _outline(self) -> Iterator[DiffPanel]:
+        edits = [change for change in self.diff.blocks if change.kind not in MOVE_KINDS]
+        old = _exclude_blocks(self.diff.before.blocks, [change.before for change in edits])
+        new = _exclude_blocks(self.diff.after.blocks, [change.after for change in edits])
+        moved = {
+            _get_position(change.block) for change in self.diff.blocks if change.kind in MOVE_KINDS
+        }
+        done = 0
+        for change in edits:
+            ahead = bisect_left(
+                new if change.after else old, _get_position(change.block), key=_get_position
+            )
+            yield from self._runs(new[done:ahead], moved)
+            done = max(done, ahead)
+            yield DiffPanel(change, rewritten=bool(change.after) and self._is_behind(change.block))
+        yield from self._runs(new[done:], moved)
+
+    def _runs(self, blocks: list[Block], moved: set[tuple[int, int]]) -> Iterator[DiffPanel]:
+        for (_, behind), group in groupby(blocks, lambda each: (each.part, self._is_behind(each))):
+            run = list(group)
+            yield DiffPanel(
+                unchanged=run, rewritten=behind, moved=not moved.isdisjoint(map(_get_position, run))
+            )
+
+    def _is_behind(self, block: Block) -> bool:
+        """Whether a block of the new side holds the divergence or follows it, and is cached."""
+        blocks, at = self.diff.after.blocks, self.diff.divergence
+        if not at or at.position >= len(blocks):
+            return False
+        return (
+            _get_position(blocks[at.position]) <= _get_position(block) <= _get_position(blocks[-1])
+        )
+
+    def _could_diverge(self, panel: DiffPanel) -> bool:
+        change, divergence = panel.change, self.diff.divergence
+        if not (change and divergence):
+            return panel.rewritten
+        if divergence.setting:
+            return (change.block.part, change.block.name) == ("params", divergence.setting.name)
+        if not change.after:
+            return change.block.part != "params"
+        return panel.rewritten
+
+    def _rows(self, change: BlockChange, panel: DiffPanel) -> Iterator[PanelRow]:
+        rows = list(change.rows())
+        at, offset = self._caret(change, rows) if panel.diverges else (-1, None)
+        anchors = [index for index, row in enumerate(rows) if row.changed or index == at]
+        near = {
+            n for index in anchors for n in range(index - CONTEXT_LINES, index + CONTEXT_LINES + 1)
+        }
+        for shown, run in groupby(range(len(rows)), key=lambda n: self.whole or n in near):
+            indexes = list(run)
+            if not shown and len(indexes) > 1:
+                yield PanelRow(None, panel.rewritten and indexes[0] >= at, folded=len(indexes))
+                continue
+            for n in indexes:
+                yield PanelRow(rows[n], panel.rewritten and n >= at, offset if n == at else None)
+
+    def _caret(self, change: BlockChange, rows: list[DiffRow]) -> tuple[int, int | None]:
+        """The row and the offset of the divergence. In indented JSON they have to be found."""
+        place = self.diff.first_divergence
+        if (
+            place
+            and place.column
+            and change.after
+            and _get_position(change.after) == _get_position(place)
+        ):
+            for index, row in enumerate(rows):
+                if row.after and row.after.number == place.line:
+                    return index, place.column - 1
+        changed = ((n, row.after or row.before) for n, row in enumerate(rows) if row.changed)
+        return next(((index, line.start) for index, line in changed if line), (-1, None))
+
+
+def _get_position(block: Block | Location) -> tuple[int, int]:
+    return PARTS.index(block.part), block.index
+
+
+def _exclude_blocks(blocks: Sequence[Block], edited: list[Block | None]) -> list[Block]:
+    places = {_get_position(block) for block in edited if block}
+    return [block for block in blocks if _get_position(block) not in places]

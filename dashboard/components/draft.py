@@ -1,0 +1,161 @@
+"""A document as the editor's fields hold it, and back again with no byte changed by the trip.
+
+The form carries the document that it started from. Whatever was not touched is taken from there,
+with its key order, its unknown keys and its line ends.
+"""
+
+import json
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from django.http import QueryDict
+
+from dashboard.templatetags.ui import pretty_json
+from prefixledger.documents.document import Document, Variable
+from prefixledger.errors import BadInput
+from prefixledger.loading import name_file_in_errors
+from prefixledger.loading.parsing import parse_json
+
+FormRow = dict[str, str]
+
+# The fields of a row in each list. `origin` is the row's place in the starting document.
+ROW_FIELDS = {
+    "system": ("origin", "name", "text", "include"),
+    "messages": ("origin", "role", "text"),
+    "variables": ("origin", "name", "rate", "tokens"),
+}
+JSON_FIELDS = ("tools", "params", "jinja")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+
+
+@dataclass(frozen=True)
+class EditorDraft:
+    source: Document
+    fields: FormRow
+    rows: dict[str, list[FormRow]]
+
+    @classmethod
+    def of(cls, document: Document) -> "EditorDraft":
+        rows: dict[str, list[tuple[str, ...]]] = {
+            "system": [(s.name, s.text, s.include or "") for s in document.system],
+            "messages": [(m.role, m.text) for m in document.messages],
+            "variables": [_make_variable_row(*item) for item in document.variables.items()],
+        }
+        fields = {
+            "model": document.model or "",
+            "cache": document.cache,
+            "syntax": document.syntax,
+            "tail": document.tail,
+        }
+        for key in JSON_FIELDS:
+            fields[key] = pretty_json(document.data[key]) if document.data.get(key) else ""
+        numbered = {
+            part: [
+                dict(zip(ROW_FIELDS[part], (str(n), *row), strict=True))
+                for n, row in enumerate(found)
+            ]
+            for part, found in rows.items()
+        }
+        return cls(document, fields, numbered)
+
+    @classmethod
+    def posted(cls, form: QueryDict) -> "EditorDraft":
+        start = cls.of(Document.parse(_parse_json_field(form.get("source", "{}"), "source")))
+        fields = {
+            key: restore_line_ends(old, form.get(key, old)) for key, old in start.fields.items()
+        }
+        return cls(
+            start.source, fields, {part: list(start._typed(part, form)) for part in ROW_FIELDS}
+        )
+
+    @property
+    def carried(self) -> str:
+        """The starting document in ASCII, which no browser rewrites."""
+        return json.dumps(self.source.data, separators=(",", ":"))
+
+    def document(self) -> Document:
+        start, data = EditorDraft.of(self.source), dict(self.source.data)
+        edits: dict[str, Any] = {
+            key: _parse_json_field(text, key) if key in JSON_FIELDS else text
+            for key, text in self.fields.items()
+            if text != start.fields[key]
+        }
+        for part, rows in self.rows.items():
+            if rows != start.rows[part]:
+                edits[part] = (
+                    start._variables(rows) if part == "variables" else start._blocks(part, rows)
+                )
+        return Document.parse({k: v for k, v in (data | edits).items() if v or k not in edits})
+
+    def _typed(self, part: str, form: QueryDict) -> Iterator[FormRow]:
+        before = {row["origin"]: row for row in self.rows[part]}
+        for values in zip(
+            *(form.getlist(f"{part}.{key}") for key in ROW_FIELDS[part]), strict=False
+        ):
+            old = before.get(values[0], {})
+            yield {
+                k: restore_line_ends(old.get(k, ""), v)
+                for k, v in zip(ROW_FIELDS[part], values, strict=True)
+            }
+
+    def _blocks(self, part: str, rows: list[FormRow]) -> list[Any]:
+        given = self.source.data.get(part) or []
+        before = {
+            row["origin"]: (row, entry) for row, entry in zip(self.rows[part], given, strict=True)
+        }
+        blocks = []
+        for row in rows:
+            old, entry = before.get(row["origin"], ({}, {}))
+            edits = {k: v for k, v in row.items() if k != "origin" and v != old.get(k)}
+            block = {k: v for k, v in (entry | edits).items() if v or k == "text"}
+            if edits.get("include"):
+                block.pop("text", None)  # The registry fills in the newly pinned fragment's.
+            blocks.append(block)
+        return blocks
+
+    def _variables(self, rows: list[FormRow]) -> dict[str, Any]:
+        variables: dict[str, Any] = {}
+        for row in rows:
+            name, rate, tokens = row["name"], row["rate"], row["tokens"]
+            if name in variables:
+                raise BadInput("is declared twice", f"variables.{name}")
+            if row in self.rows["variables"]:
+                variables[name] = self.source.data["variables"][name]
+            elif name:
+                variables[name] = (
+                    {"rate": rate, "tokens": _parse_json_field(tokens, name)} if tokens else rate
+                )
+        return variables
+
+
+def _parse_json_field(text: str, field: str) -> Any:
+    with name_file_in_errors(field):
+        return parse_json(text) if text.strip() else None
+
+
+def _make_variable_row(name: str, variable: Variable) -> tuple[str, str, str]:
+    return name, variable.rate.label, "" if variable.tokens is None else str(variable.tokens)
+
+
+def restore_line_ends(original: str, typed: str) -> str:
+    """`typed`, less what a browser does to text: it rewrites every line end, and drops NUL.
+
+    A line that is still there gets its own bytes back, and a new one the original's line end.
+    """
+    kept: defaultdict[str, deque[str]] = defaultdict(deque)
+    for line in _LINE.findall(original):
+        kept[_normalize_line(line)].append(line)
+    end = "\r\n" if 2 * original.count("\r\n") > original.count("\n") else "\n"
+    lines: list[str] = []
+    for line in map(_normalize_line, _LINE.findall(typed)):
+        line = kept[line].popleft() if kept[line] else line.replace("\n", end)
+        merges = line == "\n" and lines and lines[-1].endswith("\r")
+        lines.append("\r" if merges else line)  # Or two line ends would become one CRLF.
+    return "".join(lines)
+
+
+def _normalize_line(line: str) -> str:
+    return re.sub(r"\r\n?", "\n", line).replace("\0", "\N{REPLACEMENT CHARACTER}")

@@ -1,0 +1,122 @@
+"""Accounts and teams."""
+
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+
+from dashboard.components.forms import PageForm, bind_form, handle_form, redirect_success
+from dashboard.components.lists import ListAdmin, filter_by, register_list
+from dashboard.site import AdminRequest, site
+from prefixledger.errors import BadInput
+from registry import access
+from registry.accounts import users
+from registry.models import Team, User
+
+
+@register_list(User, "accounts")
+class UserAdmin(ListAdmin):
+    search_fields = ["username", "email"]
+    list_filter = [filter_by("role")]
+
+    def get_queryset(self, request: Any) -> QuerySet[User]:
+        access.require_admin(request.actor, "see the accounts")
+        return User.objects.prefetch_related("teams")
+
+
+@register_list(Team, "teams")
+class TeamAdmin(ListAdmin):
+    search_fields = ["name"]
+
+    def get_queryset(self, request: Any) -> QuerySet[Team]:
+        return Team.objects.prefetch_related("members")
+
+
+class AccountForm(PageForm):
+    username = forms.CharField(widget=forms.TextInput({"autocomplete": "off"}))
+    role = forms.ChoiceField(
+        choices=User.Role,
+        initial=User.Role.MEMBER,
+        help_text="A member can use only what is granted. An agent has tokens and no password.",
+    )
+    email = forms.EmailField(
+        required=False,
+        widget=forms.EmailInput({"autocomplete": "off"}),
+        help_text="For reviews, alerts and reports.",
+    )
+    password = forms.CharField(
+        label="New password",
+        required=False,
+        strip=False,
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+    )
+
+
+class ChangeAccountForm(AccountForm):
+    username = None  # type: ignore[assignment]
+    is_active = forms.BooleanField(label="Active: may sign in and use tokens", required=False)
+
+
+class TeamForm(PageForm):
+    name = forms.CharField()
+    members = forms.ModelMultipleChoiceField(
+        User.objects.exclude(role=User.Role.AGENT),
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+    )
+    group = forms.CharField(
+        label="Single sign-on group",
+        required=False,
+        help_text="People join and leave the team with this group, each time they sign in.",
+    )
+
+
+@site.page("accounts/new/", "account_new")
+def add_account(request: AdminRequest) -> HttpResponse:
+    access.require_admin(request.actor, "create an account")
+
+    def perform(**values: str) -> HttpResponse:
+        user = users.create_user(actor=request.actor, **values)
+        return redirect_success(request, f"Created the account {user}.", "accounts")
+
+    form = bind_form(AccountForm, request)
+    return handle_form(
+        request, form, perform, title="New account", button="Create", back="accounts"
+    )
+
+
+@site.page("accounts/<int:pk>/", "account")
+def edit_account(request: AdminRequest, pk: int) -> HttpResponse:
+    access.require_admin(request.actor, "change an account")
+    user = get_object_or_404(User, pk=pk)
+
+    def perform(**values: Any) -> HttpResponse:
+        users.update_user(actor=request.actor, user=user, **values)
+        return redirect_success(request, f"Saved {user}.", "accounts")
+
+    form = bind_form(
+        ChangeAccountForm, request, role=user.role, email=user.email, is_active=user.is_active
+    )
+    return handle_form(request, form, perform, title=user.username, back="accounts")
+
+
+@site.page("teams/new/", "team_new")
+@site.page("teams/<int:pk>/", "team")
+def edit_team(request: AdminRequest, pk: int | None = None) -> HttpResponse:
+    access.require_admin(request.actor, "change a team")
+    found = None if pk is None else get_object_or_404(Team, pk=pk)
+    initial = (
+        {"name": found.name, "group": found.group, "members": found.members.all()} if found else {}
+    )
+    form = bind_form(TeamForm, request, **initial)
+    form.fields["name"].disabled = bool(found)
+
+    def perform(name: str, **values: Any) -> HttpResponse:
+        if not found and Team.objects.filter(name=name).exists():
+            raise BadInput("There is already a team of this name.", "name")
+        users.save_team(actor=request.actor, name=name, **values)
+        return redirect_success(request, f"Saved the team {name}.", "teams")
+
+    return handle_form(request, form, perform, title=found or "New team", back="teams")

@@ -1,0 +1,38 @@
+"""Advice, and the one step that turns a piece of it into a change."""
+
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_POST
+
+from dashboard.components.forms import redirect_success
+from dashboard.components.lists import PAGE_SIZE
+from dashboard.site import AdminRequest, site
+from metrics.forecasts import advice
+from metrics.forecasts.forecast import PERIOD
+from registry import access, clock
+from registry.access import Action
+
+
+@site.page("advice/", "advice")
+def list_advice(request: AdminRequest) -> HttpResponse:
+    now = clock.now()
+    week = access.list_prefixes(request.actor), now - PERIOD, now
+    ranked = advice.get_advice(*week)
+    context = {
+        "title": "Advice",
+        "page": Paginator(ranked, PAGE_SIZE).get_page(request.GET.get("p")),
+        "awaited": advice.count_pending(*week),
+        "editable": {prefix.name for prefix in access.list_prefixes(request.actor, Action.EDIT)},
+    }
+    return render(request, "admin/advice.html", context)
+
+
+@site.page("prefixes/<name>/environments/<environment>/advice/<kind>/", "advice_open")
+@require_POST
+def apply_advice(request: AdminRequest, name: str, environment: str, kind: str) -> HttpResponse:
+    prefix = access.get_prefix(request.actor, name)
+    change = advice.open_change(
+        actor=request.actor, prefix=prefix, kind=kind, environment=environment
+    )
+    return redirect_success(request, "Made the edit and proposed it.", "change", change.pk)

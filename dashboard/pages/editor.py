@@ -1,0 +1,140 @@
+"""The editor. Its script posts the form and keeps the page, so no refusal can lose any typing."""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_POST
+
+from dashboard.components.draft import EditorDraft
+from dashboard.components.forms import PageForm
+from dashboard.components.layout_bar import LayoutBar
+from dashboard.pages.versions import get_current_version
+from dashboard.site import AdminRequest, site
+from dashboard.templatetags.ui import address
+from metrics.forecasts.forecast import forecast_change
+from metrics.forecasts.gate import lint_for_prefix
+from prefixledger.cache.prompt import Prompt
+from prefixledger.documents.document import CacheSetting, Document, Rate
+from prefixledger.documents.slots import SlotSyntax
+from prefixledger.errors import BadInput
+from prefixledger.lint.fix import MovedText, fix_document, list_moves
+from prefixledger.loading import load_text
+from registry import access
+from registry.access import Action
+from registry.models import Environment, Prefix, Version
+from registry.prompts import includes, prefixes, versions
+from registry.releasing import changes
+
+BLANK_DOCUMENT = Document.parse({"system": [{"name": "instructions", "text": ""}]})
+
+
+class SaveVersionForm(PageForm):
+    message = forms.CharField(error_messages={"required": "Say what changed, and why."})
+    environment = forms.CharField()
+    start = forms.CharField(required=False)
+
+
+@site.page("prefixes/<name>/edit/", "editor")
+def edit_document(request: AdminRequest, name: str) -> HttpResponse:
+    prefix = access.get_prefix(request.actor, name, Action.EDIT)
+    if request.method != "POST":
+        chosen = request.GET.get("from")
+        start = (
+            versions.get_version(request.actor, chosen) if chosen else get_current_version(prefix)
+        )
+        return _render_editor(request, prefix, start.document if start else BLANK_DOCUMENT, start)
+    match request.POST.get("intent"):
+        case "paste":
+            pasted = request.POST.get("pasted", "").replace("\r\n", "\n")
+            if not pasted.strip():
+                raise BadInput("Paste something first.")
+            return _render_editor(request, prefix, load_text(pasted))
+        case "fix":
+            typed = EditorDraft.posted(request.POST).document()
+            if not (moves := list_moves(typed)):
+                raise BadInput("There is nothing left that the fix can move.")
+            return _render_editor(request, prefix, fix_document(typed), moves=moves)
+        case intent:
+            return _save_document(request, prefix, propose=intent == "propose")
+
+
+@site.page("prefixes/<name>/edit/preview/", "editor_preview")
+@require_POST
+def preview_document(request: AdminRequest, name: str) -> HttpResponse:
+    prefix = access.get_prefix(request.actor, name, Action.EDIT)
+    environment = prefixes.get_environment(prefix, request.POST.get("environment", ""))
+    try:
+        typed = EditorDraft.posted(request.POST).document()
+        context = _assess_document(
+            includes.resolve_includes(request.actor, prefix, typed)[0], environment
+        )
+    except BadInput as fault:
+        context = {"fault": fault}
+    return render(request, "admin/parts/editor_preview.html", context)
+
+
+def _render_editor(
+    request: AdminRequest,
+    prefix: Prefix,
+    document: Document,
+    start: Version | None = None,
+    moves: Sequence[MovedText] = (),
+) -> HttpResponse:
+    environments = prefix.environments.select_related("live__version")
+    context = {
+        "title": f"Edit {prefix}",
+        "subject": prefix,
+        "draft": EditorDraft.of(document),
+        "start": start,
+        "moves": moves,
+        "latest": versions.list_versions(prefix).first(),
+        "environments": environments.defer("live__version__stored"),
+        "rates": [rate.label for rate in Rate],
+        "lifetimes": get_args(CacheSetting),
+        "syntaxes": get_args(SlotSyntax),
+    }
+    return render(request, "admin/editor.html", context)
+
+
+def _assess_document(document: Document, environment: Environment) -> dict[str, Any]:
+    live = environment.live_version
+    expected = forecast_change(environment.prefix, document, live.document if live else None)
+    return {
+        "environment": environment,
+        "forecast": expected.as_json(),
+        "findings": lint_for_prefix(environment.prefix, document),
+        "fixable": bool(list_moves(document)),
+        "layouts": [LayoutBar(Prompt.of(document, document.model or expected.models[0].model))],
+    }
+
+
+def _save_document(request: AdminRequest, prefix: Prefix, propose: bool) -> HttpResponse:
+    actor, given = request.actor, SaveVersionForm(request.POST).require_valid()
+
+    def named(digest: str | None) -> Version | None:
+        return versions.get_version(actor, digest) if digest else None
+
+    version, is_new = versions.save_version(
+        actor=actor,
+        prefix=prefix,
+        document=EditorDraft.posted(request.POST).document(),
+        message=given["message"],
+        base=named(given["start"]),
+    )
+    result: Any = version
+    if propose:
+        # What was live when the editor opened, so that a release since then is not undone unseen.
+        seen = named(request.POST.get(f"live.{given['environment']}"))
+        result, _ = changes.propose_change(
+            actor=actor,
+            version=version,
+            environment=given["environment"],
+            reason=given["message"],
+            base=seen,
+        )
+    messages.success(request, f"Saved {version}." if is_new else f"This is the same as {version}.")
+    return HttpResponse(status=201, headers={"Location": address(result)})

@@ -1,0 +1,92 @@
+"""Fragments: the list, one of them, editing it and starting its rollout."""
+
+from typing import Any
+
+from django import forms
+from django.db.models import Max, Q, QuerySet
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from dashboard.components.draft import restore_line_ends
+from dashboard.components.forms import PageForm, bind_form, handle_form, redirect_success
+from dashboard.components.lists import PAGE_SIZE, ListAdmin, filter_by, register_list
+from dashboard.pages.ownership import NewResourceForm, get_access_context
+from dashboard.site import AdminRequest, site
+from registry import access
+from registry.access import Action
+from registry.models import Fragment
+from registry.prompts import fragments
+from registry.releasing import rollouts
+
+
+@register_list(Fragment, "fragments")
+class FragmentAdmin(ListAdmin):
+    search_fields = ["name", "description"]
+    list_filter = [filter_by("team", "owner__name")]
+    ordering = ["name"]
+
+    def get_queryset(self, request: Any) -> QuerySet[Fragment]:
+        rows = access.list_fragments(request.actor).select_related("owner")
+        return rows.annotate(newest=Max("versions__number"))
+
+
+class FragmentTextForm(PageForm):
+    text = forms.CharField(strip=False, widget=forms.Textarea({"class": "code"}))
+    message = forms.CharField(label="What changed, and why", required=False)
+
+
+@site.page("new-fragment/", "fragment_new")
+def add_fragment(request: AdminRequest) -> HttpResponse:
+    def perform(**values: str) -> HttpResponse:
+        fragment = fragments.create_fragment(actor=request.actor, **values)
+        return redirect_success(
+            request, f"Created {fragment}. Now write it.", "fragment_edit", fragment.name
+        )
+
+    form = bind_form(NewResourceForm, request)
+    return handle_form(
+        request, form, perform, title="New fragment", button="Create", back="fragments"
+    )
+
+
+@site.page("fragments/<name>/", "fragment")
+def show_fragment(request: AdminRequest, name: str) -> HttpResponse:
+    fragment = access.get_fragment(request.actor, name)
+    serving = fragments.list_environments(fragment).filter(
+        prefix__in=access.list_prefixes(request.actor)
+    )
+    ours = Q(live__version__fragments__fragment=fragment)
+    pinned = Max("live__version__fragments__number", filter=ours)
+    context = {
+        "versions": fragment.versions.select_related("author")[:PAGE_SIZE],
+        "serving": serving.annotate(pinned=pinned).order_by("prefix__name", "name"),
+        "rollouts": rollouts.list_rollouts(request.actor).filter(
+            fragment_version__fragment=fragment
+        )[:PAGE_SIZE],
+    }
+    return render(request, "admin/fragment.html", context | get_access_context(request, fragment))
+
+
+@site.page("fragments/<name>/edit/", "fragment_edit")
+def edit_fragment(request: AdminRequest, name: str) -> HttpResponse:
+    fragment = access.get_fragment(request.actor, name, Action.EDIT)
+    before = fragment.versions.values_list("text", flat=True).first() or ""
+    form = bind_form(FragmentTextForm, request, text=before)
+    page: dict[str, Any] = {"title": f"Edit {fragment}", "subject": fragment}
+
+    def perform(text: str, message: str) -> HttpResponse:
+        text = restore_line_ends(before, text)
+        if "preview" in request.POST:
+            impact = rollouts.measure_impact(request.actor, fragments.draft_version(fragment, text))
+            return render(
+                request, "admin/fragment_edit.html", page | {"form": form, "impact": impact}
+            )
+        version, is_new = fragments.save_version(
+            actor=request.actor, fragment=fragment, text=text, message=message
+        )
+        result = f"Saved {version}." if is_new else f"This is the same as {version}."
+        return redirect_success(
+            request, f"{result} No prefix changes until it is rolled out.", "fragment", name
+        )
+
+    return handle_form(request, form, perform, "admin/fragment_edit.html", **page)

@@ -1,0 +1,135 @@
+"""Who owns a prefix or a fragment, and who else may use it."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import register_converter
+from django.urls.converters import StringConverter
+
+from dashboard.components.forms import (
+    PageForm,
+    TextareaField,
+    bind_form,
+    confirm_action,
+    handle_form,
+    make_choices,
+    redirect_success,
+)
+from dashboard.site import AdminRequest, site
+from registry import access
+from registry.access import Action
+from registry.models import Grant, Owned, Team
+from registry.prompts import ownership
+
+GETTERS: dict[str, Any] = {"prefixes": access.get_prefix, "fragments": access.get_fragment}
+
+
+class CollectionConverter(StringConverter):
+    regex = "|".join(GETTERS)
+
+
+register_converter(CollectionConverter, "owned")
+
+
+class OwnerForm(PageForm):
+    description = TextareaField(required=False)
+    owner = forms.ChoiceField(
+        label="Owning team",
+        choices=lambda: make_choices(Team.objects.all()),
+        help_text="Its members approve changes and decide who else has access.",
+    )
+
+
+class NewResourceForm(OwnerForm):
+    name = forms.CharField(help_text="Lower-case letters, digits, dots, dashes and underscores.")
+    owner = forms.ChoiceField(
+        label="Owning team",
+        choices=lambda: make_choices(Team.objects.all(), "A team of my own"),
+        required=False,
+    )
+    field_order = ["name"]
+
+
+class GrantForm(PageForm):
+    user = forms.ModelChoiceField(
+        access.list_people(), label="Account", required=False, empty_label="None"
+    )
+    team = forms.ModelChoiceField(
+        Team.objects.all(), label="Or team", required=False, empty_label="None"
+    )
+    role = forms.ChoiceField(
+        choices=Grant.Role,
+        help_text="A viewer reads. An editor also saves, proposes, releases and rolls back. "
+        "An owner also approves.",
+    )
+    section = forms.CharField(
+        required=False,
+        help_text="To own just one part: the name of a system section, or tools.",
+    )
+
+
+def get_access_context(request: AdminRequest, subject: Owned) -> dict[str, Any]:
+    """The context of admin/parts/access.html."""
+    return {
+        "subject": subject,
+        "collection": "fragments" if subject.kind == "fragment" else "prefixes",
+        "grants": Grant.objects.filter(**{subject.kind: subject}).select_related("user", "team"),
+        "no_managing": access.explain_refusal(request.actor, Action.MANAGE, subject),
+        "no_editing": access.explain_refusal(request.actor, Action.EDIT, subject),
+    }
+
+
+def _get_managed(request: AdminRequest, collection: str, name: str) -> Owned:
+    return GETTERS[collection](request.actor, name, Action.MANAGE)
+
+
+def _redirect_saved(request: AdminRequest, subject: Owned, message: str) -> HttpResponse:
+    if not access.is_allowed(request.actor, Action.VIEW, subject):
+        return redirect_success(
+            request, f"{message} You no longer have access to {subject}.", "index"
+        )
+    page = "fragment" if subject.kind == "fragment" else "settings"
+    return redirect_success(request, message, page, subject.name)
+
+
+@site.page("<owned:collection>/<name>/owner/", "owner")
+def edit_owner(request: AdminRequest, collection: str, name: str) -> HttpResponse:
+    subject = _get_managed(request, collection, name)
+
+    def perform(**values: str) -> HttpResponse:
+        ownership.update_subject(actor=request.actor, subject=subject, **values)
+        return _redirect_saved(request, subject, "Saved.")
+
+    form = bind_form(OwnerForm, request, description=subject.description, owner=subject.owner.name)
+    return handle_form(request, form, perform, title="Description and owner", subject=subject)
+
+
+@site.page("<owned:collection>/<name>/grants/new/", "grant")
+def add_grant(request: AdminRequest, collection: str, name: str) -> HttpResponse:
+    subject = _get_managed(request, collection, name)
+
+    def perform(**values: Any) -> HttpResponse:
+        given = ownership.grant_role(actor=request.actor, subject=subject, **values)
+        return _redirect_saved(request, subject, f"Granted {given}.")
+
+    form = bind_form(GrantForm, request)
+    if subject.kind == "fragment":
+        del form.fields["section"]
+    return handle_form(
+        request, form, perform, title="Grant access", button="Grant", subject=subject
+    )
+
+
+@site.page("<owned:collection>/<name>/grants/<int:pk>/remove/", "grant_remove")
+def remove_grant(request: AdminRequest, collection: str, name: str, pk: int) -> HttpResponse:
+    subject = _get_managed(request, collection, name)
+    given = get_object_or_404(Grant, pk=pk, **{subject.kind: subject})
+
+    def perform() -> HttpResponse:
+        ownership.revoke_grant(actor=request.actor, grant=given)
+        return _redirect_saved(request, subject, f"Removed the grant {given}.")
+
+    warning = f"This takes the role {given.role} away from {given.holder}."
+    return confirm_action(request, perform, "Remove a grant", warning, subject=subject)

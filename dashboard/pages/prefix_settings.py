@@ -1,0 +1,78 @@
+"""Creating a prefix, and its settings."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from dashboard.components.forms import PageForm, bind_form, handle_form, redirect_success
+from dashboard.pages.ownership import NewResourceForm, get_access_context
+from dashboard.site import AdminRequest, site
+from registry import access
+from registry.access import Action
+from registry.prompts import prefixes
+
+
+class PolicyForm(PageForm):
+    daily_budget = forms.DecimalField(
+        label="Daily budget, in USD",
+        required=False,
+        help_text="A change forecast to add more than this to the daily bill closes the gate.",
+    )
+    auto_rollback = forms.BooleanField(
+        label="Roll back automatically when the watch finds a release worse", required=False
+    )
+
+
+class EnvironmentForm(PageForm):
+    name = forms.CharField()
+    protected = forms.BooleanField(
+        label="Protected: every change needs an owner's approval", required=False
+    )
+
+
+# Not under prefixes/, where any word could be a prefix's name.
+@site.page("new-prefix/", "prefix_new")
+def add_prefix(request: AdminRequest) -> HttpResponse:
+    def perform(**values: str) -> HttpResponse:
+        prefix = prefixes.create_prefix(actor=request.actor, **values)
+        return redirect_success(
+            request, f"Created {prefix}. Now give it a document.", "editor", prefix.name
+        )
+
+    form = bind_form(NewResourceForm, request)
+    return handle_form(request, form, perform, title="New prefix", button="Create", back="prefixes")
+
+
+@site.page("prefixes/<name>/settings/", "settings")
+def show_settings(request: AdminRequest, name: str) -> HttpResponse:
+    prefix = access.get_prefix(request.actor, name)
+    return render(request, "admin/settings.html", get_access_context(request, prefix))
+
+
+@site.page("prefixes/<name>/policy/", "policy")
+def edit_policy(request: AdminRequest, name: str) -> HttpResponse:
+    prefix = access.get_prefix(request.actor, name, Action.MANAGE)
+
+    def perform(**values: Any) -> HttpResponse:
+        prefixes.set_policy(actor=request.actor, prefix=prefix, **values)
+        return redirect_success(request, "Saved the policy.", "settings", name)
+
+    budget = None if prefix.daily_budget is None else f"{prefix.daily_budget.normalize():f}"
+    form = bind_form(PolicyForm, request, daily_budget=budget, auto_rollback=prefix.auto_rollback)
+    return handle_form(request, form, perform, title="Policy", subject=prefix)
+
+
+@site.page("prefixes/<name>/environment/", "environment")
+def edit_environment(request: AdminRequest, name: str) -> HttpResponse:
+    prefix = access.get_prefix(request.actor, name, Action.MANAGE)
+
+    def perform(**values: Any) -> HttpResponse:
+        saved = prefixes.set_environment(actor=request.actor, prefix=prefix, **values)
+        return redirect_success(request, f"Saved {saved}.", "settings", name)
+
+    existing = prefix.environments.filter(name=request.GET.get("name"))
+    initial = existing.values("name", "protected").first() or {"protected": True}
+    form = bind_form(EnvironmentForm, request, **initial)
+    return handle_form(request, form, perform, title="Environment", subject=prefix)

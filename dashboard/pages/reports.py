@@ -1,0 +1,131 @@
+"""The weekly report as a page, with a waterfall from last week's number to this week's."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.template.defaultfilters import truncatechars
+from msgspec import json
+
+from dashboard.components.charts import Chart, ChartSeries
+from dashboard.components.forms import PageForm
+from dashboard.site import AdminRequest, site
+from dashboard.templatetags.ui import percent, points, usd, words
+from metrics.models import Rollup
+from metrics.reports import revisions, tables
+from metrics.reports.formats import FORMATS
+from metrics.reports.schema import Mover, Report
+from metrics.reports.scope import ReportScope
+from metrics.reports.weeks import Week
+from metrics.rollups import figures
+from registry import access
+from registry.errors import NotFound
+from registry.models import Team
+
+MAX_STEPS = 5
+
+
+class ReportScopeForm(PageForm):
+    prefix = forms.CharField(required=False)  # type: ignore[assignment]
+    team = forms.CharField(required=False)
+    revision = forms.IntegerField(required=False, min_value=1, max_value=10**9)
+
+
+@site.page("reports/", "reports")
+@site.page("reports/<week>/", "report")
+def show_report(request: AdminRequest, week: str = "") -> HttpResponse:
+    chosen = Week.parse(week) if week else _get_latest_week(request)
+    scope, report = _load_report(request, chosen)
+    readable = access.list_prefixes(request.actor)
+    context = {
+        "title": report.title,
+        "report": report,
+        "week": chosen,
+        "earlier": chosen.plus(-1),
+        "later": chosen.plus(1) if report.complete else None,
+        "editions": revisions.list_revisions(scope, chosen).defer("content"),
+        "prefixes": readable,
+        "teams": Team.objects.filter(pk__in=readable.values("owner")),
+        "endings": ["csv", "md", "json"],
+        "waterfalls": _make_waterfalls(report) if report.movers else [],
+        "sections": [
+            (table, [zip(row, table.columns, strict=True) for row in table.rows])
+            for table in tables.build_tables(report)
+        ],
+    }
+    return render(request, "admin/report.html", context)
+
+
+@site.page("reports/<slug:week>.<ending>", "report_file")
+def download_report(request: AdminRequest, week: str, ending: str) -> HttpResponse:
+    if ending not in ("json", *FORMATS):
+        raise NotFound(f"A report comes as .json, .{', .'.join(FORMATS)}.")
+    _, report = _load_report(request, Week.parse(week))
+    if ending == "json":
+        return HttpResponse(json.encode(report), content_type="application/json")
+    return FORMATS[ending].response(report)
+
+
+def _get_latest_week(request: AdminRequest) -> Week:
+    """The last whole week, or this one while there is nothing earlier."""
+    current = Week.parse("current")
+    earlier = figures.filter_visible(Rollup, request.actor).filter(
+        daily=False, start__lt=current.start
+    )
+    return current.plus(-1) if earlier.exists() else current
+
+
+def _load_report(request: AdminRequest, week: Week) -> tuple[ReportScope, Report]:
+    given = ReportScopeForm(request.GET).require_valid()
+    scope = ReportScope.named(request.actor, team=given["team"], prefix=given["prefix"])
+    return scope, revisions.get_report(scope, week, given["revision"])
+
+
+def _make_waterfalls(report: Report) -> list[Chart]:
+    found = [
+        _make_waterfall("Hit rate", report, report.hit_rate, "hit_rate_change", percent, points),
+        _make_waterfall(
+            "Spend", report, report.cost_usd, "cost_change_usd", usd, lambda n: usd(n, "+")
+        ),
+    ]
+    return [chart for chart in found if chart]
+
+
+def _make_waterfall(
+    title: str,
+    report: Report,
+    figure: Any,
+    key: str,
+    level: Callable[[Any], str],
+    step: Callable[[Any], str],
+) -> Chart | None:
+    if figure.change is None:
+        return None
+    movers = [mover for mover in report.movers if getattr(mover, key)]
+    movers.sort(key=lambda mover: -abs(getattr(mover, key)))
+    steps = [(_label_mover(mover), getattr(mover, key)) for mover in movers[:MAX_STEPS]]
+    if movers[MAX_STEPS:]:
+        steps.append(("All others", figure.change - sum(size for _, size in steps)))
+    sizes = [size for _, size in steps]
+    series = ChartSeries(
+        title,
+        [float(value) for value in (figure.previous, *sizes, figure.value)],
+        [level(figure.previous), *map(step, sizes), level(figure.value)],
+    )
+    labels = ["The week before", *(name for name, _ in steps), "This week"]
+    return Chart(
+        f"{title}, from last week to this",
+        "Step",
+        labels,
+        [series],
+        kind="waterfall",
+        unit="usd" if level is usd else "percent",
+        legend=False,
+    )
+
+
+def _label_mover(mover: Mover) -> str:
+    what = f"Release {mover.release_number}" if mover.release else words(mover.kind).capitalize()
+    return f"{what}, {truncatechars(mover.prefix, 20)}" if mover.prefix else what

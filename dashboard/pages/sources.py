@@ -1,0 +1,136 @@
+"""Where usage comes from, what was refused, and how much of it the figures can use."""
+
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from dashboard.components.date_range import DateRange
+from dashboard.components.forms import (
+    PageForm,
+    bind_form,
+    confirm_action,
+    handle_form,
+    make_choices,
+    redirect_success,
+)
+from dashboard.site import AdminRequest, site
+from metrics.events import mappings
+from metrics.models import Mapping, Organisation, Rollup
+from metrics.polling import billed
+from metrics.polling.coverage import measure_coverage
+from metrics.receiving import inbox, sources, uploads
+from metrics.rollups import figures, pipeline
+from registry import access
+from registry.access import Action
+from registry.models import Prefix
+
+MAX_ROWS = 20
+
+
+class UploadForm(PageForm):
+    file = forms.FileField(
+        help_text="JSON Lines, JSON, CSV or Bedrock invocation logs, gzipped or not.",
+        error_messages={
+            "required": "Choose a file of at most 64 MB. "
+            "Gzip a larger one, or load it with prefixledger ingest."
+        },
+    )
+    prefix = forms.ChoiceField(  # type: ignore[assignment]
+        required=False, help_text="For calls that name no prefix or version."
+    )
+    time = forms.DateTimeField(
+        required=False,
+        widget=forms.DateTimeInput({"type": "datetime-local"}),
+        help_text="For calls that have no time of their own.",
+    )
+
+
+class MappingForm(PageForm):
+    kind = forms.ChoiceField(choices=Mapping.Kind)
+    value = forms.CharField(label="Its name or id")
+    prefix = forms.ModelChoiceField(Prefix.objects.all(), empty_label="Choose one")  # type: ignore[assignment]
+
+
+@site.page("sources/", "sources")
+def show_sources(request: AdminRequest) -> HttpResponse:
+    actor, period = request.actor, DateRange.of(request)
+    context = {
+        "title": "Sources",
+        "period": period,
+        "shares": sources.measure_data_quality(
+            figures.filter_visible(Rollup, actor).between(**period.span)
+        ),
+        "feeds": sources.list_feeds(actor),
+        "troubled": sources.list_problem_batches(actor).defer("payload")[:MAX_ROWS],
+        "conflicts": sources.list_conflicts(actor)[:MAX_ROWS],
+        "mappings": Mapping.objects.filter(prefix__in=access.list_prefixes(actor)).select_related(
+            "prefix"
+        ),
+        "billed": billed.sum_billed_usage(actor, **period.span)[:MAX_ROWS],
+    }
+    if actor.is_admin:
+        context |= {
+            "coverage": measure_coverage(**period.span),
+            "polled": Organisation.objects.all(),
+        }
+    return render(request, "admin/sources.html", context)
+
+
+@site.page("sources/upload/", "upload")
+def upload_usage(request: AdminRequest) -> HttpResponse:
+    def perform(**values: Any) -> HttpResponse:
+        loaded = uploads.load_upload(actor=request.actor, **values)
+        result = f"Calls accepted: {loaded.accepted:,}. Lines refused: {loaded.refused:,}."
+        (messages.warning if loaded.refused else messages.success)(request, result)
+        return redirect("admin:sources")
+
+    form = bind_form(UploadForm, request)
+    form.fields["prefix"].choices = make_choices(
+        access.list_prefixes(request.actor, Action.REPORT), "None"
+    )
+    lead = "Only token counts are kept, and loading a file twice changes nothing."
+    return handle_form(
+        request, form, perform, title="Upload usage", lead=lead, button="Upload", back="sources"
+    )
+
+
+@site.page("sources/batches/<uuid:pk>/retry/", "batch_retry")
+@require_POST
+def retry_batch(request: AdminRequest, pk: UUID) -> HttpResponse:
+    pipeline.retry_batch(
+        actor=request.actor, batch=get_object_or_404(inbox.list_batches(request.actor), pk=pk)
+    )
+    return redirect_success(request, "The batch is back in the queue.", "sources")
+
+
+@site.page("sources/mappings/new/", "mapping_new")
+def add_mapping(request: AdminRequest) -> HttpResponse:
+    access.require_admin(request.actor, "map traffic to a prefix")
+
+    def perform(**values: Any) -> HttpResponse:
+        mapping = mappings.set_mapping(actor=request.actor, **values)
+        return redirect_success(request, f"Mapped {mapping} to {mapping.prefix}.", "sources")
+
+    lead = "Calls that name no prefix are given this one, past calls too."
+    form = bind_form(MappingForm, request)
+    return handle_form(
+        request, form, perform, title="Map a caller or key", lead=lead, back="sources"
+    )
+
+
+@site.page("sources/mappings/<int:pk>/remove/", "mapping_remove")
+def remove_mapping(request: AdminRequest, pk: int) -> HttpResponse:
+    access.require_admin(request.actor, "remove a mapping")
+    mapping = get_object_or_404(Mapping, pk=pk)
+
+    def perform() -> HttpResponse:
+        mappings.remove_mapping(actor=request.actor, mapping=mapping)
+        return redirect_success(request, f"Removed the mapping of {mapping}.", "sources")
+
+    warning = f"The calls of {mapping} will no longer count towards {mapping.prefix}."
+    return confirm_action(request, perform, "Remove a mapping", warning, back="sources")

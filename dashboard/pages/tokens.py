@@ -1,0 +1,72 @@
+from datetime import UTC, date, datetime, time
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from dashboard.components.forms import (
+    DatePickerField,
+    NameListField,
+    PageForm,
+    bind_form,
+    confirm_action,
+    handle_form,
+    redirect_success,
+)
+from dashboard.components.lists import ListAdmin, filter_by, register_list
+from dashboard.site import AdminRequest, site
+from registry.accounts import tokens
+from registry.models import Token, User
+
+
+@register_list(Token, "tokens")
+class TokenAdmin(ListAdmin):
+    search_fields = ["label", "hint", "user__username"]
+    list_filter = [filter_by("account", "user__username"), filter_by("role", "user__role")]
+
+    def get_queryset(self, request: Any) -> QuerySet[Token]:
+        return tokens.list_tokens(request.actor)
+
+
+class TokenForm(PageForm):
+    user = forms.ModelChoiceField(User.objects.filter(is_active=True), label="Account")
+    label = forms.CharField(required=False, help_text="Where it will be used.")
+    prefixes = NameListField(
+        required=False, help_text="Names, or * for all. An agent's token must give them."
+    )
+    environments = NameListField(
+        required=False, help_text="Empty means production for an agent, and all for a person."
+    )
+    expires_at = DatePickerField(label="Expires", required=False, help_text="Empty means never.")
+
+
+@site.page("tokens/new/", "token_new")
+def add_token(request: AdminRequest) -> HttpResponse:
+    form = bind_form(TokenForm, request, user=request.user)
+    if not request.actor.is_admin:
+        form.fields["user"].queryset = User.objects.filter(pk=request.user.pk)
+
+    def issue(expires_at: date | None, **values: Any) -> HttpResponse:
+        expiry = datetime.combine(expires_at, time(), UTC) if expires_at else None
+        token, secret = tokens.issue_token(actor=request.actor, expires_at=expiry, **values)
+        context = {"title": f"A new token for {token.user}", "secret": secret, "back": "tokens"}
+        return render(request, "admin/secret.html", context)
+
+    lead = "An agent needs an account with the role agent, which an admin adds under Accounts."
+    return handle_form(
+        request, form, issue, title="Issue a token", lead=lead, button="Issue", back="tokens"
+    )
+
+
+@site.page("tokens/<int:pk>/revoke/", "token_revoke")
+def revoke_token(request: AdminRequest, pk: int) -> HttpResponse:
+    token = tokens.get_token(request.actor, pk)
+
+    def perform() -> HttpResponse:
+        tokens.revoke_token(actor=request.actor, token=token)
+        return redirect_success(request, f"Revoked {token}", "tokens")
+
+    warning = f"Whatever uses this token of {token.user} is refused within a second."
+    return confirm_action(request, perform, f"Revoke {token}", warning, back="tokens")

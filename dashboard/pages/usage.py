@@ -1,0 +1,50 @@
+"""Usage, grouped in any way that the API can group it."""
+
+from typing import Any
+
+from django import forms
+from django.core.paginator import Paginator
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import render
+
+from dashboard.components.date_range import DateRange
+from dashboard.components.forms import PageForm, make_choices
+from dashboard.components.lists import PAGE_SIZE
+from dashboard.site import AdminRequest, site
+from metrics.models import Rollup
+from metrics.rollups import figures
+from registry import access
+from registry.spreadsheet import stream_csv
+
+
+class GroupingForm(PageForm):
+    by = forms.MultipleChoiceField(choices=make_choices(figures.GROUP_COLUMNS), required=False)
+    prefix = forms.CharField(required=False)  # type: ignore[assignment]
+
+
+def _group_usage(request: AdminRequest, period: DateRange) -> tuple[list[str], Any]:
+    given = GroupingForm(request.GET).require_valid()
+    by = list(dict.fromkeys(given["by"])) or ["model"]
+    prefix = access.get_prefix(request.actor, given["prefix"]) if given["prefix"] else None
+    rollups = figures.filter_visible(Rollup, request.actor, prefix)
+    return by, figures.group_rollups(figures.filter_range(rollups, by, **period.span), by)
+
+
+@site.page("usage/", "usage")
+def show_usage(request: AdminRequest) -> HttpResponse:
+    period = DateRange.of(request)
+    by, grouped = _group_usage(request, period)
+    page = Paginator(grouped, PAGE_SIZE).get_page(request.GET.get("p"))
+    rows = [
+        row | {"labels": [row.get(f"{key}_number", row[key]) for key in by]}
+        for row in map(figures.add_rates, page)
+    ]
+    context = {"title": "Usage", "period": period, "keys": figures.GROUP_COLUMNS.keys(), "by": by}
+    context |= {"page": page, "rows": rows, "prefixes": access.list_prefixes(request.actor)}
+    return render(request, "admin/usage.html", context)
+
+
+@site.page("usage.csv", "usage_csv")
+def export_usage(request: AdminRequest) -> StreamingHttpResponse:
+    rows = [figures.add_rates(sums) for sums in _group_usage(request, DateRange.of(request))[1]]
+    return stream_csv("usage.csv", [*rows[:1], *(row.values() for row in rows)])

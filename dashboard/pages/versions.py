@@ -1,0 +1,118 @@
+"""A prefix's versions: the list, one of them with blame, and proposing one."""
+
+from typing import Any
+
+from django import forms
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from dashboard.components.forms import (
+    PageForm,
+    TextareaField,
+    bind_form,
+    handle_form,
+    make_choices,
+    redirect_success,
+)
+from dashboard.components.layout_bar import LayoutBar
+from dashboard.components.lists import PAGE_SIZE
+from dashboard.site import AdminRequest, site
+from prefixledger.cache.prompt import Prompt
+from prefixledger.diff import lines
+from prefixledger.diff.block_changes import list_block_changes
+from registry import access
+from registry.access import Action
+from registry.models import Environment, Prefix, Version
+from registry.prompts import blame, prefixes, sections, versions
+from registry.releasing import changes, history
+
+LINES_PER_PAGE = 1000
+
+
+class ProposalForm(PageForm):
+    environment = forms.ChoiceField(initial=Environment.PRODUCTION)
+    reason = TextareaField()
+    canary = forms.IntegerField(
+        label="Canary, in percent", required=False, help_text="Empty releases it to every caller."
+    )
+    whole = forms.BooleanField(
+        label="Replace what is live with exactly this version",
+        required=False,
+        help_text="For one that took several edits in staging. Otherwise, if its base is no longer "
+        "live, a rebase carries over only its own edits.",
+    )
+
+
+def get_current_version(prefix: Prefix) -> Version | None:
+    """What production serves, or else the newest version."""
+    production = prefix.environments.filter(name=Environment.PRODUCTION).values("live__version")
+    return prefix.versions.filter(pk__in=production).first() or prefix.versions.first()
+
+
+@site.page("prefixes/<name>/versions/", "versions")
+def list_versions(request: AdminRequest, name: str) -> HttpResponse:
+    prefix = access.get_prefix(request.actor, name)
+    environments = prefix.environments.select_related("live", "canary")
+    context = {
+        "subject": prefix,
+        "page": Paginator(versions.list_versions(prefix), PAGE_SIZE).get_page(request.GET.get("p")),
+        "environments": environments,
+        "withdrawn": {
+            digest for each in environments for digest in history.find_replacements(each)
+        },
+    }
+    return render(request, "admin/versions.html", context)
+
+
+@site.page("prefixes/<name>/document/", "document")
+@site.page("prefixes/<name>/versions/<int:number>/", "version")
+def show_version(request: AdminRequest, name: str, number: int | None = None) -> HttpResponse:
+    prefix = access.get_prefix(request.actor, name)
+    version = (
+        get_current_version(prefix)
+        if number is None
+        else versions.get_by_number(request.actor, name, number)
+    )
+    context: dict[str, Any] = {"subject": prefix, "version": version}
+    if version:
+        serving = prefix.environments.filter(live__version=version).order_by("-protected")
+        found = blame.blame_lines(serving[0]) if serving else _list_lines(version)
+        tools = request.GET.get("part") == "tools" or all(line.part == "tools" for line in found)
+        shown = [line for line in found if (line.part == "tools") == tools]
+        context |= {
+            "serving": serving,
+            "tools": tools,
+            "page": Paginator(shown, LINES_PER_PAGE).get_page(request.GET.get("p")),
+            "layouts": [LayoutBar(Prompt.of(version.document))],
+            "no_editing": access.explain_refusal(request.actor, Action.EDIT, prefix),
+        }
+    return render(request, "admin/version.html", context)
+
+
+def _list_lines(version: Version) -> list[blame.BlameLine]:
+    return [
+        blame.BlameLine(added.block.part, added.block.name, number, text, version)
+        for added in list_block_changes(sections.EMPTY, version.document)
+        for number, text in enumerate(lines.split_lines(added.after_text), 1)
+    ]
+
+
+@site.page("prefixes/<name>/versions/<int:number>/propose/", "propose")
+def propose_version(request: AdminRequest, name: str, number: int) -> HttpResponse:
+    prefix = access.get_prefix(request.actor, name, Action.EDIT)
+    version = versions.get_by_number(request.actor, name, number)
+
+    def perform(whole: bool, **values: Any) -> HttpResponse:
+        place = prefixes.get_environment(prefix, values["environment"])
+        base = place.live_version if whole else None
+        change, _ = changes.propose_change(
+            actor=request.actor, version=version, base=base, **values
+        )
+        return redirect_success(request, f"Proposed {version}.", "change", change.pk)
+
+    form = bind_form(ProposalForm, request, reason=version.message)
+    form.fields["environment"].choices = make_choices(prefix.environments.all())
+    return handle_form(
+        request, form, perform, title=f"Propose version {number}", button="Propose", subject=prefix
+    )

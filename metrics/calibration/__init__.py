@@ -1,0 +1,1 @@
+"""How large each version really is on each model, as usage shows it."""

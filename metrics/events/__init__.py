@@ -1,0 +1,1 @@
+"""Stored model calls: writing, merging, attributing and pricing them."""

@@ -1,0 +1,74 @@
+"""Moving many rows in and out of PostgreSQL, where the ORM's objects would cost the most."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import count
+from typing import Any
+
+import msgspec
+from django.db import connection
+from django.db.models import Model
+from psycopg import Cursor
+from psycopg.rows import RowFactory, tuple_row
+
+_FETCH_SIZE = 10_000
+_cursor_numbers = count()
+
+
+def encode_arrays(rows: Iterable[Sequence[int | None]], *names: str) -> dict[str, str]:
+    """Rows of integers as an array parameter for each column, which `unnest` makes rows again."""
+    columns = list(zip(*rows, strict=True)) or [()] * len(names)
+    # psycopg would spell each element in Python.
+    literals = (f"{{{msgspec.json.encode(column)[1:-1].decode()}}}" for column in columns)
+    return dict(zip(names, literals, strict=True))
+
+
+def execute_sql(statement: str, params: Mapping[str, Any]) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(statement, params)
+
+
+def stream_rows(
+    query: str, params: Mapping[str, Any], rows: RowFactory[Any] = tuple_row
+) -> Iterator[Any]:
+    """Run a query through a server-side cursor, so that memory does not grow with its answer."""
+    name, held = f"bulk_{next(_cursor_numbers)}", not connection.in_atomic_block
+    connection.ensure_connection()
+    with connection.wrap_database_errors, Cursor(connection.connection, row_factory=rows) as cursor:
+        cursor.execute(f"DECLARE {name} CURSOR {'WITH HOLD' * held} FOR {query}", params)
+        try:
+            while True:
+                yield from cursor.execute(
+                    f"FETCH {_FETCH_SIZE} FROM {name}", binary=True
+                ).fetchall()
+                if cursor.rowcount < _FETCH_SIZE:
+                    break
+        finally:
+            # Any other goes with its transaction, which may be over when a reader gives up.
+            if held:
+                cursor.execute(f"CLOSE {name}")
+
+
+def copy_rows(table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    names = ", ".join(columns)
+    types, statement = (
+        _get_column_types(table, names),
+        f"COPY {table} ({names}) FROM STDIN (FORMAT BINARY)",
+    )
+    with connection.wrap_database_errors, connection.cursor() as cur, cur.copy(statement) as pipe:
+        pipe.set_types(types)
+        for row in rows:
+            pipe.write_row(row)
+
+
+def insert_instance(row: Model) -> None:
+    """Like `row.save()`, which would spell out a large binary value in hexadecimal."""
+    columns = [field.attname for field in row._meta.concrete_fields]
+    copy_rows(row._meta.db_table, columns, [[getattr(row, column) for column in columns]])
+
+
+@cache
+def _get_column_types(table: str, columns: str) -> list[int]:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {columns} FROM {table} LIMIT 0")
+        return [column.type_code for column in cursor.description]

@@ -1,0 +1,59 @@
+"""One event for each prefix and response id, whatever order its copies arrive in. Pure."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from metrics.events.calls import MERGED, UNATTRIBUTED, Call
+
+# The largest value wins, and anything beats "unknown".
+_LARGEST = (
+    *("read", "written", "written_long", "output", "tail", "reported", "extra", "drift"),
+    *("model", "provider", "tariff", "environment", "key", "miss_reason", "media"),
+    *("conversation", "task", "variant", "cache_scope", "success"),
+)
+
+
+def merge_copies(copies: Sequence[Call]) -> list[Call]:
+    """The rows that should stand for everything known under one response id.
+
+    An unattributed copy lends its counts to its matches, and stops counting if it has exactly one.
+    Its row stays, because a second match may still arrive.
+    """
+    if len(copies) == 1:
+        return list(copies)
+    rows: dict[tuple[int, int], Call] = {}
+    for copy in copies:
+        key = (copy.input, copy.named_id)
+        rows[key] = _combine_copies(rows[key], copy) if key in rows else copy
+
+    matches = Counter(size for size, named in rows if named)
+    sizes = Counter(named for _, named in rows)
+    all_sizes = len({size for size, _ in rows})
+    merged = []
+    for (size, named), row in rows.items():
+        loose = rows.get((size, UNATTRIBUTED))
+        if named:
+            conflict = sizes[named] > 1 or sizes[UNATTRIBUTED] > (loose is not None)
+            merged.append(replace(_combine_copies(row, loose or row), conflict=conflict))
+        else:
+            place = MERGED if matches[size] == 1 else UNATTRIBUTED
+            merged.append(replace(row, prefix_id=place, conflict=all_sizes > 1))
+    return merged
+
+
+def _combine_copies(row: Call, other: Call) -> Call:
+    if row == other:
+        return row
+    largest = {name: _pick_larger(getattr(row, name), getattr(other, name)) for name in _LARGEST}
+    both = replace(row, time=min(row.time, other.time), **largest)
+    both.version_id, both.release_id = max((c.version_id, c.release_id) for c in (row, other))
+    both.caller_given, both.caller = max((c.caller_given, c.caller) for c in (row, other))
+    both.written = min(both.written, both.input - both.read)
+    both.written_long = min(both.written_long, both.written)
+    return both
+
+
+def _pick_larger(a: object, b: object) -> object:
+    return max((value for value in (a, b) if value is not None), default=None)  # type: ignore[type-var]

@@ -1,0 +1,42 @@
+"""Labels by their id. That is a digest of them, so a process may remember them for good."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from hashlib import blake2b
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from metrics.events import bulk
+from metrics.events.calls import Call
+from metrics.models import Labels
+
+NAMES = ("model", "provider", "tariff", "environment", "caller", "key", "miss_reason")
+"""An id is a digest of the labels in this order."""
+
+_read_texts = attrgetter(*NAMES)
+
+
+@lru_cache(maxsize=50_000)
+def get_labels(pk: int) -> Mapping[str, Any]:
+    return Labels.objects.values(*NAMES).get(pk=pk)
+
+
+def store_labels(calls: Iterable[Call]) -> list[int]:
+    """Store the labels that are new, and return the id of each call's labels.
+
+    The caller holds the lock on events.
+    """
+    every = [_read_texts(call) for call in calls]
+    ids = {texts: _digest_labels(texts) for texts in set(every)}
+    known = set(Labels.objects.filter(pk__in=ids.values()).values_list("pk", flat=True))
+    if new := [(pk, *texts) for texts, pk in ids.items() if pk not in known]:
+        bulk.copy_rows(Labels._meta.db_table, ("id", *NAMES), new)
+    return [ids[texts] for texts in every]
+
+
+def _digest_labels(texts: tuple[str, ...]) -> int:
+    # A cryptographic one, so that no sender can make its labels stand for another's.
+    digest = blake2b(msgspec.msgpack.encode(texts), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)

@@ -1,0 +1,115 @@
+"""The queries that read and write calls by the thousand."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+from metrics.events import bulk, labels
+from metrics.events.calls import Call, Periods
+from metrics.periods import quarter_offsets
+
+PERIODS_SQL = "unnest(%(prefixes)s::int[], %(quarters)s::int[]) AS due(prefix_id, quarter)"
+"""SQL for a table of periods, given `due(periods)` as its parameters."""
+
+# The fields of a call that are columns of its row. The column `labels_id` stands for the rest.
+_COLUMNS = [name for name in Call.__struct_fields__ if name not in labels.NAMES]
+_FOR_MERGING = ("digest", "named_id", "conflict", "caller_given")
+_FOR_FIGURES = [name for name in _COLUMNS if name not in _FOR_MERGING]
+_OF_EVENT = ", ".join(f"event.{name}" for name in (*_FOR_FIGURES, "labels_id", "digest"))
+
+# OFFSET 0 makes this an index look-up for each period, however stale the statistics are.
+_EVENTS = """LATERAL (
+    SELECT * FROM metrics_event WHERE prefix_id = due.prefix_id AND quarter = due.quarter OFFSET 0
+) AS event"""
+# Calls that share a time take the same order whichever arrived first, with the coldest ahead.
+_ORDER = "time, extra, read, input, written, output, labels_id, version_id, conversation, digest"
+# A call that names no version gets one by its time, so none of those stands for another.
+_SAME_ENTRY = """event.prefix_id, event.quarter, version_id, variant, cache_scope, labels_id,
+    CASE WHEN version_id = 0 THEN time END"""
+_LAST_SUCCESS = """CASE WHEN success AND task IS NOT NULL AND NOT extra THEN NOT EXISTS (
+    SELECT FROM metrics_event
+    WHERE task = calls.task AND success AND NOT extra AND prefix_id + 0 = calls.prefix_id
+        AND time >= calls.time AND (time, digest, input) > (calls.time, calls.digest, calls.input)
+) END"""
+_SELECTED = ", ".join(_LAST_SUCCESS if name == "success" else name for name in _FOR_FIGURES)
+
+_LOAD = f"""
+    WITH latest_uses AS (
+        SELECT DISTINCT ON ({_SAME_ENTRY}) {_OF_EVENT}
+        FROM unnest(%(near_prefixes)s::int[], %(near_quarters)s::int[]) AS due(prefix_id, quarter),
+            {_EVENTS}
+        WHERE NOT extra ORDER BY {_SAME_ENTRY}, time DESC
+    ), previous_turns AS (
+        SELECT {_OF_EVENT} FROM (
+            SELECT due.prefix_id AS in_prefix, conversation AS of, min(due.quarter) AS until
+            FROM unnest(%(prefixes)s::int[], %(quarters)s::int[], %(runs)s::int[])
+                AS due(prefix_id, quarter, run), {_EVENTS}
+            WHERE conversation IS NOT NULL GROUP BY due.prefix_id, conversation, run
+        ) AS open, LATERAL (
+            -- Adding 0 keeps the planner off the index on periods, which would scan the prefix.
+            SELECT * FROM metrics_event
+            WHERE conversation = of AND quarter < until AND prefix_id + 0 = in_prefix
+            ORDER BY quarter DESC, ({_ORDER}) DESC LIMIT 1
+        ) AS event
+        WHERE (prefix_id, quarter) NOT IN (SELECT * FROM {PERIODS_SQL})
+    )
+    SELECT labels_id, {_SELECTED} FROM (
+        SELECT {_OF_EVENT} FROM {PERIODS_SQL}, {_EVENTS}
+        UNION ALL (SELECT * FROM latest_uses UNION SELECT * FROM previous_turns)
+    ) AS calls ORDER BY prefix_id, {_ORDER}
+"""
+
+
+def encode_periods(periods: Periods) -> dict[str, str]:
+    """A run is a stretch of periods without a gap, which needs no look back from within."""
+    rows = (
+        (prefix, quarter, quarter - index)
+        for prefix, quarters in periods.items()
+        for index, quarter in enumerate(sorted(quarters))
+    )
+    return bulk.encode_arrays(rows, "prefixes", "quarters", "runs")
+
+
+def load_calls(periods: Periods, reach: int | Mapping[int, int] = 0) -> Iterator[Call]:
+    """The calls of these periods by prefix and time, among the earlier calls that explain them.
+
+    Those are each conversation's previous call, and the last uses of the prefix in the `reach`
+    seconds before a period. Their quarter tells them apart. So that a task counts once, only the
+    last call to report its success has `success`.
+    """
+    near = []
+    for prefix, quarters in periods.items():
+        seconds = reach if isinstance(reach, int) else reach[prefix]
+        earlier = {each - step for each in quarters for step in quarter_offsets(seconds)}
+        near += [(prefix, quarter) for quarter in earlier.difference(quarters)]
+    params = encode_periods(periods) | bulk.encode_arrays(near, "near_prefixes", "near_quarters")
+    return _query_calls(_LOAD, params, _FOR_FIGURES)
+
+
+def load_by_digest(digests: Iterable[int]) -> Iterator[Call]:
+    query = f"""
+        SELECT labels_id, {", ".join(_COLUMNS)} FROM metrics_event
+        WHERE digest = ANY(%(of)s::bigint[])
+    """
+    return _query_calls(query, bulk.encode_arrays(zip(digests), "of"), _COLUMNS)
+
+
+def _query_calls(query: str, params: Mapping[str, Any], columns: Sequence[str]) -> Iterator[Call]:
+    """Run a query that selects `labels_id` and then `columns`."""
+    for labels_id, *values in bulk.stream_rows(query, params):
+        yield Call(**dict(zip(columns, values, strict=True), **labels.get_labels(labels_id)))
+
+
+def insert_calls(calls: Sequence[Call]) -> None:
+    read_columns = attrgetter(*_COLUMNS)
+    labelled = zip(labels.store_labels(calls), calls, strict=True)
+    rows = ((labels_id, *read_columns(call)) for labels_id, call in labelled)
+    bulk.copy_rows("metrics_event", ("labels_id", *_COLUMNS), rows)
+
+
+def delete_calls(keys: Iterable[tuple[int, int, int]]) -> None:
+    bulk.execute_sql(
+        "DELETE FROM metrics_event WHERE (digest, input, named_id) IN"
+        " (SELECT * FROM unnest(%(digests)s::bigint[], %(inputs)s::int[], %(named)s::int[]))",
+        bulk.encode_arrays(keys, "digests", "inputs", "named"),
+    )

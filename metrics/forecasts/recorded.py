@@ -1,0 +1,127 @@
+"""A prefix's real traffic over a period, ready to be replayed with any document."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from statistics import mode
+
+import msgspec
+from django.db.models import Max, Min, Sum
+
+from metrics.calibration.sizes import SampledCall
+from metrics.forecasts import sampling
+from metrics.forecasts.sampling import QuarterSummary
+from metrics.forecasts.streams import CallStream, VersionSizes
+from metrics.models import Calibration, Rollup
+from metrics.periods import DAY, QUARTER
+from prefixledger.cache.prompt import Prompt
+from prefixledger.cache.replay import count_readable
+from prefixledger.cache.rules import get_rule
+from prefixledger.cache.spans import count_ahead, make_spans
+from prefixledger.documents.document import Document, Rate
+from registry import clock
+from registry.models import Prefix
+
+MAX_MODELS = 20
+# With fewer sampled calls than this, a model's gaps are better read from its rollups.
+ENOUGH_CALLS = 200
+# A shorter run of text is too much framing to correct an estimate by.
+ENOUGH_TOKENS = 100
+
+
+@dataclass(frozen=True)
+class RecordedTraffic:
+    streams: list[CallStream]  # The busiest model first.
+    calls: int
+    days: float
+    reach: int  # A variant that had been idle for more seconds than this may have looked new.
+
+    @property
+    def replayed(self) -> int:
+        return sum(stream.replayed for stream in self.streams)
+
+
+def load_traffic(
+    prefix: Prefix, start: datetime, end: datetime, served: Document
+) -> RecordedTraffic:
+    """`served` stands for the prefix in calls whose version has no measured size."""
+    outlines = _summarize_quarters(prefix, start, end)
+    if not outlines:
+        return RecordedTraffic([], 0, 0, 0)
+    calls: dict[str, int] = {}
+    for outline in outlines:
+        calls[outline.model] = calls.get(outline.model, 0) + outline.calls
+    days = _count_days(prefix, start, end, outlines)
+    models = sorted(calls, key=lambda model: (-calls[model], model))[:MAX_MODELS]
+    streams = {
+        model: CallStream(model, _load_sizes(prefix, model, served), served, calls[model], days)
+        for model in models
+    }
+    reach = sampling.choose_lookback(
+        outlines, max(get_rule(model).lifetime("long") for model in models)
+    )
+    for call, weight in sampling.sample_calls(prefix.pk, outlines, reach):
+        if stream := streams.get(call.model):
+            stream.add(call, weight)
+    for model, stream in streams.items():
+        if stream.replayed < min(ENOUGH_CALLS, stream.calls):
+            streams[model] = _build_from_rollups(stream, outlines)
+    return RecordedTraffic(list(streams.values()), sum(calls.values()), days, reach)
+
+
+def _summarize_quarters(prefix: Prefix, start: datetime, end: datetime) -> list[QuarterSummary]:
+    rows = Rollup.objects.quarters(start, end).filter(prefix=prefix, requests__gt=0)
+    summed = rows.values("start", "model").annotate(
+        calls=Sum("requests"), first=Min("first_at"), last=Max("last_at"), input=Sum("input_tokens")
+    )
+    return [
+        QuarterSummary(*row)
+        for row in summed.order_by("first").values_list(*QuarterSummary._fields)
+    ]
+
+
+def _count_days(
+    prefix: Prefix, start: datetime, end: datetime, outlines: list[QuarterSummary]
+) -> float:
+    """A period that is still running counts from the prefix's first call ever, up to now."""
+    since, until, now = start.timestamp(), end.timestamp(), clock.now().timestamp()
+    if until > now - QUARTER:
+        until = max(now, outlines[-1].last)
+        if not Rollup.objects.filter(prefix=prefix, daily=False, start__lt=start).exists():
+            since = outlines[0].first
+    return max((until - since) / DAY, 1)
+
+
+def _load_sizes(prefix: Prefix, model: str, served: Document) -> VersionSizes:
+    """Usage of the served version corrects the estimates, or else that of the latest measured."""
+    known = Calibration.objects.filter(prefix=prefix, model=model).defer("sample")
+    best = known.select_related("version").order_by("-measured", "-version_id")
+    own = best.filter(version__stored=served.dumps()).first()
+    basis = own if own and own.measured else best.filter(measured=True).first() or own
+    scale, measured = (_measure_scale(basis), basis.measured) if basis else (1.0, False)
+    by_version = {
+        version: tokens * (1 if exact or (scale < 1 and not measured) else scale)
+        for version, tokens, exact in known.values_list("version_id", "tokens", "measured")
+    }
+    return VersionSizes(scale, measured, count_ahead(Prompt.of(served, model)) * scale, by_version)
+
+
+def _measure_scale(known: Calibration) -> float:
+    """The model's real tokens for each one that was estimated."""
+    prompt = Prompt.of(known.version.document, known.model)
+    size, estimate = float(known.tokens), count_ahead(prompt)
+    stable = max(count_readable(prompt.rule, make_spans(prompt)).values(), default=0)
+    has_clock = any(block.rate == Rate.REQUEST for block in prompt.blocks)
+    if has_clock and not known.measured and stable >= ENOUGH_TOKENS:
+        # A clock hides a version's size, but reads still measure the part ahead of it.
+        sample = msgspec.msgpack.decode(known.sample, type=list[SampledCall])
+        read = mode([call.read for call in sample if call.read] or [0])
+        size = max(size, min(estimate * read / stable, *(call.input for call in sample)))
+    return size / estimate if size and estimate else 1
+
+
+def _build_from_rollups(thin: CallStream, outlines: list[QuarterSummary]) -> CallStream:
+    stream = CallStream(thin.model, thin.sizes, thin.served, thin.calls, thin.days)
+    for call, weight in sampling.synthesize_calls([o for o in outlines if o.model == thin.model]):
+        stream.add(call, weight)
+    stream.replayed = 0
+    return stream

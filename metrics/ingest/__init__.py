@@ -1,1 +1,0 @@
-"""From a delivery of usage to the rollups that figures are read from."""

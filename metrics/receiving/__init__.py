@@ -1,0 +1,1 @@
+"""Taking usage in, from REST, OpenTelemetry and uploads."""

@@ -1,0 +1,206 @@
+"""Taking usage in: check what each event names, then commit the batch before acknowledging it."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from math import inf
+from random import getrandbits
+from typing import NamedTuple
+
+import msgspec
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from xxhash import xxh3_64_intdigest
+
+from metrics import tasks
+from metrics.events import bulk, retention
+from metrics.events.attribution import PRODUCTION
+from metrics.events.calls import UNATTRIBUTED, Call
+from metrics.locks import AdvisoryLock
+from metrics.models import Batch
+from metrics.rollups import pipeline
+from prefixledger.providers.usage import UsageEvent
+from registry import access, jobs
+from registry.access import Action, Actor
+from registry.models import Release, Version
+
+REFUSALS_KEPT = 100
+
+
+class ResolvedIds(NamedTuple):
+    prefix: int
+    version: int = 0
+    release: int = 0
+    environment: str = ""
+
+
+@transaction.atomic
+def accept_batch(
+    *,
+    actor: Actor,
+    events: Iterable[tuple[int, UsageEvent]],
+    rejected: Iterable[tuple[int, str]] = (),
+    source: str = "events",
+    idempotency_key: str | None = None,
+) -> Batch:
+    """Store the events that `actor` may report, and add the reasons for the rest to `rejected`."""
+    events, refusals, calls = list(events), list(rejected), []
+    resolve = cache(_IdResolver(actor, [event for _, event in events]).resolve)
+    sealed = retention.get_cutoff_time(min((event.time for _, event in events), default=inf))
+    since, default_caller = sealed.timestamp(), actor.name if actor.is_agent else ""
+    for line, event in events:
+        names = resolve(event.prefix, event.version, event.release, event.environment)
+        if isinstance(names, str):
+            refusals.append((line, names))
+        elif event.time < since:
+            refusals.append((line, f"time: figures before {sealed:%Y-%m-%d} are sealed."))
+        else:
+            digest = (
+                _digest_text(event.id)
+                if event.id
+                else _generate_digest(event, line, actor, idempotency_key)
+            )
+            calls.append(_build_call(event, names, digest, default_caller))
+
+    reasons: list[dict[str, object]] = [{"line": n, "reason": why} for n, why in sorted(refusals)]
+    latest = max((call.time for call in calls), default=None)
+    batch = Batch(
+        account=actor.user,
+        source=source,
+        accepted=sum(not call.extra for call in calls),
+        refused=len(reasons),
+        refusals=reasons[:REFUSALS_KEPT],
+        latest_event_at=datetime.fromtimestamp(latest, UTC) if latest else None,
+        payload=msgspec.msgpack.encode(calls),
+    )
+    bulk.insert_instance(batch)
+    batch.rejected = reasons
+    transaction.on_commit(lambda: _wake_a_worker(batch), robust=True)
+    return batch
+
+
+def _wake_a_worker(batch: Batch) -> None:
+    """Not if one is watching the inbox, or was called for an earlier batch that still waits."""
+    if (
+        AdvisoryLock.INBOX.is_free()
+        and not pipeline.list_waiting().filter(received_at__lt=batch.received_at).exists()
+    ):
+        jobs.enqueue_task(tasks.ingest)
+
+
+def list_batches(actor: Actor) -> QuerySet[Batch]:
+    """A batch is its sender's, and any admin's."""
+    rows = Batch.objects.defer("payload")
+    return rows if actor.is_admin else rows.filter(account=actor.user)
+
+
+class _IdResolver:
+    """The prefixes, versions and releases that one batch names, fetched together."""
+
+    def __init__(self, actor: Actor, events: Sequence[UsageEvent]) -> None:
+        self.actor = actor
+        self.prefixes: dict[str, int] = {}
+        self.versions: dict[tuple[int | None, str], ResolvedIds] = {}
+        self.releases: dict[int, ResolvedIds] = {}
+        allowed = access.list_prefixes(actor, Action.REPORT)
+
+        if names := {event.prefix for event in events} - {""}:
+            self.prefixes = dict(allowed.filter(name__in=names).values_list("name", "id"))
+
+        if labels := {event.version for event in events} - {""}:
+            named = Q(digest__in=labels)
+            if numbers := [int(each) for each in labels if each.isdecimal() and len(each) < 10]:
+                named |= Q(prefix__in=self.prefixes.values(), number__in=numbers)
+            versions = Version.objects.filter(named, prefix__in=allowed).order_by()
+            for pk, of, digest, number in versions.values_list("id", "prefix", "digest", "number"):
+                version = ResolvedIds(prefix=of, version=pk)
+                self.versions[None, digest] = self.versions[of, str(number)] = version
+
+        if ids := {event.release for event in events if event.release}:
+            releases = Release.objects.filter(id__in=ids, prefix__in=allowed)
+            for row in releases.values("prefix", "version", "id", "environment__name"):
+                self.releases[row["id"]] = ResolvedIds(
+                    prefix=row["prefix"],
+                    version=row["version"],
+                    release=row["id"],
+                    environment=row["environment__name"],
+                )
+
+    def resolve(
+        self, name: str, version: str, release: int | None, place: str
+    ) -> ResolvedIds | str:
+        """What an event's labels stand for, or the reason to refuse it."""
+        names = ResolvedIds(self.prefixes.get(name, UNATTRIBUTED), environment=place)
+        if name and not names.prefix:
+            return _describe_unknown("prefix", name)
+        if version:
+            found = self.versions.get((None, version)) or self.versions.get((names.prefix, version))
+            if not found:
+                return _describe_unknown("version", version)
+            if names.prefix not in (UNATTRIBUTED, found.prefix):
+                return f"version: it is not a version of {name!r}."
+            names = found._replace(environment=place)
+        if release:
+            if not (served := self.releases.get(release)):
+                return _describe_unknown("release", release)
+            if any(mine and mine != its for mine, its in zip(names, served, strict=True)):
+                return f"release: {release} is of another prefix, version or environment."
+            names = served
+        if not names.environment and not self.actor.covers_environment(PRODUCTION):
+            return names._replace(environment=self.actor.default_environment)
+        if names.environment and not self.actor.covers_environment(names.environment):
+            return f"environment: {names.environment!r} is outside this token's scope."
+        return names
+
+
+def _describe_unknown(field: str, value: object) -> str:
+    return f"{field}: there is no {field} {value!r} that this account may report usage for."
+
+
+def _generate_digest(
+    event: UsageEvent, line: int, actor: Actor, idempotency_key: str | None
+) -> int:
+    """A digest for an event that has no id."""
+    if not idempotency_key:
+        return getrandbits(63)
+    # The counts are part of it, so that a key used again for other events loses none of them.
+    counts = (event.model, event.uncached, event.read, event.written, event.output, event.extra)
+    return _digest_text(repr((actor.name, idempotency_key, line, counts)))
+
+
+def _digest_text(text: str) -> int:
+    return xxh3_64_intdigest(text.encode()) - 2**63
+
+
+def _build_call(e: UsageEvent, names: ResolvedIds, digest: int, default_caller: str) -> Call:
+    return Call(
+        time=e.time,
+        input=e.uncached + e.read + e.written,
+        read=e.read,
+        written=e.written,
+        written_long=e.written_long,
+        output=e.output,
+        tail=e.tail_tokens,
+        prefix_id=names.prefix,
+        version_id=names.version,
+        release_id=names.release,
+        conversation=_digest_text(e.conversation) if e.conversation and not e.extra else None,
+        task=_digest_text(e.task) if e.task else None,
+        variant=_digest_text(e.variant) if e.variant else None,
+        cache_scope=_digest_text(e.cache_scope) if e.cache_scope else None,
+        reported=e.reported,
+        extra=e.extra,
+        drift=e.drift,
+        success=e.success,
+        media=e.media,
+        model=e.model,
+        provider=e.provider,
+        tariff=e.tariff,
+        environment=names.environment,
+        caller=e.caller or default_caller,
+        key=e.key,
+        miss_reason=e.miss_reason,
+        digest=digest,
+        named_id=names.prefix,
+        caller_given=bool(e.caller),
+    )

@@ -1,0 +1,147 @@
+"""OTLP's two encodings of a trace export, reduced to the attributes that describe usage."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any
+
+import msgspec
+from google.protobuf import descriptor_pb2, message, message_factory, text_format
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+
+from prefixledger.errors import BadInput
+from prefixledger.providers.usage.traces import KEYS, TraceSpan
+from prefixledger.providers.usage.unpacking import InputTooLarge
+
+# The parts of trace.proto that we read. The official classes would also decode every prompt and
+# span event, so one prompt that is not valid UTF-8 would lose the whole export, and `_check_size`
+# could not bound the memory that decoding takes.
+SCHEMA = """
+name: "usage.proto" syntax: "proto3"
+message_type { name: "Export" field { name: "groups" number: 1 label: 3 type_name: "Group" } }
+message_type { name: "Group" field { name: "resource" number: 1 label: 1 type_name: "Resource" }
+                             field { name: "scopes" number: 2 label: 3 type_name: "Scope" } }
+message_type { name: "Resource" field { name: "attributes" number: 1 label: 3 type_name: "Pair" } }
+message_type { name: "Scope" field { name: "spans" number: 2 label: 3 type_name: "Span" } }
+message_type { name: "Span" field { name: "trace_id" number: 1 label: 1 type: TYPE_BYTES }
+                            field { name: "span_id" number: 2 label: 1 type: TYPE_BYTES }
+                            field { name: "start" number: 7 label: 1 type: TYPE_FIXED64 }
+                            field { name: "attributes" number: 9 label: 3 type_name: "Pair" } }
+message_type { name: "Pair" field { name: "key" number: 1 label: 1 type: TYPE_BYTES }
+                            field { name: "value" number: 2 label: 1 type: TYPE_BYTES } }
+"""
+_schema = text_format.Parse(SCHEMA, descriptor_pb2.FileDescriptorProto())
+_ProtobufExport = message_factory.GetMessages([_schema])["Export"]
+KEYS_BY_BYTES = {key.encode(): key for key in KEYS}
+SCALARS = ("string_value", "int_value", "double_value", "bool_value")
+MAX_PARTS = 2_000_000
+# The first byte of a repeated field in SCHEMA, whether or not its tag is padded.
+PROTOBUF_OPENERS = b"\x0a\x12\x4a\x8a\x92\xca"
+
+
+def _check_size(body: bytes, openers: bytes) -> None:
+    """A part of two bytes takes a hundred once decoded, so parts are counted beforehand.
+
+    Text holds those bytes too, but too thinly to reach the limit in a body of the size we take.
+    """
+    if len(body) - len(body.translate(None, openers)) > MAX_PARTS:
+        raise InputTooLarge("Too many spans and attributes. Send them in smaller batches.")
+
+
+def read_protobuf_spans(body: bytes) -> Iterator[TraceSpan]:
+    _check_size(body, PROTOBUF_OPENERS)
+    decode = cache(_decode_scalar)  # Most values, such as the model, repeat in every span.
+    try:
+        for group in _ProtobufExport.FromString(body).groups:  # type: ignore[attr-defined]
+            shared = _read_protobuf_attributes(group.resource.attributes, decode)
+            for scope in group.scopes:
+                for span in scope.spans:
+                    attributes = shared | _read_protobuf_attributes(span.attributes, decode)
+                    yield TraceSpan((span.trace_id + span.span_id).hex(), span.start, attributes)
+    except (message.DecodeError, UnicodeError):
+        raise BadInput("The body is not an OTLP trace export in protobuf.") from None
+
+
+def _read_protobuf_attributes(
+    pairs: Iterable[Any], decode: Callable[[bytes], Any]
+) -> dict[str, Any]:
+    return {
+        key: scalar
+        for pair in pairs
+        if (key := KEYS_BY_BYTES.get(pair.key)) and (scalar := decode(pair.value)) is not None
+    }
+
+
+def _decode_scalar(encoded: bytes) -> Any:
+    value = AnyValue.FromString(encoded)
+    kind = value.WhichOneof("value")
+    return getattr(value, kind) if kind in SCALARS else None
+
+
+class _OtlpMessage(msgspec.Struct, rename="camel", gc=False):
+    pass
+
+
+class _OtlpValue(_OtlpMessage):
+    string_value: str | None = None
+    int_value: str | float | int | None = None
+    double_value: str | float | None = None
+    bool_value: bool | None = None
+
+
+class _OtlpAttribute(_OtlpMessage):
+    key: str = ""
+    value: _OtlpValue | None = None
+
+
+class _OtlpSpan(_OtlpMessage):
+    trace_id: str = ""
+    span_id: str = ""
+    start_time_unix_nano: int | float = 0
+    attributes: list[_OtlpAttribute] | None = None
+
+
+class _OtlpScopeSpans(_OtlpMessage):
+    spans: list[_OtlpSpan] | None = None
+
+
+class _OtlpResourceSpans(_OtlpMessage):
+    resource: _OtlpSpan | None = None
+    scope_spans: list[_OtlpScopeSpans] | None = None
+
+
+class _OtlpExport(_OtlpMessage):
+    resource_spans: list[_OtlpResourceSpans] | None = None
+
+
+def read_json_spans(body: bytes) -> Iterator[TraceSpan]:
+    _check_size(body, b"{")
+    try:
+        export = msgspec.json.decode(body, type=_OtlpExport, strict=False)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise BadInput(f"The body is not an OTLP trace export in JSON: {error}") from None
+    except UnicodeError:
+        raise BadInput("The body is not UTF-8.") from None
+    for group in export.resource_spans or ():
+        shared = _read_json_attributes(group.resource or _OtlpSpan())
+        for scope in group.scope_spans or ():
+            for span in scope.spans or ():
+                identity = (span.trace_id + span.span_id).lower()
+                yield TraceSpan(
+                    identity, span.start_time_unix_nano, shared | _read_json_attributes(span)
+                )
+
+
+def _read_json_attributes(span: _OtlpSpan) -> dict[str, Any]:
+    return {
+        pair.key: scalar
+        for pair in span.attributes or ()
+        if pair.key in KEYS
+        and (value := pair.value)
+        and (scalar := value.string_value or value.int_value or _read_other_scalar(value))
+        is not None
+    }
+
+
+def _read_other_scalar(value: _OtlpValue) -> Any:
+    scalars = (value.int_value, value.double_value, value.bool_value)
+    return next((scalar for scalar in scalars if scalar is not None), None)

@@ -1,0 +1,100 @@
+"""The health of each feed of usage, and how much of it the figures can use."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import Count, F, Max, Min, Q, QuerySet, Sum
+from django.utils import timezone
+
+from metrics.models import Batch, Event, PendingRebuild, Rollup
+from metrics.receiving import inbox
+from metrics.rollups import figures
+from registry import access
+from registry.access import Actor
+
+WINDOW = timedelta(days=7)
+MIN_SILENCE = timedelta(hours=1)
+MIN_BATCHES = 20
+"""A feed needs this many deliveries to have a rhythm that it can break."""
+
+
+def list_feeds(actor: Actor) -> list[dict[str, Any]]:
+    """A row for each route and account that delivered in the last week."""
+    now = timezone.now()
+    unstored = Q(stored_at=None)
+    rows = (
+        inbox.list_batches(actor)
+        .filter(Q(received_at__gte=now - WINDOW) | unstored)
+        .values("source", sender=F("account__username"))
+        .annotate(
+            batches=Count("*"),
+            events=Sum("accepted"),
+            refusals_count=Sum("refused"),
+            set_aside=Count("pk", filter=Batch.SET_ASIDE),
+            first_batch_at=Min("received_at"),
+            last_batch_at=Max("received_at"),
+            last_event_at=Max("latest_event_at"),
+            waiting_since=Min("received_at", filter=unstored),
+        )
+        .order_by("source", "sender")
+    )
+    return [_describe_feed(dict(row), now) for row in rows]
+
+
+def _describe_feed(row: dict[str, Any], now: datetime) -> dict[str, Any]:
+    active = row["last_batch_at"] - row.pop("first_batch_at")
+    # A feed is silent after twenty of its usual gaps. A burst, such as a file, has no rhythm.
+    regular = row["batches"] >= MIN_BATCHES and active >= MIN_SILENCE
+    patience = max(MIN_SILENCE, active / row["batches"] * MIN_BATCHES)
+    return row | {
+        "refused": row.pop("refusals_count"),
+        "lag_seconds": (now - (row.pop("waiting_since") or now)).total_seconds(),
+        "silent": regular and now - row["last_batch_at"] > patience,
+    }
+
+
+def measure_lag() -> timedelta:
+    """How long the oldest batch that is not yet in the figures has waited."""
+    oldest = [
+        Batch.objects.filter(Batch.WAITING).aggregate(at=Min("received_at"))["at"],
+        PendingRebuild.objects.aggregate(at=Min("batch__received_at"))["at"],
+    ]
+    now = timezone.now()
+    return now - min(filter(None, oldest), default=now)
+
+
+def list_problem_batches(actor: Actor) -> QuerySet[Batch]:
+    """Batches with refused lines or an error, newest first."""
+    rows = inbox.list_batches(actor).filter(Q(refused__gt=0) | ~Q(error=""))
+    return rows.select_related("account").order_by("-received_at")
+
+
+def list_conflicts(actor: Actor) -> QuerySet[Event]:
+    """Events whose response id also came with another input count. Each counts as a call."""
+    rows = (
+        Event.objects.filter(conflict=True).select_related("labels").order_by("-quarter", "digest")
+    )
+    return rows if actor.is_admin else rows.filter(prefix_id__in=access.list_prefixes(actor))
+
+
+def measure_data_quality(rollups: QuerySet[Rollup]) -> dict[str, dict[str, float | None]]:
+    """The parts of some traffic that the figures cannot fully use, with both sides of each."""
+    tokens, requests = "input_tokens", "requests"
+    sums = rollups.aggregate(
+        tokens=Sum(tokens, default=0),
+        calls=Sum(requests, default=0),
+        unattributed=Sum(tokens, filter=Q(prefix=None), default=0),
+        by_timeline=Sum(tokens, filter=Q(inferred=True), default=0),
+        unpriced=Sum("unpriced_requests", default=0),
+        unreported=Sum("unreported_requests", default=0),
+    )
+    parts = {
+        "unattributed": (sums["unattributed"], sums["tokens"]),
+        "inferred": (sums["by_timeline"], sums["tokens"]),
+        "unpriced": (sums["unpriced"], sums["calls"]),
+        "unreported": (sums["unreported"], sums["calls"]),
+    }
+    return {
+        name: {"share": figures.divide(part, whole), "part": part, "whole": whole}
+        for name, (part, whole) in parts.items()
+    }

@@ -1,0 +1,59 @@
+"""Loading a usage file that was uploaded in the admin."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import BinaryIO
+
+from django.db import transaction
+
+from metrics.receiving import inbox
+from prefixledger.errors import BadInput
+from prefixledger.providers.usage import parse_records
+from prefixledger.providers.usage.files import check_size, read_parts
+from prefixledger.providers.usage.parsing import MissingTime
+from prefixledger.providers.usage.unpacking import MB
+from registry import access, clock
+from registry.access import Actor
+
+MAX_BYTES = 256 * MB
+MAX_LINES = 1_000_000
+
+
+@dataclass
+class UploadResult:
+    accepted: int = 0
+    refused: int = 0
+    refusals: list[dict[str, object]] = field(default_factory=list)
+    """The first few, as {line, reason}."""
+
+
+@transaction.atomic
+def load_upload(
+    *, actor: Actor, file: BinaryIO, time: datetime | None = None, prefix: str = ""
+) -> UploadResult:
+    """Store the file's good lines, or nothing if it raises `BadInput`, whose `field` is "time" if
+    the file needs one. `time` and `prefix` go to calls that have none."""
+    access.require_person(actor)
+    loaded = UploadResult()
+    check_size(file, max_bytes=MAX_BYTES, max_lines=MAX_LINES)
+    file.seek(0)
+    labels = {"prefix": prefix} if prefix else {}
+    parts = read_parts(file, time=time.timestamp() if time else None, labels=labels)
+    try:
+        for records, rejected in parts:
+            sources = ((line, record.decode()) for line, record in records)
+            parsed = parse_records(sources, received=clock.now().timestamp())
+            batch = inbox.accept_batch(
+                actor=actor,
+                events=parsed.events,
+                rejected=rejected + parsed.rejected,
+                source="upload",
+            )
+            loaded.accepted += batch.accepted
+            loaded.refused += batch.refused
+            loaded.refusals = (loaded.refusals + batch.refusals)[: inbox.REFUSALS_KEPT]
+    except MissingTime as error:
+        raise BadInput(f"{error.field} has none, so say when its calls were made", "time") from None
+    if not loaded.accepted and not loaded.refused:
+        raise BadInput("The file holds no calls.")
+    return loaded

@@ -1,0 +1,1 @@
+"""The sums that pages and reports read, and the causes of each miss."""

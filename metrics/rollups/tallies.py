@@ -1,0 +1,176 @@
+"""Adding booked calls up into the rows of `Rollup` and `Miss`. Pure."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from metrics.events.attribution import Attribution
+from metrics.events.calls import Call
+from metrics.events.pricing import TokenRates, picos_to_usd
+from metrics.models import Miss, Rollup
+from metrics.periods import QUARTER, start_of
+from metrics.rollups.accounting import CostedCall
+from metrics.rollups.causes import MissedRange
+
+_SLICE = ("prefix_id", "version_id", "release_id", "model", "environment")
+_MONEY = (
+    "cost_usd",
+    "list_usd",
+    "read_usd",
+    "missed_usd",
+    "output_usd",
+    "task_usd",
+    "avoidable_usd",
+)
+KEYS: dict[type[Rollup | Miss], tuple[str, ...]] = {
+    Rollup: (*_SLICE, "caller", "inferred"),
+    Miss: (*_SLICE, "cause", "estimated", "provider_reason"),
+}
+VALUES: dict[type[Rollup | Miss], tuple[str, ...]] = {
+    Rollup: (
+        *("first_at", "last_at", "requests", "hit_requests"),
+        *("unreported_requests", "unpriced_requests", "completed_tasks"),
+        *("input_tokens", "read_tokens", "write_tokens", "output_tokens"),
+        *("reusable_tokens", "estimated_tokens"),
+        *_MONEY,
+    ),
+    Miss: ("tokens", "cost_usd"),
+}
+
+
+class UnreadTokens(Struct, gc=False):
+    """Input that was not read. `long` is a part of `written`, and that of `count`."""
+
+    count: int = 0
+    written: int = 0
+    long: int = 0
+
+    def cost(self, rates: TokenRates) -> int:
+        return rates.unread(self.count, self.written, self.long)
+
+
+class CallTally(Struct):
+    """The calls of one quarter-hour that are alike, also in their rates, so are priced at once."""
+
+    first: Call
+    place: Attribution
+    rates: TokenRates | None
+    last_at: float = 0
+    calls: int = 0
+    requests: int = 0
+    hits: int = 0
+    unreported: int = 0
+    completed: int = 0
+    input: int = 0
+    read: int = 0
+    written: int = 0
+    written_long: int = 0
+    output: int = 0
+    misses: dict[tuple[str, bool, str], UnreadTokens] = {}
+
+    def add(self, call: Call, misses: list[MissedRange]) -> None:
+        self.last_at = call.time
+        self.calls += 1
+        self.input += call.input
+        self.read += call.read
+        self.written += call.written
+        self.written_long += call.written_long
+        self.output += call.output
+        if not call.extra:
+            self.requests += 1
+            self.hits += call.read > 0
+            self.unreported += not call.reported
+        if call.success:
+            self.completed += 1
+        for miss in misses:
+            key = (miss.cause, miss.estimated, call.miss_reason)
+            tokens = self.misses.get(key) or self.misses.setdefault(key, UnreadTokens())
+            tokens.count += miss.end - miss.start
+            # Reads come first, then long writes, then short writes, then uncached input.
+            tokens.written += miss.before(call.read + call.written)
+            if call.written_long:
+                tokens.long += miss.before(call.read + call.written_long)
+
+    def rollup_row(self) -> dict[str, Any]:
+        missed = sum(tokens.count for tokens in self.misses.values())
+        guessed = (tokens for (_, estimated, _), tokens in self.misses.items() if estimated)
+        return {
+            **self._slice(),
+            "caller": self.first.caller,
+            "inferred": self.place.inferred,
+            "first_at": self.first.time,
+            "last_at": self.last_at,
+            "requests": self.requests,
+            "hit_requests": self.hits,
+            "unreported_requests": self.unreported,
+            # An unpriced extra pass counts too, or the cost would look whole.
+            "unpriced_requests": 0 if self.rates else self.calls,
+            "completed_tasks": self.completed,
+            "input_tokens": self.input,
+            "read_tokens": self.read,
+            "write_tokens": self.written,
+            "output_tokens": self.output,
+            "reusable_tokens": self.read + missed,
+            "estimated_tokens": sum(tokens.count for tokens in guessed),
+            **(self._costs(self.rates, missed) if self.rates else dict.fromkeys(_MONEY)),
+        }
+
+    def _costs(self, rates: TokenRates, missed: int) -> dict[str, Any]:
+        read = self.read * rates.read
+        unread = rates.unread(self.input - self.read, self.written, self.written_long)
+        output = self.output * rates.output + self.calls * rates.media_output
+        cost = read + unread + self.calls * rates.media_input + output
+        paid = sum(tokens.cost(rates) for tokens in self.misses.values())
+        return {
+            "cost_usd": picos_to_usd(cost),
+            "list_usd": picos_to_usd(
+                self.input * rates.input + self.calls * rates.media_list + output
+            ),
+            "read_usd": picos_to_usd(read),
+            "missed_usd": picos_to_usd(paid),
+            "output_usd": picos_to_usd(output),
+            "task_usd": picos_to_usd(0 if self.first.task is None else cost),
+            "avoidable_usd": picos_to_usd(paid - missed * rates.read),
+        }
+
+    def miss_rows(self) -> Iterator[dict[str, Any]]:
+        rates = self.rates
+        for (cause, estimated, provider_reason), tokens in self.misses.items():
+            yield {
+                **self._slice(),
+                "cause": str(cause),
+                "estimated": estimated,
+                "provider_reason": provider_reason,
+                "tokens": tokens.count,
+                "cost_usd": picos_to_usd(tokens.cost(rates) - tokens.count * rates.read)
+                if rates
+                else None,
+            }
+
+    def _slice(self) -> dict[str, Any]:
+        return {
+            "daily": False,
+            "start": start_of(self.first.quarter),
+            "prefix_id": self.first.prefix_id or None,
+            "version_id": self.place.version or None,
+            "release_id": self.place.release or None,
+            "model": self.first.model,
+            "environment": self.place.environment,
+        }
+
+
+def tally_calls(bookings: Iterable[CostedCall]) -> Iterator[CallTally]:
+    """Tallies of calls that come by prefix and time, each given as soon as it is whole."""
+    tallies: dict[tuple, CallTally] = {}
+    prefix, end = None, 0.0
+    for booking in bookings:
+        call = booking.call
+        if call.time >= end or call.prefix_id != prefix:
+            yield from tallies.values()
+            tallies, prefix, end = {}, call.prefix_id, (call.quarter + 1) * QUARTER
+        key = (booking.place, call.model, call.caller, call.task is None, booking.rates)
+        if (tally := tallies.get(key)) is None:
+            tally = tallies[key] = CallTally(call, booking.place, booking.rates)
+        tally.add(call, booking.misses)
+    yield from tallies.values()

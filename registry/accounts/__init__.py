@@ -1,0 +1,1 @@
+"""People, teams, tokens and signing in."""

@@ -1,0 +1,1 @@
+"""What agents are served, and the cache that repeats those answers."""

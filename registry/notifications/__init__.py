@@ -1,0 +1,1 @@
+"""Email, Slack and webhook messages, sent through an outbox."""

@@ -1,0 +1,1 @@
+"""Prefixes, their versions and fragments, and who owns them."""

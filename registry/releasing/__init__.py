@@ -1,0 +1,1 @@
+"""Changes, the gate, releases, canaries and rollback."""

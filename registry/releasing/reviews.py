@@ -1,0 +1,88 @@
+"""Approving, rejecting and commenting on a change."""
+
+from django.db import transaction
+
+from prefixledger.errors import BadInput
+from registry import audit, validation
+from registry.access import Actor
+from registry.errors import Conflict, Forbidden
+from registry.models import Change, Review
+from registry.notifications import outbox
+from registry.prompts import ownership
+from registry.releasing import changes, gate
+
+
+@transaction.atomic
+def approve_change(
+    *, actor: Actor, change: Change, comment: str = "", revision: int | None = None
+) -> Review:
+    """`revision` is the one that the reviewer read, so that a rebase cannot slip under them."""
+    state = _lock_change(actor, change)
+    changes.require_open(state.change)
+    if reason := explain_approval_refusal(actor, state):
+        raise Forbidden(reason)
+    if (change.revision if revision is None else revision) != state.change.revision:
+        raise Conflict(f"Change {change.pk} has been rebased since you read it. Read it again.")
+    return _add_review(actor, state.change, Review.Verdict.APPROVE, "approved", comment)
+
+
+@transaction.atomic
+def reject_change(*, actor: Actor, change: Change, comment: str = "") -> Review:
+    """Close the change for good. Its own authors may do this too."""
+    state = _lock_change(actor, change)
+    change = changes.require_open(state.change)
+    if not can_reject(actor, state):
+        raise Forbidden("Only its authors, and the owners of what it touches, can reject a change.")
+    change.status = Change.Status.REJECTED
+    change.save(update_fields=["status"])
+    return _add_review(actor, change, Review.Verdict.REJECT, "rejected", comment)
+
+
+@transaction.atomic
+def add_comment(*, actor: Actor, change: Change, comment: str) -> Review:
+    change = _lock_change(actor, change).change
+    if not comment.strip():
+        raise BadInput("This field cannot be blank.", "comment")
+    return _add_review(actor, change, Review.Verdict.COMMENT, "commented", comment)
+
+
+def explain_approval_refusal(actor: Actor, state: gate.GateState) -> str:
+    """Why `actor` cannot approve this change and who can, or "" if they can."""
+    if state.counts(actor.account):
+        return ""
+    fault = (
+        "You saved, proposed or rebased this change, so your approval would not count."
+        if state.contributed(actor.account)
+        else "You own nothing that this change touches."
+    )
+    return " ".join([fault, *state.missing])
+
+
+def can_reject(actor: Actor, state: gate.GateState) -> bool:
+    return state.counts(actor.account) or state.contributed(actor.account)
+
+
+def _lock_change(actor: Actor, change: Change) -> gate.GateState:
+    ownership.lock_row(change.prefix)
+    change = changes.get_change(actor, change.pk)
+    if not (
+        actor.covers_prefix(change.prefix.name)
+        and actor.covers_environment(change.environment.name)
+    ):
+        raise Forbidden("This change is outside this token's scope.")
+    return gate.load_state(change)
+
+
+def _add_review(actor: Actor, change: Change, verdict: str, verb: str, text: str) -> Review:
+    review = Review(
+        change=change, revision=change.revision, user=actor.account, verdict=verdict, comment=text
+    )
+    validation.save_row(review)
+    did = "commented on" if verdict == Review.Verdict.COMMENT else verb
+    summary = f"{did} {change}, {change.version} for {change.environment}"
+    facts = {"change": change.pk, "revision": change.revision, "comment": text}
+    entry = audit.record_entry(actor, f"change.{verb}", summary, change.prefix, **facts)
+    outbox.announce_entry(
+        entry, text=text, link=changes.get_admin_path(change), users=change.contributors.all()
+    )
+    return review

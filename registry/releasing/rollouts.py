@@ -1,0 +1,197 @@
+"""Bringing one version of a fragment to the prefixes that include it.
+
+Each prefix keeps its own gate, so a rollout is a set of ordinary changes, and one that is refused
+does not hold back the others.
+"""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from prefixledger.documents.document import Document
+from prefixledger.errors import BadInput
+from registry import access, audit, validation
+from registry.access import Action, Actor
+from registry.errors import Conflict, Forbidden, NotFound, Refusal
+from registry.models import Change, Environment, FragmentVersion, Prefix, Rollout, Version
+from registry.prompts import fragments, includes, ownership, versions
+from registry.releasing import changes, checks, releases, reviews
+
+
+@dataclass(frozen=True)
+class FragmentUse:
+    """A prefix that serves the fragment, and what updating it would do."""
+
+    prefix: Prefix
+    pin: str
+    checks: list[dict[str, Any]]
+    forecast: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class FragmentImpact:
+    uses: list[FragmentUse]
+    # How many more prefixes serve it that the reader may not see.
+    hidden: int
+
+
+@dataclass(frozen=True)
+class RolloutOutcome:
+    prefix: Prefix
+    change: Change | None
+    refusal: str = ""
+
+
+def measure_impact(
+    actor: Actor, target: FragmentVersion, environment: str = "production"
+) -> FragmentImpact:
+    """`target` may be a `fragments.draft`."""
+    access.require_access(actor, Action.VIEW, target.fragment)
+    uses = [_assess_use(place, target) for place in _list_environments(actor, target, environment)]
+    total = fragments.list_environments(target.fragment).filter(name=environment).count()
+    return FragmentImpact(uses, total - len(uses))
+
+
+def start_rollout(
+    *, actor: Actor, target: FragmentVersion, reason: str, environment: str = "production"
+) -> tuple[Rollout, list[RolloutOutcome]]:
+    """Open a change for each prefix that is behind. Starting again adds to the same rollout."""
+    with transaction.atomic():
+        fragment = ownership.lock_subject(actor, Action.VIEW, target.fragment)
+        rollout = Rollout(fragment_version=target, environment=environment, reason=reason)
+        validation.check_row(rollout)
+        behind = [
+            place
+            for place in _list_environments(actor, target, environment)
+            if any(number < target.number for number in _find_pins(place, target).values())
+        ]
+        if not behind:
+            raise Conflict(f"No prefix that you can see is behind {target} in {environment}.")
+        if all(
+            access.explain_refusal(actor, Action.EDIT, each.prefix, environment) for each in behind
+        ):
+            raise Forbidden(f"You can edit none of the prefixes that are behind {target}.")
+        if earlier := target.rollouts.filter(environment=environment).first():
+            rollout = earlier
+        else:
+            rollout.author = actor.account
+            rollout.save()
+            summary = f"started the rollout of {rollout}"
+            audit.record_entry(actor, "fragment.rollout", summary, fragment, rollout=rollout.pk)
+    return rollout, [
+        _attempt_step(each.prefix, None, _open_change, actor, rollout, each, reason)
+        for each in behind
+    ]
+
+
+def approve_rollout(*, actor: Actor, rollout: Rollout, comment: str = "") -> list[RolloutOutcome]:
+    return _apply_to_open_changes(
+        actor,
+        rollout,
+        lambda change: reviews.approve_change(actor=actor, change=change, comment=comment),
+    )
+
+
+def release_rollout(*, actor: Actor, rollout: Rollout) -> list[RolloutOutcome]:
+    return _apply_to_open_changes(
+        actor, rollout, lambda change: releases.release_change(actor=actor, change=change)
+    )
+
+
+def list_rollouts(actor: Actor) -> QuerySet[Rollout]:
+    """A prefix's owners see a rollout that reaches them, though they may not read the fragment."""
+    return Rollout.objects.select_related("fragment_version__fragment", "author").filter(
+        Q(fragment_version__fragment__in=access.list_fragments(actor))
+        | Q(pk__in=access.list_changes(actor).values("rollout"))
+    )
+
+
+def get_rollout(actor: Actor, pk: int) -> Rollout:
+    if rollout := list_rollouts(actor).filter(pk=pk).first():
+        return rollout
+    raise NotFound(f"There is no rollout {pk}, or you have no access to it.")
+
+
+def _list_environments(
+    actor: Actor, target: FragmentVersion, environment: str
+) -> QuerySet[Environment]:
+    rows = fragments.list_environments(target.fragment).filter(name=environment)
+    rows = rows.filter(prefix__in=access.list_prefixes(actor)).prefetch_related("live__version")
+    return rows.order_by("prefix__name")
+
+
+def _get_live_version(place: Environment) -> Version:
+    assert place.live
+    return place.live.version
+
+
+def _find_pins(place: Environment, target: FragmentVersion) -> dict[int, int]:
+    """The fragment's pinned number at each index among the live system sections."""
+    pins = (
+        (section.include or "").partition("@")
+        for section in _get_live_version(place).document.system
+    )
+    name = target.fragment.name
+    return {index: int(pin[2]) for index, pin in enumerate(pins) if pin[0] == name}
+
+
+def _update_document(place: Environment, target: FragmentVersion) -> Document:
+    found = dict.fromkeys(_find_pins(place, target), target)
+    return includes.insert_fragments(_get_live_version(place).document, found)
+
+
+def _assess_use(place: Environment, target: FragmentVersion) -> FragmentUse:
+    pin = f"{target.fragment}@{min(_find_pins(place, target).values())}"
+    try:
+        version = Version(prefix=place.prefix, stored=_update_document(place, target).dumps())
+    except BadInput as error:
+        fault = checks.CheckResult("document", str(error), blocks=True, severity="error")
+        return FragmentUse(place.prefix, pin, [asdict(fault)], None)
+    change = Change(environment=place, version=version, base=_get_live_version(place))
+    checks.run_checks(change)
+    return FragmentUse(place.prefix, pin, change.checks, change.forecast)
+
+
+def _open_change(actor: Actor, rollout: Rollout, place: Environment, reason: str) -> Change:
+    access.require_access(actor, Action.EDIT, place.prefix, place.name)
+    if waiting := rollout.changes.filter(environment=place, status=Change.Status.OPEN).first():
+        return waiting
+    target, base = rollout.fragment_version, _get_live_version(place)
+    version, _ = versions.save_version(
+        actor=actor,
+        prefix=place.prefix,
+        document=_update_document(place, target),
+        message=f"Update to {target} by {target.author}: {target.message}"[:10_000],
+        base=base,
+    )
+    return changes.propose_change(
+        actor=actor,
+        version=version,
+        environment=place.name,
+        reason=reason,
+        base=base,
+        rollout=rollout,
+    )[0]
+
+
+def _apply_to_open_changes(
+    actor: Actor, rollout: Rollout, act: Callable[[Change], object]
+) -> list[RolloutOutcome]:
+    rows = (
+        access.list_changes(actor).filter(rollout=rollout, status=Change.Status.OPEN).order_by("pk")
+    )
+    rows = rows.select_related("environment__prefix")
+    return [_attempt_step(change.prefix, change, act, change) for change in rows]
+
+
+def _attempt_step(
+    prefix: Prefix, change: Change | None, act: Callable[..., Any], *args: Any
+) -> RolloutOutcome:
+    try:
+        result = act(*args)
+    except (BadInput, Refusal) as error:
+        return RolloutOutcome(prefix, change, str(error))
+    return RolloutOutcome(prefix, change or result)

@@ -1,0 +1,1 @@
+"""Recording the calls of a provider's SDK without changing them."""

@@ -1,0 +1,174 @@
+"""What each kind of answer from a provider means for the recorder.
+
+A reader is given one answer: a JSON body as `answer`, or a stream's events or a file's lines
+through `read`. It is then told that the answer has ended, whether or not the caller read it all.
+"""
+
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from prefixledger.client.events import read_labels
+from prefixledger.client.origin import find_origin
+from prefixledger.client.recorder import Recorder
+from prefixledger.client.wrapping.drift import find_drift
+from prefixledger.providers.usage.streams import ResponseBody, merge_event
+
+UNFINISHED_STATUSES = ("queued", "in_progress")
+# Text arrives in thousands of events that need no second look.
+USAGE_KEYS = ("usage", "message", "response", "x_groq")
+LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
+
+
+@dataclass(frozen=True)
+class CallReporter:
+    """A recorder, and the labels that one wrapped client puts on its calls."""
+
+    recorder: Recorder
+    labels: dict[str, Any]
+
+    def label_call(self, body: Mapping[str, Any], check_drift: bool = True) -> dict[str, Any]:
+        labels = dict(self.labels)
+        with suppress(Exception):  # A body that we cannot read is for the provider to judge.
+            labels |= read_labels(body)
+            if check_drift and (origin := find_origin(body)):
+                labels["drift"] = find_drift(origin, _drop_placeholders(body))
+        return labels
+
+    def record_result(self, key: str, response: ResponseBody, **more: Any) -> None:
+        """Record a result that can be fetched many times, and perhaps was asked for elsewhere."""
+        if (labels := self.recorder.pending.settle(key)) is not None:
+            self.recorder.record(response, self.labels | labels | more)
+
+
+class ResponseReader:
+    #: Whether the answer is JSON Lines, and not one JSON value or a stream of events.
+    reads_lines = False
+    #: Whether a chat stream's usage chunk was our own request, which the caller must not see.
+    hides_usage = False
+
+    def __init__(self, reporter: CallReporter, path: str, body: ResponseBody) -> None:
+        self.reporter = reporter
+        self.pending = reporter.recorder.pending
+        self.path = path
+        self.answer: ResponseBody = {}
+        self._first_end = threading.Lock()  # One thread may close what another is reading.
+        self.start(body)
+
+    def end(self) -> None:
+        """Report the answer and let go of it. Only the first call does anything."""
+        if self._first_end.acquire(blocking=False):
+            try:
+                self.finish()
+            except Exception as error:
+                self.reporter.recorder.fail(error)
+            self.answer = {}
+
+    def start(self, body: ResponseBody) -> None:
+        """Note what is needed of the request, which the caller may change later."""
+
+    def read(self, item: ResponseBody) -> None:
+        """Take one event or line. If this raises, that one is skipped."""
+
+    def finish(self) -> None:
+        """Runs once. If it raises, one call is counted as dropped."""
+
+
+class CallReader(ResponseReader):
+    def start(self, body: ResponseBody) -> None:
+        self.labels = self.reporter.label_call(body)
+        self.in_background = body.get("background") is True
+
+    def read(self, item: ResponseBody) -> None:
+        if any(map(item.get, USAGE_KEYS)):
+            merge_event(self.answer, item)
+        # Many callers leave their loop at the last event, and never close the stream.
+        if item.get("type") in LAST_EVENTS or (item.get("usage") and item.get("choices") == []):
+            self.end()
+
+    def finish(self) -> None:
+        """A stream that was cut short has still been billed for what it reported."""
+        if self.in_background and "id" in self.answer:
+            self.pending.expect(self.answer["id"], self.labels)
+            self.record_if_finished()
+        else:
+            self.reporter.recorder.record(self.answer, self.labels)
+
+    def record_if_finished(self) -> None:
+        if self.answer.get("usage") and self.answer.get("status") not in UNFINISHED_STATUSES:
+            self.reporter.record_result(self.answer["id"], self.answer)
+
+
+class BackgroundReader(CallReader):
+    """A later look at a response. Only one that ran in the background is still to be recorded."""
+
+    def start(self, body: ResponseBody) -> None:
+        pass
+
+    def finish(self) -> None:
+        if self.answer.get("background") or self.answer.get("id") in self.pending:
+            self.record_if_finished()
+
+
+class MessageBatchReader(ResponseReader):
+    """A new batch of Anthropic's. It may hold 100,000 calls, too many to check for drift."""
+
+    def start(self, body: ResponseBody) -> None:
+        self.calls: dict[str, dict[str, Any]] = {}
+        with suppress(Exception):
+            for each in body["requests"]:
+                labels = self.reporter.label_call(each["params"], check_drift=False)
+                self.calls[each["custom_id"]] = labels
+
+    def finish(self) -> None:
+        for custom_id, labels in self.calls.items():
+            self.pending.expect(f"{self.answer.get('id')}/{custom_id}", labels)
+
+
+class MessageBatchResultsReader(ResponseReader):
+    reads_lines = True
+
+    def read(self, item: ResponseBody) -> None:
+        key = f"{self.path.split('/')[-2]}/{item['custom_id']}"
+        if message := item["result"].get("message"):
+            self.reporter.record_result(key, message, batch=True)
+        else:
+            self.pending.settle(key)  # A call that failed, expired or was cancelled costs nothing.
+
+
+class FileBatchReader(ResponseReader):
+    """A new batch of OpenAI's. Its calls are in a file, so it is awaited as a whole."""
+
+    def finish(self) -> None:
+        self.pending.expect(self.answer["id"], {})
+
+
+class FileBatchStatusReader(ResponseReader):
+    def finish(self) -> None:
+        for batch in self.answer.get("data") or [self.answer]:
+            if batch.get("output_file_id"):
+                self.pending.rename(batch["id"], batch["output_file_id"])
+
+
+class FileBatchResultsReader(ResponseReader):
+    """Any downloaded file, since only its lines show that it is the output of a batch."""
+
+    reads_lines = True
+
+    def read(self, item: ResponseBody) -> None:
+        response = item["response"]["body"]
+        if "custom_id" in item and response.get("usage") and response.get("object") != "list":
+            self.pending.settle(self.path.split("/")[-2])
+            self.reporter.record_result(response["id"], response, batch=True)
+
+
+class HostedRunReader(ResponseReader):
+    def finish(self) -> None:
+        self.reporter.recorder.drop(1, "wrap() cannot see the calls of a run that a provider hosts")
+
+
+def _drop_placeholders(body: Mapping[str, Any]) -> ResponseBody:
+    """Without the placeholders that an SDK keeps for arguments that were left out."""
+    return {k: v for k, v in body.items() if type(v).__name__ not in ("Omit", "NotGiven")}

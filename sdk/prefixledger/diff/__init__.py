@@ -1,0 +1,1 @@
+"""Where two prompts first differ, what changed, and what that costs."""

@@ -1,0 +1,1 @@
+"""The document format: sections, slots, tools and Jinja."""

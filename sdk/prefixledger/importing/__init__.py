@@ -1,1 +1,0 @@
-"""From a prompt file in a repository to documents, one for each revision."""

@@ -1,0 +1,165 @@
+"""A file as it was written: where a finding is in it, and how a fix goes back into it."""
+
+import io
+import json
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from yaml import CSafeLoader, ScalarToken, scan
+
+from prefixledger.documents.document import Document
+from prefixledger.errors import BadInput
+from prefixledger.lint.findings import Finding
+from prefixledger.lint.fix import MovedText
+from prefixledger.loading import load_text, parse_text
+
+_JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
+_WORD = re.compile(r"[{$%]*[\w:-]+|.", re.DOTALL)
+_BOM = "\ufeff"
+
+
+class SourceScalar(NamedTuple):
+    value: str
+    start: int
+    end: int
+
+
+class SourceFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.original = path.read_bytes().decode() if path.is_file() else ""
+        self.text = self.original.removeprefix(_BOM)
+        self.is_json = (
+            path.suffix.lower() not in (".yaml", ".yml") and self.text.lstrip()[:1] in "{["
+        )
+
+    def locate(self, finding: Finding) -> tuple[int, int]:
+        """The line and column in the file."""
+        block = finding.block
+        if self._is_plain:
+            return finding.location.line or 1, finding.location.column or 1
+        setting = finding.location.name.rpartition(".")[2]
+        wanted = setting if not block else block.name if block.is_json else block.text
+        scalars = self._by_value.get(wanted) or self._by_value.get(block.name if block else "")
+        if not scalars:
+            return 1, 1
+        scalar = scalars[min(finding.twins_ahead, len(scalars) - 1)]
+        at = scalar.start
+        if block and finding.offset and scalar.value == block.text:
+            at = self._within(scalar, finding.offset)
+        elif block and self.text[at] in "|>":
+            at = self._within(scalar, 0)
+        return self._line_and_column(at)
+
+    def locate_move(self, original: Document, move: MovedText) -> tuple[int, int]:
+        """The line and column that moved text had in the file, before `rewrite`."""
+        texts = dict(original.texts())
+        twins = [field for field, text in texts.items() if text == texts[move.field]]
+        scalars = self._by_value[texts[move.field]]
+        scalar = scalars[min(twins.index(move.field), len(scalars) - 1)]
+        return self._line_and_column(self._within(scalar, move.offset))
+
+    def rewrite(self, original: Document, fixed: Document) -> None:
+        """Write `fixed` to the file, with its comments, line ends and byte order mark."""
+        text = self._as_json(fixed) if self.is_json else self._as_yaml(original, fixed)
+        if line_end := re.search(r"\r\n?", self.text):
+            text = text.replace("\n", line_end[0])
+        if load_text(text, self.path.name) != fixed:
+            raise BadInput("cannot be rewritten safely; move the sentences by hand", str(self.path))
+        self.path.write_bytes((_BOM * self.original.startswith(_BOM) + text).encode())
+
+    def _line_and_column(self, offset: int) -> tuple[int, int]:
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
+
+    def _within(self, scalar: SourceScalar, offset: int) -> int:
+        """Quoting and folding shift offsets, so the word there is found again by counting it."""
+        word = _WORD.findall(scalar.value, offset, offset + 100)[0]
+        at = self.text.find("\n", scalar.start) if self.text[scalar.start] in "|>" else scalar.start
+        for _ in range(scalar.value.count(word, 0, offset)):
+            at = self.text.find(word, at, scalar.end) + len(word)
+        return max(self.text.find(word, at, scalar.end), scalar.start)
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        named = self.path.suffix.lower() in (".json", ".yaml", ".yml")
+        return not named and isinstance(parse_text(self.text, self.path.name), str)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer(r"\r\n?|\n", self.text))]
+
+    @cached_property
+    def _by_value(self) -> dict[str, list[SourceScalar]]:
+        found = defaultdict(list)
+        for scalar in self._scalars(self.text):
+            found[scalar.value].append(scalar)
+        return found
+
+    def _scalars(self, text: str) -> list[SourceScalar]:
+        if self.is_json:
+            return [SourceScalar(json.loads(m[0]), *m.span()) for m in _JSON_STRING.finditer(text)]
+        tokens: list[Any] = [t for t in scan(text, CSafeLoader) if isinstance(t, ScalarToken)]
+        return [SourceScalar(t.value, t.start_mark.index, t.end_mark.index) for t in tokens]
+
+    def _as_json(self, fixed: Document) -> str:
+        indent = re.search(r"\n([ \t]+)", self.text)
+        return json.dumps(fixed.data, ensure_ascii=False, indent=indent and indent[1]) + "\n"
+
+    def _as_yaml(self, original: Document, fixed: Document) -> str:
+        from ruamel.yaml import YAML  # Slow to load and to run, but it alone keeps comments.
+
+        yaml, source = YAML(), re.sub(r"\r\n?", "\n", self.text)
+        yaml.preserve_quotes, yaml.width = True, 10**9
+        dash = re.search(r"^(?:system|messages):.*\n(?:\s*#.*\n|\n)*( *)-", source, re.MULTILINE)
+        offset = len(dash[1]) if dash else 2
+        yaml.indent(mapping=2, sequence=offset + 2, offset=offset)
+        tree = yaml.load(source)
+        for part in ("system", "messages"):
+            _update_nodes(
+                tree.get(part) or [], original.data.get(part) or [], fixed.data.get(part) or []
+            )
+        tree["tail"] = _style_text(fixed.tail, tree.get("tail"))
+        yaml.dump(tree, written := io.StringIO())
+        text = written.getvalue()
+        # A block that goes takes its comments with it; they follow its text to the end.
+        return text + "".join(f"{c}\n" for c in self._comments(source) if c not in text)
+
+    def _comments(self, text: str) -> list[str]:
+        between, position = [], 0
+        for scalar in self._scalars(text):
+            header = text.find("\n", scalar.start) if text[scalar.start] in "|>" else scalar.start
+            between.append(text[position:header])
+            position = scalar.end
+        return re.findall(r"#.*\S", "\n".join([*between, text[position:]]))
+
+
+def _update_nodes(nodes: list[Any], old: list[dict[str, Any]], new: list[dict[str, Any]]) -> None:
+    """Make `nodes`, which hold `old`, hold `new`: the same blocks, some shorter and some gone."""
+    left = list(new)
+    for index in reversed(range(len(old))):
+        if not (left and _is_remainder(old[index], left[-1])):
+            del nodes[index]
+        elif (block := left.pop()) != old[index]:
+            nodes[index]["text"] = _style_text(block["text"], nodes[index]["text"])
+
+
+def _is_remainder(old: dict[str, Any], new: dict[str, Any]) -> bool:
+    characters = iter(old.get("text", ""))
+    same_keys = old | {"text": ""} == new | {"text": ""}
+    return same_keys and all(character in characters for character in new.get("text", ""))
+
+
+def _style_text(text: str, old: Any) -> str:
+    from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
+
+    printable = text.replace("\n", "").replace("\t", "").isprintable()
+    literal = "\n" in text and printable and not isinstance(old, DoubleQuotedScalarString)
+    styled = (LiteralScalarString if literal else DoubleQuotedScalarString)(text)
+    if literal and hasattr(old, "comment"):
+        styled.comment = old.comment
+    return styled

@@ -1,0 +1,134 @@
+"""JSON and YAML text into JSON values, with nothing dropped or reinterpreted on the way."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from prefixledger.documents.json_values import MAX_BYTES, MAX_DEPTH, TOO_LARGE
+from prefixledger.errors import BadInput
+
+_TOO_DEEP = f"is nested over {MAX_DEPTH} levels deep"
+
+# YAML 1.2 as far as JSON goes. `no`, dates and `007` stay the text that was written.
+_WORDS: dict[str, Any] = {"": None, "~": None} | {
+    spelling: value
+    for word, value in (("null", None), ("true", True), ("false", False))
+    for spelling in (word, word.title(), word.upper())
+}
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,300})")
+_FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*|(?=[eE]))|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
+
+
+def parse_json(text: str) -> Any:
+    # No document is that long even as text, and parsing so many values would take a minute.
+    if len(text) > MAX_BYTES and sum(map(text.count, "{[,")) > MAX_BYTES:
+        raise BadInput(TOO_LARGE)
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise BadInput(f"is not valid JSON: {error.msg}", place) from None
+    except RecursionError:
+        raise BadInput(_TOO_DEEP) from None
+    except BadInput:
+        raise
+    except ValueError:
+        raise BadInput("holds too large a number") from None
+
+
+def parse_yaml(text: str) -> Any:
+    try:
+        return _YamlBuilder(text).document()
+    except yaml.MarkedYAMLError as error:
+        raise _make_yaml_error(str(error.problem), error.problem_mark) from None
+    except (yaml.YAMLError, UnicodeEncodeError) as error:
+        raise BadInput(f"is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        [(repeated, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise BadInput(f"the key {repeated!r} is repeated in one object")
+    return mapping
+
+
+class _YamlBuilder:
+    """Values from libyaml's events.
+
+    PyYAML's own loader follows YAML 1.1, lets a repeated key win and can overflow the C stack;
+    ruamel's takes thirty times as long.
+    """
+
+    def __init__(self, text: str) -> None:
+        self._events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
+        self._anchors: dict[str, Any] = {}
+
+    def document(self) -> Any:
+        roots = (event for event in self._events if isinstance(event, yaml.NodeEvent))
+        value = self._value(first, 0) if (first := next(roots, None)) else None
+        for event in roots:
+            if self._value(event, 0) is not None:
+                raise _make_yaml_error(
+                    "a file holds one document, and this is a second", event.start_mark
+                )
+        return value
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise _make_yaml_error(
+                    f"no finished value is called {event.anchor}", event.start_mark
+                )
+            return self._anchors[str(event.anchor)]
+        if depth > MAX_DEPTH:
+            raise _make_yaml_error(f"it {_TOO_DEEP}", event.start_mark)
+        if event.tag and event.tag not in _TEXT_TAGS:
+            raise _make_yaml_error(f"the tag {event.tag} is not supported", event.start_mark)
+        if isinstance(event, yaml.ScalarEvent):
+            value = event.value if event.style or event.tag else _parse_plain_scalar(event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(item, depth + 1) for item in self._children()]
+        else:
+            value = self._mapping(depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key in self._children():
+            if not isinstance(key, yaml.ScalarEvent):
+                hint = "a key must be text; quote a value that starts with {{"
+                raise _make_yaml_error(hint, key.start_mark)
+            if key.value in own:
+                raise _make_yaml_error(f"the key {key.value!r} is repeated", key.start_mark)
+            value = self._value(next(self._events), depth)
+            sources = value if isinstance(value, list) else [value]
+            if key.value == "<<" and not key.style and all(isinstance(s, dict) for s in sources):
+                for source in sources:
+                    merged |= {name: item for name, item in source.items() if name not in merged}
+            else:
+                own[key.value] = value
+        return merged | own
+
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+
+def _parse_plain_scalar(text: str) -> Any:
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _FLOAT.fullmatch(text) else _WORDS.get(text, text)
+
+
+def _make_yaml_error(problem: str, mark: Any) -> BadInput:
+    place = f"line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+    return BadInput(f"is not valid YAML: {problem}", place)

@@ -1,0 +1,1 @@
+"""Reading each provider's requests and usage, and what its models accept."""

@@ -1,0 +1,23 @@
+"""The part of `params` under `for`, which holds settings for one API or for some models."""
+
+from prefixledger.cache.rules import ModelSelector
+from prefixledger.documents.document import SCOPES
+from prefixledger.documents.tools import JsonObject
+from prefixledger.providers.limits import get_limits
+
+
+def select_params(params: JsonObject, model: str, api: str = "") -> list[JsonObject]:
+    """The general settings, then each group that applies. With no API, the model's own count."""
+    general = {key: value for key, value in params.items() if key != SCOPES}
+    apis = (api,) if api else get_limits(model).apis
+    groups = get_scoped_groups(params).items()
+    return [
+        general,
+        *(more for name, more in groups if name in apis or ModelSelector((name,)).matches(model)),
+    ]
+
+
+def get_scoped_groups(params: JsonObject) -> dict[str, JsonObject]:
+    groups = params.get(SCOPES)
+    items = groups.items() if isinstance(groups, dict) else ()
+    return {name: group for name, group in items if isinstance(group, dict)}

@@ -1,0 +1,213 @@
+"""What the fields of each provider's `usage` mean. They alone decide its shape."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from prefixledger.errors import BadInput
+from prefixledger.providers.usage.schemas import (
+    InputDetails,
+    LangChainDetails,
+    PassUsage,
+    ProviderUsage,
+    WritesByLifetime,
+)
+
+
+class TokenCounts(NamedTuple):
+    """Disjoint counts, with the meaning that they have in an `Event`."""
+
+    uncached: int
+    read: int
+    written: int
+    output: int
+    written_long: int
+    reported: bool
+
+
+NO_DETAILS = InputDetails()
+
+
+def count_usage(usage: ProviderUsage) -> TokenCounts:
+    """The disjoint counts, whichever shape `usage` has."""
+    shape: Callable[[ProviderUsage], TokenCounts]
+    if usage.prompt_tokens is not None:
+        shape = _count_chat
+    elif usage.uncached_tokens is not None:
+        shape = _count_own
+    elif usage.input_tokens is None:
+        shape = _count_gemini if usage.inputTokens is None else _count_bedrock
+    elif usage.input_tokens_details is not None or usage.cached_tokens is not None:
+        shape = _count_responses
+    else:
+        shape = _count_anthropic if usage.input_token_details is None else _count_langchain
+    return shape(usage)
+
+
+def count_exclusive(
+    total: int,
+    *,
+    read: int | None,
+    written: int | None,
+    output: int,
+    split: WritesByLifetime | None = None,
+) -> TokenCounts:
+    """Counts whose input figure leaves the cache out. None means that a field was not given."""
+    short, long = (0, 0) if split is None else (split.short(), split.long())
+    return TokenCounts(
+        uncached=total,
+        read=read or 0,
+        written=max(written or 0, short + long),
+        output=output,
+        written_long=long,
+        reported=read is not None or written is not None or split is not None,
+    )
+
+
+def count_inclusive(
+    total: int,
+    *,
+    read: int | None,
+    written: int | None,
+    output: int,
+    split: WritesByLifetime | None = None,
+) -> TokenCounts:
+    """Counts whose input figure includes the cache. Where the parts exceed it, the reads stay."""
+    given = count_exclusive(total, read=read, written=written, output=output, split=split)
+    rest = total - given.read
+    if rest < 0:
+        raise BadInput(
+            f"usage: {read} cached tokens exceed the {total} input tokens that should include them"
+        )
+    written = min(given.written, rest)
+    return TokenCounts(
+        uncached=rest - written,
+        read=given.read,
+        written=written,
+        output=output,
+        written_long=min(given.written_long, rest),
+        reported=given.reported,
+    )
+
+
+def _count_anthropic(u: ProviderUsage) -> TokenCounts:
+    # Zeros are refused too, or else only a log's misses would be counted.
+    if u.cache_read_input_tokens is None and (
+        pick_count(u.cache_read_tokens, u.cache_write_tokens, u.read_tokens, u.write_tokens)
+        is not None
+    ):
+        raise BadInput(
+            "usage.input_tokens: these names do not say whether it includes cached tokens; "
+            "call it prompt_tokens if it does, or uncached_tokens if it does not"
+        )
+    return count_pass(u, u.completion_tokens or 0)
+
+
+def count_pass(p: PassUsage, output: int = 0) -> TokenCounts:
+    return count_exclusive(
+        p.input_tokens or 0,
+        read=p.cache_read_input_tokens,
+        written=p.cache_creation_input_tokens,
+        output=p.output_tokens or output,
+        split=p.cache_creation,
+    )
+
+
+def _count_chat(u: ProviderUsage) -> TokenCounts:
+    prompt, output = u.prompt_tokens or 0, u.completion_tokens or u.output_tokens or 0
+    reasoning = u.completion_tokens_details and u.completion_tokens_details.reasoning_tokens
+    if reasoning and u.total_tokens == prompt + output + reasoning:
+        output += reasoning  # The total shows that this provider counts reasoning separately.
+    details = u.prompt_tokens_details
+    return _count_openai(
+        u, prompt, details if isinstance(details, InputDetails) else NO_DETAILS, output
+    )
+
+
+def _count_responses(u: ProviderUsage) -> TokenCounts:
+    details = u.input_tokens_details or NO_DETAILS
+    return _count_openai(
+        u, u.input_tokens or 0, details, u.output_tokens or u.completion_tokens or 0
+    )
+
+
+def _count_openai(u: ProviderUsage, total: int, details: InputDetails, output: int) -> TokenCounts:
+    read = pick_count(
+        details.cached_tokens,
+        u.prompt_cache_hit_tokens,
+        u.num_cached_tokens,
+        u.cached_tokens,
+        u.cache_read_input_tokens,
+        u.cache_read_tokens,
+    )
+    written = (
+        details.cache_creation_tokens
+        or u.cache_creation_input_tokens
+        or u.cache_write_tokens
+        or details.cache_write_tokens
+    )
+    split = details.cache_write_tokens_details or details.cache_creation_token_details
+    return count_inclusive(
+        total, read=read, written=written, output=output, split=split or u.cache_creation
+    )
+
+
+def _count_langchain(u: ProviderUsage) -> TokenCounts:
+    details = u.input_token_details or LangChainDetails()
+    read = pick_count(details.cache_read, details.priority_cache_read, details.flex_cache_read)
+    split = details if details.short() or details.long() else None
+    return count_inclusive(
+        u.input_tokens or 0,
+        read=read,
+        written=details.cache_creation,
+        output=u.output_tokens or 0,
+        split=split,
+    )
+
+
+def _count_gemini(u: ProviderUsage) -> TokenCounts:
+    """Gemini omits every count that is zero, so a missing cache field is a miss."""
+    prompt = u.promptTokenCount or u.prompt_token_count or u.total_input_tokens or 0
+    read = u.cachedContentTokenCount or u.cached_content_token_count or u.total_cached_tokens or 0
+    tools = u.toolUsePromptTokenCount or u.tool_use_prompt_token_count or u.total_tool_use_tokens
+    answer = u.candidatesTokenCount or u.candidates_token_count or u.total_output_tokens or 0
+    thoughts = u.thoughtsTokenCount or u.thoughts_token_count or u.total_thought_tokens or 0
+    if not (prompt or answer or thoughts):
+        raise BadInput(
+            "usage: no input count (input_tokens, prompt_tokens, promptTokenCount or inputTokens)"
+        )
+    return count_inclusive(prompt + (tools or 0), read=read, written=0, output=answer + thoughts)
+
+
+def _count_bedrock(u: ProviderUsage) -> TokenCounts:
+    split = None
+    if u.cacheDetails:
+        long = sum(write.input_tokens for write in u.cacheDetails if write.ttl.endswith("h"))
+        short = sum(write.input_tokens for write in u.cacheDetails) - long
+        split = WritesByLifetime(ephemeral_5m_input_tokens=short, ephemeral_1h_input_tokens=long)
+    return count_exclusive(
+        u.inputTokens or 0,
+        read=u.cacheReadInputTokens,
+        written=u.cacheWriteInputTokens,
+        output=u.outputTokens or 0,
+        split=split,
+    )
+
+
+def _count_own(u: ProviderUsage) -> TokenCounts:
+    read = pick_count(u.read_tokens, u.cache_read_tokens)
+    written = u.cache_write_tokens or u.write_tokens
+    return count_exclusive(
+        u.uncached_tokens or 0,
+        read=read,
+        written=written,
+        output=u.output_tokens or 0,
+        split=u.cache_creation,
+    )
+
+
+def pick_count(*names: int | None) -> int | None:
+    """One count under several names: gateways repeat it, or leave a zero under the others."""
+    for value in names:
+        if value:
+            return value
+    return 0 if 0 in names else None

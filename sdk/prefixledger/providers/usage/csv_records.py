@@ -1,0 +1,160 @@
+"""CSV, with a call to a row and columns named as the fields of an event are."""
+
+import csv
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice, product
+from typing import NamedTuple, TextIO
+
+from msgspec.structs import fields
+
+from prefixledger.errors import BadInput
+from prefixledger.providers.usage import json_records
+from prefixledger.providers.usage.schemas import (
+    InputDetails,
+    ProviderUsage,
+    UsageRecord,
+    WritesByLifetime,
+)
+from prefixledger.providers.usage.streams import ResponseBody
+
+FieldPath = tuple[str, ...]
+
+ROWS_BEFORE_HEADER = 20
+EMPTY_CELLS = {"", "null", "none", "nan", "n/a", "na", "-"}
+BOOLEAN_WORDS = {"yes": "true", "no": "false", "y": "true", "n": "false"}
+CACHE_COUNT = re.compile(r"(?!.*(miss|cost|price|usd|rate)).*cach.*(token|read|writ|creat)|cached$")
+ANY_COUNT = re.compile(rf"{CACHE_COUNT.pattern}|.*token|.*output|.*completion")
+WHOLE_NUMBER = re.compile(r"([0-9]+)([.,]00?)?")
+EXPONENT = re.compile(r"[0-9]\.([0-9]+)[eE]\+?([0-9]{1,2})")
+GROUPED = re.compile(r"[0-9]{1,3}(?P<mark>[\s,.'])[0-9]{3}((?P=mark)[0-9]{3})*")
+
+
+def _normalise_name(name: str) -> str:
+    """Letter case, spaces, dots and underscores make no difference to a column's name."""
+    return re.sub(r"^usage(metadata)?(?=.)", "", re.sub(r"[\W_]", "", name.lower()))
+
+
+def _list_paths(shape: type, *parent: str) -> list[FieldPath]:
+    return [(*parent, field.encode_name) for field in fields(shape)]
+
+
+def _map_columns() -> dict[str, FieldPath]:
+    """Where two fields have one name, the first stands."""
+    paths = [
+        *_list_paths(UsageRecord),
+        *_list_paths(ProviderUsage, "usage"),
+        *_list_paths(InputDetails, "usage", "prompt_tokens_details"),
+        *_list_paths(InputDetails, "usage", "input_tokens_details"),
+        *_list_paths(WritesByLifetime, "usage", "cache_creation"),
+    ]
+    return {
+        **{
+            _normalise_name(path[-1]): path
+            for path in _list_paths(WritesByLifetime, "usage", "cache_creation")
+        },
+        **{_normalise_name("".join(path)): path for path in reversed(paths)},
+        # Bedrock's other names fall together with Anthropic's, and mean the same.
+        "cachewriteinputtokens": ("usage", "cache_creation_input_tokens"),
+        "date": ("timestamp",),
+        "datetime": ("timestamp",),
+        "modelname": ("model",),
+    }
+
+
+COLUMNS = _map_columns()
+INPUTS = {"usage", "inputtokens", "prompttokens", "prompttokencount", "uncachedtokens"}
+OUTPUTS = {"usage", "outputtokens", "completiontokens", "candidatestokencount"}
+
+
+class CsvHeader(NamedTuple):
+    line: int
+    separator: str
+    names: list[str]
+
+
+def find_header(head: str) -> CsvHeader | None:
+    """The first row that names an input count, so that titles above it do no harm."""
+    first_lines = enumerate(head.split("\n", ROWS_BEFORE_HEADER)[:ROWS_BEFORE_HEADER], start=1)
+    for (number, line), separator in product(first_lines, ",;\t|"):
+        with suppress(csv.Error):
+            names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if len(names) > 1 and not INPUTS.isdisjoint(map(_normalise_name, names)):
+                return CsvHeader(number, separator, names)
+    return None
+
+
+def read_rows(
+    header: CsvHeader, head: str, rest: TextIO, limit: float
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows below the header that hold anything, each with the line on which it starts."""
+    csv.field_size_limit(json_records.MAX_RECORD)  # An export may have a column of prompts.
+    lines = (
+        f"{line}\n"
+        for _, line in islice(json_records.number_lines(head, rest, limit), header.line, None)
+    )
+    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
+    start = header.line + 1
+    try:
+        for row in reader:
+            if any(map(str.strip, row)) and row != header.names:
+                yield start, row
+            start = header.line + reader.line_num + 1
+    except csv.Error as error:
+        raise BadInput(f"not CSV that can be read: {error}", f"line {start}") from None
+
+
+class CsvColumns:
+    def __init__(self, header: CsvHeader) -> None:
+        self.header = header
+        self.paths = [COLUMNS.get(_normalise_name(name)) for name in header.names]
+        self.decimal_mark = "," if header.separator == ";" else "."
+        has_output = not OUTPUTS.isdisjoint(map(_normalise_name, header.names))
+        needed = CACHE_COUNT if has_output else ANY_COUNT
+        for name, path in zip(header.names, self.paths, strict=True):
+            if path is None and needed.match(_normalise_name(name)):
+                raise BadInput(
+                    f"the column {name[:60]!r} would be left out of the figures; name it as its "
+                    "provider does, such as cache_read_input_tokens or output_tokens",
+                    f"line {header.line}",
+                )
+
+    def body(self, row: list[str]) -> ResponseBody:
+        if len(row) < len(self.paths) or any(row[len(self.paths) :]):
+            raise BadInput(f"{len(row)} cells under a header of {len(self.paths)}")
+        body: ResponseBody = {}
+        for path, cell in zip(self.paths, map(str.strip, row), strict=False):
+            if path and cell.lower() not in EMPTY_CELLS:
+                place = body
+                for key in path[:-1]:
+                    if not isinstance(place := place.setdefault(key, {}), dict):
+                        raise BadInput("expected a JSON object", key)
+                value = self._value(path, cell)
+                if place.setdefault(path[-1], value) != value and path[0] == "usage":
+                    raise BadInput("two columns give different counts", path[-1])
+                place[path[-1]] = value
+        if "timestamp" in body and re.match(r"\d\d?:", str(body.get("time"))):
+            body["time"] = f"{body['timestamp']} {body['time']}"  # A date and a time of day.
+        return body
+
+    def _value(self, path: FieldPath, cell: str) -> object:
+        if cell.startswith("{"):
+            with suppress(ValueError, RecursionError):
+                return json.loads(cell)
+        if "oken" in path[-1]:
+            return self._count(path[-1], cell)
+        return BOOLEAN_WORDS.get(cell.lower(), cell) if path == ("success",) else cell
+
+    def _count(self, name: str, cell: str) -> str | int:
+        if cell.isascii() and cell.isdigit() and len(cell) < 20:
+            return int(cell)
+        if whole := WHOLE_NUMBER.fullmatch(cell):
+            return whole[1].lstrip("0") or "0"
+        if (grouped := GROUPED.fullmatch(cell)) and grouped["mark"] != self.decimal_mark:
+            return cell.replace(grouped["mark"], "")
+        # A spreadsheet rounds to an exponent, so it is believed only if it shows every digit.
+        if (power := EXPONENT.fullmatch(cell)) and len(power[1]) >= int(power[2]):
+            return cell
+        raise BadInput("expected a whole number from 0 up, written with digits alone", name)

@@ -1,0 +1,91 @@
+"""Takes a response body out of what it came in: a stream, a batch result or a log record."""
+
+import re
+from typing import Any
+
+from prefixledger.errors import BadInput
+from prefixledger.providers.usage import litellm
+from prefixledger.providers.usage.streams import USAGE_KEYS, ResponseBody, merge_event
+
+WRAPPERS = ("response", "result", "body", "message", "modelOutput", "interaction", "data", "kwargs")
+BATCH_MARKS = ("custom_id", "recordId", "processed_time")
+ROLE_SESSION = re.compile(r"(:assumed-role/[^/]+)/.*")
+
+
+def unwrap_record(record: ResponseBody) -> ResponseBody | None:
+    """One flat body, or None for a record that stands for no call to a provider."""
+    if litellm.is_payload(record):
+        return litellm.read_payload(record)
+    if isinstance(record.get("input"), dict) and "modelId" in record:
+        return record | _read_invocation(record)
+    if "events" in record:
+        return _read_stream(record)
+    if not _has_usage(record):
+        for key in WRAPPERS:
+            if isinstance(inner := record.get(key), dict) and _has_usage(
+                body := unwrap_record(inner)
+            ):
+                return _add_labels(body or {}, record, own=("id", "model"))
+    return record
+
+
+def _has_usage(body: ResponseBody | None) -> bool:
+    return body is not None and any(map(body.get, USAGE_KEYS))
+
+
+def _add_labels(body: ResponseBody, wrapper: ResponseBody, *, own: tuple[str, ...]) -> ResponseBody:
+    """What the caller put on the wrapper wins, except for the fields that the body knows best."""
+    labels = {key: value for key, value in wrapper.items() if value is not None}
+    if any(mark in wrapper for mark in BATCH_MARKS):
+        labels["batch"] = True  # OpenAI's body says "default": only the wrapper shows a batch.
+    return body | labels | {key: body[key] for key in own if body.get(key)}
+
+
+def _read_stream(record: ResponseBody) -> ResponseBody:
+    events = record["events"]
+    if _has_usage(record):
+        return record
+    if not isinstance(events, list) or not all(isinstance(event, dict) for event in events):
+        raise BadInput("events: expected a list of a stream's events, each an object")
+    if len({_get_call_id(event) for event in events if _has_usage(event)}) > 1:
+        raise BadInput("events: these are several calls, not one stream; send one to a line")
+    body: ResponseBody = {}
+    for event in events:
+        merge_event(body, event)
+    return _add_labels(body, record, own=("model",))
+
+
+def _get_call_id(event: ResponseBody) -> str:
+    """Chunks of one stream share an id, or else name no model."""
+    return str(event.get("id") or event.get("responseId") or ("model" in event and id(event)))
+
+
+def _read_invocation(log: ResponseBody) -> ResponseBody:
+    """A record of Bedrock's invocation log."""
+    sent, received = log["input"], _as_object(log.get("output"))
+    answer = received.get("outputBodyJson")
+    logged = _read_stream({"events": answer}) if isinstance(answer, list) else _as_object(answer)
+    usage = {
+        "inputTokens": sent.get("inputTokenCount"),
+        "cacheReadInputTokens": sent.get("cacheReadInputTokenCount"),
+        "cacheWriteInputTokens": sent.get("cacheWriteInputTokenCount"),
+        "outputTokens": received.get("outputTokenCount"),
+    }
+    role = ROLE_SESSION.sub(r"\1", str(_as_object(log.get("identity")).get("arn") or ""))
+    return {
+        "id": logged.get("id") or log.get("requestId"),
+        # The record's own cache counts can be null, and never split writes by lifetime.
+        "usage": logged["usage"] if _has_cache_counts(_as_object(logged.get("usage"))) else usage,
+        "provider": "bedrock",
+        "caller": log.get("caller") or role,
+        "cache_scope": log.get("region"),
+        "metadata": log.get("requestMetadata"),
+    }
+
+
+def _has_cache_counts(usage: ResponseBody) -> bool:
+    return any("cache" in key or "details" in key for key in usage)
+
+
+def _as_object(value: Any) -> ResponseBody:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,58 @@
+"""The token counts of one model call, whatever reported them."""
+
+from typing import NamedTuple
+
+import msgspec
+
+MAX_COUNT = 2**31 - 1
+MAX_LABEL = 200
+
+
+class UsageEvent(msgspec.Struct, array_like=True, gc=False):
+    """It never holds prompt text. The four counts are disjoint, and "" means unknown.
+
+    Parsers guarantee that it can be stored: the input as a whole and the output are each at most
+    `MAX_COUNT`, and a label is valid Unicode of at most `MAX_LABEL` characters without NUL.
+    """
+
+    model: str
+    time: float
+    """Unix seconds."""
+    uncached: int = 0
+    read: int = 0
+    written: int = 0
+    output: int = 0
+    written_long: int = 0
+    """The part of `written` that has a one-hour or twelve-hour lifetime."""
+    reported: bool = True
+    """Whether the provider gave cache fields at all."""
+    id: str | None = None
+    provider: str = ""
+    tariff: str = ""
+    """Price modifiers, such as "batch" or "fast us"."""
+    extra: bool = False
+    """A compaction or advisor pass, billed beside the main call but not a request of its own."""
+    version: str = ""
+    """A version id, or a version number when `prefix` is set."""
+    prefix: str = ""
+    environment: str = ""
+    conversation: str = ""
+    task: str = ""
+    caller: str = ""
+    key: str = ""
+    cache_scope: str = ""
+    variant: str = ""
+    miss_reason: str = ""
+    release: int | None = None
+    success: bool | None = None
+    tail_tokens: int = 0
+    drift: bool = False
+    media: str = ""
+    """The parts of the counts that are not text, such as "input_audio=37 read_audio=284"."""
+
+
+class ParsedEvents(NamedTuple):
+    """What a feed held, by line number from 1: its events, and why other lines were refused."""
+
+    events: list[tuple[int, UsageEvent]]
+    rejected: list[tuple[int, str]]

@@ -1,0 +1,125 @@
+"""Usage logs as files: JSON Lines, JSON, CSV or Bedrock invocation logs, gzipped or not."""
+
+import math
+import re
+import sqlite3
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from hashlib import blake2b
+from itertools import islice
+from typing import Any, NamedTuple
+
+import msgspec
+
+from prefixledger.errors import BadInput
+from prefixledger.providers.usage import csv_records, json_records
+from prefixledger.providers.usage.parsing import MissingTime, make_events
+from prefixledger.providers.usage.records import read_record
+from prefixledger.providers.usage.schemas import UsageRecord
+from prefixledger.providers.usage.unpacking import ByteSource, decode_stream, unpack_stream
+
+PART_SIZE = 10_000
+JSON_START = re.compile(r"\s*(\{|\[\s*[{\]]|\Z)")
+
+
+class FilePart(NamedTuple):
+    """Some of a file: its calls as JSON that holds no text, and the lines that were refused."""
+
+    records: list[tuple[int, bytes]]
+    rejected: list[tuple[int, str]]
+
+
+def read_parts(
+    file: ByteSource,
+    *,
+    time: float | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> Iterator[FilePart]:
+    """Every record gets a time and an id, so that loading it again changes nothing.
+
+    `time` and `labels` (such as a prefix) go to records that lack them. Without `time`, a record
+    that has none raises `MissingTime`.
+    """
+    sources, read = _open_records(file)
+    with closing(_RepeatCounter()) as repeats:
+        while True:
+            part, line = FilePart([], []), 0
+            for line, source in islice(sources, PART_SIZE):
+                try:
+                    if record := read(source):
+                        part.records.append(
+                            (line, _complete_record(record, time, labels or {}, repeats))
+                        )
+                except MissingTime:
+                    raise MissingTime(
+                        "it does not say when the call was made", f"line {line}"
+                    ) from None
+                except BadInput as error:
+                    part.rejected.append((line, str(error)))
+            if not line:
+                return
+            yield part
+
+
+def check_size(file: ByteSource, *, max_bytes: int, max_lines: int) -> None:
+    """Read to the end without parsing, so that a file past a limit is refused before any work."""
+    deque(_open_records(file, max_bytes, max_lines)[0], maxlen=0)
+
+
+def _open_records(
+    file: ByteSource, max_bytes: float = math.inf, max_lines: float = math.inf
+) -> tuple[Iterator[tuple[int, Any]], Callable[[Any], UsageRecord | None]]:
+    """The file's records, and what reads one. Its content tells the format, whatever its name."""
+    text = decode_stream(unpack_stream(file, max_bytes))
+    head = json_records.read_chunk(text)
+    if not JSON_START.match(head):
+        if header := csv_records.find_header(head):
+            table = csv_records.CsvColumns(header)
+            rows = csv_records.read_rows(header, head, text, max_lines)
+            return rows, lambda row: read_record(table.body(row))
+        if not json_records.OBJECT_LINE.search(head):
+            raise BadInput(
+                "This is neither JSON nor CSV with a column such as input_tokens or prompt_tokens."
+            )
+    return json_records.split_records(head, text, max_lines), read_record
+
+
+def _complete_record(
+    record: UsageRecord, time: float | None, labels: Mapping[str, str], repeats: "_RepeatCounter"
+) -> bytes:
+    call = make_events(record, time)[0]
+    record.time = call.time
+    if call.id is None:
+        digest = blake2b(msgspec.msgpack.encode(call), digest_size=16).hexdigest()
+        record.id = f"row-{digest}-{repeats.count(digest)}"
+    attributed = call.version or call.prefix or call.release
+    for name, value in labels.items():
+        if not getattr(call, name) and not (attributed and name in ("version", "prefix")):
+            setattr(record, name, value)
+    try:
+        return msgspec.json.encode(record)
+    except UnicodeError:
+        raise BadInput("a field is not valid Unicode; save the file as UTF-8") from None
+
+
+class _RepeatCounter:
+    """How often each row has come up, in a temporary database, since a file may outgrow memory.
+
+    An id made of a row's content and this number survives edits to other rows, and a log's growth.
+    """
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("")
+        self._database.execute("PRAGMA journal_mode = OFF")
+        self._database.execute("CREATE TABLE seen (digest PRIMARY KEY, times) WITHOUT ROWID")
+
+    def count(self, digest: str) -> int:
+        return self._database.execute(
+            "INSERT INTO seen VALUES (?, 1) "
+            "ON CONFLICT (digest) DO UPDATE SET times = times + 1 RETURNING times",
+            [digest],
+        ).fetchone()[0]
+
+    def close(self) -> None:
+        self._database.close()

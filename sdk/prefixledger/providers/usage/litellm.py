@@ -1,0 +1,91 @@
+"""LiteLLM's standard logging payload, as its generic API callback and its log files hold it."""
+
+import re
+from base64 import b64decode
+from contextlib import suppress
+from typing import Any
+
+from prefixledger.providers.usage.streams import ResponseBody
+
+MARKS = frozenset(
+    {"call_type", "custom_llm_provider", "litellm_call_id", "model_group", "cache_hit"}
+)
+LABELS = ("version", "prefix", "environment", "conversation", "task", "caller", "cache_scope")
+LABEL_CARRIERS = ("requester_metadata", "spend_logs_metadata")
+NO_PREFIX = re.compile("embedding|mcp|moderation|rerank|transcription|speech|image_")
+WRAPPED_ID = re.compile(r"litellm:.*;response_id:(.+)")
+
+
+def is_payload(record: ResponseBody) -> bool:
+    return not MARKS.isdisjoint(record) and "usage" not in record
+
+
+def read_payload(payload: ResponseBody) -> ResponseBody | None:
+    """None for a failed call, an answer from LiteLLM's own cache, or a call with no prompt."""
+    if NO_PREFIX.search(str(payload.get("call_type"))):
+        return None
+    if payload.get("cache_hit") or payload.get("status") == "failure":
+        return None
+    metadata, response = (_get_nested(payload, key) or {} for key in ("metadata", "response"))
+    return {
+        "id": _unwrap_response_id(_get_nested(response, "id") or payload.get("id")),
+        "time": payload.get("startTime"),
+        "model": _find_real_model(payload),
+        "provider": payload.get("custom_llm_provider"),
+        "usage": _get_nested(metadata, "usage_object")
+        or _get_nested(response, "usage")
+        or _read_totals(payload),
+        "service_tier": _get_nested(response, "service_tier"),
+        "key": _get_nested(metadata, "user_api_key_alias"),
+        "caller": _get_nested(metadata, "user_api_key_team_alias"),
+    } | _read_labels(payload)
+
+
+def _find_real_model(payload: ResponseBody) -> str | None:
+    """`model_group` is an alias, which other fields may repeat. So is an Azure deployment."""
+    provider = payload.get("custom_llm_provider")
+    names = [
+        _get_nested(payload, "response", "model") if provider == "azure" else None,
+        payload.get("model"),
+        _get_nested(payload, "hidden_params", "litellm_model_name"),
+        _get_nested(payload, "model_map_information", "model_map_key"),
+        _get_nested(payload, "response", "model"),
+    ]
+    real = (name for name in names if name and name != payload.get("model_group"))
+    model = next(real, payload.get("model"))
+    return model.removeprefix(f"{provider}/") if isinstance(model, str) else None
+
+
+def _unwrap_response_id(response_id: Any) -> Any:
+    """LiteLLM wraps a Responses id in one of its own; other routes know the provider's."""
+    with suppress(ValueError):
+        decoded = b64decode(str(response_id).removeprefix("resp_")).decode()
+        if wrapped := WRAPPED_ID.fullmatch(decoded):
+            return wrapped[1]
+    return response_id
+
+
+def _read_totals(payload: ResponseBody) -> ResponseBody:
+    return {key: payload.get(key) for key in ("prompt_tokens", "completion_tokens")}
+
+
+def _read_labels(payload: ResponseBody) -> ResponseBody:
+    """`prefixledger_version` and the like, from metadata or from tags of the form name:value."""
+    tags = payload.get("request_tags")
+    carriers = [
+        *(_get_nested(payload, "metadata", carrier) for carrier in LABEL_CARRIERS),
+        dict(str(tag).partition(":")[::2] for tag in tags) if isinstance(tags, list) else {},
+        payload.get("metadata"),
+    ]
+    return {
+        label: value
+        for carrier in reversed(carriers)
+        for label in LABELS
+        if (value := _get_nested(carrier, f"prefixledger_{label}"))
+    }
+
+
+def _get_nested(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,190 @@
+"""Turns records into events that are safe to store."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from prefixledger.errors import BadInput
+from prefixledger.providers.usage.counts import count_pass, count_usage
+from prefixledger.providers.usage.event import MAX_COUNT, MAX_LABEL, ParsedEvents, UsageEvent
+from prefixledger.providers.usage.media import read_media
+from prefixledger.providers.usage.records import read_record
+from prefixledger.providers.usage.schemas import PassUsage, ProviderUsage, ResponseInfo, UsageRecord
+from prefixledger.providers.usage.times import parse_time
+from prefixledger.providers.usage.unpacking import check_count
+
+MAX_EVENTS = 200_000  # A record may hold many passes, so a limit on records is not enough.
+NO_METADATA = ResponseInfo()
+LONGEST_ID = MAX_LABEL - 10  # Leaves room for the suffix of an extra pass.
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+TARIFF_WORDS = ("batch", "flex", "priority", "fast", "ultrafast")
+MAIN_PASSES = ("message", "fallback_message")
+
+
+class MissingTime(BadInput):
+    """A record has no time of its own, and none was given for it."""
+
+
+def parse_records(
+    sources: Iterable[tuple[int, str | dict[str, Any]]], *, received: float
+) -> ParsedEvents:
+    """Read the numbered records of a live feed, where one without a time takes `received`."""
+    events, rejected = [], []
+    for line, source in sources:
+        try:
+            if record := read_record(source):
+                for event in make_events(record, received):
+                    events.append((line, event))
+        except BadInput as error:
+            rejected.append((line, str(error)))
+        check_count(len(events), MAX_EVENTS)
+    return ParsedEvents(events, rejected)
+
+
+def get_usage(record: UsageRecord) -> ProviderUsage:
+    usage = record.usage or record.usageMetadata or record.usage_metadata
+    if usage is None:
+        raise BadInput("usage: missing; send the response's usage or usageMetadata object")
+    return usage
+
+
+def make_events(r: UsageRecord, default_time: float | None) -> list[UsageEvent]:
+    """The call's event, then one for each pass that was billed beside it."""
+    usage = get_usage(r)
+    counts = count_usage(usage)
+    side = r.response_metadata or r.ResponseMetadata or NO_METADATA
+    model = (
+        r.model or r.modelVersion or r.model_version or r.modelId or side.model_name or side.model
+    )
+    if not model:
+        raise BadInput("model: missing")
+    stated = r.time or r.timestamp or r.created or r.created_at or r.createTime or r.create_time
+    time = (stated and parse_time(stated)) or default_time
+    if time is None:
+        raise MissingTime("time: missing")
+    call_id = side.id or r.id or r.responseId or r.response_id or side.RequestId
+    conversation = r.conversation.id if type(r.conversation) is ResponseInfo else r.conversation
+    version = r.version or (r.metadata and r.metadata.prefixledger_version)
+    event = UsageEvent(
+        model=model,
+        time=time,
+        uncached=counts.uncached,
+        read=counts.read,
+        written=counts.written,
+        output=counts.output,
+        written_long=counts.written_long,
+        reported=counts.reported,
+        id=str(call_id) if call_id else None,
+        provider=_read_provider(r, usage, side),
+        tariff=_read_tariff(r, usage, side),
+        version=str(version or ""),
+        prefix=r.prefix or "",
+        environment=r.environment or "",
+        conversation=str(conversation or ""),
+        task=str(r.task or ""),
+        caller=str(r.caller or ""),
+        key=str(r.key or ""),
+        cache_scope=r.cache_scope or "",
+        variant=r.variant or "",
+        miss_reason=_read_miss_reason(r),
+        release=r.release,
+        success=r.success,
+        tail_tokens=r.tail_tokens or 0,
+        drift=bool(r.drift),
+        media=read_media(usage, counts),
+    )
+    if usage.iterations:
+        return [
+            make_storable(each) for each in _split_passes(make_storable(event), usage.iterations)
+        ]
+    if r.stop_reason == "refusal" and not counts.output:
+        event.tariff = "unbilled"
+    return [make_storable(event)]
+
+
+def make_storable(e: UsageEvent) -> UsageEvent:
+    """Give the event the guarantees that `UsageEvent` describes, or refuse it."""
+    if e.uncached + e.read + e.written > MAX_COUNT or e.output > MAX_COUNT:
+        raise BadInput(f"usage: more than {MAX_COUNT} tokens in one call")
+    if "@" in e.version:
+        e.prefix, _, e.version = e.version.rpartition("@")
+    if e.id and len(e.id) > LONGEST_ID and not e.extra:
+        e.id = sha256(e.id.encode(errors="replace")).hexdigest()
+    labels = (
+        f"{e.model}{e.id}{e.provider}{e.version}{e.prefix}{e.environment}{e.conversation}"
+        f"{e.task}{e.caller}{e.key}{e.cache_scope}{e.variant}{e.miss_reason}"
+    )
+    if "\0" in labels or not labels.isascii() or len(labels) > MAX_LABEL:
+        _check_labels(e)
+    return e
+
+
+def _check_labels(event: UsageEvent) -> None:
+    for name, label in asdict(event).items():
+        if isinstance(label, str) and (len(label) > MAX_LABEL or UNSTORABLE.search(label)):
+            raise BadInput(f"{name}: expected UTF-8 text of at most {MAX_LABEL} characters, no NUL")
+
+
+def _read_provider(record: UsageRecord, usage: ProviderUsage, side: ResponseInfo) -> str:
+    """OpenRouter puts its own supplier in `provider`, and Groq names none."""
+    if usage.from_openrouter is not None:
+        return "openrouter"
+    return record.provider or side.model_provider or ("groq" if usage.from_groq else "")
+
+
+def _read_tariff(r: UsageRecord, u: ProviderUsage, side: ResponseInfo) -> str:
+    tier = u.service_tier or r.service_tier or u.serviceTier or u.trafficType or u.traffic_type
+    tier = tier or side.service_tier or (r.serviceTier.type if r.serviceTier else None)
+    if tier or r.batch or u.speed or u.inference_geo:
+        return make_tariff("batch" if r.batch else tier, u.speed, u.inference_geo)
+    return ""
+
+
+@lru_cache(maxsize=256)
+def make_tariff(tier: object, speed: object = None, geography: object = None) -> str:
+    """The words among a provider's settings that change the price."""
+    words = {str(setting).lower().removeprefix("on_demand_") for setting in (tier, speed)}
+    return " ".join([w for w in TARIFF_WORDS if w in words] + ["us"] * (geography == "us"))
+
+
+def _read_miss_reason(record: UsageRecord) -> str:
+    if record.diagnostics and record.diagnostics.cache_miss_reason:
+        return record.diagnostics.cache_miss_reason.type or ""
+    return (record.prompt_cache_diagnostics and record.prompt_cache_diagnostics.reason) or ""
+
+
+def _split_passes(call: UsageEvent, iterations: list[PassUsage]) -> list[UsageEvent]:
+    """Anthropic's top-level counts leave some passes out, so `iterations` replaces them."""
+    messages = [each for each in iterations if each.type in MAIN_PASSES]
+    served = [each for each in messages if each.model == messages[-1].model]
+    events = [_replace_counts(call, served) if served else call]
+    for number, each in enumerate(iterations, start=1):
+        if each.type not in MAIN_PASSES or each.model != messages[-1].model:
+            extra = replace(
+                _replace_counts(call, [each]),
+                model=each.model or call.model,
+                id=call.id and f"{call.id}#{number}",
+                extra=True,
+                media="",
+            )
+            if each.type in MAIN_PASSES and not extra.output:
+                extra.tariff = "unbilled"  # A model that declined before a fallback answered.
+            events.append(extra)
+    return events
+
+
+def _replace_counts(event: UsageEvent, passes: list[PassUsage]) -> UsageEvent:
+    counts = [count_pass(each) for each in passes]
+    return replace(
+        event,
+        uncached=sum(each.uncached for each in counts),
+        read=sum(each.read for each in counts),
+        written=sum(each.written for each in counts),
+        output=sum(each.output for each in counts),
+        written_long=sum(each.written_long for each in counts),
+        reported=any(each.reported for each in counts),
+    )

@@ -1,0 +1,220 @@
+"""The fields that we read from providers' JSON.
+
+One wide struct holds every shape, so that a line is decoded once and in C. Whatever is not declared
+here is skipped, which is how all text is dropped.
+"""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import field
+
+from prefixledger.providers.usage.event import MAX_COUNT, MAX_LABEL
+
+TokenCount = Annotated[int, msgspec.Meta(ge=0, le=MAX_COUNT)]
+ShortText = Annotated[str, msgspec.Meta(max_length=MAX_LABEL)]
+RawTime = str | float | None
+MAX_PASSES = 1000
+
+
+class ProviderObject(msgspec.Struct, omit_defaults=True, gc=False):
+    """The part of a provider's JSON object that we read."""
+
+
+class WritesByLifetime(ProviderObject):
+    """Written tokens by lifetime: parts of the written total, never an addition to it."""
+
+    ephemeral_5m_input_tokens: TokenCount | None = None
+    ephemeral_1h_input_tokens: TokenCount | None = None
+    ephemeral_30m_input_tokens: TokenCount | None = None
+    ephemeral_12h_input_tokens: TokenCount | None = None
+    ttl_30m_tokens: TokenCount | None = None
+    ttl_12h_tokens: TokenCount | None = None
+
+    def short(self) -> int:
+        five_minutes = self.ephemeral_5m_input_tokens
+        return five_minutes or self.ephemeral_30m_input_tokens or self.ttl_30m_tokens or 0
+
+    def long(self) -> int:
+        one_hour = self.ephemeral_1h_input_tokens
+        return one_hour or self.ephemeral_12h_input_tokens or self.ttl_12h_tokens or 0
+
+
+class MediaDetails(ProviderObject):
+    audio_tokens: TokenCount | None = None
+    image_tokens: TokenCount | None = None
+
+
+class InputDetails(MediaDetails):
+    cached_tokens: TokenCount | None = None
+    cache_write_tokens: TokenCount | None = None
+    cache_creation_tokens: TokenCount | None = None
+    cache_write_tokens_details: WritesByLifetime | None = None
+    cache_creation_token_details: WritesByLifetime | None = None
+    cached_tokens_details: MediaDetails | None = None
+
+
+class OutputDetails(MediaDetails):
+    reasoning_tokens: TokenCount | None = None
+
+
+class LangChainDetails(WritesByLifetime):
+    cache_read: TokenCount | None = None
+    cache_creation: TokenCount | None = None
+    priority_cache_read: TokenCount | None = None
+    flex_cache_read: TokenCount | None = None
+
+
+class BedrockWrite(ProviderObject, rename="camel"):
+    ttl: ShortText = ""
+    input_tokens: TokenCount = 0
+
+
+class ModalityCount(ProviderObject):
+    """Gemini's count of one kind of content."""
+
+    modality: ShortText | int | None = None
+    tokenCount: TokenCount | None = None
+    token_count: TokenCount | None = None
+
+
+class PassUsage(ProviderObject):
+    """Anthropic's counts. It is kept small, since one line can list very many."""
+
+    input_tokens: TokenCount | None = None
+    cache_creation_input_tokens: TokenCount | None = None
+    cache_read_input_tokens: TokenCount | None = None
+    cache_creation: WritesByLifetime | None = None
+    output_tokens: TokenCount | None = None
+    type: ShortText | None = None
+    model: ShortText | None = None
+
+
+class ProviderUsage(PassUsage):
+    iterations: Annotated[list[PassUsage], msgspec.Meta(max_length=MAX_PASSES)] | None = None
+    # OpenAI Responses and LangChain, whose `input_tokens` includes the cache
+    input_tokens_details: InputDetails | None = None
+    input_token_details: LangChainDetails | None = None
+    # OpenAI Chat, with the names of DeepSeek, Mistral and others
+    prompt_tokens: TokenCount | None = None
+    completion_tokens: TokenCount | None = None
+    total_tokens: int | None = None
+    prompt_tokens_details: InputDetails | list[ModalityCount] | None = None
+    completion_tokens_details: OutputDetails | None = None
+    prompt_cache_hit_tokens: TokenCount | None = None
+    num_cached_tokens: TokenCount | None = None
+    cached_tokens: TokenCount | None = None
+    cache_read_tokens: TokenCount | None = None
+    cache_write_tokens: TokenCount | None = None
+    # Gemini on the wire, in its SDK, and in Interactions
+    promptTokenCount: TokenCount | None = None
+    cachedContentTokenCount: TokenCount | None = None
+    toolUsePromptTokenCount: TokenCount | None = None
+    candidatesTokenCount: TokenCount | None = None
+    thoughtsTokenCount: TokenCount | None = None
+    prompt_token_count: TokenCount | None = None
+    cached_content_token_count: TokenCount | None = None
+    tool_use_prompt_token_count: TokenCount | None = None
+    candidates_token_count: TokenCount | None = None
+    thoughts_token_count: TokenCount | None = None
+    promptTokensDetails: list[ModalityCount] | None = None
+    cacheTokensDetails: list[ModalityCount] | None = None
+    candidatesTokensDetails: list[ModalityCount] | None = None
+    cache_tokens_details: list[ModalityCount] | None = None
+    candidates_tokens_details: list[ModalityCount] | None = None
+    total_input_tokens: TokenCount | None = None
+    total_cached_tokens: TokenCount | None = None
+    total_tool_use_tokens: TokenCount | None = None
+    total_output_tokens: TokenCount | None = None
+    total_thought_tokens: TokenCount | None = None
+    # Bedrock Converse
+    inputTokens: TokenCount | None = None
+    cacheReadInputTokens: TokenCount | None = None
+    cacheWriteInputTokens: TokenCount | None = None
+    cacheDetails: list[BedrockWrite] | None = None
+    outputTokens: TokenCount | None = None
+    # Our own names, as in a row of figures
+    uncached_tokens: TokenCount | None = None
+    read_tokens: TokenCount | None = None
+    write_tokens: TokenCount | None = None
+    # What decides the price
+    service_tier: ShortText | None = None
+    serviceTier: ShortText | None = None
+    traffic_type: ShortText | int | None = None
+    trafficType: ShortText | int | None = None
+    speed: ShortText | None = None
+    inference_geo: ShortText | None = None
+    from_openrouter: bool | None = field(default=None, name="is_byok")
+    from_groq: float | None = field(default=None, name="queue_time")
+
+
+class ProviderReason(ProviderObject):
+    type: ShortText | None = None
+    reason: ShortText | None = None
+
+
+class CacheDiagnostics(ProviderObject):
+    cache_miss_reason: ProviderReason | None = None
+
+
+class ResponseInfo(ProviderObject):
+    """The side objects in which LangChain and boto3 keep a response's id and model."""
+
+    id: str | None = None
+    RequestId: str | None = None
+    model: ShortText | None = None
+    model_name: ShortText | None = None
+    model_provider: ShortText | None = None
+    service_tier: ShortText | None = None
+
+
+class RequestTags(ProviderObject):
+    """What a caller attached to the request, which the provider echoes."""
+
+    prefixledger_version: ShortText | None = None
+
+
+class UsageRecord(ProviderObject):
+    """One call: a response body, plus what the caller knows."""
+
+    id: str | int | None = None
+    time: RawTime = None
+    version: ShortText | int | None = None
+    environment: ShortText | None = None
+    provider: ShortText | None = None
+    model: ShortText | None = None
+    usage: ProviderUsage | None = None
+    conversation: ShortText | int | ResponseInfo | None = None
+    task: ShortText | int | None = None
+    success: bool | None = None
+    caller: ShortText | int | None = None
+    prefix: ShortText | None = None
+    key: ShortText | int | None = None
+    cache_scope: ShortText | None = None
+    release: TokenCount | None = None
+    variant: ShortText | None = None
+    tail_tokens: TokenCount | None = None
+    drift: ProviderObject | bool | None = None
+    batch: bool | None = None
+    # Other names for the above
+    timestamp: RawTime = None
+    created: RawTime = None
+    created_at: RawTime = None
+    createTime: RawTime = None
+    create_time: RawTime = None
+    responseId: str | None = None
+    response_id: str | None = None
+    modelVersion: ShortText | None = None
+    model_version: ShortText | None = None
+    modelId: ShortText | None = None
+    usageMetadata: ProviderUsage | None = None
+    usage_metadata: ProviderUsage | None = None
+    metadata: RequestTags | None = None
+    response_metadata: ResponseInfo | None = None
+    ResponseMetadata: ResponseInfo | None = None
+    # What decides the price, and the provider's own reason for a miss
+    service_tier: ShortText | None = None
+    serviceTier: ProviderReason | None = None
+    stop_reason: ShortText | None = None
+    diagnostics: CacheDiagnostics | None = None
+    prompt_cache_diagnostics: ProviderReason | None = None

@@ -1,0 +1,20 @@
+"""Folds the events of a streamed call into the body that it would have had unstreamed."""
+
+from typing import Any
+
+ResponseBody = dict[str, Any]
+
+USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata")
+# Where the events of Anthropic, OpenAI Responses, Gemini Interactions, Bedrock and Groq keep it.
+CARRIERS = ("message", "delta", "response", "interaction", "metadata", "x_groq")
+
+
+def merge_event(body: ResponseBody, event: ResponseBody) -> None:
+    """Lay `event` over `body`. Streamed counts are running totals, so they replace, never add."""
+    parts = [part for key in CARRIERS if isinstance(part := event.get(key), dict)]
+    for part in [*parts, event]:
+        for key, value in part.items():
+            if key in USAGE_KEYS and isinstance(value, dict):
+                body[key] = body.get(key, {}) | {k: v for k, v in value.items() if v is not None}
+            elif value and key not in USAGE_KEYS and not (part is event and key in CARRIERS):
+                body[key] = value
