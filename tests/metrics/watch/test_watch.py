@@ -5,7 +5,7 @@ from metrics.watch import trends, verdicts
 from registry import clock
 from registry.models import Delivery
 from registry.prompts import fragments, prefixes
-from tests.metrics.test_weekly_report import CLOCK, RULES, STABLE, warm
+from tests.metrics.reports.test_weekly import CLOCK, RULES, STABLE, warm
 from tests.support.cast import sections
 from tests.support.feed import event, minute
 

@@ -11,7 +11,7 @@ from metrics.rollups import pipeline
 from registry import clock, tasks
 from registry.models import Delivery, Destination, Grant, Prefix, Team
 from registry.notifications import outbox
-from tests.metrics.test_weekly_report import CLOCK, STABLE, WEEK, report, warm
+from tests.metrics.reports.test_weekly import CLOCK, STABLE, WEEK, report, warm
 from tests.support.feed import SONNET, event, minute
 
 PAST = -4 * WEEK
