@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from prefixledger.cli import main
 from prefixledger.loading import load_file
 
-SAMPLE = Path(__file__).parents[2] / "examples/sample-log.jsonl"
+SAMPLE = Path(__file__).parents[3] / "examples/sample-log.jsonl"
 
 
 def run(*arguments, **options):

@@ -13,7 +13,7 @@ from itertools import islice
 
 import pytest
 
-from tests.sdk.client import cloud
+from tests.sdk.client.wrapping import cloud
 from tests.support.agents import SUPPORT, VARIABLES
 from tests.support.gateway import Exchange, Gateway
 
