@@ -11,7 +11,7 @@ from prefixledger.documents.document import Document
 from prefixledger.loading import load_file
 from prefixledger.rendering import Renderer
 
-EXAMPLE = load_file(Path(__file__).parents[2] / "examples/support.yaml").data
+EXAMPLE = load_file(Path(__file__).parents[3] / "examples/support.yaml").data
 TOOLS, SECTIONS = EXAMPLE["tools"], EXAMPLE["system"][:-1]
 CLOCK = {"name": "clock", "text": "{{now}} is the time."}
 VARIABLES = {"now": "request", "day": "day", "extra": {"rate": "request", "tokens": 40}}
