@@ -14,7 +14,7 @@ from metrics.forecasts.streams import CallStream
 from prefixledger.cache import replay
 from prefixledger.cache.model import Bill
 from prefixledger.cache.prompt import Prompt
-from prefixledger.cache.rules import format_lifetime, normalise_model
+from prefixledger.cache.rules import format_lifetime
 from prefixledger.cache.spans import count_ahead, make_spans
 from prefixledger.diff import impact
 from prefixledger.diff.divergence import find_divergence
@@ -22,6 +22,7 @@ from prefixledger.diff.impact import CostImpact
 from prefixledger.documents.document import Document
 from prefixledger.lint.variables import _check_undeclared
 from prefixledger.money import round_usd
+from prefixledger.providers.model_ids import normalise_model
 from registry import clock
 from registry.models import Prefix
 

@@ -1,8 +1,6 @@
 """How each model's cache behaves, from the dated table in rules.toml and a team's own."""
 
 import os
-import re
-from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,14 +8,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from prefixledger.errors import BadInput
+from prefixledger.providers.model_ids import ModelSelector, detect_platform
 
 RULES_VARIABLE = "PREFIXLEDGER_CACHE_RULES"
 
 _CLAUDE_APIS = ("anthropic", "bedrock-converse")
-_BEDROCK_ID = re.compile(
-    r"bedrock|\b(ai21|amazon|anthropic|cohere|deepseek|google|meta|minimax|mistral|moonshot(ai)?"
-    r"|nvidia|openai|qwen|writer|zai)\.[a-z]"
-)
 
 PromptPart = Literal["tools", "system", "messages"]
 NonNegativeInt = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
@@ -89,19 +84,6 @@ class CacheRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only
         )
 
 
-class ModelSelector(msgspec.Struct, frozen=True):
-    """The part of a table row that says which models it is for."""
-
-    models: tuple[str, ...]
-    platform: Literal["", "bedrock", "vertex"] = ""
-
-    def matches(self, model: str, platform: str = "") -> bool:
-        names = (model.lower(), normalise_model(model))
-        return self.platform in ("", platform) and any(
-            fnmatchcase(name, pattern.lower()) for name in names for pattern in self.models
-        )
-
-
 def format_lifetime(seconds: int) -> str:
     return f"{seconds // 3600}h" if seconds % 3600 == 0 else f"{seconds / 60:g}m"
 
@@ -136,21 +118,6 @@ def _resolve_rule(model: str, api: str, own_rules: str) -> CacheRule:
 
 def _match_rule(model: str, platform: str, own_rules: str) -> tuple[ModelSelector, CacheRule]:
     return next((row, rule) for row, rule in _load_rules(own_rules) if row.matches(model, platform))
-
-
-def detect_platform(model: str, api: str) -> str:
-    if api == "bedrock-converse" or _BEDROCK_ID.search(model.lower()):
-        return "bedrock"
-    return "vertex" if re.search(r"vertex|publishers/|@", model.lower()) else ""
-
-
-@lru_cache(maxsize=4096)
-def normalise_model(model: str) -> str:
-    """`us.anthropic.claude-3-5-haiku-20241022-v1:0` becomes `claude-haiku-3-5`."""
-    name = model.strip().lower().rpartition("/")[2].removeprefix("ft:")
-    name = re.sub(r"^([a-z-]+\.)+(?=[a-z])|[@:\[].*", "", name).replace(".", "-")
-    name = re.sub(r"(-(\d{8}|\d{4}-\d\d-\d\d|v\d|latest))+$", "", name)
-    return re.sub(r"^claude-(\d(?:-\d)?)-([a-z]+)", r"claude-\2-\1", name)
 
 
 @cache

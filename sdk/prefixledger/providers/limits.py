@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from prefixledger.cache.rules import ModelSelector, detect_platform
+from prefixledger.providers.model_ids import ModelSelector, detect_platform
 
 
 class ModelLimits(msgspec.Struct, frozen=True):

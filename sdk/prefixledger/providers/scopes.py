@@ -1,9 +1,9 @@
 """The part of `params` under `for`, which holds settings for one API or for some models."""
 
-from prefixledger.cache.rules import ModelSelector
 from prefixledger.documents.document import SCOPES
 from prefixledger.documents.tools import JsonObject
 from prefixledger.providers.limits import get_limits
+from prefixledger.providers.model_ids import ModelSelector
 
 
 def select_params(params: JsonObject, model: str, api: str = "") -> list[JsonObject]:
