@@ -1,6 +1,6 @@
 from django.urls import reverse
 
-from tests.registry.test_expired_tokens import expired
+from tests.registry.fetch.test_expired_tokens import expired
 
 
 def test_an_expired_token_can_be_revoked_from_the_list(cast, signed_in):

@@ -14,7 +14,7 @@ CALLS = [
     Call("GET /accounts/3rdparty/login/cancelled/", EVERYONE),
     Call("GET /accounts/3rdparty/login/error/", NOBODY),
     Call("POST /accounts/3rdparty/signup/", NOBODY, SIGN_UP),
-    # No provider is set here. tests/registry/test_sign_in.py sets one.
+    # No provider is set here. tests/registry/accounts/test_sign_in.py sets one.
     Call("GET /accounts/oidc/sso/login/", NOBODY),
     Call("GET /accounts/oidc/sso/login/callback/", NOBODY),
     Call("POST /accounts/oidc/sso/logout/", NOBODY),
