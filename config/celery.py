@@ -25,6 +25,7 @@ beat.config_from_object("django.conf:settings", namespace="CELERY")
 app = Celery("prefixledger")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
+app.autodiscover_tasks(["registry.notifications"])
 
 
 @signals.setup_logging.connect

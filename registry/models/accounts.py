@@ -2,21 +2,14 @@ from typing import Any, ClassVar
 
 from django.contrib.auth import models as auth
 from django.contrib.postgres.fields import ArrayField
-from django.db import models, transaction
+from django.db import models
 
 from registry import clock
 
 
 class UserManager(auth.UserManager["User"]):
-    @transaction.atomic
     def create_superuser(self, *args: Any, **fields: Any) -> "User":
-        """Django's `createsuperuser` comes here, and not through `accounts.create_user`."""
-        from registry import access
-        from registry.accounts import users
-
-        user = super().create_superuser(*args, **{**fields, "role": User.Role.ADMIN})
-        users.record_new_user(access.SYSTEM, user)
-        return user
+        return super().create_superuser(*args, **{**fields, "role": User.Role.ADMIN})
 
 
 class User(auth.AbstractUser):

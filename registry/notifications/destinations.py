@@ -10,11 +10,11 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from prefixledger.errors import BadInput
-from registry import access, audit, clock, jobs, tasks, validation
+from registry import access, audit, clock, jobs, validation
 from registry.access import Actor
 from registry.errors import Conflict
 from registry.models import Delivery, Destination, Prefix
-from registry.notifications import outbox
+from registry.notifications import outbox, tasks
 
 EVENT_FAMILIES = {
     "change": ("proposed", "rebased", "approved", "rejected", "commented"),

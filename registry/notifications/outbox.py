@@ -6,8 +6,9 @@ from typing import Any
 from django.conf import settings
 from django.db.models import Q, QuerySet
 
-from registry import jobs, tasks
+from registry import jobs
 from registry.models import AuditEntry, Delivery, Destination, Prefix, User
+from registry.notifications import tasks
 
 
 def announce_entry(

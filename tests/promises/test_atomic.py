@@ -8,9 +8,8 @@ import pytest
 from django.apps import apps
 from django.db import Error, connection
 
-from registry import tasks
 from registry.models import AuditEntry, Delivery
-from registry.notifications import destinations
+from registry.notifications import destinations, tasks
 from registry.prompts import fragments
 from registry.releasing import changes, releases, reviews
 from tests.support.cast import sections

@@ -8,9 +8,9 @@ from metrics.events import repricing
 from metrics.models import Batch, ReportRevision, Rollup
 from metrics.reports import revisions, weekly
 from metrics.rollups import pipeline
-from registry import clock, tasks
+from registry import clock
 from registry.models import Delivery, Destination, Grant, Prefix, Team
-from registry.notifications import outbox
+from registry.notifications import outbox, tasks
 from tests.metrics.reports.test_weekly import CLOCK, STABLE, WEEK, report, warm
 from tests.support.feed import SONNET, event, minute
 
