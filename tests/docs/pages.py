@@ -6,7 +6,8 @@ Words after a code block's language, which readers never see, say how to treat i
     exit=N           its last command ends with that status
     continued        this Python goes on from the Python block before it
     everywhere       other pages use what this defines, so it runs ahead of each
-    tested-by=PATH   it installs or serves, so that file runs it instead
+    tested-by=PATH   do not run it, since it installs, serves or needs other packages;
+                     test_tested_by.py compares it with that file, which covers the same ground
 """
 
 import re
@@ -63,10 +64,7 @@ def _step(example):
     if name := options.get("file"):
         folder = shlex.quote(str(Path(name).parent))
         return f"mkdir -p {folder}; printf %s {shlex.quote(code)} > {shlex.quote(name)}"
-    if other := options.get("tested-by"):
-        assert (ROOT / other).exists(), f"Line {example.line}: {other} does not exist."
-        return ""
-    if language in NOT_PROGRAMS:
+    if "tested-by" in options or language in NOT_PROGRAMS:
         return ""
     if language == "python":
         code = f"python -c {shlex.quote(code)}"

@@ -14,7 +14,11 @@ def test_every_example_on_the_page_runs(page, stack, tmp_path, request):
         "PREFIXLEDGER_TOKEN": stack.admin_token,
         "PREFIXLEDGER_CACHE": str(tmp_path / "cache"),
     }
-    if any(word in steps for word in ("import anthropic", "import openai", "agent.ts")):
+    if answers_tools := "tool_result" in steps:  # llama-server's tiny model never calls a tool.
+        strict = request.getfixturevalue("strict")
+        strict.reset()
+        env |= strict.env
+    elif any(word in steps for word in ("import anthropic", "import openai", "agent.ts")):
         env |= request.getfixturevalue("provider_env")
     if "agent.ts" in steps:
         request.getfixturevalue("node")
@@ -35,3 +39,5 @@ def test_every_example_on_the_page_runs(page, stack, tmp_path, request):
     )
 
     assert done.returncode == 0, done.stdout[-3000:]
+    if answers_tools:
+        assert any("tool_result" in str(call.body) for call in strict.calls)
