@@ -47,7 +47,7 @@ INSTALLED_APPS = [
     "dashboard",  # It comes early, because it replaces templates of the apps below.
     "metrics",
     "registry",
-    "django.contrib.admin",
+    "dashboard.apps.DashboardAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",

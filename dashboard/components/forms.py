@@ -14,7 +14,7 @@ from registry.errors import Refusal
 
 
 class PageForm(forms.Form):
-    template_name = "admin/parts/form.html"
+    template_name = "dashboard/parts/form.html"
 
     def refuse(self, refusal: Exception) -> None:
         if isinstance(refusal, BadInput) and refusal.field in self.fields:
@@ -57,7 +57,7 @@ def handle_form(
     request: AdminRequest,
     form: PageForm,
     perform: Callable[..., HttpResponse],
-    template: str = "admin/form.html",
+    template: str = "dashboard/form.html",
     more: Callable[[], dict[str, Any]] = dict,
     **context: Any,
 ) -> HttpResponse:

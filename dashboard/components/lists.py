@@ -54,7 +54,7 @@ class ListAdmin(admin.ModelAdmin):
 
 
 def register_list(model: type[Model], name: str) -> Callable[[type[ListAdmin]], type[ListAdmin]]:
-    """Serve NAME/ from the template admin/NAME.html, and the same rows as NAME.csv."""
+    """Serve NAME/ from the template dashboard/NAME.html, and the same rows as NAME.csv."""
 
     def add(listing_class: type[ListAdmin]) -> type[ListAdmin]:
         lister = listing_class(model, site)
@@ -72,7 +72,9 @@ def register_list(model: type[Model], name: str) -> Callable[[type[ListAdmin]], 
                 ),
                 "export": f"admin:{name}_csv" if lister.columns else None,
             }
-            return render(request, f"admin/{name}.html", context | lister.context(request, rows))
+            return render(
+                request, f"dashboard/{name}.html", context | lister.context(request, rows)
+            )
 
         def export(request: AdminRequest) -> StreamingHttpResponse:
             return stream_csv(f"{name}.csv", lister.table(lister.changelist(request).queryset))
@@ -90,6 +92,7 @@ def filter_by(name: str, lookup: str = "") -> type[admin.SimpleListFilter]:
 
     class Filter(admin.SimpleListFilter):
         title = parameter_name = name
+        template = "dashboard/parts/filter.html"
 
         def lookups(self, request: Any, model_admin: Any) -> list[tuple[str, str]]:
             values = model_admin.get_queryset(request).order_by(lookup).values_list(lookup)

@@ -25,7 +25,7 @@ def list_advice(request: AdminRequest) -> HttpResponse:
         "awaited": advice.count_pending(*week),
         "editable": {prefix.name for prefix in access.list_prefixes(request.actor, Action.EDIT)},
     }
-    return render(request, "admin/advice.html", context)
+    return render(request, "dashboard/advice.html", context)
 
 
 @site.page("prefixes/<name>/environments/<environment>/advice/<kind>/", "advice_open")

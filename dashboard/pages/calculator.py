@@ -72,7 +72,7 @@ def show_calculator(request: AdminRequest) -> HttpResponse:
             context |= _calculate_results(convert_value(form.cleaned_data, Scenario))
         except BadInput as refusal:
             form.refuse(refusal)
-    return render(request, "admin/calculator.html", context)
+    return render(request, "dashboard/calculator.html", context)
 
 
 def _calculate_results(scenario: Scenario) -> dict[str, Any]:

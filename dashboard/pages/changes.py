@@ -93,7 +93,7 @@ def review_change(request: AdminRequest, pk: int) -> HttpResponse:
         }
 
     form = bind_form(ReviewForm, request, revision=change.revision, canary=change.canary or 10)
-    return handle_form(request, form, perform, "admin/change.html", more=context)
+    return handle_form(request, form, perform, "dashboard/change.html", more=context)
 
 
 def _apply_review(

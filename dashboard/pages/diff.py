@@ -31,4 +31,4 @@ def show_diff(request: AdminRequest) -> HttpResponse:
         "forecast": expected,
         "comparison": DiffDisplay.of(request, old or sections.EMPTY, after.document, expected),
     }
-    return render(request, "admin/diff.html", context)
+    return render(request, "dashboard/diff.html", context)

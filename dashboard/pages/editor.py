@@ -74,7 +74,7 @@ def preview_document(request: AdminRequest, name: str) -> HttpResponse:
         )
     except BadInput as fault:
         context = {"fault": fault}
-    return render(request, "admin/parts/editor_preview.html", context)
+    return render(request, "dashboard/parts/editor_preview.html", context)
 
 
 def _render_editor(
@@ -97,7 +97,7 @@ def _render_editor(
         "lifetimes": get_args(CacheSetting),
         "syntaxes": get_args(SlotSyntax),
     }
-    return render(request, "admin/editor.html", context)
+    return render(request, "dashboard/editor.html", context)
 
 
 def _assess_document(document: Document, environment: Environment) -> dict[str, Any]:

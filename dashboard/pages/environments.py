@@ -63,7 +63,7 @@ def roll_back(request: AdminRequest, name: str, environment: str) -> HttpRespons
         request,
         bind_form(RollbackForm, request, expected=place.latest),
         perform,
-        "admin/rollback.html",
+        "dashboard/rollback.html",
         title=f"{'Abort the canary in' if plan.aborts_canary else 'Roll back'} {place}",
         button=f"Roll back to version {plan.to.number}",
         danger=True,

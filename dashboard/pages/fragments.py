@@ -64,7 +64,9 @@ def show_fragment(request: AdminRequest, name: str) -> HttpResponse:
             fragment_version__fragment=fragment
         )[:PAGE_SIZE],
     }
-    return render(request, "admin/fragment.html", context | get_access_context(request, fragment))
+    return render(
+        request, "dashboard/fragment.html", context | get_access_context(request, fragment)
+    )
 
 
 @site.page("fragments/<name>/edit/", "fragment_edit")
@@ -79,7 +81,7 @@ def edit_fragment(request: AdminRequest, name: str) -> HttpResponse:
         if "preview" in request.POST:
             impact = rollouts.measure_impact(request.actor, fragments.draft_version(fragment, text))
             return render(
-                request, "admin/fragment_edit.html", page | {"form": form, "impact": impact}
+                request, "dashboard/fragment_edit.html", page | {"form": form, "impact": impact}
             )
         version, is_new = fragments.save_version(
             actor=request.actor, fragment=fragment, text=text, message=message
@@ -89,4 +91,4 @@ def edit_fragment(request: AdminRequest, name: str) -> HttpResponse:
             request, f"{result} No prefix changes until it is rolled out.", "fragment", name
         )
 
-    return handle_form(request, form, perform, "admin/fragment_edit.html", **page)
+    return handle_form(request, form, perform, "dashboard/fragment_edit.html", **page)

@@ -69,7 +69,7 @@ def add_destination(request: AdminRequest) -> HttpResponse:
         if not added.secret:
             return redirect_success(request, f"Added {added}.", "destinations")
         context = {"title": f"The signing secret of {added}", "secret": added.secret}
-        return render(request, "admin/secret.html", context | {"back": "destinations"})
+        return render(request, "dashboard/secret.html", context | {"back": "destinations"})
 
     form = bind_form(DestinationForm, request)
     return handle_form(

@@ -42,7 +42,7 @@ def show_overview(request: AdminRequest) -> HttpResponse:
         "count": access.list_prefixes(actor).count(),
         "steps": None if over_time else _get_setup_progress(request),
     }
-    return render(request, "admin/overview.html", context)
+    return render(request, "dashboard/overview.html", context)
 
 
 def _list_costliest(actor: Actor, period: DateRange) -> list[Prefix]:

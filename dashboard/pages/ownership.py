@@ -71,7 +71,7 @@ class GrantForm(PageForm):
 
 
 def get_access_context(request: AdminRequest, subject: Owned) -> dict[str, Any]:
-    """The context of admin/parts/access.html."""
+    """The context of dashboard/parts/access.html."""
     return {
         "subject": subject,
         "collection": "fragments" if subject.kind == "fragment" else "prefixes",

@@ -48,7 +48,7 @@ def add_prefix(request: AdminRequest) -> HttpResponse:
 @site.page("prefixes/<name>/settings/", "settings")
 def show_settings(request: AdminRequest, name: str) -> HttpResponse:
     prefix = access.get_prefix(request.actor, name)
-    return render(request, "admin/settings.html", get_access_context(request, prefix))
+    return render(request, "dashboard/settings.html", get_access_context(request, prefix))
 
 
 @site.page("prefixes/<name>/policy/", "policy")

@@ -101,7 +101,7 @@ def show_prefix(request: AdminRequest, name: str) -> HttpResponse:
         "layouts": [LayoutBar(Prompt.of(version.document))] if version else [],
     }
     return render(
-        request, "admin/prefix.html", context | _group_by_release(request, prefix, period)
+        request, "dashboard/prefix.html", context | _group_by_release(request, prefix, period)
     )
 
 

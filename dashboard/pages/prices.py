@@ -46,7 +46,7 @@ def list_prices(request: AdminRequest) -> HttpResponse:
         for row in used[:MAX_MODELS]
     ]
     context = {"title": "Prices", "models": models, "own": Price.objects.all()}
-    return render(request, "admin/prices.html", context)
+    return render(request, "dashboard/prices.html", context)
 
 
 @site.page("prices/new/", "price_new")

@@ -55,7 +55,7 @@ def show_report(request: AdminRequest, week: str = "") -> HttpResponse:
             for table in tables.build_tables(report)
         ],
     }
-    return render(request, "admin/report.html", context)
+    return render(request, "dashboard/report.html", context)
 
 
 @site.page("reports/<slug:week>.<ending>", "report_file")

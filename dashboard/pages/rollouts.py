@@ -35,7 +35,7 @@ def start_rollout(request: AdminRequest, name: str, number: int) -> HttpResponse
         request,
         bind_form(RolloutForm, request, reason=target.message),
         perform,
-        "admin/rollout_new.html",
+        "dashboard/rollout_new.html",
         more=lambda: {"impact": rollouts.measure_impact(actor, target, environment)},
         title=f"Roll {target} out to {environment}",
         lead="This opens a change for each prefix that is behind. Each passes its own gate.",
@@ -67,7 +67,7 @@ def show_rollout(request: AdminRequest, pk: int) -> HttpResponse:
         "ready": sum(state.is_open for state in states),
         "share": callers.measure_rollout_share(actor, found),
     }
-    return render(request, "admin/rollout.html", context)
+    return render(request, "dashboard/rollout.html", context)
 
 
 def _report_outcomes(

@@ -78,7 +78,7 @@ def show_sources(request: AdminRequest) -> HttpResponse:
             "coverage": measure_coverage(**period.span),
             "polled": Organisation.objects.all(),
         }
-    return render(request, "admin/sources.html", context)
+    return render(request, "dashboard/sources.html", context)
 
 
 @site.page("sources/upload/", "upload")

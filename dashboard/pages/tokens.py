@@ -52,7 +52,7 @@ def add_token(request: AdminRequest) -> HttpResponse:
         expiry = datetime.combine(expires_at, time(), UTC) if expires_at else None
         token, secret = tokens.issue_token(actor=request.actor, expires_at=expiry, **values)
         context = {"title": f"A new token for {token.user}", "secret": secret, "back": "tokens"}
-        return render(request, "admin/secret.html", context)
+        return render(request, "dashboard/secret.html", context)
 
     lead = "An agent needs an account with the role agent, which an admin adds under Accounts."
     return handle_form(

@@ -41,7 +41,7 @@ def show_usage(request: AdminRequest) -> HttpResponse:
     ]
     context = {"title": "Usage", "period": period, "keys": figures.GROUP_COLUMNS.keys(), "by": by}
     context |= {"page": page, "rows": rows, "prefixes": access.list_prefixes(request.actor)}
-    return render(request, "admin/usage.html", context)
+    return render(request, "dashboard/usage.html", context)
 
 
 @site.page("usage.csv", "usage_csv")

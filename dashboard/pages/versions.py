@@ -62,7 +62,7 @@ def list_versions(request: AdminRequest, name: str) -> HttpResponse:
             digest for each in environments for digest in history.find_replacements(each)
         },
     }
-    return render(request, "admin/versions.html", context)
+    return render(request, "dashboard/versions.html", context)
 
 
 @site.page("prefixes/<name>/document/", "document")
@@ -87,7 +87,7 @@ def show_version(request: AdminRequest, name: str, number: int | None = None) ->
             "layouts": [LayoutBar(Prompt.of(version.document))],
             "no_editing": access.explain_refusal(request.actor, Action.EDIT, prefix),
         }
-    return render(request, "admin/version.html", context)
+    return render(request, "dashboard/version.html", context)
 
 
 def _list_lines(version: Version) -> list[blame.BlameLine]:

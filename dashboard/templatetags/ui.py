@@ -17,10 +17,12 @@ from django.utils.timesince import timesince
 from django.utils.timezone import localtime
 from heroicons.templatetags.heroicons import heroicon_outline
 
+from dashboard.site import site
 from prefixledger import money
 from registry.models import Owned, Version
 
 register = template.Library()
+register.filter("registered_apps", lambda request: site.get_app_list(request))
 
 UNKNOWN = "\N{EM DASH}"
 MINUS = "\N{MINUS SIGN}"
@@ -179,7 +181,7 @@ def pretty_json(value: Any) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False, default=str)
 
 
-@register.inclusion_tag("admin/parts/link.html", takes_context=True)
+@register.inclusion_tag("dashboard/parts/nav_link.html", takes_context=True)
 def link(context: Any, name: str, label: str, icon: str = "", *args: Any) -> dict[str, Any]:
     """A link in the navigation, which is current on the pages under it too."""
     url, here = reverse(f"admin:{name}", args=args), context["request"].path

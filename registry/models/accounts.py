@@ -27,6 +27,13 @@ class User(auth.AbstractUser):
     class Meta:
         ordering = ["username"]
 
+    def has_perm(self, perm: str, obj: Any = None) -> bool:
+        """A plain `ModelAdmin` asks this. Admins have every permission, and nobody else has any."""
+        return self.is_active and self.role == User.Role.ADMIN
+
+    def has_module_perms(self, app_label: str) -> bool:
+        return self.has_perm(app_label)
+
 
 class Team(models.Model):
     name = models.CharField(max_length=150, unique=True)

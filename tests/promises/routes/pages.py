@@ -39,6 +39,7 @@ def form(address, allowed, data=None):
 
 CALLS = [
     Call("GET /admin/logout/", EVERYONE),
+    Call("GET /admin/password_change/", EVERYONE),
     Call("GET /admin/", PEOPLE),
     *pages(PEOPLE, "/admin", "prefixes/ changes/ releases/ fragments/ advice/ calculator/ teams/"),
     *pages(PEOPLE, "/admin", "reports/ reports/{week}/ reports/{week}.csv usage/?by=caller audit/"),
