@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from prefixledger.audit.agents import AuditedAgent
 from prefixledger.audit.calls import LoggedCall, find_turn_ends
-from prefixledger.cache.spans import count_ahead, find_markers
+from prefixledger.cache.model import CacheSpan, count_warm_read, price_miss
+from prefixledger.cache.spans import count_ahead, find_longest_marker, find_markers
 from prefixledger.diff.divergence import Divergence, count_common
-from prefixledger.prices import cost, price_of
+from prefixledger.prices import price_of
 
 WORTH_A_MARKER = 2000  # Characters. Less stable text behind the last marker is there on purpose.
 
@@ -44,15 +45,14 @@ def measure_stable_text(earlier: LoggedCall, call: LoggedCall, place: Divergence
 def measure_readable(
     earlier: LoggedCall, call: LoggedCall, place: Divergence, end: int
 ) -> ReadableText:
-    """`end` is the number of blocks that `call` was meant to share with `earlier`."""
+    """Measure what `call` could read, given that it should share `end` blocks with `earlier`."""
+    markers = [at + 1 for at in find_markers(earlier.prompt) if at < len(earlier.keys)]
+    # An agent that marks its messages has also left an entry at the end of each earlier turn.
+    turn_ends = find_turn_ends(call) if markers and markers[-1] > earlier.head else []
+    kept = _measure_cached(call, place, {*markers, *turn_ends})
     matched = sum(call.sizes[: place.position]) + place.offset
     if not call.prompt.rule.needs_marker:
-        return ReadableText(matched, matched + measure_stable_text(earlier, call, place, end))
-    markers = [at + 1 for at in find_markers(earlier.prompt) if at < len(earlier.keys)]
-    points = [point for point in markers if point <= place.position]
-    if markers and markers[-1] > earlier.head:  # Then each earlier turn left an entry too.
-        points += [end for end in find_turn_ends(call) if end <= place.position]
-    kept = sum(call.sizes[: max(points, default=0)])
+        return ReadableText(kept, matched + measure_stable_text(earlier, call, place, end))
     limit = earlier.head if end <= call.head else len(earlier.keys)
     covering = [point for point in markers if place.position < point <= limit]
     if covering and covering[-1] < limit:
@@ -61,6 +61,15 @@ def measure_readable(
     if markers and not covering and stable < WORTH_A_MARKER and place.kind != "history_edit":
         return ReadableText(kept, kept)
     return ReadableText(kept, matched + stable, unmarked=not covering)
+
+
+def _measure_cached(call: LoggedCall, place: Divergence, marked_ends: set[int]) -> int:
+    """Ask the cache model how many of the characters before the divergence it serves."""
+    sizes = enumerate(call.sizes[: place.position], start=1)
+    spans = [CacheSpan(end, size, "short" if end in marked_ends else None) for end, size in sizes]
+    spans.append(CacheSpan("partial block", place.offset))
+    # The minimum is in tokens, so `price_loss` applies it once it has converted the characters.
+    return int(count_warm_read(call.prompt.rule.without_thresholds(), spans))
 
 
 def price_loss(
@@ -77,8 +86,6 @@ def price_loss(
     # A step cache rounds both ends down, which evens out over many calls.
     kept, possible = (end * total / size for end in (reach.kept, reach.possible))
     missed = (possible if rule.keeps(possible) else 0) - (kept if rule.keeps(kept) else 0)
-    lifetimes = find_markers(call.prompt).values()
-    long = "long" in lifetimes
     if has_expired(earlier.time, call):
         missed = 0  # The entry would have expired in any case.
     missed = round(min(missed, total - counts.read) if counts else missed)
@@ -86,9 +93,8 @@ def price_loss(
     listed = price_of(call.prompt.model, at=at) if call.prompt.model else None
     if listed is None:
         return missed, None
-    written = missed if lifetimes and not reach.unmarked else 0
-    paid = {"uncached": missed - written, "written": written, "written_long": written * long}
-    return missed, cost(listed.rates(total), read=-missed, **paid)
+    marker = None if reach.unmarked else find_longest_marker(call.prompt)
+    return missed, price_miss(missed, marker, listed.rates(total))
 
 
 def has_expired(last_use: float | None, call: LoggedCall) -> bool:

@@ -4,9 +4,9 @@ import math
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, to_builtins
+from msgspec import Meta, Struct, structs, to_builtins
 
-from prefixledger.cache.model import Bill, find_break_even
+from prefixledger.cache.model import Bill, CacheSpan, bill_call, count_warm_read, find_break_even
 from prefixledger.cache.replay import DAY, estimate_warm_share
 from prefixledger.cache.rules import CacheRule, format_lifetime, get_rule
 from prefixledger.errors import BadInput
@@ -75,19 +75,18 @@ def estimate_cost(scenario: Scenario, rates: RateCard | None = None) -> CostEsti
 
 
 def _bill_scenario(scenario: Scenario, rule: CacheRule) -> Bill:
-    prefix, turn = scenario.prefix_tokens, scenario.turn_tokens
-    minimum = rule.minimum if scenario.model else 0
-    if prefix < minimum or (scenario.cache == "none" and rule.needs_marker):
-        return Bill(uncached=prefix + turn)
+    """Return the mean bill of one call."""
+    rule = rule if scenario.model else rule.without_thresholds()
+    marker = None if scenario.cache == "none" and rule.needs_marker else scenario.cache
+    prefix = CacheSpan("prefix", scenario.prefix_tokens, marker)
+    # The write price applies to all of the prefix that is not read, whatever the kind of cache.
+    billing = structs.replace(rule, engine="breakpoint", step=1)
     if scenario.hit_rate is None:
-        stable = prefix * scenario.stable_share
-        read = (rule.keeps(stable) if scenario.model else stable) * _estimate_warm_share(
-            scenario, rule
-        )
+        stable = CacheSpan("stable", prefix.tokens * scenario.stable_share, marker)
+        read = count_warm_read(rule, [stable]) * _estimate_warm_share(scenario, rule)
     else:
-        read = prefix * scenario.hit_rate
-    written = prefix - read
-    return Bill(turn, read, written, written if scenario.cache == "long" else 0)
+        read = count_warm_read(billing, [prefix]) * scenario.hit_rate
+    return bill_call(billing, [prefix, CacheSpan("turn", scenario.turn_tokens)], read)
 
 
 def _estimate_warm_share(scenario: Scenario, rule: CacheRule) -> float:

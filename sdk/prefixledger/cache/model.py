@@ -53,6 +53,12 @@ def find_cache_points(rule: CacheRule, spans: Sequence[CacheSpan]) -> Iterator[t
             yield index, kept
 
 
+def count_warm_read(rule: CacheRule, spans: Sequence[CacheSpan]) -> float:
+    """Return the tokens that a call reads if a recent call sent the same spans."""
+    points = find_cache_points(rule, spans)
+    return max((end for index, end in points if spans[index].rate < Rate.REQUEST), default=0)
+
+
 def bill_call(rule: CacheRule, spans: Sequence[CacheSpan], read: float) -> Bill:
     """The bill of a call that read so many tokens: it writes from there to its last marker."""
     written = written_long = 0.0
@@ -62,6 +68,12 @@ def bill_call(rule: CacheRule, spans: Sequence[CacheSpan], read: float) -> Bill:
             if spans[index].marker == "long":
                 written_long = written
     return Bill(sum(span.tokens for span in spans) - read - written, read, written, written_long)
+
+
+def price_miss(tokens: float, marker: str | None, rates: prices.RateCard) -> Decimal:
+    """Return the extra cost of not reading these tokens. With a marker, they are written again."""
+    written = tokens if marker else 0
+    return Bill(tokens - written, -tokens, written, written if marker == "long" else 0).cost(rates)
 
 
 def find_break_even(write: float, read: float, plain: float = 1) -> float | None:

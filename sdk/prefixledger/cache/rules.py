@@ -71,6 +71,10 @@ class CacheRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only
         kept = tokens - tokens % self.step if self.step > 1 else tokens
         return kept if kept >= self.minimum else 0
 
+    def without_thresholds(self) -> "CacheRule":
+        """Return this rule with no minimum and no steps, so that any length can be cached."""
+        return msgspec.structs.replace(self, minimum=0, step=1)
+
     @property
     def assumption(self) -> str | None:
         if not self.assumed:

@@ -63,6 +63,12 @@ def find_markers(prompt: Prompt) -> dict[int, str]:
     return dict(sorted(markers.items())[first:]) if rule.needs_marker else {}
 
 
+def find_longest_marker(prompt: Prompt) -> str | None:
+    """Return the longest lifetime that a marker in effect asks for, or None without markers."""
+    lifetimes = find_markers(prompt).values()
+    return "long" if "long" in lifetimes else "short" if lifetimes else None
+
+
 def count_positions(rule: CacheRule, blocks: Sequence[Block], position: int) -> int:
     """How much of the look-back a block uses: a run of tool calls or results may count once."""
     kind = blocks[position].kind

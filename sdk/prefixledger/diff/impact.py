@@ -6,9 +6,14 @@ from typing import Any
 from msgspec import Struct, to_builtins
 
 from prefixledger.cache import replay
-from prefixledger.cache.model import Bill, PromptCache
+from prefixledger.cache.model import Bill, PromptCache, count_warm_read, price_miss
 from prefixledger.cache.prompt import Prompt
-from prefixledger.cache.spans import count_ahead, count_tail, find_markers, make_spans
+from prefixledger.cache.spans import (
+    count_ahead,
+    count_tail,
+    find_longest_marker,
+    make_spans,
+)
 from prefixledger.diff.divergence import find_divergence
 from prefixledger.documents.slots import Rate
 from prefixledger.lint.markers import check_lookback
@@ -73,7 +78,7 @@ def count_kept_and_rewritten(
 ) -> tuple[float, float]:
     """What the first call of `after` reads from the entries of `before`, and what it does not."""
     rule, spans = after.rule, make_spans(after, scale)
-    kept = steady = max(replay.count_readable(rule, spans).values(), default=0)
+    kept = steady = count_warm_read(rule, spans)
     divergence = find_divergence(before, after)
     if before.model != after.model:
         kept = 0
@@ -97,9 +102,8 @@ def price_rewrite(
     for rate, tokens in replay.count_readable(rule, spans, in_use.history).items():
         lost += max(tokens - reached, 0) * in_use.copies.get(rate, 1)
         reached = max(tokens, reached)
-    long = "long" in find_markers(after).values()
-    rewritten = Bill(0, 0, lost, lost * long) if rule.needs_marker else Bill(uncached=lost)
-    return rewritten.cost(rates) - Bill(read=lost).cost(rates)
+    marker = (find_longest_marker(after) or "short") if rule.needs_marker else None
+    return price_miss(lost, marker, rates)
 
 
 def estimate_mean_bill(prompt: Prompt, calls_per_day: float | None = None) -> Bill:
