@@ -44,7 +44,7 @@ bench: .venv/requirements-dev.done postgres  ## ARGS picks parts; ARGS=--help li
 setup: .venv/requirements.done postgres
 
 postgres: | .venv/requirements.done
-	@$(BIN)/python -c 'from config.launcher.cluster import program; program("initdb")' 2>/dev/null || \
+	@$(BIN)/python -c 'from config.launcher.cluster import find_program; find_program("initdb")' 2>/dev/null || \
 	if [ -n "$$DATABASE_URL" ] && [ "$(MAKECMDGOALS)" = run ]; then :; \
 	elif command -v brew >/dev/null; then \
 		echo "PostgreSQL is missing: installing it with Homebrew."; brew install postgresql@17; \

@@ -1,0 +1,1 @@
+"""The Django project: settings, URLs, WSGI, Celery and the `prefixledger-server` command."""

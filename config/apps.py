@@ -10,5 +10,5 @@ class ProjectConfig(AppConfig):
         from config import celery, checks  # noqa: F401 (registers the checks)
 
         celery.app.set_default()
-        # A batch makes objects by the ten thousand, and the default collects after every 700.
+        # A batch of usage makes tens of thousands of objects, and the default threshold is 700.
         gc.set_threshold(50_000)

@@ -7,20 +7,20 @@ from pgmq import PGMQueue
 from psycopg_pool import ConnectionPool
 
 
-class Channel(pgmq.Channel):
+class DatabaseChannel(pgmq.Channel):
     def _new_queue(self, queue: str, **options: Any) -> None:
-        """Creating it again would wait for each worker's long poll, and hold up every sender."""
+        """Skip a queue that exists. Creating it again would wait for each worker's long poll."""
         if not self._has_queue(queue):
             super()._new_queue(queue, **options)
 
 
-class Transport(pgmq.Transport):
+class DatabaseTransport(pgmq.Transport):
     """kombu's PostgreSQL transport, on the application's own database.
 
     The stock one rebuilds the address without `sslmode` or quoting, so it gets a pool of ours.
     """
 
-    Channel = Channel
+    Channel = DatabaseChannel
 
     def _create_pgmq_client(self) -> PGMQueue:
         address = database.get_connection_params()

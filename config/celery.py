@@ -13,7 +13,7 @@ from django.db import close_old_connections
 from prefixledger.documents import tokens
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
-# Advice on options that an operator does not have: as root, and whenever the broker drops.
+# These warnings, on running as root and on reconnecting, name options that operators cannot set.
 warnings.filterwarnings("ignore", category=SecurityWarning)
 warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)
 warnings.filterwarnings("ignore", r"list_queues\(\) now returns")  # pgmq, about a call of kombu's.
@@ -37,12 +37,11 @@ def configure_logging(**_: Any) -> None:
 def share_memory_with_children(**_: Any) -> None:
     tokens.count_tokens("")  # Loads the vocabulary.
     gc.freeze()  # A collection writes to every object that it visits, which copies the page.
-    gc.set_threshold(50_000)  # A batch makes this many objects, and hardly a cycle.
 
 
 @signals.task_prerun.connect
 def drop_broken_connections(task: Task, **_: Any) -> None:
-    """Connections outlive a job, as they outlive a request."""
+    """Connections are reused between tasks, so check them first, as Django does for a request."""
     if not task.request.is_eager:
         close_old_connections()
 

@@ -21,8 +21,8 @@ def report_outage(error: Exception) -> HttpResponse:
     )
 
 
-class Health(MiddlewareMixin):
-    """Probes come ahead of the host check and the HTTPS redirect, since they call by address."""
+class HealthCheckMiddleware(MiddlewareMixin):
+    """Answers probes before the host check and HTTPS redirect, since they call by IP address."""
 
     def process_request(self, request: HttpRequest) -> HttpResponse | None:
         if request.path not in ("/healthz", "/readyz"):
@@ -39,7 +39,7 @@ class Health(MiddlewareMixin):
         return report_outage(error) if isinstance(error, OUTAGE_ERRORS) else None
 
 
-class ContentSecurityPolicy(MiddlewareMixin):
+class ContentSecurityPolicyMiddleware(MiddlewareMixin):
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
         response.setdefault("Content-Security-Policy", settings.CONTENT_SECURITY_POLICY)
         return response

@@ -38,10 +38,10 @@ class GaugeCollector:
         self.actor = actor
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        yield from self._ingest()
-        yield from self._releases()
+        yield from self._collect_ingest_gauges()
+        yield from self._collect_release_gauges()
 
-    def _ingest(self) -> Iterator[GaugeMetricFamily]:
+    def _collect_ingest_gauges(self) -> Iterator[GaugeMetricFamily]:
         waiting = pipeline.list_waiting().count()
         set_aside = Batch.objects.filter(Batch.SET_ASIDE).count()
         lag = sources.measure_lag().total_seconds()
@@ -52,7 +52,7 @@ class GaugeCollector:
         ):
             yield GaugeMetricFamily(f"prefixledger_{name}", meaning, value)
 
-    def _releases(self) -> Iterator[GaugeMetricFamily]:
+    def _collect_release_gauges(self) -> Iterator[GaugeMetricFamily]:
         rows = [
             ([window, *(str(row[key] or "") for key in GROUP_BY)], row)
             for window, length in WINDOWS.items()

@@ -23,7 +23,7 @@ def read_number(name: str, default: int) -> int:
 
 
 def schedule_task(seconds: float, task: str) -> dict[str, Any]:
-    # Ticks expire, so that those sent while no worker ran are not all worked off afterwards.
+    # Scheduled messages expire, so that they do not pile up while no worker runs.
     return {task: {"task": task, "schedule": seconds, "options": {"expires": max(seconds, 10)}}}
 
 
@@ -65,8 +65,8 @@ INSTALLED_APPS = [
     "rest_framework",
 ]
 MIDDLEWARE = [
-    "config.middleware.Health",
-    "config.middleware.ContentSecurityPolicy",
+    "config.middleware.HealthCheckMiddleware",
+    "config.middleware.ContentSecurityPolicyMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -218,7 +218,7 @@ SPECTACULAR_SETTINGS = {
 
 if not os.environ.get("CELERY_BROKER_URL"):  # Celery reads that variable itself.
     CELERY_BROKER_URL = "database"
-    CELERY_BROKER_TRANSPORT = "config.broker:Transport"
+    CELERY_BROKER_TRANSPORT = "config.broker:DatabaseTransport"
 CELERY_BROKER_TRANSPORT_OPTIONS = {
     "polling_interval": 0.1,
     "poll_interval_ms": 50,

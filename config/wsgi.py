@@ -20,7 +20,7 @@ DRAINED_MB = 256  # The largest body that any address takes.
 
 
 class ChunkedRequest(WSGIRequest):
-    """Django and DRF take a body of unstated length for empty, but many clients stream theirs."""
+    """Django and DRF read a body with no stated length as empty, but many clients stream one."""
 
     def __init__(self, environ: WSGIEnvironment) -> None:
         super().__init__(environ)
@@ -45,8 +45,7 @@ class DrainingHandler(WSGIHandler):
 
 
 get_resolver().check()  # Loads every view now, so that the first request need not wait for it.
-gc.freeze()  # No collection then pauses to look through them.
-gc.set_threshold(50_000)  # A batch of usage makes this many objects, and hardly a cycle.
+gc.freeze()  # The garbage collector then skips everything that is loaded so far.
 # A fetch that arrives while a batch is being parsed waits this long for its turn.
 sys.setswitchinterval(0.001)
 application = FetchCache(DrainingHandler())

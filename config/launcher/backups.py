@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from config.launcher.cluster import program
+from config.launcher.cluster import find_program
 
 
 def save_backup(url: str, file: Path) -> None:
@@ -42,7 +42,7 @@ def _run_client(name: str, url: str, *arguments: str) -> str:
     environment = os.environ.copy()
     if password := address.pop("password", None):
         environment["PGPASSWORD"] = str(password)  # Other users can read a command line.
-    command = [str(program(name)), f"--dbname={make_conninfo('', **address)}", *arguments]
+    command = [find_program(name), f"--dbname={make_conninfo('', **address)}", *arguments]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     if done.returncode:
         raise click.ClickException(done.stderr.strip())

@@ -32,13 +32,12 @@ INITDB_OPTIONS = (
     "--lc-ctype=en_US.UTF-8" if sys.platform == "darwin" else "--lc-ctype=C.UTF-8",
 )
 TUNING = "-c jit=off -c max_wal_size=4GB -c random_page_cost=1.1 -c work_mem=32MB"
-ALIVE_LOCK = (
-    "database-alive.lock"  # Every PostgreSQL process inherits it, so it is held while any lives.
-)
+# Every PostgreSQL process inherits this lock, so it is held while any of them lives.
+ALIVE_LOCK = "database-alive.lock"
 EXCLUSIVE_NOWAIT = fcntl.LOCK_EX | fcntl.LOCK_NB
 
 
-def program(name: str, version: str = "*") -> Path:
+def find_program(name: str, version: str = "*") -> str:
     folders = [
         folder for each in PROGRAM_FOLDERS for folder in Path("/").glob(each.format(version))
     ]
@@ -49,7 +48,7 @@ def program(name: str, version: str = "*") -> Path:
             "PostgreSQL's programs are not installed. Install them (`apt-get install postgresql` "
             "or `brew install postgresql@17`), or set DATABASE_URL to use another server."
         )
-    return Path(initdb).resolve().with_name(name)
+    return str(Path(initdb).resolve().with_name(name))
 
 
 def find_free_port(preferred: int = 0) -> int:
@@ -104,7 +103,7 @@ class Cluster:
                     saved.write_text(str(self.port or find_free_port(int(saved.read_text() or 0))))
                     self._launch(saved.read_text(), alive)
                 self.port = int(saved.read_text())
-                probe = [str(self._program("pg_isready")), "-q", "-h127.0.0.1", f"-p{self.port}"]
+                probe = [self._find_program("pg_isready"), "-q", "-h127.0.0.1", f"-p{self.port}"]
                 if subprocess.run(probe, env={}).returncode == 0:
                     return
                 time.sleep(0.1)
@@ -122,27 +121,30 @@ class Cluster:
 
     def _create(self) -> None:
         # Built aside and renamed, so that an interrupted first start leaves no half cluster.
-        draft = self.home.path / f"postgres.{os.getpid()}"
+        unfinished = self.home.path / f"postgres.{os.getpid()}"
         for abandoned in self.home.path.glob("postgres.[0-9]*"):
             shutil.rmtree(abandoned, ignore_errors=True)
-        draft.mkdir(mode=0o700)
+        unfinished.mkdir(mode=0o700)
         if os.geteuid() == 0:
             account = _find_unprivileged_account()
-            os.chown(draft, account.pw_uid, account.pw_gid)
-        self._run(draft, "initdb", *INITDB_OPTIONS, stdin=self.home.secret("database-password"))
-        draft.rename(self.data)
+            os.chown(unfinished, account.pw_uid, account.pw_gid)
+        self._run(
+            unfinished, "initdb", *INITDB_OPTIONS, stdin=self.home.secret("database-password")
+        )
+        unfinished.rename(self.data)
 
-    def _program(self, name: str) -> Path:
-        """The version that made the data, since no other can read it."""
+    def _find_program(self, name: str) -> str:
+        """Use the PostgreSQL version that made the data, since no other can read it."""
         made_by = self.data / "PG_VERSION"
-        return program(name, made_by.read_text().strip() if made_by.exists() else "*")
+        return find_program(name, made_by.read_text().strip() if made_by.exists() else "*")
 
     def _run(
         self, data: Path, name: str, *arguments: str, stdin: str = "", inherit: Sequence[int] = ()
     ) -> None:
         log = self.home.file("postgres.log")
-        with log.open("a") as out, _prepare_run_as_owner(data, stdin, inherit) as how:
-            done = subprocess.run([self._program(name), *arguments], stdout=out, stderr=out, **how)
+        with log.open("a") as out, _prepare_run_as_owner(data, stdin, inherit) as options:
+            command = [self._find_program(name), *arguments]
+            done = subprocess.run(command, stdout=out, stderr=out, **options)
         if done.returncode:
             last_lines = "\n".join(log.read_text(errors="replace").splitlines()[-6:])
             raise click.ClickException(f"PostgreSQL's {name} failed. From {log}:\n{last_lines}")
@@ -159,7 +161,7 @@ def _find_unprivileged_account() -> pwd.struct_passwd:
 def _prepare_run_as_owner(
     data: Path, stdin: str, inherit: Sequence[int]
 ) -> Iterator[dict[str, Any]]:
-    """Arguments for `subprocess.run` that run a PostgreSQL program on this data folder.
+    """Yield arguments for `subprocess.run` that run a PostgreSQL program on this data folder.
 
     PostgreSQL refuses to run as root, and another account cannot pass through root's folders,
     so root hands it the data folder as an open descriptor.
@@ -167,7 +169,7 @@ def _prepare_run_as_owner(
     reader, writer = os.pipe()
     os.write(writer, stdin.encode())
     os.close(writer)
-    how: dict[str, Any] = {"stdin": reader, "cwd": "/", "start_new_session": True}
+    options: dict[str, Any] = {"stdin": reader, "cwd": "/", "start_new_session": True}
     with ExitStack() as descriptors:
         descriptors.callback(os.close, reader)
         if os.geteuid() == 0:
@@ -175,6 +177,6 @@ def _prepare_run_as_owner(
             descriptors.callback(os.close, folder)
             owner = data.stat()
             os.fchown(reader, owner.st_uid, owner.st_gid)
-            how.update(user=owner.st_uid, group=owner.st_gid, extra_groups=[])
+            options.update(user=owner.st_uid, group=owner.st_gid, extra_groups=[])
             data, inherit = Path(f"/proc/self/fd/{folder}"), [*inherit, folder]
-        yield how | {"pass_fds": inherit, "env": {"PGDATA": str(data), "LC_ALL": "C"}}
+        yield options | {"pass_fds": inherit, "env": {"PGDATA": str(data), "LC_ALL": "C"}}

@@ -21,7 +21,7 @@ class Home:
         return cls(Path(path).expanduser().absolute())
 
     def file(self, name: str) -> Path:
-        """A file that only its owner can read, made empty if it is missing."""
+        """Return a file that only its owner can read, and create it if it is missing."""
         path = self.path / name
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -41,7 +41,7 @@ class Home:
             yield file.fileno()
 
     def secret(self, name: str) -> str:
-        """A random value, made on first use."""
+        """Return a random secret, which is generated on first use."""
         with self.lock(name):
             path = self.file(name)
             if not path.read_text():

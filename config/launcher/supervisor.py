@@ -1,4 +1,4 @@
-"""`up`: runs each part of the server as its own process, and restarts any that ends."""
+"""The `up` command, which runs the web server, worker and beat, and restarts any that ends."""
 
 import os
 import signal
@@ -18,7 +18,7 @@ from config.launcher.home import Home
 # -P keeps the current folder, which may hold a `config` of its own, off the import path.
 SERVER_COMMAND = (sys.executable, "-P", "-m", "config")
 # The pipe on standard input closes when the launcher ends, even by `kill -9`. A watcher then kills
-# the part's whole process group, so that no orphan keeps the port or takes jobs.
+# the child's whole process group, so that no orphan keeps the port or takes jobs.
 DIE_WITH_PARENT = 'exec 3<&0; (trap "" TERM; read _ <&3; kill -9 0) & exec "$@" </dev/null'
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 GRACE_SECONDS = 3
@@ -40,9 +40,9 @@ class ChildProcess:
         )
 
     def kill(self) -> None:
-        self.process.communicate()
+        self.process.communicate()  # This closes the pipe that DIE_WITH_PARENT watches.
 
-    def revive(self) -> None:
+    def restart_if_ended(self) -> None:
         if (status := self.process.poll()) is not None:
             click.echo(f"`{' '.join(self.arguments)}` ended ({status}); restarting it.", err=True)
             self.kill()
@@ -68,7 +68,7 @@ def exit_on_stop_signal() -> Iterator[None]:
 def check_port(host: str, port: int) -> int:
     """Check that the port is free: Granian would share it with another Granian, and say nothing."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    for _ in range(10):  # The parts of a launcher that was just killed take a moment to go.
+    for _ in range(10):  # The children of a killed launcher take a moment to end.
         try:
             with socket.create_server((host, port), family=family) as probe:
                 return probe.getsockname()[1]
@@ -86,28 +86,28 @@ def run_server(cluster: Cluster | None, *, host: str, port: int, demo: bool) -> 
         if status := prepare.process.wait():
             sys.exit(status)
     web = ["web", f"--host={host}", f"--port={port}"]
-    with start_children(web, ["celery", "worker"], ["celery", "beat"]) as parts:
+    with start_children(web, ["celery", "worker"], ["celery", "beat"]) as children:
         while not is_healthy(host, port):
-            if parts[0].process.poll() is not None:
+            if children[0].process.poll() is not None:
                 raise click.ClickException("The web server did not start; its log is above.")
             time.sleep(0.05)
         click.echo(f"Prefixledger is running at {os.environ['PREFIXLEDGER_PUBLIC_URL']}")
-        supervise_children(parts, cluster)
+        supervise_children(children, cluster)
 
 
 @contextmanager
 def start_children(*commands: list[str]) -> Iterator[list[ChildProcess]]:
-    parts = [ChildProcess(*command) for command in commands]
+    children = [ChildProcess(*command) for command in commands]
     try:
-        yield parts
+        yield children
     finally:
         deadline = time.monotonic() + GRACE_SECONDS
-        for part in parts:
-            part.process.terminate()
-        for part in parts:
+        for child in children:
+            child.process.terminate()
+        for child in children:
             with suppress(subprocess.TimeoutExpired):
-                part.process.wait(deadline - time.monotonic())
-            part.kill()
+                child.process.wait(deadline - time.monotonic())
+            child.kill()
 
 
 def is_healthy(host: str, port: int) -> bool:
@@ -121,11 +121,11 @@ def is_healthy(host: str, port: int) -> bool:
         connection.close()
 
 
-def supervise_children(parts: list[ChildProcess], cluster: Cluster | None) -> None:
+def supervise_children(children: list[ChildProcess], cluster: Cluster | None) -> None:
     while True:
         time.sleep(1)
-        for part in parts:
-            part.revive()
+        for child in children:
+            child.restart_if_ended()
         try:
             if cluster:
                 cluster.start()

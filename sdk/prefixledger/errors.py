@@ -13,5 +13,18 @@ class BadInput(ValueError):
         return f"{self.field}: {self.message}" if self.field else self.message
 
 
-class RequestFailed(Exception):
-    """A well-formed request that was turned down, or that nobody answered."""
+class RegistryError(Exception):
+    """A call to the registry did not succeed."""
+
+
+class Unavailable(RegistryError):
+    """The registry is down, too slow, or gave an unreadable response. Trying again may help."""
+
+
+class Refused(RegistryError):
+    """The registry refused the request. Trying again will not help."""
+
+    def __init__(self, message: str, status: int = 0, code: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code

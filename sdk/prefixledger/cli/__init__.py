@@ -8,7 +8,7 @@ import click
 
 from prefixledger.cli.output import echo
 from prefixledger.documents import tokens
-from prefixledger.errors import BadInput, RequestFailed
+from prefixledger.errors import BadInput, RegistryError
 
 COMMANDS = (
     *("lint", "diff", "audit", "cost"),
@@ -38,9 +38,9 @@ class _LazyCommandGroup(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # Click ends quietly when a reader such as `head` has had enough.
-        except (BadInput, OSError, RequestFailed) as error:
+        except (BadInput, OSError, RegistryError) as error:
             echo(f"Error: {error}", err=True)
-            ctx.exit(1 if isinstance(error, RequestFailed) else 2)
+            ctx.exit(1 if isinstance(error, RegistryError) else 2)
 
 
 @click.group(cls=_LazyCommandGroup, context_settings={"help_option_names": ["-h", "--help"]})

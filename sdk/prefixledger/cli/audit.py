@@ -77,11 +77,10 @@ def _show_audit(result: AuditReport) -> None:
 
 def _show_breaker(rank: int, breaker: Breaker) -> None:
     cost = "unpriced" if breaker.cost_usd is None else format_usd(breaker.cost_usd)
-    size = (
-        f"{format_count(breaker.missed_tokens, 'token')} in {format_count(breaker.calls, 'call')}"
-    )
+    tokens = format_count(breaker.missed_tokens, "token")
+    calls = format_count(breaker.calls, "call")
     echo()
-    echo(f"{rank}. {breaker.title}: {cost}, {size}", bold=True)
+    echo(f"{rank}. {breaker.title}: {cost}, {tokens} in {calls}", bold=True)
     if breaker.per_thousand_calls_usd:
         echo(f"   That is {format_usd(breaker.per_thousand_calls_usd)} for every 1,000 such calls.")
     echo(f"   Prompt {breaker.prompt.number}, {breaker.location}")

@@ -48,7 +48,7 @@ def command(
 def _load_side(side: str) -> DiffSide:
     if not _VERSION.fullmatch(side) or Path(side).exists():
         return loading.load_document_or_request(side)
-    # Files should not wait for an HTTP library.
+    # These are imported late, so that comparing two files starts quickly.
     from prefixledger.cli.versions import find_version
     from prefixledger.client.remote import RegistryConnection
 

@@ -1,4 +1,4 @@
-"""Showing changes and releases. Words go to standard error, so that a script can take the id."""
+"""Showing changes and releases. Only the id goes to standard output, for scripts to read."""
 
 from decimal import Decimal
 from typing import Any

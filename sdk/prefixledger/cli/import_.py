@@ -30,14 +30,16 @@ def _parse_rates(context: object, option: object, pairs: list[str]) -> dict[str,
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @name_option
 @click.option("--model", help="The model that the prompt is sent to.")
-@click.option("--syntax", type=click.Choice(get_args(SlotSyntax)), help="Overrule the proposal.")
+@click.option(
+    "--syntax", type=click.Choice(get_args(SlotSyntax)), help="Use this syntax, not the guess."
+)
 @click.option(
     "--variable",
     "rates",
     multiple=True,
     callback=_parse_rates,
     metavar="NAME=RATE",
-    help="Overrule a proposed rate. `none` leaves the slot as plain text.",
+    help="Correct a guessed rate. `none` leaves the slot as plain text.",
 )
 @click.option("--output", "-o", type=Path, help="Also write the latest document to this file.")
 @click.option("--dry-run", is_flag=True, help="Save nothing. This needs no registry.")
@@ -87,11 +89,9 @@ def _read_history(
     except BadInput as reason:
         echo(f"{file} is imported as it is, without a history. git says: {reason}", err=True)
         value = loading.read_file(file)
+        revision = git.GitRevision("", "", "", f"Imported {file.name}", "")
         with loading.name_file_in_errors(file):
-            yield (
-                git.GitRevision("", "", "", f"Imported {file.name}", ""),
-                convert(value, file.name),
-            )
+            yield revision, convert(value, file.name)
         return
     if git.is_shallow(file):
         echo("This clone is shallow. `git fetch --unshallow` gets the older history.", err=True)
@@ -116,13 +116,13 @@ def _show_variables(document: Document) -> None:
 
 
 def _save_history(
-    remote: RegistryConnection, name: str, history: list[tuple[git.GitRevision, Document]]
+    registry: RegistryConnection, name: str, history: list[tuple[git.GitRevision, Document]]
 ) -> None:
     added = 0
     for revision, document in history:
         message = revision.message or f"Commit {revision.commit[:10]}"
         origin = {"author": revision.author[:300] or None, "authored_at": revision.date or None}
-        version, new = save_version(remote, name, document, message, **origin)
+        version, new = save_version(registry, name, document, message, **origin)
         added += new
     echo(
         f"Imported {len(history)} revisions, {added} of them new. "

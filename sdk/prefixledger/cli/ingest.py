@@ -58,70 +58,69 @@ def command(paths: tuple[str, ...], when: str | None, **labels: str | None) -> N
 
     Only token counts and labels leave this machine. Loading a file twice changes nothing.
     """
-    remote = RegistryConnection.from_env()
+    registry = RegistryConnection.from_env()
     given = {name: value for name, value in labels.items() if value}
     default_time = parse_time(when) if when else None
     batches, refused = [], 0
     for path in paths:
-        tally = _load_or_ask(remote, path, default_time, given)
-        for line, reason in tally.refusals:
+        result = _load_or_ask(registry, path, default_time, given)
+        for line, reason in result.refusals:
             echo(f"{path}:{line}: {reason}", err=True)
-        echo(f"{path}: {tally.accepted:,} accepted, {tally.refused:,} refused")
-        batches += tally.batches
-        refused += tally.refused
-    _wait_for_batches(remote, batches)
+        echo(f"{path}: {result.accepted:,} accepted, {result.refused:,} refused")
+        batches += result.batches
+        refused += result.refused
+    _wait_for_batches(registry, batches)
     sys.exit(1 if refused else 0)
 
 
 def _load_or_ask(
-    remote: RegistryConnection, path: str, when: float | None, labels: dict[str, str]
+    registry: RegistryConnection, path: str, when: float | None, labels: dict[str, str]
 ) -> IngestResult:
     try:
-        return _load_file(remote, path, when, labels)
+        return _load_file(registry, path, when, labels)
     except MissingTime as error:
         if path == "-" or not sys.stdin.isatty():
-            raise BadInput(
-                f"{error}. Say when with --time, such as --time 2026-12-21.", path
-            ) from None
+            message = f"{error}. Say when with --time, such as --time 2026-12-21."
+            raise BadInput(message, path) from None
         echo(f"{path}: {error}.", err=True)
         answer = click.prompt("When were such calls made (such as 2026-12-21)", err=True)
-        return _load_or_ask(remote, path, parse_time(answer), labels)
+        return _load_or_ask(registry, path, parse_time(answer), labels)
     except BadInput as error:
         raise BadInput(str(error), path) from None
 
 
 def _load_file(
-    remote: RegistryConnection, path: str, when: float | None, labels: dict[str, str]
+    registry: RegistryConnection, path: str, when: float | None, labels: dict[str, str]
 ) -> IngestResult:
-    tally = IngestResult()
+    result = IngestResult()
     with click.open_file(path, "rb") as file:
         size = 0 if path == "-" else os.fstat(file.fileno()).st_size
         hidden = not size or not sys.stderr.isatty()
         with click.progressbar(length=size, file=sys.stderr, hidden=hidden) as bar:
             for part in read_parts(_ProgressFile(file, bar.update), time=when, labels=labels):
-                _send_part(remote, part, tally)
-    if not tally.accepted and not tally.refused:
+                _send_part(registry, part, result)
+    if not result.accepted and not result.refused:
         raise BadInput("It holds no calls.")
-    return tally
+    return result
 
 
-def _send_part(remote: RegistryConnection, part: FilePart, tally: IngestResult) -> None:
+def _send_part(registry: RegistryConnection, part: FilePart, result: IngestResult) -> None:
     refusals = list(part.rejected)
     if part.records:
         lines, records = zip(*part.records, strict=True)
-        receipt = remote.request("POST", "/usage?source=file", body=b"\n".join(records)).json()
+        receipt = registry.request("POST", "/usage?source=file", body=b"\n".join(records)).json()
         refusals += [(lines[each["line"] - 1], each["reason"]) for each in receipt["rejected"]]
-        tally.accepted += receipt["accepted"]
-        tally.batches.append(receipt["batch"])
-    tally.refused += len(refusals)
-    tally.refusals = (tally.refusals + sorted(refusals))[:REFUSALS_SHOWN]
+        result.accepted += receipt["accepted"]
+        result.batches.append(receipt["batch"])
+    result.refused += len(refusals)
+    result.refusals = (result.refusals + sorted(refusals))[:REFUSALS_SHOWN]
 
 
-def _wait_for_batches(remote: RegistryConnection, batches: list[str]) -> None:
-    """So that a command that follows this one sees the new figures."""
+def _wait_for_batches(registry: RegistryConnection, batches: list[str]) -> None:
+    """Wait until the batches are processed, so that the next command sees the new figures."""
     deadline = time.monotonic() + SECONDS_TO_WAIT
     for batch in batches:
-        while remote.get(f"/usage/batches/{batch}")["status"] != "done":
+        while registry.get(f"/usage/batches/{batch}")["status"] != "done":
             if time.monotonic() > deadline:
                 echo("All of it is stored, but the figures do not show it yet.", err=True)
                 return

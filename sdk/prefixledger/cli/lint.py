@@ -50,14 +50,14 @@ def command(
             echo(f"Error: {error}", err=True)
             unread += 1
     if as_json:
-        echo_json({"findings": [_to_json(placed) for placed in found]})
+        echo_json({"findings": [_to_json(item) for item in found]})
     elif unread < len(files):
-        for placed in found:
-            (_show_annotation if github else _show_finding)(placed)
+        for item in found:
+            (_show_annotation if github else _show_finding)(item)
         echo(_summarise_findings(found))
-        if not fixing and any(placed.finding.rule == "volatile-variable" for placed in found):
+        if not fixing and any(item.finding.rule == "volatile-variable" for item in found):
             echo("--fix moves each sentence with a per-request variable to the tail.", err=True)
-    failed = any(placed.finding.severity == "error" for placed in found)
+    failed = any(item.finding.severity == "error" for item in found)
     raise SystemExit(2 if unread else int(failed))
 
 
@@ -86,31 +86,31 @@ def _show_moves(source: SourceFile, original: Document) -> None:
             echo(f"  {text}", err=True, fg="green")
 
 
-def _to_json(placed: LocatedFinding) -> dict[str, object]:
-    place = {"file": placed.file, "file_line": placed.line, "file_column": placed.column}
-    return placed.finding.as_json() | place
+def _to_json(item: LocatedFinding) -> dict[str, object]:
+    place = {"file": item.file, "file_line": item.line, "file_column": item.column}
+    return item.finding.as_json() | place
 
 
-def _show_finding(placed: LocatedFinding) -> None:
-    finding = placed.finding
-    echo(f"{placed.file}:{placed.line}:{placed.column}: ", nl=False, bold=True)
+def _show_finding(item: LocatedFinding) -> None:
+    finding = item.finding
+    echo(f"{item.file}:{item.line}:{item.column}: ", nl=False, bold=True)
     echo(f"{finding.severity} {finding.rule}", nl=False, fg=_COLOURS[finding.severity])
     echo(f" ({finding.location})" if finding.block else "", dim=True)
     echo(f"  {finding.reason}\n  {finding.remedy}")
 
 
-def _show_annotation(placed: LocatedFinding) -> None:
+def _show_annotation(item: LocatedFinding) -> None:
     def escape(text: str, reserved: str = "") -> str:
         return re.sub(f"[%\r\n{reserved}]", lambda match: f"%{ord(match[0]):02X}", text)
 
-    finding = placed.finding
+    finding = item.finding
     level = finding.severity.replace("note", "notice")
-    place = f"file={escape(placed.file, ':,')},line={placed.line},col={placed.column}"
+    place = f"file={escape(item.file, ':,')},line={item.line},col={item.column}"
     echo(f"::{level} {place},title={finding.rule}::{escape(finding.message)}")
 
 
 def _summarise_findings(found: list[LocatedFinding]) -> str:
-    counts = Counter(placed.finding.severity for placed in found)
+    counts = Counter(item.finding.severity for item in found)
     parts = [
         f"{counts[kind]} {kind}{'s' * (counts[kind] > 1)}" for kind in SEVERITIES if counts[kind]
     ]

@@ -1,4 +1,4 @@
-"""Printing. Prompts and logs are other people's text, so they never get to steer a terminal."""
+"""Printing. Control characters are escaped, so that prompts and logs cannot drive a terminal."""
 
 import json
 import re

@@ -8,7 +8,8 @@ from prefixledger.cli.versions import (
     find_version,
     name_option,
 )
-from prefixledger.client.remote import Refused, RegistryConnection
+from prefixledger.client.remote import RegistryConnection
+from prefixledger.errors import Refused
 
 
 @click.command("propose")
@@ -33,17 +34,17 @@ def command(
     VERSION is name@number, an id, or a file to push first. Repeating a proposal gives the same
     change, and a version that is already live gives none.
     """
-    remote = RegistryConnection.from_env()
-    version = find_or_push_version(remote, target, name)
+    registry = RegistryConnection.from_env()
+    version = find_or_push_version(registry, target, name)
     proposal = {
         "version": version["id"],
         "environment": environment,
         "reason": reason,
         "canary": canary,
-        "base": base and find_version(remote, base, version["prefix"])["id"],
+        "base": base and find_version(registry, base, version["prefix"])["id"],
     }
     try:
-        show_change(remote.post("/changes", proposal), as_json)
+        show_change(registry.post("/changes", proposal), as_json)
     except Refused as refusal:
         if refusal.code != "already_live":
             raise

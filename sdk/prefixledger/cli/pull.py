@@ -1,4 +1,3 @@
-import time
 from pathlib import Path
 
 import click
@@ -6,7 +5,7 @@ import click
 from prefixledger.cli.output import echo
 from prefixledger.cli.versions import environment_option
 from prefixledger.client.disk_cache import dump_snapshot
-from prefixledger.client.fetching import FetchedVersion, FetchTarget, fetch_version
+from prefixledger.client.fetching import FetchTarget, fetch_version
 from prefixledger.client.remote import RegistryConnection
 from prefixledger.errors import BadInput
 from prefixledger.loading.writing import write_document
@@ -24,14 +23,15 @@ def command(prefixes: list[str], environment: str, output: Path, document: Path 
     """
     if document and len(prefixes) > 1:
         raise BadInput("--document takes one prefix.")
-    remote = RegistryConnection.from_env()
-    copies = [
-        fetch_version(remote, _parse_target(text, environment), time.time()) for text in prefixes
-    ]
+    registry = RegistryConnection.from_env()
+    copies = [fetch_version(registry, _parse_target(text, environment)) for text in prefixes]
     if document:
         write_document(copies[0].version.document, document)
     else:
-        copies += _fetch_replacements(remote, copies)
+        # An agent that pins a withdrawn version serves its replacement, so it needs that too.
+        for copy in [copy for copy in copies if copy.replaced_by]:
+            replacement = copy.saved.target._replace(version=copy.replaced_by)
+            copies.append(fetch_version(registry, replacement))
         output.write_bytes(dump_snapshot(copies))
     for copy in copies:
         note = ", which has been rolled back," if copy.replaced_by else ""
@@ -42,14 +42,3 @@ def _parse_target(text: str, environment: str) -> FetchTarget:
     name, _, version = text.partition("@")
     is_number = version.isdecimal() and len(version) < 10
     return FetchTarget(name, environment, int(version) if is_number else version or None)
-
-
-def _fetch_replacements(
-    remote: RegistryConnection, copies: list[FetchedVersion]
-) -> list[FetchedVersion]:
-    """An agent that pins a withdrawn version serves its replacement, so it needs that too."""
-    return [
-        fetch_version(remote, copy.saved.address._replace(version=copy.replaced_by), time.time())
-        for copy in copies
-        if copy.replaced_by
-    ]

@@ -22,6 +22,6 @@ def command(files: list[Path], name: str | None, message: str | None, base: str 
     if len({name or derive_prefix_name(file) for file in files}) < len(files):
         raise BadInput("These files would be saved to the same prefix. Push them one at a time.")
     documents = [load_file(file) for file in files]
-    remote = RegistryConnection.from_env()
+    registry = RegistryConnection.from_env()
     for file, document in zip(files, documents, strict=True):
-        echo(push_file(remote, file, document, name, message, base)["id"])
+        echo(push_file(registry, file, document, name, message, base)["id"])

@@ -1,5 +1,3 @@
-from typing import Any
-
 import click
 
 from prefixledger.cli.gate_output import json_option, show_release
@@ -10,9 +8,9 @@ from prefixledger.cli.versions import (
     format_version,
     name_option,
 )
-from prefixledger.client.remote import Refused, RegistryConnection, build_path
-
-Json = dict[str, Any]
+from prefixledger.client.remote import RegistryConnection, build_path
+from prefixledger.documents.tools import JsonObject
+from prefixledger.errors import Refused
 
 
 @click.command("release")
@@ -39,53 +37,56 @@ def command(
     CHANGE is a change's id. A file or a version stands for the open change that proposes it for
     the environment, and needs nothing more if it is already served there.
     """
-    remote = RegistryConnection.from_env()
+    registry = RegistryConnection.from_env()
     options = {"canary": canary, "override": override}
     refused = False
+    release: JsonObject | None
     for target in targets:
         try:
             if target.isdecimal():
-                show_release(_release_change(remote, target, options), as_json)
-            elif made := _release_version(
-                remote, find_or_push_version(remote, target, name), environment, options
-            ):
-                show_release(made, as_json)
+                release = _release_change(registry, target, options)
+            else:
+                version = find_or_push_version(registry, target, name)
+                release = _release_version(registry, version, environment, options)
+            if release:
+                show_release(release, as_json)
         except Refused as refusal:
             echo(f"Error: {target} was not released. {refusal}", err=True)
             refused = True
     raise SystemExit(int(refused))
 
 
-def _release_change(remote: RegistryConnection, change: object, options: Json) -> Json:
-    return remote.post(build_path("changes", change, "release"), options)
+def _release_change(
+    registry: RegistryConnection, change: object, options: JsonObject
+) -> JsonObject:
+    return registry.post(build_path("changes", change, "release"), options)
 
 
 def _release_version(
-    remote: RegistryConnection, version: Json, environment: str, options: Json
-) -> Json | None:
-    """The release, or nothing if the version is already served as widely as was asked."""
+    registry: RegistryConnection, version: JsonObject, environment: str, options: JsonObject
+) -> JsonObject | None:
+    """Return the new release, or None if the version is already served as widely as was asked."""
     path = build_path("prefixes", version["prefix"])
-    places = [place for place in remote.get(path)["environments"] if place["name"] == environment]
-    served = [place[side] for place in places for side in ("live", "canary") if place[side]]
+    states = [each for each in registry.get(path)["environments"] if each["name"] == environment]
+    served = [state[side] for state in states for side in ("live", "canary") if state[side]]
     release = next((each for each in served if each["version"] == version["id"]), None)
     if not release:
-        return _release_change(remote, _find_open_change(remote, version, environment), options)
+        return _release_change(registry, _find_open_change(registry, version, environment), options)
     share = release["canary"]
     if share and options["canary"] not in (None, share):
         # `expected` keeps this from raising another version's canary, if one has just begun.
         move = {"environment": environment, "percent": options["canary"], "expected": release["id"]}
-        return remote.post(f"{path}/canary/raise", move)
+        return registry.post(f"{path}/canary/raise", move)
     note = f", to {share}% of keys; --canary 100 promotes it" if share else ""
     echo(f"{format_version(version)} is already served in {environment}{note}.", err=True)
     return None
 
 
-def _find_open_change(remote: RegistryConnection, version: Json, environment: str) -> int:
+def _find_open_change(registry: RegistryConnection, version: JsonObject, environment: str) -> int:
     prefix = version["prefix"]
-    changes = remote.get("/changes", prefix=prefix, environment=environment, status="open")
+    changes = registry.get("/changes", prefix=prefix, environment=environment, status="open")
     proposals = [change for change in changes["results"] if change["version"] == version["id"]]
     if not proposals:
-        raise Refused(
-            f"No open change proposes {format_version(version)} for {environment}. Propose it."
-        )
+        name = format_version(version)
+        raise Refused(f"No open change proposes {name} for {environment}. Propose it.")
     return max(proposals, key=lambda change: change["gate"]["open"])["id"]

@@ -16,9 +16,9 @@ def command(week: str, form: str, as_json: bool, **query: str | int | None) -> N
 
     WEEK is an ISO week such as 2026-W52, `current`, or by default `last`.
     """
-    remote, path = RegistryConnection.from_env(), build_path("reports", "weekly", week)
+    registry, path = RegistryConnection.from_env(), build_path("reports", "weekly", week)
     if as_json or form == "json":
-        echo_json(remote.get(path, **query))
+        echo_json(registry.get(path, **query))
     else:
-        text = remote.request("GET", add_query(f"{path}.{form}", **query)).body.decode()
+        text = registry.request("GET", add_query(f"{path}.{form}", **query)).body.decode()
         echo(text.replace("\r\n", "\n"), nl=False)

@@ -28,10 +28,10 @@ def command(
     as_json: bool,
 ) -> None:
     """Abort the canary or, if there is none, return to the version that was served before."""
-    remote = RegistryConnection.from_env()
+    registry = RegistryConnection.from_env()
     path = build_path("prefixes", name, "rollback")
-    move = {"environment": environment, "to": to and find_version(remote, to, name)["id"]}
-    plan = remote.get(path, **move)
+    move = {"environment": environment, "to": to and find_version(registry, to, name)["id"]}
+    plan = registry.get(path, **move)
     if pins := plan["takes_back"]:
         echo(f"This takes back {', '.join(pins)}, whose owners will be told.", err=True)
     if dry_run:
@@ -41,5 +41,5 @@ def command(
         click.confirm("Roll back?", abort=True, err=True)
     # If somebody else gets there first, this must not go back a second step.
     body = {"reason": reason, "expected": plan["expected"], "let_finish": let_finish or None}
-    release = remote.post(path, move | body)
+    release = registry.post(path, move | body)
     return show_release(release, as_json)

@@ -3,14 +3,14 @@
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import click
 
 from prefixledger.cli.output import echo
-from prefixledger.client.remote import Refused, RegistryConnection, build_path
+from prefixledger.client.remote import RegistryConnection, build_path
 from prefixledger.documents.document import Document
-from prefixledger.errors import BadInput
+from prefixledger.documents.tools import JsonObject
+from prefixledger.errors import BadInput, Refused
 from prefixledger.loading import git, load_file, name_file_in_errors
 
 MAX_MESSAGE_LENGTH = 10_000
@@ -29,69 +29,64 @@ def derive_prefix_name(file: Path) -> str:
     return re.sub(r"[^a-z0-9._-]+", "-", file.stem.lower())
 
 
-def format_version(version: dict[str, Any]) -> str:
+def format_version(version: JsonObject) -> str:
     return f"{version['prefix']}@{version['number']}"
 
 
 def find_version(
-    remote: RegistryConnection, reference: str, prefix: str | None = None
-) -> dict[str, Any]:
-    """By id or `name@number`; within a prefix, also by its number alone."""
+    registry: RegistryConnection, reference: str, prefix: str | None = None
+) -> JsonObject:
+    """Find a version by its id, as `name@number` or, if `prefix` is given, by its number."""
     if re.fullmatch(r"[0-9a-f]{64}", reference):
-        return remote.get(build_path("versions", reference))
+        return registry.get(build_path("versions", reference))
     name, _, number = reference.rpartition("@")
     if (name or prefix) and re.fullmatch(r"[0-9]{1,9}", number):
-        return remote.get(build_path("prefixes", name or prefix, "versions", number))
+        return registry.get(build_path("prefixes", name or prefix, "versions", number))
     raise BadInput(f"{reference!r} is not a version id or name@number, and no file has that name.")
 
 
-def find_or_push_version(
-    remote: RegistryConnection, target: str, name: str | None
-) -> dict[str, Any]:
-    """As `find_version`, or the version that a file holds, which is saved if it is new."""
-    file = Path(target)
-    return (
-        push_file(remote, file, load_file(file), name)
-        if file.is_file()
-        else find_version(remote, target)
-    )
+def find_or_push_version(registry: RegistryConnection, target: str, name: str | None) -> JsonObject:
+    """Push `target` if it is a file, and otherwise find the version that it names."""
+    if (file := Path(target)).is_file():
+        return push_file(registry, file, load_file(file), name)
+    return find_version(registry, target)
 
 
 def push_file(
-    remote: RegistryConnection,
+    registry: RegistryConnection,
     file: Path,
     document: Document,
     name: str | None,
     message: str | None = None,
     base: str | None = None,
-) -> dict[str, Any]:
+) -> JsonObject:
     name = name or derive_prefix_name(file)
-    base_id = base and find_version(remote, base, name)["id"]
+    base_id = base and find_version(registry, base, name)["id"]
     message = message or _read_commit_message(file) or f"Pushed {file.name}"
     with name_file_in_errors(file):
-        version, new = save_version(remote, name, document, message, base=base_id)
+        version, new = save_version(registry, name, document, message, base=base_id)
     echo(f"{file} is {'now' if new else 'already'} {format_version(version)}.", err=True)
     return version
 
 
 def save_version(
-    remote: RegistryConnection, name: str, document: Document, message: str, **more: object
-) -> tuple[dict[str, Any], bool]:
-    """The version and whether it is new. The prefix is created if need be."""
+    registry: RegistryConnection, name: str, document: Document, message: str, **more: object
+) -> tuple[JsonObject, bool]:
+    """Return the saved version and whether it is new. A missing prefix is created."""
     path = build_path("prefixes", name, "versions")
     body = {"document": document.data, "message": message[:MAX_MESSAGE_LENGTH], **more}
     try:
-        answer = remote.send(path, body)
+        response = registry.send_json(path, body)
     except Refused as refusal:
-        if refusal.status != 404 or not _create_prefix(remote, name):
+        if refusal.status != 404 or not _create_prefix(registry, name):
             raise
-        answer = remote.send(path, body)
-    return answer.json(), answer.status == 201
+        response = registry.send_json(path, body)
+    return response.json(), response.status == 201
 
 
-def _create_prefix(remote: RegistryConnection, name: str) -> bool:
+def _create_prefix(registry: RegistryConnection, name: str) -> bool:
     try:
-        remote.post("/prefixes", {"name": name})
+        registry.post("/prefixes", {"name": name})
     except Refused as refusal:
         if refusal.status != 409:
             raise

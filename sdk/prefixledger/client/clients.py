@@ -3,6 +3,7 @@
 import os
 import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
@@ -20,7 +21,7 @@ FLUSH_SECONDS = 10.0
 
 
 class GetOptions(TypedDict, total=False):
-    #: By default the client's, and failing that `production`.
+    #: The environment to fetch from. It defaults to the client's, and then to `production`.
     environment: str | None
     #: Pins a version, by id or number. After a rollback its replacement is served.
     version: str | int | None
@@ -28,7 +29,7 @@ class GetOptions(TypedDict, total=False):
     hold: bool
     #: Keeps a conversation on its version until that is rolled back, and labels its events.
     conversation: str | None
-    #: Picks the side of a canary; by default the conversation does.
+    #: Decides between a canary and its control. It defaults to `conversation`.
     key: str | None
 
 
@@ -51,22 +52,22 @@ class BaseClient:
             raise BadInput("refresh and timeout must be more than 0 seconds.")
         snapshot = snapshot or os.environ.get("PREFIXLEDGER_SNAPSHOT")
         offline = snapshot and not (url or os.environ.get("PREFIXLEDGER_URL"))
-        remote = None if offline else RegistryConnection.from_env(url, token, timeout)
-        shelf = DiskCache(
+        registry = None if offline else RegistryConnection.from_env(url, token, timeout)
+        disk_cache = DiskCache(
             folder=Path(cache) if cache else find_cache_folder(),
-            reader=f"{remote.url} {remote.token}" if remote else "",
+            namespace=f"{registry.url} {registry.token}" if registry else "",
             snapshot=Path(snapshot) if snapshot else None,
         )
-        self._store = VersionResolver(remote, shelf, refresh)
+        self._resolver = VersionResolver(registry, disk_cache, refresh)
         if handle_sigterm is None:
             handle_sigterm = _read_switch("PREFIXLEDGER_HANDLE_SIGTERM")
-        self._recorder = Recorder(remote, handle_sigterm)
+        self._recorder = Recorder(registry, handle_sigterm)
         self._environment = environment or os.environ.get("PREFIXLEDGER_ENVIRONMENT") or None
         caller = caller or os.environ.get("PREFIXLEDGER_CALLER")
         self._labels = {"caller": caller} if caller else {}
         _clients.add(self)
-        # Or a client that is made for each request would leave a thread behind each time.
-        weakref.finalize(self, self._store.close).atexit = False
+        # Otherwise a client that is made for each request would leave a thread behind each time.
+        weakref.finalize(self, self._resolver.close).atexit = False
 
     def record(
         self, request: Mapping[str, Any], response: object, **labels: Unpack[CallLabels]
@@ -78,10 +79,10 @@ class BaseClient:
         try:
             self._recorder.add(encode_event(response, self._labels | read_labels(request) | labels))
         except Exception as error:
-            self._recorder.fail(error)
+            self._recorder.count_failure(error)
 
     def wrap(self, sdk: SdkClient, **labels: Unpack[CallLabels]) -> SdkClient:
-        """A copy of an `anthropic` or `openai` client that records its calls, and their drift."""
+        """Return a copy of an `anthropic` or `openai` client that records its calls and drift."""
         return wrap_client(sdk, self._recorder, self._labels | labels)
 
     @property
@@ -92,38 +93,35 @@ class BaseClient:
     @property
     def dropped_reasoning(self) -> int:
         """The number of messages whose signed reasoning `build` had to drop."""
-        return self._store.dropped_reasoning
+        return self._resolver.dropped_reasoning
 
-    def _get(self, name: str, choice: GetOptions, wait: bool) -> Prefix:
-        if not GetOptions.__optional_keys__.issuperset(choice):
-            unknown = min(choice.keys() - GetOptions.__optional_keys__)
+    def _get(self, name: str, options: GetOptions, wait: bool) -> Prefix:
+        if not GetOptions.__optional_keys__.issuperset(options):
+            unknown = min(options.keys() - GetOptions.__optional_keys__)
             raise TypeError(f"get() got an unexpected keyword argument {unknown!r}")
-        environment = choice.get("environment") or self._environment
-        conversation = choice.get("conversation")
-        if (version := choice.get("version")) is None:
-            address = FetchTarget(name, environment or "production")
-            return self._store.live(address, conversation, choice.get("key"), wait)
-        address = FetchTarget(name, environment, version)
-        return self._store.pinned(address, conversation, choice.get("hold", False), wait)
+        environment = options.get("environment") or self._environment
+        conversation = options.get("conversation")
+        if (version := options.get("version")) is None:
+            target = FetchTarget(name, environment or "production")
+            return self._resolver.resolve_live(target, conversation, options.get("key"), wait)
+        target = FetchTarget(name, environment, version)
+        return self._resolver.resolve_pinned(target, conversation, options.get("hold", False), wait)
 
     def _close(self) -> None:
-        self._store.close()
+        self._resolver.close()
         self._recorder.flush(FLUSH_SECONDS)
-
-    def _after_fork(self) -> None:
-        self._store.reset()
 
 
 class Client(BaseClient):
     """Make one for the whole process. It is safe across threads and across `fork`."""
 
-    def get(self, name: str, **choice: Unpack[GetOptions]) -> Prefix:
-        """What to use for this call. Only the first waits for the registry.
+    def get(self, name: str, **options: Unpack[GetOptions]) -> Prefix:
+        """Return the prefix to use for this call. Only the first `get` waits for the registry.
 
         Raises `Refused` if the registry says that it is gone or forbidden, and `Unavailable` if
         the registry cannot be reached and there is no saved copy.
         """
-        return self._get(name, choice, wait=True)
+        return self._get(name, options, wait=True)
 
     def flush(self, timeout: float = FLUSH_SECONDS) -> bool:
         """Send what has been recorded, and say whether that was done in time."""
@@ -142,12 +140,10 @@ class Client(BaseClient):
 class AsyncClient(BaseClient):
     """A `Client` that never holds up the event loop."""
 
-    async def get(self, name: str, **choice: Unpack[GetOptions]) -> Prefix:
-        try:
-            return self._get(name, choice, wait=False)
-        except BlockingIOError:
-            pass
-        return await _run_in_thread(self._get, name, choice, True)
+    async def get(self, name: str, **options: Unpack[GetOptions]) -> Prefix:
+        with suppress(BlockingIOError):
+            return self._get(name, options, wait=False)
+        return await _run_in_thread(self._get, name, options, True)
 
     async def flush(self, timeout: float = FLUSH_SECONDS) -> bool:
         return await _run_in_thread(self._recorder.flush, timeout)
@@ -177,7 +173,7 @@ async def _run_in_thread(function: Any, *arguments: object) -> Any:
 
 def _reset_after_fork() -> None:
     for client in _clients:
-        client._after_fork()
+        client._resolver.reset()
 
 
 _clients: weakref.WeakSet[BaseClient] = weakref.WeakSet()

@@ -16,23 +16,23 @@ VersionAndRelease = tuple[VerifiedVersion, int | None]
 
 class ConversationVersions:
     def __init__(self) -> None:
-        self._seen: OrderedDict[object, tuple[VersionAndRelease, float]] = OrderedDict()
+        self._recent: OrderedDict[object, tuple[VersionAndRelease, float]] = OrderedDict()
         self.reset()
 
     def reset(self) -> None:
         self._lock = Lock()
 
-    def settle(
-        self, conversation: object, live: VersionAndRelease, copy: FetchedVersion
+    def choose_version(
+        self, conversation: object, live: VersionAndRelease, fetched: FetchedVersion
     ) -> VersionAndRelease:
-        """What this conversation should use: what it had, unless that has been rolled back."""
+        """Keep a conversation on its version, unless that was rolled back or it has been idle."""
         now = time.time()
         with self._lock:
-            served, used_at = self._seen.pop(conversation, (live, now))
+            served, used_at = self._recent.pop(conversation, (live, now))
             id = served[0].id
-            if id == live[0].id or copy.recalls(id) or now - used_at > IDLE_SECONDS:
+            if id == live[0].id or fetched.must_leave(id) or now - used_at > IDLE_SECONDS:
                 served = live
-            self._seen[conversation] = served, now
-            if len(self._seen) > MAX_CONVERSATIONS:
-                self._seen.popitem(last=False)
+            self._recent[conversation] = served, now
+            if len(self._recent) > MAX_CONVERSATIONS:
+                self._recent.popitem(last=False)
         return served

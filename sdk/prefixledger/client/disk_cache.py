@@ -1,4 +1,4 @@
-"""Copies that outlive the process: a cache folder, and a snapshot shipped with the agent."""
+"""Fetched versions on disk: a cache folder, and a snapshot that is shipped with the agent."""
 
 import logging
 import os
@@ -23,43 +23,43 @@ class Snapshot(msgspec.Struct):
 
 
 class DiskCache:
-    def __init__(self, folder: Path, reader: str, snapshot: Path | None) -> None:
-        """`reader` keeps apart the copies of each registry and token."""
+    def __init__(self, folder: Path, namespace: str, snapshot: Path | None) -> None:
+        """`namespace` separates the files of different registries and tokens."""
         self._folder = folder
-        self._reader = reader
-        self._shipped = read_snapshot(snapshot) if snapshot else []
+        self._namespace = namespace
+        self._snapshot = read_snapshot(snapshot) if snapshot else []
 
-    def find(self, address: FetchTarget) -> FetchedVersion | None:
-        """The most recently confirmed copy, unless the registry has since refused it."""
-        found = [copy for copy in self._shipped if _can_serve(copy, address)]
+    def load(self, target: FetchTarget) -> FetchedVersion | None:
+        """Return the most recently confirmed copy, unless the registry has since refused it."""
+        found = [fetched for fetched in self._snapshot if _can_serve(fetched, target)]
         with suppress(OSError, ValueError):
-            data = self._path(address).read_bytes()
+            data = self._build_path(target).read_bytes()
             if data == REFUSED_FILE_CONTENT:
                 return None
-            copy = FetchedVersion.verify(msgspec.json.decode(data, type=SavedResponse))
-            found += [copy] if copy.saved.address == address else []
-        return max(found, key=lambda copy: copy.saved.checked_at, default=None)
+            fetched = FetchedVersion.verify(msgspec.json.decode(data, type=SavedResponse))
+            found += [fetched] if fetched.saved.target == target else []
+        return max(found, key=lambda fetched: fetched.saved.checked_at, default=None)
 
-    def keep(self, copy: FetchedVersion) -> None:
-        self._write(copy.saved.address, msgspec.json.encode(copy.saved))
+    def save(self, fetched: FetchedVersion) -> None:
+        self._write(fetched.saved.target, msgspec.json.encode(fetched.saved))
 
-    def refuse(self, address: FetchTarget) -> None:
-        self._write(address, REFUSED_FILE_CONTENT)
+    def mark_refused(self, target: FetchTarget) -> None:
+        self._write(target, REFUSED_FILE_CONTENT)
 
-    def _path(self, address: FetchTarget) -> Path:
-        return self._folder / sha256(f"{self._reader} {address.path}".encode()).hexdigest()
+    def _build_path(self, target: FetchTarget) -> Path:
+        return self._folder / sha256(f"{self._namespace} {target.path}".encode()).hexdigest()
 
-    def _write(self, address: FetchTarget, data: bytes) -> None:
+    def _write(self, target: FetchTarget, data: bytes) -> None:
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
                 file.write(data)
-            Path(file.name).replace(self._path(address))
+            Path(file.name).replace(self._build_path(target))
         except OSError as error:
-            log.info("%s is kept in memory only: %s", address, error)
+            log.info("%s is kept in memory only: %s", target, error)
             # A full disk must not leave behind a copy that has been replaced or refused.
             with suppress(OSError):
-                self._path(address).unlink()
+                self._build_path(target).unlink()
 
 
 def find_cache_folder() -> Path:
@@ -78,13 +78,13 @@ def read_snapshot(path: Path) -> list[FetchedVersion]:
 
 
 def dump_snapshot(copies: Iterable[FetchedVersion]) -> bytes:
-    snapshot = Snapshot([copy.saved for copy in copies])
+    snapshot = Snapshot([fetched.saved for fetched in copies])
     return msgspec.json.format(msgspec.json.encode(snapshot)) + b"\n"
 
 
-def _can_serve(copy: FetchedVersion, address: FetchTarget) -> bool:
-    """A snapshot of an environment also serves those who pin the version that it holds."""
-    if address.version is None:
-        return copy.saved.address == address
-    pulled_for = copy.saved.address.environment
-    return address.fits(copy.version) and address.environment in (None, pulled_for)
+def _can_serve(fetched: FetchedVersion, target: FetchTarget) -> bool:
+    """A snapshot of an environment also serves an agent that pins the version in it."""
+    if target.version is None:
+        return fetched.saved.target == target
+    pulled_for = fetched.saved.target.environment
+    return target.matches(fetched.version) and target.environment in (None, pulled_for)

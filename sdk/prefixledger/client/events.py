@@ -13,7 +13,7 @@ _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 class CallLabels(TypedDict, total=False):
-    """Sent as they are given, so they should hold ids and no private text."""
+    """Labels are sent to the registry as they are given, so keep private text out of them."""
 
     prefix: str
     environment: str

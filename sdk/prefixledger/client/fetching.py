@@ -1,21 +1,16 @@
-"""A registry's answer about a prefix, and the checks it passes before anything is served."""
+"""Fetching a version from the registry, and verifying it before it is served."""
 
-from collections.abc import Mapping
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import msgspec
 
-from prefixledger.client.remote import (
-    RegistryConnection,
-    RegistryResponse,
-    Unavailable,
-    add_query,
-    build_path,
-)
+from prefixledger.client.remote import RegistryConnection, add_query, build_path
 from prefixledger.client.versions import VerifiedVersion, verify_version
 from prefixledger.documents.document import Document
+from prefixledger.errors import Unavailable
 
 KEPT_HEADERS = (
     "ETag",
@@ -29,7 +24,7 @@ EARLIER_VERSIONS_KEPT = 5
 
 
 class FetchTarget(NamedTuple):
-    """What an environment serves or, given a version's id or number, that version."""
+    """What to fetch: a version by its id or number, or else whatever the environment serves."""
 
     prefix: str
     environment: str | None
@@ -45,11 +40,10 @@ class FetchTarget(NamedTuple):
         if self.version is None:
             return build_path("prefixes", self.prefix, "environments", self.environment)
         prefix = build_path("prefixes", self.prefix) if isinstance(self.version, int) else ""
-        return add_query(
-            prefix + build_path("versions", self.version), environment=self.environment
-        )
+        path = prefix + build_path("versions", self.version)
+        return add_query(path, environment=self.environment)
 
-    def fits(self, version: VerifiedVersion) -> bool:
+    def matches(self, version: VerifiedVersion) -> bool:
         return version.prefix == self.prefix and self.version in (None, version.id, version.number)
 
 
@@ -72,16 +66,16 @@ class EarlierVersion(msgspec.Struct, frozen=True):
     stored: str
 
 
-class SavedResponse(msgspec.Struct, frozen=True):
-    """An answer as it is kept on disk and in snapshots. The document is text, in its own order."""
+class SavedResponse(msgspec.Struct, frozen=True, rename={"target": "address"}):
+    """A response as it is kept on disk. The document is text, so that its keys keep their order."""
 
-    address: FetchTarget
+    target: FetchTarget
     checked_at: float
     headers: dict[str, str]
     id: str
     number: int
     stored: str
-    # What this address served before, so that conversations can stay on it during an outage.
+    # What this target served before, so that conversations can stay on it during an outage.
     earlier: tuple[EarlierVersion, ...] = ()
 
 
@@ -98,13 +92,13 @@ class FetchedVersion:
 
     @classmethod
     def verify(cls, saved: SavedResponse) -> Self:
-        """Raise `ValueError` unless these are the very bytes that the address names."""
-        version = verify_version(saved.id, saved.address.prefix, saved.number, saved.stored)
-        if not saved.address.fits(version):
+        """Raise `ValueError` unless the content matches its digest and the target."""
+        version = verify_version(saved.id, saved.target.prefix, saved.number, saved.stored)
+        if not saved.target.matches(version):
             raise ValueError("it holds another version")
         header = saved.headers.get
         release, canary = header("Prefixledger-Release"), header("Prefixledger-Canary")
-        if saved.address.version is None and not release:
+        if saved.target.version is None and not release:
             raise ValueError("it names no release")
         return cls(
             saved=saved,
@@ -116,8 +110,8 @@ class FetchedVersion:
             canary=msgspec.convert(canary.split(), CanaryHeader, strict=False) if canary else None,
         )
 
-    def recalls(self, id: str) -> bool:
-        """Whether this answer says that conversations must leave that version."""
+    def must_leave(self, id: str) -> bool:
+        """Return True if this response says that conversations must leave that version."""
         is_withdrawn = id in self.withdrawn or (self.replaced_by and id == self.version.id)
         return bool(is_withdrawn) and id not in self.finishing
 
@@ -130,38 +124,28 @@ class FetchedVersion:
 
 
 def fetch_version(
-    remote: RegistryConnection,
-    address: FetchTarget,
-    now: float,
-    known: FetchedVersion | None = None,
+    registry: RegistryConnection, target: FetchTarget, known: SavedResponse | None = None
 ) -> FetchedVersion:
-    etag = known.saved.headers.get("ETag") if known else None
-    answer = remote.request("GET", address.path, headers={"If-None-Match": etag} if etag else None)
+    """`known` is the last response for this target, which the registry may simply confirm."""
+    now, etag = time.time(), known and known.headers.get("ETag")
+    response = registry.request("GET", target.path, headers={"If-None-Match": etag} if etag else {})
     try:
-        if known and answer.status == 304:
-            return FetchedVersion.verify(msgspec.structs.replace(known.saved, checked_at=now))
-        return FetchedVersion.verify(_to_saved_response(address, answer, now, known))
+        if known and response.status == 304:
+            return FetchedVersion.verify(msgspec.structs.replace(known, checked_at=now))
+        body: VersionBody = response.json(VersionBody)
+        stored = Document.parse(body.document).dumps()
+        headers = {key: response.headers[key] for key in KEPT_HEADERS if key in response.headers}
+        earlier = _list_earlier_versions(known, body.id) if known else ()
+        saved = SavedResponse(target, now, headers, body.id, body.number, stored, earlier)
+        return FetchedVersion.verify(saved)
     except ValueError as error:
-        raise Unavailable(f"The registry's answer for {address} was discarded: {error}") from None
+        raise Unavailable(f"The registry's answer for {target} was discarded: {error}") from None
 
 
-def _to_saved_response(
-    address: FetchTarget, answer: RegistryResponse, now: float, known: FetchedVersion | None
-) -> SavedResponse:
-    body: VersionBody = answer.json(VersionBody)
-    stored = Document.parse(body.document).dumps()
-    earlier: list[EarlierVersion] = []
-    if old := known and known.saved:
-        served = (EarlierVersion(old.id, old.number, old.stored), *old.earlier)
-        earlier = [each for each in served if each.id != body.id][:EARLIER_VERSIONS_KEPT]
-    return SavedResponse(
-        address, now, _pick_headers(answer.headers), body.id, body.number, stored, tuple(earlier)
-    )
+def _list_earlier_versions(known: SavedResponse, new_id: str) -> tuple[EarlierVersion, ...]:
+    served = (EarlierVersion(known.id, known.number, known.stored), *known.earlier)
+    return tuple(each for each in served if each.id != new_id)[:EARLIER_VERSIONS_KEPT]
 
 
 def _read_ids(header: str) -> frozenset[str]:
     return frozenset(header.replace(",", " ").split())
-
-
-def _pick_headers(headers: Mapping[str, str]) -> dict[str, str]:
-    return {name: headers[name] for name in KEPT_HEADERS if name in headers}

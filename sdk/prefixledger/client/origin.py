@@ -1,6 +1,6 @@
 """How a request remembers where it came from, even after `create(**request)` takes it apart.
 
-A few of its strings are replaced by equal ones that carry an `RequestOrigin`. Nothing is added to
+A few of its strings are replaced by equal ones that carry a `RequestOrigin`. Nothing is added to
 the body, and requests that are built and sent concurrently cannot be mistaken for each other.
 """
 
@@ -11,14 +11,14 @@ from msgspec import Struct
 
 from prefixledger.rendering import Renderer
 
-# These keep their stamp when a caller replaces the model, edits a text or inserts a message.
+# A stamp on one of these survives when a caller changes the model or a text, or adds a message.
 ITEM_KEYS = (("system", "type"), ("messages", "role"), ("input", "role"))
 ITEMS_SEARCHED = 4
 
 
 class RequestOrigin(Struct, frozen=True):
     renderer: Renderer
-    fills: Mapping[str, str]
+    filled: Mapping[str, str]
     variables: dict[str, Any]
     labels: dict[str, Any]
 

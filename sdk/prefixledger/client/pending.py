@@ -19,7 +19,7 @@ class PendingCalls:
 
     @property
     def count(self) -> int:
-        """How many results have not been read. Nothing says that they ever will be."""
+        """The number of results that have not been read, and may never be."""
         return len(self._labels) + self._forgotten
 
     def expect(self, key: str, labels: dict[str, Any]) -> None:

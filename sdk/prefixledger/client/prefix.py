@@ -22,13 +22,13 @@ class VersionSource(Protocol):
     """What `build` needs of the client that served a prefix."""
 
     def find_running_version(self, id: str, is_at_user_turn: bool) -> VerifiedVersion | None:
-        """The version with this id, if a conversation that is on it should stay there."""
+        """Return the version with this id, if a conversation that is on it should stay there."""
 
     def count_dropped_reasoning(self, messages: int) -> None: ...
 
 
 class Prefix(Struct, frozen=True):
-    """It never changes, so get it again for each call: that is how a rollback arrives."""
+    """A prefix as `get` found it. It never changes, so get it for each call to see rollbacks."""
 
     version: VerifiedVersion
     release: int | None
@@ -68,7 +68,7 @@ class Prefix(Struct, frozen=True):
         task: str | None = None,
         restart: bool = False,
     ) -> dict[str, Any]:
-        """The keyword arguments for that API's SDK, with the cache markers and the tail in place.
+        """Return the keyword arguments for that API's SDK, with cache markers and the tail.
 
         `messages` is one question, or the conversation so far in that API's own shape. A list is
         brought up to date in place, so save it after this call. A conversation stays on the
@@ -80,15 +80,15 @@ class Prefix(Struct, frozen=True):
         values = {**variables} if variables else {}
 
         def build_from(version: VerifiedVersion) -> dict[str, Any]:
-            compiled = version.compiled(api, model)
-            body, fills, tail = compiled.render(values, conversation, restart)
+            renderer = version.get_renderer(api, model)
+            body, filled, tail = renderer.render(values, conversation, restart)
             if self.source and conversation.dropped_reasoning:
                 self.source.count_dropped_reasoning(conversation.dropped_reasoning)
-            labels = self._labels(version, task)
-            labels["variant"] = compiled.variant(fills, values)
-            labels["tail_tokens"] = compiled.estimate_tokens(tail)
-            request = to_sdk_arguments(body, compiled)
-            stamp_request(request, RequestOrigin(compiled, fills, values, labels))
+            labels = self._build_labels(version, task)
+            labels["variant"] = renderer.hash_variant(filled, values)
+            labels["tail_tokens"] = renderer.estimate_tokens(tail)
+            request = to_sdk_arguments(body, renderer)
+            stamp_request(request, RequestOrigin(renderer, filled, values, labels))
             return request
 
         if not restart and (running := self._find_running_version(conversation)):
@@ -98,20 +98,16 @@ class Prefix(Struct, frozen=True):
         return build_from(self.version)
 
     def _find_running_version(self, conversation: MessageHistory) -> VerifiedVersion | None:
-        opening = conversation.opening
-        if not (opening and self.source) or opening.version == self.id:
+        start = conversation.start
+        if not (start and self.source) or start.version == self.id:
             return None
-        if opening.prefix != self.version.prefix:
+        if start.prefix != self.version.prefix:
             return None  # Another agent has handed the conversation over.
-        return self.source.find_running_version(opening.version, conversation.is_at_user_turn)
+        return self.source.find_running_version(start.version, conversation.is_at_user_turn)
 
-    def _labels(self, version: VerifiedVersion, task: str | None) -> dict[str, Any]:
+    def _build_labels(self, version: VerifiedVersion, task: str | None) -> dict[str, Any]:
         release = self.release if version is self.version else None
-        labels = {"version": version.id, "release": release}
-        # Left out when unknown, so that the labels given to `wrap` can stand in.
-        optional = {
-            "environment": self.environment,
-            "conversation": self.conversation,
-            "task": task,
-        }
-        return labels | {name: value for name, value in optional.items() if value}
+        # These are left out when unknown, so that the labels given to `wrap` apply.
+        given = {"environment": self.environment, "conversation": self.conversation, "task": task}
+        known = {name: value for name, value in given.items() if value}
+        return {"version": version.id, "release": release, **known}

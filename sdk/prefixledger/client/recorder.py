@@ -15,9 +15,9 @@ import msgspec
 
 from prefixledger.client.events import encode_event
 from prefixledger.client.pending import PendingCalls
-from prefixledger.client.remote import Refused, RegistryConnection, Unavailable
+from prefixledger.client.remote import RegistryConnection
 from prefixledger.client.shutdown import SigtermGuard
-from prefixledger.errors import BadInput
+from prefixledger.errors import BadInput, Refused, Unavailable
 
 log = logging.getLogger("prefixledger")
 
@@ -28,7 +28,7 @@ FIRST_BACKOFF_SECONDS = 0.25
 MAX_BACKOFF_SECONDS = 15.0
 EXIT_SECONDS = 3.0
 TICK_SECONDS = 0.02
-EXIT_THREAD_NAME = "prefixledger-keeper"
+EXIT_THREAD = "prefixledger-keeper"
 
 
 class RejectedEvent(msgspec.Struct):
@@ -41,16 +41,16 @@ class UsageReceipt(msgspec.Struct):
 
 
 class Recorder:
-    """Flushes at exit through a keeper thread, which Python waits for.
+    """Queues usage events, and sends them in batches from a background thread.
 
-    `atexit` would miss the workers of `multiprocessing`, which skip it. A signal handler or the
-    garbage collector may enter it while its own thread holds the lock, so that lock is reentrant
-    and every wait releases it.
+    A second thread, which Python waits for, flushes at exit: `multiprocessing` workers skip
+    `atexit`. A signal handler or the garbage collector may add an event on a thread that already
+    holds the lock, so the lock is reentrant and every wait releases it.
     """
 
-    def __init__(self, remote: RegistryConnection | None, handle_sigterm: bool = True) -> None:
-        self._remote = remote
-        self._handles_sigterm = handle_sigterm and remote is not None
+    def __init__(self, registry: RegistryConnection | None, handle_sigterm: bool = True) -> None:
+        self._registry = registry
+        self._handles_sigterm = handle_sigterm and registry is not None
         self._reset()
         _recorders.add(weakref.ref(self, _recorders.discard))
         self._guard_against_sigterm()
@@ -62,7 +62,7 @@ class Recorder:
         self._sender_lock = threading.Lock()
         self._running = self._hurry = self._is_exiting = False
         self._added = self._settled = self._abandoned = self._dropped = 0
-        self._complaint = ""
+        self._last_reason = ""
         self.pending = PendingCalls()
 
     @property
@@ -77,12 +77,12 @@ class Recorder:
         try:
             self.add(encode_event(response, labels))
         except Exception as error:
-            self.fail(error)
+            self.count_failure(error)
 
     def add(self, line: bytes) -> None:
         self._guard_against_sigterm()
         with self._lock:
-            if not self._remote:
+            if not self._registry:
                 return self.drop(1, "no registry is configured")
             if self._added - self._settled >= MAX_WAITING:
                 return self.drop(1, f"{MAX_WAITING} are already waiting for the registry")
@@ -90,17 +90,17 @@ class Recorder:
             self._added += 1
             running, self._running = self._running, True
         # Outside the lock: a thread that is starting may collect an abandoned stream, which adds.
-        return None if running else self._start(self._remote)
+        return None if running else self._start_sender(self._registry)
 
     def drop(self, count: int, reason: str) -> None:
         with self._lock:
             self._dropped += count
-            repeated, self._complaint = reason == self._complaint, reason
+            repeated, self._last_reason = reason == self._last_reason, reason
         if not repeated:
             log.warning("Dropped %d usage events (%d so far): %s", count, self.dropped, reason)
 
-    def fail(self, error: Exception) -> None:
-        """Whatever goes wrong in recording a call, the agent carries on."""
+    def count_failure(self, error: Exception) -> None:
+        """Count a call that could not be recorded as dropped, so that the agent can carry on."""
         # Only our own messages are sure to quote no prompt.
         self.drop(1, str(error) if isinstance(error, BadInput) else type(error).__name__)
 
@@ -112,23 +112,23 @@ class Recorder:
             return self._progress.wait_for(lambda: self._settled >= added, timeout)
 
     def _hurry_exit(self) -> None:
-        """Send now, and from now on without lingering, in case the process lives on for a while."""
+        """Send at once, and stop waiting for full batches in case the process lives on."""
         self._is_exiting = True
-        if self._running and self._remote:
+        if self._running and self._registry:
             # The signal may have interrupted the start of the sender, inside `threading`'s locks.
-            _thread.start_new_thread(self._send_all, (self._remote,))
+            _thread.start_new_thread(self._send_all, (self._registry,))
             self.flush(0)
 
     def _flush_at_exit(self, timeout: float) -> None:
-        """Events that one step of the shutdown has given up on do not hold up the next."""
+        """Flush, unless an earlier step of the shutdown has already given up on these events."""
         if self._added > self._abandoned and not self.flush(timeout):
             self._abandoned = self._added
             unsent = self._added - self._settled
             log.warning("Exiting with %d usage events that were not delivered.", unsent)
 
-    def _start(self, remote: RegistryConnection) -> None:
+    def _start_sender(self, registry: RegistryConnection) -> None:
         try:
-            threading.Thread(target=self._send_all, args=[remote], daemon=True).start()
+            threading.Thread(target=self._send_all, args=[registry], daemon=True).start()
         except RuntimeError:  # Python is exiting, or has no thread to spare.
             with self._lock:
                 self.drop(len(self._waiting), "no thread could be started to send them")
@@ -136,31 +136,29 @@ class Recorder:
                 self._waiting.clear()
         else:
             with suppress(RuntimeError):
-                threading.Thread(
-                    target=self._delay_exit, name=EXIT_THREAD_NAME, daemon=False
-                ).start()
+                threading.Thread(target=self._delay_exit, name=EXIT_THREAD, daemon=False).start()
 
     def _delay_exit(self) -> None:
         while self._running and _is_program_running():
             time.sleep(TICK_SECONDS)
         self._flush_at_exit(EXIT_SECONDS)
 
-    def _send_all(self, remote: RegistryConnection) -> None:
+    def _send_all(self, registry: RegistryConnection) -> None:
         with self._sender_lock:
-            self._linger()
-            while batch := self._take():
-                self._deliver(remote, batch)
+            self._wait_for_more()
+            while batch := self._take_batch():
+                self._send_batch(registry, batch)
                 with self._lock:
                     self._settled += len(batch)
                     self._progress.notify_all()
                 if 0 < len(self._waiting) < BATCH_SIZE:
-                    self._linger()
+                    self._wait_for_more()
 
-    def _linger(self) -> None:
+    def _wait_for_more(self) -> None:
         with self._lock:
             self._progress.wait_for(lambda: self._hurry or self._is_exiting, LINGER_SECONDS)
 
-    def _take(self) -> list[bytes]:
+    def _take_batch(self) -> list[bytes]:
         with self._lock:
             batch = [self._waiting.popleft() for _ in range(min(BATCH_SIZE, len(self._waiting)))]
             self._running = bool(batch)
@@ -168,37 +166,30 @@ class Recorder:
                 self._hurry = False
             return batch
 
-    def _deliver(self, remote: RegistryConnection, lines: list[bytes]) -> None:
+    def _send_batch(self, registry: RegistryConnection, lines: list[bytes]) -> None:
         # The key lets the registry count a batch once, even if only its receipt was lost.
         headers = {"Idempotency-Key": os.urandom(16).hex(), "Content-Type": "application/x-ndjson"}
-        backoff = FIRST_BACKOFF_SECONDS
+        body, backoff = b"\n".join(lines), FIRST_BACKOFF_SECONDS
         while True:
             try:
-                receipt = remote.request("POST", "/usage", b"\n".join(lines), headers).json(
-                    UsageReceipt
-                )
+                receipt = registry.request("POST", "/usage", body, headers).json(UsageReceipt)
+                if receipt.rejected:
+                    self.drop(len(receipt.rejected), receipt.rejected[0].reason)
+                return
+            except (Refused, BadInput) as refusal:
+                self.drop(len(lines), str(refusal))
+                return
             except Unavailable:
                 with self._lock:
                     self._hurry = False
                     hurried = self._progress.wait_for(lambda: self._hurry, backoff)
-                backoff = (
-                    FIRST_BACKOFF_SECONDS if hurried else min(2 * backoff, MAX_BACKOFF_SECONDS)
-                )
-                continue
-            except (Refused, BadInput) as refusal:
-                self.drop(len(lines), str(refusal))
-            else:
-                if receipt.rejected:
-                    self.drop(len(receipt.rejected), receipt.rejected[0].reason)
-            return
+            backoff = FIRST_BACKOFF_SECONDS if hurried else min(2 * backoff, MAX_BACKOFF_SECONDS)
 
 
 def _is_program_running() -> bool:
     """An agent's own threads may go on recording long after its main thread has returned."""
     threads = threading.enumerate()
-    return any(
-        not each.daemon and each.name != EXIT_THREAD_NAME and each.is_alive() for each in threads
-    )
+    return any(not each.daemon and each.name != EXIT_THREAD and each.is_alive() for each in threads)
 
 
 def _list_recorders() -> list[Recorder]:
@@ -219,8 +210,8 @@ def _reset_after_fork() -> None:
     """A child starts empty: its parent sends what was waiting. Recorders outlive their clients."""
     for recorder in _list_recorders():
         recorder._reset()
-        if recorder._remote:
-            recorder._remote.reconnect()
+        if recorder._registry:
+            recorder._registry.reconnect()
 
 
 # Not a `WeakSet`, which cannot be read safely while another thread adds to it.

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote, urlencode
 
 import msgspec
 
-from prefixledger import errors
+from prefixledger.errors import BadInput, Refused, Unavailable
 
 if TYPE_CHECKING:
     from http.client import HTTPResponse
@@ -19,23 +19,6 @@ if TYPE_CHECKING:
 MAX_RESPONSE_BYTES = 64 * 2**20
 BAD_INPUT_STATUSES = {400, 413, 415, 422}
 LOOPBACK = re.compile(r"(localhost|127\.[\d.]+|\[::1\])(:\d+)?")
-
-
-class RegistryError(errors.RequestFailed):
-    """A call to the registry did not succeed."""
-
-
-class Unavailable(RegistryError):
-    """The registry is down, too slow or talking nonsense. Trying again may help."""
-
-
-class Refused(RegistryError):
-    """The registry itself said no. Trying again will not help."""
-
-    def __init__(self, message: str, status: int = 0, code: str = "") -> None:
-        super().__init__(message)
-        self.status = status
-        self.code = code
 
 
 class ProblemDetails(msgspec.Struct):
@@ -59,11 +42,11 @@ class RegistryResponse:
 class RegistryConnection:
     def __init__(self, url: str, token: str, timeout: float = 60) -> None:
         if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", url):
-            raise errors.BadInput(
+            raise BadInput(
                 "Set PREFIXLEDGER_URL to the registry's address, such as http://127.0.0.1:8000."
             )
         if not re.fullmatch(r"[!-~]+", token):
-            raise errors.BadInput(
+            raise BadInput(
                 "Set PREFIXLEDGER_TOKEN to a token; `prefixledger-server token` makes one."
             )
         self.url = url.rstrip("/").removesuffix("/api/v1")
@@ -97,14 +80,14 @@ class RegistryConnection:
         return self.request("GET", add_query(path, **query)).json()
 
     def post(self, path: str, body: Mapping[str, object]) -> Any:
-        return self.send(path, body).json()
+        return self.send_json(path, body).json()
 
-    def send(self, path: str, body: Mapping[str, object]) -> RegistryResponse:
+    def send_json(self, path: str, body: Mapping[str, object]) -> RegistryResponse:
         given = {key: value for key, value in body.items() if value is not None}
         try:
             encoded = msgspec.json.encode(given)
         except UnicodeEncodeError as error:
-            raise errors.BadInput(f"{error.object[:60]!a} is not valid Unicode.") from None
+            raise BadInput(f"{error.object[:60]!a} is not valid Unicode.") from None
         return self.request("POST", path, body=encoded)
 
     def request(
@@ -114,7 +97,7 @@ class RegistryConnection:
         body: bytes | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> RegistryResponse:
-        """Return a 2xx or 304 answer. Raise `BadInput`, `Refused` or `Unavailable` otherwise."""
+        """Return a 2xx or 304 response. Raise `BadInput`, `Refused` or `Unavailable` otherwise."""
         deadline = time.monotonic() + self.timeout
         sent = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         try:
@@ -124,30 +107,30 @@ class RegistryConnection:
                 body=body,
                 headers={**sent, **(headers or {})},
                 preload_content=False,
-            ) as response:
+            ) as raw:
                 # urllib3 has no `read1` before 2.2, but the response that it wraps does.
-                content = b"".join(_read_chunks(response._fp, deadline))  # type: ignore[attr-defined]
-                answer = RegistryResponse(response.status, response.headers, content)
-                response.release_conn()
+                content = _read_body(raw._fp, deadline)  # type: ignore[attr-defined]
+                response = RegistryResponse(raw.status, raw.headers, content)
+                raw.release_conn()
         except self._network_errors as error:
             cause = error.__cause__ or error
             raise Unavailable(f"No answer from the registry at {self.url}: {cause}") from None
-        if answer.status // 100 == 2 or answer.status == 304:
-            return answer
+        if response.status // 100 == 2 or response.status == 304:
+            return response
         # A server that refuses a body without reading it hangs up a moment later, unannounced.
         self._pool.clear()
-        raise self._failure(answer)
+        raise self._make_error(response)
 
-    def _failure(self, answer: RegistryResponse) -> Exception:
+    def _make_error(self, response: RegistryResponse) -> Exception:
         # A proxy's 404 or 403 page says nothing about the prefix, so it counts as an outage.
-        is_problem = answer.headers.get("Content-Type", "").startswith("application/problem+json")
-        if is_problem and answer.status // 100 == 4 and answer.status not in (408, 429):
-            problem = answer.json(ProblemDetails)
-            if answer.status in BAD_INPUT_STATUSES:
-                return errors.BadInput(problem.detail)
-            return Refused(problem.detail, answer.status, problem.code)
-        message = f"The registry at {self.url} answered with status {answer.status}."
-        if location := answer.headers.get("Location"):
+        is_problem = response.headers.get("Content-Type", "").startswith("application/problem+json")
+        if is_problem and response.status // 100 == 4 and response.status not in (408, 429):
+            problem = response.json(ProblemDetails)
+            if response.status in BAD_INPUT_STATUSES:
+                return BadInput(problem.detail)
+            return Refused(problem.detail, response.status, problem.code)
+        message = f"The registry at {self.url} answered with status {response.status}."
+        if location := response.headers.get("Location"):
             message += f" Its redirect to {location} was not followed; check PREFIXLEDGER_URL."
         return Unavailable(message)
 
@@ -162,7 +145,7 @@ def add_query(path: str, **query: object) -> str:
 
 
 def _find_proxy(url: str) -> dict[str, Any]:
-    """The arguments of a `ProxyManager`, if the usual environment variables ask for one."""
+    """Return the arguments for a `ProxyManager`, if the environment names a proxy for this URL."""
     from urllib.request import getproxies, proxy_bypass
 
     from urllib3.util import make_headers, parse_url
@@ -178,20 +161,20 @@ def _find_proxy(url: str) -> dict[str, Any]:
             headers = make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth))
             return {"proxy_url": f"{proxy.scheme}://{proxy.netloc}", "proxy_headers": headers}
     # The value is not quoted, because it may hold a password.
-    raise errors.BadInput(
+    raise BadInput(
         f"{scheme.upper()}_PROXY is not the address of an HTTP proxy. "
         f"Correct it, or add {address} to NO_PROXY."
     )
 
 
-def _read_chunks(response: "HTTPResponse", deadline: float) -> Iterator[bytes]:
-    """A socket's timeout restarts at every byte, so it alone would not end a slow drip."""
-    size = 0
-    while chunk := response.read1(2**20):
-        size += len(chunk)
-        if size > MAX_RESPONSE_BYTES or time.monotonic() > deadline:
+def _read_body(raw: "HTTPResponse", deadline: float) -> bytes:
+    """Read a whole body by a deadline. A socket's own timeout restarts at every byte."""
+    body = bytearray()
+    while chunk := raw.read1(2**20):
+        body += chunk
+        if len(body) > MAX_RESPONSE_BYTES or time.monotonic() > deadline:
             raise OSError("its answer does not end")
-        yield chunk
-    if response.length:
+    if raw.length:
         raise OSError("its answer was cut short")
-    response.close()  # Or the connection would refuse its next request.
+    raw.close()  # Otherwise the connection would refuse its next request.
+    return bytes(body)

@@ -1,4 +1,4 @@
-"""A document made ready for one API and model, with what its events say about each call."""
+"""The client's renderer, which also works out the labels that a usage event needs."""
 
 import math
 import string
@@ -20,21 +20,22 @@ class ClientRenderer(Renderer):
         super().__init__(document, api, model, prefix)
         if not self.model:
             raise BadInput("the document names none, so pass one to build()", "model")
-        self._slow = [key for key, rate in self.template.rates.items() if rate < Rate.REQUEST]
-        in_settings = (slot for _, slot in self.prompt.setting_slots(document))
-        self._slow_in_settings = [slot.name for slot in in_settings if slot.rate < Rate.REQUEST]
+        rates = self.template.rates
+        self._variant_keys = [key for key in rates if rates[key] < Rate.REQUEST]
+        slots = (slot for _, slot in self.prompt.setting_slots(document))
+        self._variant_names = [slot.name for slot in slots if slot.rate < Rate.REQUEST]
         self._scale = max(self.prompt.rule.scale, 1)
 
-    def variant(self, fills: FilledValues, values: SlotValues) -> str:
-        """A digest of the values that pick one cache entry among this version's."""
-        texts = [fills[key] for key in self._slow]
-        texts += [str(values[name]) for name in self._slow_in_settings]
+    def hash_variant(self, filled: FilledValues, values: SlotValues) -> str:
+        """Hash the slow-changing values, since each combination has a cache entry of its own."""
+        texts = [filled[key] for key in self._variant_keys]
+        texts += [str(values[name]) for name in self._variant_names]
         return sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:16] if texts else ""
 
     def estimate_tokens(self, tail: str) -> int:
-        """An estimate that leans high, since the shortfall of a low one would be booked as a miss.
+        """Estimate on the high side, since the shortfall of a low estimate would count as a miss.
 
-        It also spares every agent the 60 MB of a tokenizer's vocabulary. Whatever is not part of
+        Estimating spares every agent the 60 MB of a tokenizer's vocabulary. Whatever is not part of
         an English word counts as a token, because some vocabularies split every digit.
         """
         if not tail:

@@ -14,7 +14,7 @@ class VerifiedVersion:
     prefix: str
     number: int
     document: Document = field(repr=False)
-    compiled: Callable[[str, str | None], ClientRenderer] = field(repr=False)
+    get_renderer: Callable[[str, str | None], ClientRenderer] = field(repr=False)
 
 
 @lru_cache(maxsize=256)
@@ -22,6 +22,5 @@ def verify_version(id: str, prefix: str, number: int, stored: str) -> VerifiedVe
     if make_version_id(prefix, stored) != id:
         raise ValueError("its content does not match its digest")
     document = Document.loads(stored)
-    return VerifiedVersion(
-        id, prefix, number, document, lru_cache(64)(partial(ClientRenderer, prefix, document))
-    )
+    get_renderer = lru_cache(64)(partial(ClientRenderer, prefix, document))
+    return VerifiedVersion(id, prefix, number, document, get_renderer)

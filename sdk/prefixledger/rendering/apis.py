@@ -1,8 +1,7 @@
-"""How each of the five APIs spells a request."""
+"""How each of the five APIs formats a request."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from prefixledger.cache.rules import CacheRule
 from prefixledger.documents.tools import COMMON, OPTIONS, SCHEMA, JsonObject, Tool
@@ -11,6 +10,15 @@ from prefixledger.providers.limits import ModelLimits
 
 # Converse refuses a history with tool calls unless the request defines some tool.
 _PLACEHOLDER_TOOL = {"name": "no_tools", "description": "There are no tools. Never call this."}
+_TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
+_CACHE_CONTROL = {"cache_control": {"type": "ephemeral"}}
+_BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+
+
+class RequestContent(NamedTuple):
+    tools: list[JsonObject]
+    system: list[JsonObject]
+    messages: list[Any]
 
 
 class Api:
@@ -19,28 +27,29 @@ class Api:
     name: str
     schema_key = "parameters"
     unmarkable: tuple[str, ...] = ()  # Types of part that cannot carry a marker.
+    markers: dict[str, JsonObject] = {}  # The cache marker to send, by a cache rule's `marker`.
 
-    def tool(self, tool: Tool, limits: ModelLimits) -> JsonObject:
-        return tool.fields if tool.builtin else self._wrap(self._function(tool, limits))
+    def format_tool(self, tool: Tool, limits: ModelLimits) -> JsonObject:
+        if tool.builtin:
+            return tool.fields
+        return self._wrap_function(self._format_function(tool, limits))
 
-    def takes_tool(self, tool: Tool, limits: ModelLimits) -> bool:
-        """Another provider's own tool is left out. A gateway may translate its model's own."""
+    def accepts_tool(self, tool: Tool, limits: ModelLimits) -> bool:
+        """A built-in tool works on its own API, or through a gateway to its provider's model."""
         if not (tool.builtin and limits.apis):
             return True
         is_gateway = self.name not in limits.apis
-        return any(
-            api == self.name or (is_gateway and api in limits.apis)
-            for api in list_apis_with_tool(tool)
-        )
+        reachable = {self.name, *limits.apis} if is_gateway else {self.name}
+        return not reachable.isdisjoint(list_apis_with_tool(tool))
 
-    def text(self, text: str) -> JsonObject:
+    def format_text(self, text: str) -> JsonObject:
         return {"type": "text", "text": text}
 
-    def message(self, role: str, parts: list[JsonObject]) -> JsonObject:
+    def format_message(self, role: str, parts: list[JsonObject]) -> JsonObject:
         return {"role": role, "content": parts}
 
-    def user_message(self, text: str) -> JsonObject:
-        return self.message("user", [self.text(text)])
+    def format_user_message(self, text: str) -> JsonObject:
+        return self.format_message("user", [self.format_text(text)])
 
     def arrange_messages(self, messages: list[Any], limits: ModelLimits) -> list[Any]:
         return messages
@@ -48,158 +57,123 @@ class Api:
     def can_mark(self, part: JsonObject) -> bool:
         return part.get("type") not in self.unmarkable and part.get("text") != ""
 
-    def marker(self, rule: CacheRule, cache: str) -> JsonObject | None:
-        """The marker for this model, or None if this API has none for it."""
+    def format_marker(self, rule: CacheRule, cache: str) -> JsonObject | None:
+        """Return the cache marker for this model, or None if this API has none for it."""
         ttl = {"ttl": rule.ttl(cache)} if cache == "long" and rule.ttl(cache) else {}
-        return self._markers(ttl).get(rule.marker)
+        marker = self.markers.get(rule.marker)
+        return marker and {key: options | ttl for key, options in marker.items()}
 
-    def mark(self, parts: list[JsonObject], index: int, marker: JsonObject) -> None:
+    def add_marker(self, parts: list[JsonObject], index: int, marker: JsonObject) -> None:
         parts[index] = parts[index] | marker
 
-    def content_key(self, message: JsonObject) -> str | None:
-        """The key of the content that can carry a marker, in a message of this role."""
+    def find_content_key(self, message: JsonObject) -> str | None:
+        """Return the key of this message's content, or None if it cannot carry a cache marker."""
         return "content"
 
-    def body(
-        self, model: str, params: JsonObject, tools: list, system: list, messages: list
-    ) -> JsonObject:
-        raise NotImplementedError
+    def build_body(self, model: str, params: JsonObject, content: RequestContent) -> JsonObject:
+        if not content.tools:  # Such a request may not say how to use tools.
+            params = {key: params[key] for key in params if key not in _TOOL_SETTINGS}
+        head = _drop_empty(model=model) | params | _drop_empty(tools=content.tools)
+        return head | self._place_messages(content.system, content.messages)
 
-    def _function(self, tool: Tool, limits: ModelLimits) -> JsonObject:
+    def _place_messages(self, system: list[JsonObject], messages: list[Any]) -> JsonObject:
+        return _drop_empty(system=system) | {"messages": messages}
+
+    def _format_function(self, tool: Tool, limits: ModelLimits) -> JsonObject:
         accepted = COMMON | OPTIONS[self.name] - (set() if limits.strict_tools else {"strict"})
         fields = {k: v for k, v in tool.fields.items() if k in accepted and v is not None}
         schema = fields.get(SCHEMA) or {"type": "object", "properties": {}}
         fields[SCHEMA] = schema if "type" in schema else {"type": "object", **schema}
         return {self.schema_key if key == SCHEMA else key: value for key, value in fields.items()}
 
-    def _wrap(self, function: JsonObject) -> JsonObject:
+    def _wrap_function(self, function: JsonObject) -> JsonObject:
         return function
-
-    def _markers(self, ttl: JsonObject) -> Mapping[str, JsonObject]:
-        return {}
 
 
 class AnthropicApi(Api):
     name = "anthropic"
     schema_key = SCHEMA
     unmarkable = ("thinking", "redacted_thinking")
-
-    def body(
-        self, model: str, params: JsonObject, tools: list, system: list, messages: list
-    ) -> JsonObject:
-        return (
-            _drop_empty(model=model)
-            | _drop_unused_tool_settings(tools, params)
-            | _drop_empty(tools=tools, system=system)
-            | {"messages": messages}
-        )
-
-    def _markers(self, ttl: JsonObject) -> Mapping[str, JsonObject]:
-        return {"cache_control": {"cache_control": {"type": "ephemeral", **ttl}}}
+    markers = {"cache_control": _CACHE_CONTROL}
 
 
 class OpenAIChatApi(Api):
     name = "openai-chat"
     unmarkable = ("refusal",)
+    # Gateways pass `cache_control` on to Claude.
+    markers = {"breakpoint": _BREAKPOINT, "cache_control": _CACHE_CONTROL}
 
-    def body(
-        self, model: str, params: JsonObject, tools: list, system: list, messages: list
-    ) -> JsonObject:
-        opening = [self.message("system", system)] if system else []
-        return (
-            _drop_empty(model=model)
-            | _drop_unused_tool_settings(tools, params)
-            | _drop_empty(tools=tools)
-            | {"messages": opening + messages}
-        )
+    def _place_messages(self, system: list[JsonObject], messages: list[Any]) -> JsonObject:
+        first = [self.format_message("system", system)] if system else []
+        return {"messages": first + messages}
 
-    def _wrap(self, function: JsonObject) -> JsonObject:
+    def _wrap_function(self, function: JsonObject) -> JsonObject:
         return {"type": "function", "function": function}
-
-    def _markers(self, ttl: JsonObject) -> Mapping[str, JsonObject]:
-        return {
-            "breakpoint": {"prompt_cache_breakpoint": {"mode": "explicit", **ttl}},
-            "cache_control": {"cache_control": {"type": "ephemeral", **ttl}},  # Through a gateway.
-        }
 
 
 class OpenAIResponsesApi(Api):
     name = "openai-responses"
+    markers = {"breakpoint": _BREAKPOINT}
 
-    def text(self, text: str) -> JsonObject:
+    def format_text(self, text: str) -> JsonObject:
         return {"type": "input_text", "text": text}
 
-    def message(self, role: str, parts: list[JsonObject]) -> JsonObject:
+    def format_message(self, role: str, parts: list[JsonObject]) -> JsonObject:
         # The API refuses input_text from the assistant.
         content = parts[0]["text"] if role == "assistant" else parts
         return {"type": "message", "role": role, "content": content}
 
-    def content_key(self, message: JsonObject) -> str | None:
+    def find_content_key(self, message: JsonObject) -> str | None:
         if message.get("type") == "function_call_output":
             return "output"
         return "content" if message.get("role") in ("user", "developer", "system") else None
 
-    def body(
-        self, model: str, params: JsonObject, tools: list, system: list, messages: list
-    ) -> JsonObject:
-        opening = (
-            [self.message("developer", system)] if system else []
-        )  # `instructions` takes no marker.
-        return (
-            _drop_empty(model=model)
-            | _drop_unused_tool_settings(tools, params)
-            | _drop_empty(tools=tools)
-            | {"input": opening + messages}
-        )
+    def _place_messages(self, system: list[JsonObject], messages: list[Any]) -> JsonObject:
+        # The system text goes in a message, because `instructions` cannot carry a cache marker.
+        first = [self.format_message("developer", system)] if system else []
+        return {"input": first + messages}
 
-    def _wrap(self, function: JsonObject) -> JsonObject:
-        # Here alone an unstated `strict` means true, which would change what the schema allows.
+    def _wrap_function(self, function: JsonObject) -> JsonObject:
+        # Only this API takes a missing `strict` as true, which changes what the schema allows.
         return {"type": "function", **function, "strict": function.get("strict", False)}
-
-    def _markers(self, ttl: JsonObject) -> Mapping[str, JsonObject]:
-        return {"breakpoint": {"prompt_cache_breakpoint": {"mode": "explicit", **ttl}}}
 
 
 class GeminiApi(Api):
     name = "gemini"
 
-    def tool(self, tool: Tool, limits: ModelLimits) -> JsonObject:
+    def format_tool(self, tool: Tool, limits: ModelLimits) -> JsonObject:
         if tool.builtin or tool.openapi:
-            return super().tool(tool, limits)
+            return super().format_tool(tool, limits)
         # `parameters` takes only a subset of JSON Schema.
-        function = self._function(tool, limits).items()
+        function = self._format_function(tool, limits).items()
         return {"parametersJsonSchema" if k == "parameters" else k: v for k, v in function}
 
-    def text(self, text: str) -> JsonObject:
+    def format_text(self, text: str) -> JsonObject:
         return {"text": text}
 
-    def message(self, role: str, parts: list[JsonObject]) -> JsonObject:
+    def format_message(self, role: str, parts: list[JsonObject]) -> JsonObject:
         return {"role": "model" if role == "assistant" else role, "parts": parts}
 
-    def body(
-        self, model: str, params: JsonObject, tools: list, system: list, messages: list
-    ) -> JsonObject:
+    def build_body(self, model: str, params: JsonObject, content: RequestContent) -> JsonObject:
+        tools, system, messages = content
         functions = [tool for tool in tools if "name" in tool or "slot" in tool]
         groups = [{"functionDeclarations": functions}] if functions else []
         groups += [tool for tool in tools if not ("name" in tool or "slot" in tool)]
-        instruction = _drop_empty(parts=system)
         if not functions and isinstance(config := params.get("toolConfig"), dict):
             config.pop("functionCallingConfig", None)
-        return (
-            params
-            | _drop_empty(tools=groups, systemInstruction=instruction)
-            | {"contents": messages}
-        )
+        prefix = _drop_empty(tools=groups, systemInstruction=_drop_empty(parts=system))
+        return params | prefix | {"contents": messages}
 
 
 class BedrockConverseApi(Api):
     name = "bedrock-converse"
     schema_key = "inputSchema"
+    markers = {"cache_control": {"cachePoint": {"type": "default"}}}
 
-    def text(self, text: str) -> JsonObject:
+    def format_text(self, text: str) -> JsonObject:
         return {"text": text}
 
-    def mark(self, parts: list[JsonObject], index: int, marker: JsonObject) -> None:
+    def add_marker(self, parts: list[JsonObject], index: int, marker: JsonObject) -> None:
         parts.insert(index + 1, marker)
 
     def can_mark(self, part: JsonObject) -> bool:
@@ -208,38 +182,30 @@ class BedrockConverseApi(Api):
 
     def arrange_messages(self, messages: list[Any], limits: ModelLimits) -> list[Any]:
         """Converse wants the user to speak first, and the roles to alternate."""
-        turns = [self.user_message(".")] if messages and messages[0]["role"] != "user" else []
+        needs_user = messages and messages[0]["role"] != "user"
+        turns = [self.format_user_message(".")] if needs_user else []
         for message in messages:
             if not turns or turns[-1]["role"] != message["role"]:
                 turns.append(message)
-            elif limits.tool_results_alone and _has_part(turns[-1], "toolResult") != _has_part(
-                message, "toolResult"
-            ):
-                turns += [self.message("assistant", [self.text(".")]), message]
+            elif limits.tool_results_alone and _has_result(turns[-1]) != _has_result(message):
+                turns += [self.format_message("assistant", [self.format_text(".")]), message]
             else:
                 turns[-1] = turns[-1] | {"content": [*turns[-1]["content"], *message["content"]]}
         return turns
 
-    def body(
-        self, model: str, params: JsonObject, tools: list, system: list, messages: list
-    ) -> JsonObject:
+    def build_body(self, model: str, params: JsonObject, content: RequestContent) -> JsonObject:
+        tools, system, messages = content
         config = params.pop("toolConfig", None)
         config = (config if isinstance(config, dict) else {}) | {"tools": tools} if tools else {}
-        if not tools and any(_has_part(message, "toolUse") for message in messages):
-            config = {"tools": [self.tool(Tool("no_tools", _PLACEHOLDER_TOOL, {}), ModelLimits())]}
-        return (
-            _drop_empty(modelId=model)
-            | params
-            | _drop_empty(toolConfig=config, system=system)
-            | {"messages": messages}
-        )
+        if not tools and any("toolUse" in part for each in messages for part in each["content"]):
+            placeholder = Tool("no_tools", _PLACEHOLDER_TOOL, {})
+            config = {"tools": [self.format_tool(placeholder, ModelLimits())]}
+        head = _drop_empty(modelId=model) | params | _drop_empty(toolConfig=config)
+        return head | self._place_messages(system, messages)
 
-    def _wrap(self, function: JsonObject) -> JsonObject:
+    def _wrap_function(self, function: JsonObject) -> JsonObject:
         spec = {key: value for key, value in function.items() if value != ""}
         return {"toolSpec": spec | {"inputSchema": {"json": function["inputSchema"]}}}
-
-    def _markers(self, ttl: JsonObject) -> Mapping[str, JsonObject]:
-        return {"cache_control": {"cachePoint": {"type": "default", **ttl}}}
 
 
 _BY_NAME = {
@@ -256,7 +222,7 @@ def get_api(name: str) -> Api:
 
 
 def list_apis_with_tool(builtin: Tool) -> tuple[str, ...]:
-    """The APIs that have this tool of a provider's own."""
+    """Return the APIs that offer this built-in tool."""
     if not isinstance(kind := builtin.fields.get("type"), str):
         return ("bedrock-converse",) if "systemTool" in builtin.fields else ("gemini",)
     if re.search(r"_\d{8}$|^mcp_toolset$|^tool_search_tool", kind):
@@ -264,14 +230,8 @@ def list_apis_with_tool(builtin: Tool) -> tuple[str, ...]:
     return ("openai-chat", "openai-responses") if kind == "custom" else ("openai-responses",)
 
 
-def _drop_unused_tool_settings(tools: list[JsonObject], params: JsonObject) -> JsonObject:
-    """A request with no tools may not say how to use them. A slot can be empty on some calls."""
-    about_tools = () if tools else ("tool_choice", "parallel_tool_calls")
-    return {key: value for key, value in params.items() if key not in about_tools}
-
-
-def _has_part(message: JsonObject, kind: str) -> bool:
-    return any(kind in part for part in message["content"])
+def _has_result(message: JsonObject) -> bool:
+    return any("toolResult" in part for part in message["content"])
 
 
 def _drop_empty(**fields: Any) -> JsonObject:

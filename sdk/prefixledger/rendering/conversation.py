@@ -33,16 +33,14 @@ class ConversationStart(msgspec.Struct, frozen=True):
 
     prefix: str
     version: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
-    fills: dict[str, str]
+    filled: dict[str, str]
 
 
 class TurnNote(msgspec.Struct, omit_defaults=True):
     checksum: int = 0  # Of the user's message alone.
-    opening: ConversationStart | None = (
-        None  # Only on the turn at which the conversation took its version.
-    )
-    given: int = 0  # How many messages already followed that turn, such as a prefill.
-    changed: dict[str, str] = {}  # The fills that have a new value from this turn on.
+    start: ConversationStart | None = None  # Only on the turn that chose the version.
+    following: int = 0  # How many messages already followed that turn, such as a prefill.
+    changed: dict[str, str] = {}  # The values that are new from this turn on.
     update: str = ""  # How the model was told of them.
     tail: str = ""
     # What a model that binds its reasoning was last sent in this turn: the checksum of the history
@@ -51,37 +49,37 @@ class TurnNote(msgspec.Struct, omit_defaults=True):
 
 
 class MessageHistory:
-    """A list is brought up to date in place. Its items are replaced, but never changed."""
+    """The caller's messages and their notes. `save` replaces items of the list, but edits none."""
 
     def __init__(self, api: Api, history: Sequence[Any]) -> None:
         if isinstance(history, str | dict):
             raise BadInput("must be a list of messages", "conversation")
-        self._api, self._empty_turn = api, api.message("user", [])
+        self._api, self._empty_turn = api, api.format_message("user", [])
         self._history = history if isinstance(history, list) else None
-        self._messages = [api.user_message(m) if isinstance(m, str) else m for m in history]
+        self._messages = [api.format_user_message(m) if isinstance(m, str) else m for m in history]
         self._notes = self._take_notes()
         self._is_rewritten = False  # Whether more than the last turn has to be saved.
         self._turn = self._find_last_turn()
         #: Whether the model has yet to answer the last user turn. If not, a tool loop is running.
         self.is_at_user_turn = not self._is_answered(self._turn)
-        # Nothing depends on an opening until it is answered, and a list that is never answered
+        # Nothing depends on a first turn until it is answered, and a list that is never answered
         # may be used again with other values.
         note = self._notes.get(self._turn)
-        if note and note.opening and not self._is_answered(self._turn + note.given):
+        if note and note.start and not self._is_answered(self._turn + note.following):
             del self._notes[self._turn]
-        self.opening = next((note.opening for note in self._notes.values() if note.opening), None)
+        self.start = next((note.start for note in self._notes.values() if note.start), None)
         #: How many messages have lost their reasoning.
         self.dropped_reasoning = 0
 
-    def begin(self, opening: ConversationStart, tail: str, binds_reasoning: bool) -> None:
-        """Start on a version. Whatever was sent earlier is replaced, and its reasoning goes."""
+    def begin(self, start: ConversationStart, tail: str, binds_reasoning: bool) -> None:
+        """Start on a version. This replaces the prefix, so reasoning bound to it is dropped."""
         # An older model can keep its reasoning, and needs that of a running tool loop.
-        if binds_reasoning or (self.opening and self._is_between_tool_loops()):
+        if binds_reasoning or (self.start and self._is_between_tool_loops()):
             self._drop_reasoning()
-        self.opening, self._is_rewritten = opening, True
+        self.start, self._is_rewritten = start, True
         self._notes = {0: TurnNote(tail=tail)} if self._messages[0] == self._empty_turn else {}
-        given = len(self._messages) - self._turn - 1
-        note = self._notes[self._turn] = TurnNote(opening=opening, given=given, tail=tail)
+        following = len(self._messages) - self._turn - 1
+        note = self._notes[self._turn] = TurnNote(start=start, following=following, tail=tail)
         if self._history is not None:
             note.checksum = self._checksum_turn()
             if binds_reasoning or not any(map(has_reasoning, self._messages)):
@@ -89,26 +87,26 @@ class MessageHistory:
 
     def extend(
         self,
-        fills: FilledValues,
+        filled: FilledValues,
         tail: str,
         describe_change: Callable[[FilledValues, FilledValues], str],
         binds_reasoning: bool,
     ) -> None:
-        """Go on from the opening. Only a user turn that has no note yet is given anything new."""
+        """Continue on the same version. Only a user turn without a note gets new text."""
         checksum = self._checksum_turn()
         retried = self._notes.get(self._turn) if self.is_at_user_turn else None
-        if retried and (retried.checksum != checksum or fills != self._known_fills()):
+        if retried and (retried.checksum != checksum or filled != self._collect_sent_values()):
             del self._notes[self._turn]
         if binds_reasoning and any(map(has_reasoning, self._messages[self._find_first_edit() :])):
             self._drop_reasoning()
         if self._turn not in self._notes:
-            known = self._known_fills()
-            changed = {key: text for key, text in fills.items() if text != known[key]}
+            known = self._collect_sent_values()
+            changed = {key: text for key, text in filled.items() if text != known[key]}
             last_tail = next((n.tail for n in reversed(self._notes.values()) if n.tail), "")
             self._notes[self._turn] = TurnNote(
                 checksum,
                 changed=changed,
-                update=describe_change(known, fills) if changed else "",
+                update=describe_change(known, filled) if changed else "",
                 tail="" if tail == last_tail else tail,
             )
         if binds_reasoning:
@@ -124,20 +122,21 @@ class MessageHistory:
             note = msgspec.to_builtins(self._notes[index])
             self._history[index] = {**dump_sdk_object(self._messages[index]), NOTE_KEY: note}
 
-    def messages_to_send(self) -> tuple[list[Any], int | None]:
-        """The history with what its notes add, and the position of the opening turn's tail."""
-        sent, opening_tail, start = list[Any](), None, 0
+    def build_messages(self) -> tuple[list[Any], int | None]:
+        """Return the messages with the text that their notes add, and the first tail's position."""
+        sent, first_tail, done = list[Any](), None, 0
         for index, note in self._notes.items():
             if index < 0:
                 continue
-            sent += self._messages[start : index + 1]
-            start = index + 1
+            sent += self._messages[done : index + 1]
+            done = index + 1
             if sent[-1] == self._empty_turn:
                 sent.pop()
             if texts := [text for text in (note.update, note.tail) if text.strip()]:
-                opening_tail = len(sent) if note.opening else opening_tail
-                sent.append(self._api.message("user", list(map(self._api.text, texts))))
-        return sent + self._messages[start:], opening_tail
+                first_tail = len(sent) if note.start else first_tail
+                parts = [self._api.format_text(text) for text in texts]
+                sent.append(self._api.format_message("user", parts))
+        return sent + self._messages[done:], first_tail
 
     def _take_notes(self) -> dict[int, TurnNote]:
         notes = {}
@@ -163,8 +162,8 @@ class MessageHistory:
         messages.insert(0, self._empty_turn)
         return 0
 
-    def _known_fills(self) -> dict[str, str]:
-        known = dict(self.opening.fills) if self.opening else {}
+    def _collect_sent_values(self) -> dict[str, str]:
+        known = dict(self.start.filled) if self.start else {}
         for note in self._notes.values():
             known |= note.changed
         return known
@@ -181,7 +180,7 @@ class MessageHistory:
         return list(accumulate(self._messages, add_to_checksum, initial=0))[1:]
 
     def _find_first_edit(self) -> int:
-        """The position from which the history may differ from what the model signed."""
+        """Return the position from which the history may differ from what the model signed."""
         last = next((at for at, note in reversed(self._notes.items()) if note.signed), None)
         if last is None:
             return 0

@@ -46,17 +46,16 @@ def _normalise_message(api: Api, message: JsonObject) -> JsonObject:
 
     Plain text becomes a list of parts, so that it is sent alike with a marker and without one.
     """
-    key = api.content_key(message) or "content"
+    markable_key = api.find_content_key(message)
+    key = markable_key or "content"
     content = message.get(key)
     if isinstance(content, list):
         for part in content:
             if isinstance(part, dict) and _is_marked(part):
-                bare = (
-                    strip_markers(strip_inner_markers(dump_sdk_object(each))) for each in content
-                )
-                return message | {key: list(filter(None, bare))}
+                parts = map(strip_inner_markers, map(dump_sdk_object, content))
+                return message | {key: list(filter(None, map(strip_markers, parts)))}
     elif isinstance(content, str) and content and not is_from_model(message):
-        return message | {key: [api.text(content)]} if api.content_key(message) else message
+        return message | {key: [api.format_text(content)]} if markable_key else message
     return message
 
 
@@ -69,16 +68,17 @@ def _mark_message(
     api: Api, limits: ModelLimits, history: list[Any], position: int, marker: JsonObject
 ) -> bool:
     message = dump_sdk_object(history[position])
-    key = api.content_key(message) if isinstance(message, dict) else None
+    key = api.find_content_key(message) if isinstance(message, dict) else None
     content = message.get(key) if key else None
     if not content:
         return False
-    parts = [api.text(content)] if isinstance(content, str) else list(map(dump_sdk_object, content))
+    given = [api.format_text(content)] if isinstance(content, str) else content
+    parts = list(map(dump_sdk_object, given))
     if any(kind in part for kind in limits.unmarkable for part in parts):
         return False
     for index in reversed(range(len(parts))):
         if api.can_mark(parts[index]):
-            api.mark(parts, index, marker)
+            api.add_marker(parts, index, marker)
             history[position] = message | {key: parts}
             return True
     return False

@@ -1,4 +1,4 @@
-"""What a message of a history is, in any API's shape, as a dict or as an SDK's object."""
+"""Inspecting the messages of a history, in any API's shape, as dicts or as an SDK's objects."""
 
 import json
 import zlib
@@ -57,13 +57,12 @@ def is_user_turn(message: Any) -> bool:
 def has_reasoning(message: Any) -> bool:
     """Gemini's thought signatures do not count: they are bound to nothing, and must go back."""
     fields = read_fields(message)
-    return any(map(_is_reasoning, (fields, *read_content_parts(message)))) or any(
-        map(fields.get, _REASONING_KEYS)
-    )
+    parts = (fields, *read_content_parts(message))
+    return any(map(_is_reasoning, parts)) or any(map(fields.get, _REASONING_KEYS))
 
 
 def strip_reasoning(messages: list[Any]) -> Iterator[Any]:
-    """Each message with its reasoning removed, or None for one that holds nothing else."""
+    """Yield each message without its reasoning, or None for one that holds nothing else."""
     follows_reasoning = False
     for message in messages:
         if _is_reasoning(read_fields(message)):

@@ -31,12 +31,12 @@ _NUMBER: Any = int | float
 
 class RenderedRequest(NamedTuple):
     body: JsonObject
-    fills: FilledValues  # Those of the conversation's opening, which may be older than this call.
+    filled: FilledValues  # The values that the conversation started with, not always this call's.
     unmarked_tail: str  # The text behind the last cache marker.
 
 
 class Renderer:
-    """Does once all that it can, so that `build` takes microseconds. Safe across threads."""
+    """Compiles a document once, so that `build` takes microseconds. It is safe across threads."""
 
     _open_slots = False
 
@@ -58,7 +58,7 @@ class Renderer:
         self._params = select_params(document.params, self.prompt.model, api)
         in_params = {slot.name for slot in document.slots_in(self._params)}
         self._fills_params = bool(in_params) and not self._open_slots
-        self._settings = self._spell_settings(self._params)
+        self._settings = self._format_settings(self._params)
         in_prefix = {slot.name for block in self.prompt.blocks for slot in block.slots}
         in_tail = {slot.name for slot in document.engine.slots(document.tail)}
         deferred = self.template.rates.keys() & document.variables.keys()
@@ -67,70 +67,68 @@ class Renderer:
     def build(
         self, variables: SlotValues | None = None, conversation: Sequence[Any] = ()
     ) -> JsonObject:
-        """The request. It shares nothing with the next one but the caller's own messages.
+        """Return the request body. Two bodies share no objects except the caller's messages.
 
         `conversation` is in this API's own shape. A list is brought up to date in place.
         """
         return self.render(variables or {}, MessageHistory(self.api, conversation)).body
 
     def render(
-        self, values: SlotValues, conversation: MessageHistory, restart: bool = False
+        self, values: SlotValues, history: MessageHistory, restart: bool = False
     ) -> RenderedRequest:
-        """As `build`. If it raises `BadInput`, the conversation is as it was."""
+        """Build a request, and note it in the history. `BadInput` leaves the history unchanged."""
         if not values.keys() >= self._required:
             raise BadInput("needs a value", f"variables.{min(self._required - values.keys())}")
-        fills, tail, settings = self.template.fill(values), self._tail(values), self._fill(values)
-        opening, binds = conversation.opening, self._limits.binds_reasoning
-        if opening and not restart and self._can_continue(opening):
-            describe_change = partial(self.template.describe_change, opening.fills)
-            conversation.extend(fills, tail, describe_change, binds)
+        filled, tail = self.template.fill(values), self._tail(values)
+        settings = self._fill_settings(values)
+        start, binds = history.start, self._limits.binds_reasoning
+        if start and not restart and self._can_continue(start):
+            describe_change = partial(self.template.describe_change, start.filled)
+            history.extend(filled, tail, describe_change, binds)
         else:
-            conversation.begin(opening := ConversationStart(*self._identity, fills), tail, binds)
-        conversation.save()
-        if conversation.dropped_reasoning:
+            history.begin(start := ConversationStart(*self._identity, filled), tail, binds)
+        history.save()
+        if history.dropped_reasoning:
             log.warning(
                 "Dropped the reasoning in %d messages, since the conversation has changed version, "
                 "was edited, or was not saved after build().",
-                conversation.dropped_reasoning,
+                history.dropped_reasoning,
             )
-        history, opening_tail = conversation.messages_to_send()
+        messages, first_tail = history.build_messages()
         # The first call may be the only one, and then writing its tail to the cache is a waste.
         if marker := self.template.new_marker:
             limit = self._history_markers
-            mark_history(self.api, self._limits, history, marker, limit, skip=opening_tail)
-        body = self._assemble(opening.fills, settings, history)
-        return RenderedRequest(
-            body, opening.fills, tail if opening_tail == len(history) - 1 else ""
-        )
+            mark_history(self.api, self._limits, messages, marker, limit, skip=first_tail)
+        unmarked_tail = tail if first_tail == len(messages) - 1 else ""
+        body = self._assemble(start.filled, settings, messages)
+        return RenderedRequest(body, start.filled, unmarked_tail)
 
-    def render_prefix(self, fills: FilledValues, values: SlotValues) -> JsonObject:
-        """A request as far as the release decides it, with no conversation and no tail."""
-        return self._assemble(fills, self._fill(values), [])
+    def render_prefix(self, filled: FilledValues, values: SlotValues) -> JsonObject:
+        """Build the part of a request that the release decides: no conversation and no tail."""
+        return self._assemble(filled, self._fill_settings(values), [])
 
-    def _assemble(
-        self, fills: FilledValues, settings: JsonObject, history: list[Any]
-    ) -> JsonObject:
-        tools, system, fixed = self.template.render(fills)
-        messages = self.api.arrange_messages(fixed + history, self._limits)
-        return self.api.body(self.model, settings, tools, system, messages)
+    def _assemble(self, filled: FilledValues, settings: JsonObject, messages: list) -> JsonObject:
+        content = self.template.render(filled)
+        messages = self.api.arrange_messages(content.messages + messages, self._limits)
+        return self.api.build_body(self.model, settings, content._replace(messages=messages))
 
-    def _can_continue(self, opening: ConversationStart) -> bool:
-        is_mine = (opening.prefix, opening.version) == self._identity
-        return is_mine and opening.fills.keys() == self.template.rates.keys()
+    def _can_continue(self, start: ConversationStart) -> bool:
+        is_mine = (start.prefix, start.version) == self._identity
+        return is_mine and start.filled.keys() == self.template.rates.keys()
 
-    def _spell_settings(self, params: list[JsonObject]) -> JsonObject:
+    def _format_settings(self, params: list[JsonObject]) -> JsonObject:
         settings = RequestSettings(self.document, params, self.api.name, self.prompt.model)
         if not self._open_slots:
             for setting, reason in settings.refusals:
-                _warn_once(f"{self.model} does not accept `{setting}` as it is written: {reason}.")
+                warn_once(f"{self.model} does not accept `{setting}` as it is written: {reason}.")
             for setting in settings.unsent:
-                _warn_once(f"`{setting}` is left out, since {self.api.name} has no such setting.")
+                warn_once(f"`{setting}` is left out, since {self.api.name} has no such setting.")
         return settings.body
 
-    def _fill(self, values: SlotValues) -> JsonObject:
+    def _fill_settings(self, values: SlotValues) -> JsonObject:
         if not self._fills_params:
             return to_builtins(self._settings)
-        return self._spell_settings(self._fill_setting("", self._params, values))
+        return self._format_settings(self._fill_setting("", self._params, values))
 
     def _fill_setting(self, key: str, value: Any, values: SlotValues) -> Any:
         if isinstance(value, dict):
@@ -146,7 +144,7 @@ class Renderer:
 
 
 @lru_cache(maxsize=256)
-def _warn_once(message: str) -> None:
+def warn_once(message: str) -> None:
     log.warning("%s", message)
 
 
@@ -157,5 +155,5 @@ class _PreviewRenderer(Renderer):
 
 
 def preview_request(document: Document, api: str, model: str | None = None) -> JsonObject:
-    """The body with its markers placed and its slots open. A tail is the last message."""
+    """Return the body with its cache markers, and its slots unfilled. The tail comes last."""
     return _PreviewRenderer(document, api, model).build(dict.fromkeys(document.variables))

@@ -18,12 +18,7 @@ def to_sdk_arguments(body: JsonObject, renderer: Renderer) -> JsonObject:
 
 
 def to_genai_arguments(body: JsonObject, model: str) -> JsonObject:
-    """A Gemini request body as the arguments of google-genai's `generate_content`."""
-    config = {
-        key: value for key, value in body.items() if key not in ("contents", "generationConfig")
-    }
-    return {
-        "model": model,
-        "contents": body["contents"],
-        "config": body.get("generationConfig", {}) | config,
-    }
+    """Turn a Gemini request body into the arguments of google-genai's `generate_content`."""
+    config = {key: body[key] for key in body if key not in ("contents", "generationConfig")}
+    config = body.get("generationConfig", {}) | config
+    return {"model": model, "contents": body["contents"], "config": config}

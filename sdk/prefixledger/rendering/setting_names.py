@@ -1,4 +1,4 @@
-"""Which settings each API has, and how each spells those that they share."""
+"""Which settings each API has, and what each calls the settings that they share."""
 
 import re
 from collections.abc import Callable

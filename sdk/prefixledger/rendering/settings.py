@@ -1,6 +1,5 @@
 """A document's `params` as the settings of one request, without those that would be refused."""
 
-from collections.abc import Iterator
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -15,21 +14,15 @@ from prefixledger.rendering.setting_names import SETTING_PATHS, has_setting, is_
 from prefixledger.rendering.tool_choice import read_tool_choice, write_tool_choice
 
 _SAMPLERS = ("temperature", "top_p", "top_k")
-_SAMPLING = (
-    *_SAMPLERS,
-    "frequency_penalty",
-    "presence_penalty",
-    "logit_bias",
-    "logprobs",
-    "top_logprobs",
-)
+_PENALTIES = ("frequency_penalty", "presence_penalty")
+_SAMPLING = (*_SAMPLERS, *_PENALTIES, "logit_bias", "logprobs", "top_logprobs")
 # Gateways and self-hosted servers add these to the Chat API.
 _CHAT_EXTENSIONS = ("top_k", "thinking")
 _MAX_STOP_SEQUENCES = {"openai-chat": 4, "gemini": 5}
 _MIN_OUTPUT_TOKENS = {"anthropic": 0, "openai-responses": 16}
 _MIN_THINKING_TOKENS = 1024
-_MAX_CACHE_KEY_LENGTH = 64
-_NUMBERS = ("max_tokens", "seed", *_SAMPLERS, "frequency_penalty", "presence_penalty")
+_MAX_KEY_LENGTH = 64
+_NUMBERS = ("max_tokens", "seed", *_SAMPLERS, *_PENALTIES)
 
 
 class RefusedSetting(NamedTuple):
@@ -40,14 +33,14 @@ class RefusedSetting(NamedTuple):
 
 
 class RequestSettings:
-    """`body` is what to send. `refusals` and `unsent` say what was changed or left out of it.
+    """`body` is what to send. `refusals` and `unsent` list what was changed or left out.
 
     `layers` are the params that are in scope, and later ones win. A setting is unsent when it
     belongs to another API. A value that still holds a slot passes unchecked.
     """
 
     def __init__(self, document: Document, layers: list[JsonObject], api: str, model: str) -> None:
-        self._document, self._api, self._model = document, api, model
+        self._document, self._api = document, api
         self._limits, self._rule = get_limits(model, api), get_rule(model, api)
         self._values: JsonObject = {}
         self._written: dict[str, str] = {}
@@ -57,7 +50,7 @@ class RequestSettings:
             for name, written, value in _read_settings(layer):
                 self._values[name], self._written[name] = value, written
         self._values = {name: value for name, value in self._values.items() if value is not None}
-        self._values.pop("cache_control", None)  # The markers that we place take its place.
+        self._values.pop("cache_control", None)  # The renderer places its own cache markers.
         self._check_types()
         # The order matters: whether the model reasons decides what else it accepts.
         self._check_output_limit()
@@ -67,14 +60,15 @@ class RequestSettings:
         self._check_tool_choice()
         self._check_other_settings()
         self._set_cache_options()
-        self.body: JsonObject = reduce(_merge_dicts, map(self._spell, self._values), {})
+        self.body: JsonObject = reduce(_merge_dicts, map(self._nest_setting, self._values), {})
 
     def _refuse(self, name: str, reason: str) -> None:
         """Leave a setting out, if it is there."""
         if self._values.pop(name, None) is not None:
             self.refusals.append(RefusedSetting(self._written[name], reason))
 
-    def _checkable(self, name: str) -> Any:
+    def _get_literal(self, name: str) -> Any:
+        """Return a setting's value, or None if it holds a slot and so cannot be checked yet."""
         value = self._values.get(name)
         return None if self._document.slots_in(value) else value
 
@@ -82,7 +76,7 @@ class RequestSettings:
         for name, value in list(self._values.items()):
             if name in _GROUPS and not isinstance(value, dict):
                 self._refuse(name, "it must be a mapping of settings")
-            elif name in _NUMBERS and type(self._checkable(name) or 0) not in (int, float):
+            elif name in _NUMBERS and type(self._get_literal(name) or 0) not in (int, float):
                 self._refuse(name, "it must be a number")
 
     def _check_output_limit(self) -> None:
@@ -94,14 +88,15 @@ class RequestSettings:
                 self._values["max_tokens"] = allowed
 
     def _check_reasoning(self) -> None:
-        limits, effort = self._limits, self._checkable("reasoning_effort")
+        limits, effort = self._limits, self._get_literal("reasoning_effort")
         if effort and limits.efforts is not None and str(effort).lower() not in limits.efforts:
             self._refuse("reasoning_effort", _describe_choices("reasoning effort", limits.efforts))
         elif effort == "max" and self._api == "openai-chat" and self._api in limits.apis:
             self._refuse("reasoning_effort", "the effort `max` needs `openai-responses`")
-        if self._api == "openai-chat" and limits.chat_tools_need_no_reasoning and self._has_tools:
+        has_tools = bool(self._document.tools)
+        if self._api == "openai-chat" and limits.chat_tools_need_no_reasoning and has_tools:
             self._turn_reasoning_off()
-        thinking = self._checkable("thinking")
+        thinking = self._get_literal("thinking")
         kind = self._thinking if thinking else None
         if thinking and limits.thinking is not None and kind not in limits.thinking:
             self._refuse("thinking", _describe_choices("thinking type", limits.thinking))
@@ -116,9 +111,8 @@ class RequestSettings:
 
     def _turn_reasoning_off(self) -> None:
         if "none" not in (self._limits.efforts or ()):
-            self.refusals.append(
-                RefusedSetting("tools", "it takes tools only on `openai-responses`")
-            )
+            reason = "it takes tools only on `openai-responses`"
+            self.refusals.append(RefusedSetting("tools", reason))
         elif self._effort != "none":
             self._refuse("reasoning_effort", "it reasons with tools only on `openai-responses`")
             self._values["reasoning_effort"] = "none"
@@ -138,8 +132,8 @@ class RequestSettings:
             if self._api.startswith("openai") and self._values.get(name) == 1 and name in _SAMPLERS:
                 del self._values[name]  # The default, which OpenAI accepts from every model.
             self._refuse(name, reason)
-        hottest = 1 if self._api == "bedrock-converse" or self._limits.thinking else 2
-        for name, most in (("temperature", hottest), ("top_p", 1)):
+        max_temperature = 1 if self._api == "bedrock-converse" or self._limits.thinking else 2
+        for name, most in (("temperature", max_temperature), ("top_p", 1)):
             if isinstance(value := self._values.get(name), int | float) and not 0 <= value <= most:
                 self._refuse(name, f"it must be between 0 and {most}")
         if self._limits.one_sampler and "temperature" in self._values:
@@ -163,30 +157,29 @@ class RequestSettings:
         if not (given := self._values.get("tool_choice")):
             return
         choice, tools = read_tool_choice(given), self._document.tools
-        spelled = given if self._api in choice.apis else write_tool_choice(choice, self._api)
+        converted = given if self._api in choice.apis else write_tool_choice(choice, self._api)
         names = {None if isinstance(tool, ToolSlot) else tool.name for tool in tools}
-        if spelled is None and choice.mode == "none":
+        if converted is None and choice.mode == "none":
             # Leaving it out would let the model call tools that the agent does not expect.
             raise BadInput("Bedrock Converse has no tool choice `none`", "params.tool_choice")
-        if spelled is None and self._checkable("tool_choice"):
+        if converted is None and self._get_literal("tool_choice"):
             self._refuse("tool_choice", "the API has no such tool choice")
         elif choice.mode == "required" and not self._limits.forces_tools:
             self._refuse("tool_choice", "it cannot be made to call a tool")
         elif choice.mode == "required" and self._thinking == "enabled":
             self._refuse("tool_choice", "it cannot be made to call a tool while it thinks")
-        elif choice.name and not names & {None, choice.name} and self._checkable("tool_choice"):
+        elif choice.name and not names & {None, choice.name} and self._get_literal("tool_choice"):
             self._refuse("tool_choice", f"the document has no tool called `{choice.name}`")
         else:
-            self._values["tool_choice"] = spelled or given
+            self._values["tool_choice"] = converted or given
 
     def _check_other_settings(self) -> None:
         for name in self._limits.unsupported:
             self._refuse(name, "it does not have that setting")
+        most = _MAX_STOP_SEQUENCES.get(self._api)
         if isinstance(stop := self._values.get("stop"), str):
             self._values["stop"] = [stop]
-        elif isinstance(stop, list) and len(stop) > (
-            most := _MAX_STOP_SEQUENCES.get(self._api, len(stop))
-        ):
+        elif isinstance(stop, list) and most and len(stop) > most:
             self._refuse("stop", f"the API takes at most {most} stop sequences")
         if self._api == "openai-chat":
             if self._api in self._limits.apis and not self._values.get("store"):
@@ -194,17 +187,15 @@ class RequestSettings:
             options = self._values.get("prompt_cache_options")
             if isinstance(options, dict) and options.get("ttl") == "12h":
                 self._refuse("prompt_cache_options", "only `cache: long` gives it 12 hours here")
-        if len(str(self._checkable("prompt_cache_key"))) > _MAX_CACHE_KEY_LENGTH:
-            self._refuse(
-                "prompt_cache_key", f"it is longer than {_MAX_CACHE_KEY_LENGTH} characters"
-            )
+        if len(str(self._get_literal("prompt_cache_key"))) > _MAX_KEY_LENGTH:
+            self._refuse("prompt_cache_key", f"it is longer than {_MAX_KEY_LENGTH} characters")
 
     def _set_cache_options(self) -> None:
         if not self._api.startswith("openai"):
             return
         rule, cache = self._rule, self._document.cache
         if self._limits.apis:
-            retention = self._checkable("prompt_cache_retention")
+            retention = self._get_literal("prompt_cache_retention")
             allowed = rule.retentions or ("in_memory",)
             if retention and retention not in allowed:
                 self._refuse("prompt_cache_retention", _describe_choices("retention", allowed))
@@ -216,7 +207,7 @@ class RequestSettings:
         elif cache == "long" and rule.retentions:
             self._values.setdefault("prompt_cache_retention", rule.retentions[-1])
 
-    def _spell(self, name: str) -> JsonObject:
+    def _nest_setting(self, name: str) -> JsonObject:
         path = SETTING_PATHS.get(name, {}).get(self._api)
         # Only OpenAI is sure to know the newer name for the limit, and its reasoning models insist.
         insists = self._api in self._limits.apis and self._limits.efforts
@@ -234,10 +225,6 @@ class RequestSettings:
         thinking = self._values.get("thinking")
         return thinking.get("type") if isinstance(thinking, dict) else None
 
-    @property
-    def _has_tools(self) -> bool:
-        return bool(self._document.tools)
-
 
 _PORTABLE_NAMES = {name: name for name in SETTING_PATHS} | {
     path: name for name, paths in SETTING_PATHS.items() for path in paths.values()
@@ -248,24 +235,23 @@ _PARENT_PATHS = {
 _GROUPS = {*_PARENT_PATHS, "thinking", "extra_body", "extra_headers", "extra_query"}
 
 
-def _read_settings(params: JsonObject) -> Iterator[tuple[str, str, Any]]:
-    """Each setting's portable name, its path as written, and its value."""
+def _read_settings(params: JsonObject) -> list[tuple[str, str, Any]]:
+    """List each setting's portable name, its path as written, and its value."""
     found: list[tuple[str, str, Any]] = []
 
-    def without_portable(group: JsonObject, parent: str) -> JsonObject:
+    def extract_portable(group: JsonObject, parent: str) -> JsonObject:
         rest = {}
         for key, value in group.items():
             if (path := parent + key) in _PORTABLE_NAMES:
                 found.append((_PORTABLE_NAMES[path], path, value))
             elif path not in _PARENT_PATHS or not isinstance(value, dict):
                 rest[key] = value
-            elif inner := without_portable(value, f"{path}."):
+            elif inner := extract_portable(value, f"{path}."):
                 rest[key] = inner
         return rest
 
-    others = without_portable(to_builtins(params), "")
-    yield from ((key, key, value) for key, value in others.items())
-    yield from found
+    others = extract_portable(to_builtins(params), "")
+    return [(key, key, value) for key, value in others.items()] + found
 
 
 def _merge_dicts(base: Any, more: Any) -> Any:

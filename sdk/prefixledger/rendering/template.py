@@ -21,10 +21,12 @@ from prefixledger.documents.slots import Rate, SlotFiller, SlotValues
 from prefixledger.documents.tools import JsonObject, Tool, read_tools
 from prefixledger.errors import BadInput
 from prefixledger.providers.limits import get_limits
-from prefixledger.rendering.apis import Api
+from prefixledger.rendering.apis import Api, RequestContent
 
 # The text of each variable by its name. Under Jinja, the text of each block by its place.
 FilledValues = Mapping[str, str]
+# Makes a block's entries for a request: its text parts or its tool definitions.
+EntryMaker = Callable[[FilledValues], list[JsonObject]]
 
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\s*\n\s*")
 
@@ -32,51 +34,51 @@ _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\s*\n\s*")
 class _RenderStep(NamedTuple):
     part: str
     role: str
-    make: Callable[[FilledValues], list[JsonObject]]
+    make: EntryMaker
     marked: bool
 
 
 class PrefixTemplate:
     def __init__(self, document: Document, prompt: Prompt, api: Api, open_slots: bool) -> None:
         self._document, self._api, self._open_slots = document, api, open_slots
-        self._limits, self._marks_tools = (
-            get_limits(prompt.model, api.name),
-            prompt.rule.marks_tools,
+        self._limits = get_limits(prompt.model, api.name)
+        self._marks_tools = prompt.rule.marks_tools
+        marker = (
+            api.format_marker(prompt.rule, document.cache) if document.cache != "none" else None
         )
-        marker = api.marker(prompt.rule, document.cache) if document.cache != "none" else None
         self.new_marker = partial(to_builtins, marker) if marker else None
-        #: How often each of the fills changes.
+        #: How often each filled value changes.
         self.rates: dict[str, Rate] = {}
         self._fillers: dict[str, SlotFiller] = {}
         self._changing_texts: list[SlotFiller] = []
-        self._changing_tools: list[Callable[[FilledValues], list[JsonObject]]] = []
+        self._changing_tools: list[EntryMaker] = []
         marked = {(prompt.blocks[at].part, prompt.blocks[at].index) for at in prompt.markers}
         sent = (b for b in list_blocks(document) if b.part == "tools" or is_in_prefix(document, b))
         self._steps = [
             _RenderStep(
-                run[0].part,
-                run[0].role,
-                self._compile_tools(run) if run[0].part == "tools" else self._compile_text(run[0]),
-                any((block.part, block.index) in marked for block in run),
+                group[0].part,
+                group[0].role,
+                self._compile_tools(group)
+                if group[0].part == "tools"
+                else self._compile_text(group[0]),
+                any((block.part, block.index) in marked for block in group),
             )
-            for run in _group_blocks(sent)
+            for group in _group_blocks(sent)
         ]
 
     def fill(self, values: SlotValues) -> dict[str, str]:
         return {key: fill(values) for key, fill in self._fillers.items()}
 
-    def render(
-        self, fills: FilledValues
-    ) -> tuple[list[JsonObject], list[JsonObject], list[JsonObject]]:
-        """The tools, the system parts and the fixed messages, with their cache markers."""
+    def render(self, filled: FilledValues) -> RequestContent:
+        """Return the tools, the system parts and the fixed messages, with their cache markers."""
         api = self._api
         lists: dict[str, list[JsonObject]] = {"tools": [], "system": [], "messages": []}
         last = None  # Where a marker would go now: a block may turn out empty, or take none.
         for part, role, make, marked in self._steps:
-            entries = make(fills)
+            entries = make(filled)
             if entries and role:
-                lists[part].append(message := api.message(role, entries))
-                last = (entries, 0) if api.content_key(message) else last
+                lists[part].append(message := api.format_message(role, entries))
+                last = (entries, 0) if api.find_content_key(message) else last
             elif entries:
                 lists[part] += entries
                 if part == "system":
@@ -84,14 +86,14 @@ class PrefixTemplate:
                 elif self._marks_tools:
                     last = _find_last_loaded_tool(lists[part]) or last
             if marked and last and self.new_marker:
-                api.mark(*last, self.new_marker())
+                api.add_marker(*last, self.new_marker())
                 last = None
-        return lists["tools"], lists["system"], lists["messages"]
+        return RequestContent(**lists)
 
     def describe_change(self, first: FilledValues, old: FilledValues, new: FilledValues) -> str:
-        """How to tell a model of `new`, when it was sent `first` and last heard of `old`."""
+        """Tell the model that `old` values are now `new`. Its prefix still holds `first`."""
         callable_tools = self._describe_tools(first).keys()
-        before, after = (self._statements(fills, callable_tools) for fills in (old, new))
+        before, after = (self._list_statements(filled, callable_tools) for filled in (old, new))
         groups = {
             "This no longer applies:": [each for each in before if each not in after],
             "This applies from now on:": [each for each in after if each not in before],
@@ -101,50 +103,52 @@ class PrefixTemplate:
         subject = f" ({', '.join(names)})" if names else ""
         return "\n".join([f"Your instructions have changed{subject}.", *lines]) if lines else ""
 
-    def _statements(self, fills: FilledValues, callable_tools: Iterable[str]) -> dict[str, None]:
-        """The sentences and the tools that depend on a variable, in order."""
-        found = [s for fill in self._changing_texts for s in _SENTENCE_BREAK.split(fill(fills))]
-        for name, definition in self._describe_tools(fills).items():
+    def _list_statements(
+        self, filled: FilledValues, callable_tools: Iterable[str]
+    ) -> dict[str, None]:
+        """List the sentences and the tools that depend on a variable, in order."""
+        found = [s for fill in self._changing_texts for s in _SENTENCE_BREAK.split(fill(filled))]
+        for name, definition in self._describe_tools(filled).items():
             if name in callable_tools:
                 found.append(f"You can call the tool {definition}")
             else:
                 found.append(f"The tool `{name}` can be called only in a new conversation.")
         return dict.fromkeys(filter(None, found))
 
-    def _describe_tools(self, fills: FilledValues) -> dict[str, str]:
-        entries = (entry for make in self._changing_tools for entry in make(fills))
+    def _describe_tools(self, filled: FilledValues) -> dict[str, str]:
+        entries = (entry for make in self._changing_tools for entry in make(filled))
         tools = (tool for entry in entries for tool in read_tools(entry, "tools"))
         return {tool.name: json.dumps(tool.fields, sort_keys=True) for tool in tools}
 
-    def _compile_text(self, block: Block) -> Callable[[FilledValues], list[JsonObject]]:
+    def _compile_text(self, block: Block) -> EntryMaker:
         fill = compile_text(self._document, block.text, self._open_slots)
         if self._document.syntax == "jinja" and block.signature and not self._open_slots:
             # Jinja takes objects, which a history cannot store, so the whole text is stored.
             key = f"{block.part}[{block.index}]"
             self._fillers[key], self.rates[key] = fill, block.rate or Rate.DEPLOYMENT
-            fill = lambda fills: fills[key]  # noqa: E731
+            fill = lambda filled: filled[key]  # noqa: E731
             self._changing_texts.append(fill)
         elif block.slots:
             self._add_variables(block)
             self._changing_texts.append(fill)
-        part = self._api.text
+        part = self._api.format_text
         # Anthropic and Bedrock refuse a block that is only whitespace.
-        return lambda fills: [part(text)] if (text := fill(fills)) and not text.isspace() else []
+        return lambda filled: [part(text)] if (text := fill(filled)) and not text.isspace() else []
 
-    def _compile_tools(self, run: list[Block]) -> Callable[[FilledValues], list[JsonObject]]:
-        tools = [self._document.tools[block.index] for block in run]
+    def _compile_tools(self, group: list[Block]) -> EntryMaker:
+        tools = [self._document.tools[block.index] for block in group]
         if isinstance(slot := tools[0], ToolSlot):
             return self._compile_slot(slot.slot)
-        entries = self._spell_tools(tool for tool in tools if isinstance(tool, Tool))
-        if not run[0].slots or self._open_slots:
-            return lambda fills: to_builtins(entries)
-        self._add_variables(run[0])
-        self._changing_tools.append(make := partial(fill_strings, self._document, entries))
+        entries = self._format_tools(tool for tool in tools if isinstance(tool, Tool))
+        if not group[0].slots or self._open_slots:
+            return lambda filled: to_builtins(entries)
+        self._add_variables(group[0])
+        self._changing_tools.append(make := partial(_fill_strings, self._document, entries))
         return make
 
-    def _compile_slot(self, name: str) -> Callable[[FilledValues], list[JsonObject]]:
+    def _compile_slot(self, name: str) -> EntryMaker:
         if self._open_slots:
-            return lambda fills: [{"slot": name}]
+            return lambda filled: [{"slot": name}]
         field = f"variables.{name}"
 
         def fill(values: SlotValues) -> str:
@@ -156,18 +160,18 @@ class PrefixTemplate:
         @lru_cache(maxsize=16)
         def read(text: str) -> list[JsonObject]:
             entries = enumerate(json.loads(text))
-            return self._spell_tools(t for n, e in entries for t in read_tools(e, f"{field}[{n}]"))
+            return self._format_tools(t for n, e in entries for t in read_tools(e, f"{field}[{n}]"))
 
-        def make(fills: FilledValues) -> list[JsonObject]:
-            return to_builtins(read(fills[name]))
+        def make(filled: FilledValues) -> list[JsonObject]:
+            return to_builtins(read(filled[name]))
 
         self._fillers[name], self.rates[name] = fill, self._document.variables[name].rate
         self._changing_tools.append(make)
         return make
 
-    def _spell_tools(self, tools: Iterable[Tool]) -> list[JsonObject]:
+    def _format_tools(self, tools: Iterable[Tool]) -> list[JsonObject]:
         api, limits = self._api, self._limits
-        return [api.tool(tool, limits) for tool in tools if api.takes_tool(tool, limits)]
+        return [api.format_tool(tool, limits) for tool in tools if api.accepts_tool(tool, limits)]
 
     def _add_variables(self, block: Block) -> None:
         for slot in block.slots:
@@ -181,12 +185,12 @@ def compile_text(document: Document, text: str, open_slots: bool = False) -> Slo
     return compiled if callable(compiled) else lambda values: compiled
 
 
-def fill_strings(document: Document, value: Any, values: SlotValues) -> Any:
-    """A copy of some JSON, with the slots in its strings filled."""
+def _fill_strings(document: Document, value: Any, values: SlotValues) -> Any:
+    """Copy a JSON value, and fill the slots in its strings."""
     if isinstance(value, dict):
-        return {key: fill_strings(document, item, values) for key, item in value.items()}
+        return {key: _fill_strings(document, item, values) for key, item in value.items()}
     if isinstance(value, list):
-        return [fill_strings(document, item, values) for item in value]
+        return [_fill_strings(document, item, values) for item in value]
     has_slot = isinstance(value, str) and document.engine.slots(value)
     return compile_text(document, value)(values) if has_slot else value
 
@@ -196,13 +200,13 @@ def _format_variable(name: str, values: SlotValues) -> str:
 
 
 def _group_blocks(blocks: Iterable[Block]) -> list[list[Block]]:
-    """Each block alone, but for fixed tools, which are quicker to copy together."""
+    """Group neighbouring fixed tools, which are quicker to copy together, and no other blocks."""
     groups = groupby(blocks, lambda b: (b.part, b.index if b.slots or b.part != "tools" else None))
-    return [list(run) for _, run in groups]
+    return [list(group) for _, group in groups]
 
 
 def _find_last_loaded_tool(entries: list[JsonObject]) -> tuple[list[JsonObject], int] | None:
-    """A deferred tool lies outside the prefix, and is refused a marker."""
+    """Skip deferred tools, which lie outside the prefix and may not carry a cache marker."""
     for index in reversed(range(len(entries))):
         if not entries[index].get("defer_loading"):
             return entries, index

@@ -1,4 +1,4 @@
-"""A tool choice, read from any API's spelling and written in any other's."""
+"""A tool choice, read from any API's format and written in any other's."""
 
 from typing import Any, NamedTuple
 
@@ -37,7 +37,7 @@ def read_tool_choice(value: Any) -> ToolChoice:
 
 
 def write_tool_choice(choice: ToolChoice, api: str) -> Any:
-    """The choice in this API's spelling, or None if the API has no such choice."""
+    """Return the choice in this API's format, or None if the API has no such choice."""
     if choice.mode not in ("auto", "required", "none"):
         return None
     name, mode = choice.name, choice.mode.replace("required", "any")

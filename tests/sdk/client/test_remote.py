@@ -3,8 +3,8 @@ import re
 import pytest
 
 from prefixledger.client import remote as module
-from prefixledger.client.remote import Refused, RegistryConnection, Unavailable
-from prefixledger.errors import BadInput
+from prefixledger.client.remote import RegistryConnection
+from prefixledger.errors import BadInput, Refused, Unavailable
 
 
 def test_a_connection_whose_body_was_refused_is_not_used_again(gateway):

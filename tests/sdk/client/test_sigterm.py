@@ -84,8 +84,8 @@ PROGRAMS = {
     """,
     "signalled twice": """
         ledger = prefixledger.Client()
-        deliver = recorder.Recorder._deliver
-        recorder.Recorder._deliver = lambda *given: (stop(), time.sleep(0.1), deliver(*given))
+        deliver = recorder.Recorder._send_batch
+        recorder.Recorder._send_batch = lambda *given: (stop(), time.sleep(0.1), deliver(*given))
         call(ledger)
         stop()
     """,

@@ -56,7 +56,7 @@ def test_ten_turns_are_accepted_and_read_back_with_all_their_reasoning(strict, a
         lambda history: [history[0], *map(without_note, history[1:])],
         lambda history: history[next(i for i in range(1, 99) if has_note(history[i])) :],
         lambda history: [history[0] | {"content": edited(history[0]["content"])}, *history[1:]],
-        lambda history: [history[0] | {"prefixledger": {"opening": 7}}, *history[1:]],
+        lambda history: [history[0] | {"prefixledger": {"start": 7}}, *history[1:]],
     ],
     ids=["tuple", "stored by 0.1", "earlier copy", "window", "edited", "damaged note"],
 )

@@ -1,4 +1,4 @@
-"""Which of the providers' endpoints run a language model, and what reads their answers."""
+"""The providers' endpoints that run a language model, and the reader for each one."""
 
 import re
 from typing import Any
@@ -31,7 +31,7 @@ READERS: list[tuple[re.Pattern[str], type[ResponseReader]]] = [
 
 
 def starts_model_calls(request: Any) -> bool:
-    """Takes an SDK's options for a request, or the HTTP request that it makes of them."""
+    """`request` is an SDK's request options, or the HTTP request that it builds from them."""
     return _find_reader_class(request) in (
         readers.CallReader,
         readers.MessageBatchReader,
@@ -41,15 +41,14 @@ def starts_model_calls(request: Any) -> bool:
 
 
 def create_reader(options: Any, reporter: CallReporter) -> ResponseReader | None:
-    """What reads the answer to an SDK's request, or None if that will hold no usage."""
+    """Return the reader for the response to a request, or None if that will hold no usage."""
     kind = _find_reader_class(options)
     if not kind:
         return None
     sent = options.json_data if isinstance(options.json_data, dict) else {}
     body = {**sent, **(options.extra_json or {})}
-    if kind is readers.FileBatchReader and not re.search(
-        f"{MODEL_CALL_PATH}$", str(body.get("endpoint"))
-    ):
+    endpoint = str(body.get("endpoint"))
+    if kind is readers.FileBatchReader and not re.search(f"{MODEL_CALL_PATH}$", endpoint):
         return None
     reader = kind(reporter, _read_path(options), body)
     if _read_path(options).endswith("/completions") and body.get("stream") is True:

@@ -2,7 +2,7 @@
 
 Every client class of both SDKs takes each attempt at a request through the same two methods.
 `_prepare_options` has the request before a cloud's client rewrites it, and `_process_response` has
-the answer before anything parses it. Hooks there also see the calls that middleware adds.
+the response before anything parses it. Hooks there also see the calls that middleware adds.
 """
 
 import inspect

@@ -1,7 +1,7 @@
-"""What each kind of answer from a provider means for the recorder.
+"""Readers that turn each kind of response from a provider into usage events.
 
-A reader is given one answer: a JSON body as `answer`, or a stream's events or a file's lines
-through `read`. It is then told that the answer has ended, whether or not the caller read it all.
+A reader gets one response: a JSON body as `response`, or a stream's events or a file's lines
+through `read`. `end` is then called, whether or not the caller read the whole response.
 """
 
 import threading
@@ -37,34 +37,34 @@ class CallReporter:
                 labels["drift"] = find_drift(origin, _drop_placeholders(body))
         return labels
 
-    def record_result(self, key: str, response: ResponseBody, **more: Any) -> None:
+    def record_result(self, key: str, result: ResponseBody, **more: Any) -> None:
         """Record a result that can be fetched many times, and perhaps was asked for elsewhere."""
         if (labels := self.recorder.pending.settle(key)) is not None:
-            self.recorder.record(response, self.labels | labels | more)
+            self.recorder.record(result, self.labels | labels | more)
 
 
 class ResponseReader:
-    #: Whether the answer is JSON Lines, and not one JSON value or a stream of events.
+    #: Whether the response is JSON Lines, and not one JSON value or a stream of events.
     reads_lines = False
-    #: Whether a chat stream's usage chunk was our own request, which the caller must not see.
+    #: Whether we asked for a chat stream's usage chunk ourselves, so the caller must not see it.
     hides_usage = False
 
     def __init__(self, reporter: CallReporter, path: str, body: ResponseBody) -> None:
         self.reporter = reporter
         self.pending = reporter.recorder.pending
         self.path = path
-        self.answer: ResponseBody = {}
+        self.response: ResponseBody = {}
         self._first_end = threading.Lock()  # One thread may close what another is reading.
         self.start(body)
 
     def end(self) -> None:
-        """Report the answer and let go of it. Only the first call does anything."""
+        """Report the response and free its memory. Only the first call does anything."""
         if self._first_end.acquire(blocking=False):
             try:
                 self.finish()
             except Exception as error:
-                self.reporter.recorder.fail(error)
-            self.answer = {}
+                self.reporter.recorder.count_failure(error)
+            self.response = {}
 
     def start(self, body: ResponseBody) -> None:
         """Note what is needed of the request, which the caller may change later."""
@@ -83,37 +83,37 @@ class CallReader(ResponseReader):
 
     def read(self, item: ResponseBody) -> None:
         if any(map(item.get, USAGE_KEYS)):
-            merge_event(self.answer, item)
+            merge_event(self.response, item)
         # Many callers leave their loop at the last event, and never close the stream.
         if item.get("type") in LAST_EVENTS or (item.get("usage") and item.get("choices") == []):
             self.end()
 
     def finish(self) -> None:
         """A stream that was cut short has still been billed for what it reported."""
-        if self.in_background and "id" in self.answer:
-            self.pending.expect(self.answer["id"], self.labels)
+        if self.in_background and "id" in self.response:
+            self.pending.expect(self.response["id"], self.labels)
             self.record_if_finished()
         else:
-            self.reporter.recorder.record(self.answer, self.labels)
+            self.reporter.recorder.record(self.response, self.labels)
 
     def record_if_finished(self) -> None:
-        if self.answer.get("usage") and self.answer.get("status") not in UNFINISHED_STATUSES:
-            self.reporter.record_result(self.answer["id"], self.answer)
+        if self.response.get("usage") and self.response.get("status") not in UNFINISHED_STATUSES:
+            self.reporter.record_result(self.response["id"], self.response)
 
 
 class BackgroundReader(CallReader):
-    """A later look at a response. Only one that ran in the background is still to be recorded."""
+    """Reads a retrieved or cancelled response. Only a background one still needs recording."""
 
     def start(self, body: ResponseBody) -> None:
         pass
 
     def finish(self) -> None:
-        if self.answer.get("background") or self.answer.get("id") in self.pending:
+        if self.response.get("background") or self.response.get("id") in self.pending:
             self.record_if_finished()
 
 
 class MessageBatchReader(ResponseReader):
-    """A new batch of Anthropic's. It may hold 100,000 calls, too many to check for drift."""
+    """Reads a new Anthropic batch. It may hold 100,000 calls, too many to check for drift."""
 
     def start(self, body: ResponseBody) -> None:
         self.calls: dict[str, dict[str, Any]] = {}
@@ -124,7 +124,7 @@ class MessageBatchReader(ResponseReader):
 
     def finish(self) -> None:
         for custom_id, labels in self.calls.items():
-            self.pending.expect(f"{self.answer.get('id')}/{custom_id}", labels)
+            self.pending.expect(f"{self.response.get('id')}/{custom_id}", labels)
 
 
 class MessageBatchResultsReader(ResponseReader):
@@ -139,29 +139,29 @@ class MessageBatchResultsReader(ResponseReader):
 
 
 class FileBatchReader(ResponseReader):
-    """A new batch of OpenAI's. Its calls are in a file, so it is awaited as a whole."""
+    """Reads a new OpenAI batch. Its calls are in a file, so it is awaited as a whole."""
 
     def finish(self) -> None:
-        self.pending.expect(self.answer["id"], {})
+        self.pending.expect(self.response["id"], {})
 
 
 class FileBatchStatusReader(ResponseReader):
     def finish(self) -> None:
-        for batch in self.answer.get("data") or [self.answer]:
+        for batch in self.response.get("data") or [self.response]:
             if batch.get("output_file_id"):
                 self.pending.rename(batch["id"], batch["output_file_id"])
 
 
 class FileBatchResultsReader(ResponseReader):
-    """Any downloaded file, since only its lines show that it is the output of a batch."""
+    """Reads any downloaded file, since only its lines show that it is the output of a batch."""
 
     reads_lines = True
 
     def read(self, item: ResponseBody) -> None:
-        response = item["response"]["body"]
-        if "custom_id" in item and response.get("usage") and response.get("object") != "list":
+        result = item["response"]["body"]
+        if "custom_id" in item and result.get("usage") and result.get("object") != "list":
             self.pending.settle(self.path.split("/")[-2])
-            self.reporter.record_result(response["id"], response, batch=True)
+            self.reporter.record_result(result["id"], result, batch=True)
 
 
 class HostedRunReader(ResponseReader):
@@ -170,5 +170,5 @@ class HostedRunReader(ResponseReader):
 
 
 def _drop_placeholders(body: Mapping[str, Any]) -> ResponseBody:
-    """Without the placeholders that an SDK keeps for arguments that were left out."""
+    """Remove the placeholders that an SDK keeps for arguments that were left out."""
     return {k: v for k, v in body.items() if type(v).__name__ not in ("Omit", "NotGiven")}

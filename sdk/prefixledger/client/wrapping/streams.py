@@ -1,4 +1,4 @@
-"""Reading an answer's bytes as they pass, whichever way the caller takes them from the SDK."""
+"""Reading a response's bytes as they pass, whichever way the caller takes them from the SDK."""
 
 import weakref
 from base64 import b64decode
@@ -54,15 +54,15 @@ class ResponseTap:
             return b"".join(shown) if self._reader.hides_usage else chunk
         return chunk
 
-    def held_back(self) -> bytes:
-        """A last line that had no line break, and so has not been passed on."""
+    def get_held_bytes(self) -> bytes:
+        """Return a last line that had no line break, and so has not been passed on."""
         return bytes(self._buffer) if self._reader.hides_usage and self._first_byte != b"{" else b""
 
     def finish(self) -> None:
         reader = self._reader
         if self._first_byte == b"{" and not reader.reads_lines:
             with suppress(ValueError, RecursionError):  # The caller may have read only a part.
-                reader.answer = msgspec.json.decode(self._buffer)
+                reader.response = msgspec.json.decode(self._buffer)
         else:
             self._read(self._buffer.removeprefix(b"data:"))
         self._buffer = bytearray()
@@ -105,7 +105,7 @@ class ResponseTap:
 def _make_tapped_class(kind: Any) -> type:
     """Every way to read a response's content goes through `iter_bytes` or `aiter_bytes`."""
 
-    class Response(kind):
+    class TappedResponse(kind):
         _ledger_tap: ResponseTap
 
         def iter_bytes(self, *arguments: Any, **options: Any) -> Iterator[bytes]:
@@ -118,7 +118,7 @@ def _make_tapped_class(kind: Any) -> type:
                         if shown := tap.feed(chunk):
                             yield shown
                         tap.is_reading = True
-                if rest := tap.held_back():
+                if rest := tap.get_held_bytes():
                     yield rest
             finally:
                 tap.finish()
@@ -133,7 +133,7 @@ def _make_tapped_class(kind: Any) -> type:
                         if shown := tap.feed(chunk):
                             yield shown
                         tap.is_reading = True
-                if rest := tap.held_back():
+                if rest := tap.get_held_bytes():
                     yield rest
             finally:
                 tap.finish()
@@ -157,4 +157,4 @@ def _make_tapped_class(kind: Any) -> type:
             if not self._ledger_tap.is_reading:
                 self._ledger_tap.finish()
 
-    return Response
+    return TappedResponse

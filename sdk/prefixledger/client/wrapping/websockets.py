@@ -81,19 +81,19 @@ def _hook_connect(resource: Any, reporter: CallReporter, reports_usage: bool) ->
 def _make_hooked_class(kind: Any) -> type:
     """A `with` statement looks for its methods on the class, and not on the instance."""
 
-    class Manager(kind):
+    class HookedManager(kind):
         def __enter__(self) -> Any:
             return self._ledger_on_open(super().__enter__())
 
         enter = __enter__
 
-    class AsyncManager(kind):
+    class HookedAsyncManager(kind):
         async def __aenter__(self) -> Any:
             return self._ledger_on_open(await super().__aenter__())
 
         enter = __aenter__
 
-    return AsyncManager if hasattr(kind, "__aenter__") else Manager
+    return HookedAsyncManager if hasattr(kind, "__aenter__") else HookedManager
 
 
 class WebSocketTurns:
