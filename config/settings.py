@@ -205,11 +205,22 @@ if read_env("OIDC_URL"):
 
 # REST
 
-REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema"}
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["registry.api.auth.BearerAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["registry.api.auth.IsPerson"],
+    "DEFAULT_PARSER_CLASSES": ["registry.api.formats.StrictJSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["registry.api.formats.MsgspecRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "registry.api.formats.JSONNegotiation",
+    "DEFAULT_PAGINATION_CLASS": "registry.api.pagination.NewestFirstPagination",
+    "DEFAULT_METADATA_CLASS": None,
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "registry.api.problems.handle_exception",
+}
 SPECTACULAR_SETTINGS = {
     "TITLE": "Prefixledger",
     "VERSION": version("prefixledger-server"),
     "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_AUTHENTICATION": [],
     "SERVE_INCLUDE_SCHEMA": False,
     "COMPONENT_SPLIT_REQUEST": True,
 }

@@ -1,4 +1,4 @@
-"""What providers' own usage APIs say, beside what events say."""
+"""The usage that providers billed, and how much of it the recorded calls cover."""
 
 from datetime import datetime
 from typing import Any
@@ -11,7 +11,8 @@ from metrics.models.buckets import Organisation
 from metrics.polling import billed
 from metrics.polling.coverage import measure_coverage
 from metrics.rollups import figures
-from registry.api.base import AdminOnlyView, ApiRequest, ApiView
+from registry.api.auth import IsAdmin
+from registry.api.base import ApiRequest, ApiView
 from registry.api.pagination import OffsetPagination
 from registry.api.schema import describe_call
 
@@ -26,7 +27,7 @@ class BilledUsageSerializer(serializers.Serializer):
     release = serializers.IntegerField(allow_null=True)
     release_number = serializers.IntegerField(allow_null=True)
     model = serializers.CharField()
-    inferred = serializers.BooleanField(help_text="Placed by a mapping and the release timeline.")
+    inferred = serializers.BooleanField(help_text="Attributed by a mapping and by release times.")
     spans_release = serializers.BooleanField(help_text="Another release shared these hours.")
     input_tokens = serializers.IntegerField()
     read_tokens = serializers.IntegerField()
@@ -51,8 +52,8 @@ class CoverageSerializer(serializers.Serializer):
 
 
 class PeriodView(ApiView):
-    def period(self) -> tuple[datetime, datetime]:
-        query = self.query(PeriodSerializer)
+    def parse_period(self) -> tuple[datetime, datetime]:
+        query = self.parse_query(PeriodSerializer)
         return figures.resolve_range(query["from"], query["to"])
 
 
@@ -62,15 +63,16 @@ class BilledUsageView(PeriodView):
     @describe_call("list_billed_usage", BilledUsageSerializer(many=True), query=PeriodSerializer)
     def get(self, request: ApiRequest) -> Response:
         """Usage as providers billed it. It is never part of `/hit-rate`."""
-        return self.page(billed.sum_billed_usage(request.actor, *self.period()))
+        return self.paginate(billed.sum_billed_usage(request.actor, *self.parse_period()))
 
 
-class CoverageView(PeriodView, AdminOnlyView):
+class CoverageView(PeriodView):
+    permission_classes = [IsAdmin]
+
     @describe_call("get_coverage", CoverageSerializer, query=PeriodSerializer)
     def get(self, request: ApiRequest) -> Response:
         """The share of billed input tokens that belongs to a prefix, and how polling is going."""
-        found = measure_coverage(*self.period())
+        found = measure_coverage(*self.parse_period())
         sums = {**found._asdict(), "share": found.share} if found else {}
-        return Response(
-            CoverageSerializer({**sums, "organisations": Organisation.objects.all()}).data
-        )
+        sums["organisations"] = Organisation.objects.all()
+        return Response(CoverageSerializer(sums).data)

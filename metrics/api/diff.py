@@ -26,16 +26,14 @@ class DiffView(ApiView):
     @describe_call("compare_versions", OpenApiTypes.OBJECT, query=DiffQuerySerializer)
     def get(self, request: ApiRequest) -> Response:
         """Without `calls_per_day`, the models that had traffic last week are priced on it."""
-        query = self.query(DiffQuerySerializer)
+        query = self.parse_query(DiffQuerySerializer)
         model, calls = query["model"], query["calls_per_day"]
         old, new = (versions.get_version(request.actor, query[side]) for side in ("from", "to"))
-        answer = compare_prompts(
-            old.document, new.document, [model] if model else [], calls
-        ).as_json()
-        if (
-            calls is None
-            and (seen := forecast_change(new.prefix, new.document, old.document)).calls_per_day
-        ):
-            priced = [each.as_json() for each in seen.models if model in ("", each.model)]
-            answer["models"] = priced or answer["models"]
-        return Response(answer)
+        diff = compare_prompts(old.document, new.document, [model] if model else [], calls)
+        data = diff.as_json()
+        if calls is None:
+            forecast = forecast_change(new.prefix, new.document, old.document)
+            priced = [each.as_json() for each in forecast.models if model in ("", each.model)]
+            if forecast.calls_per_day and priced:
+                data["models"] = priced
+        return Response(data)

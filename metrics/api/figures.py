@@ -1,4 +1,4 @@
-"""Hit rate, misses and late callers."""
+"""Hit rate, misses, and the callers that still use an old version."""
 
 import re
 from datetime import UTC, datetime
@@ -58,7 +58,7 @@ class FigureQuerySerializer(serializers.Serializer):
 
 
 class HitRateSerializer(serializers.Serializer):
-    """The keys named in `by`, and these."""
+    """A row also has one field for each key that `by` names."""
 
     requests = serializers.IntegerField()
     input_tokens = serializers.IntegerField(help_text="Uncached, read and written together.")
@@ -94,8 +94,8 @@ class MissSerializer(serializers.Serializer):
 class FigureView(ApiView):
     pagination_class = OffsetPagination
 
-    def narrowed(self, table: type[Rollup | Miss]) -> tuple[PeriodSumsQuerySet, list[str]]:
-        query, actor = self.query(FigureQuerySerializer), self.request.actor
+    def filter_rows(self, table: type[Rollup | Miss]) -> tuple[PeriodSumsQuerySet, list[str]]:
+        query, actor = self.parse_query(FigureQuerySerializer), self.request.actor
         prefix = access.get_prefix(actor, query["prefix"]) if "prefix" in query else None
         rows = figures.filter_visible(table, actor, prefix)
         rows = rows.filter(**{key: query[key] for key in ("environment", "model") if key in query})
@@ -106,18 +106,18 @@ class HitRateView(FigureView):
     @describe_call("hit_rate", HitRateSerializer(many=True), query=FigureQuerySerializer)
     def get(self, request: ApiRequest) -> Response:
         """Hit rate, cost and saving. Without `by`, one row holds the total."""
-        page = self.paginate_queryset(figures.group_rollups(*self.narrowed(Rollup))) or []
+        page = self.paginate_queryset(figures.group_rollups(*self.filter_rows(Rollup))) or []
         return self.get_paginated_response([figures.add_rates(sums) for sums in page])
 
 
 class MissListView(FigureView):
     @describe_call("misses", MissSerializer(many=True), query=FigureQuerySerializer)
     def get(self, request: ApiRequest) -> Response:
-        """Missed tokens by cause, dearest first."""
-        misses, by = self.narrowed(Miss)
+        """Missed tokens by cause, the most expensive first."""
+        misses, by = self.filter_rows(Miss)
         if "caller" in by:
             raise BadInput("misses are not kept by caller; /hit-rate has their sum", "by")
-        return self.page(figures.sum_misses(misses, by))
+        return self.paginate(figures.sum_misses(misses, by))
 
 
 class StragglerSerializer(serializers.Serializer):
@@ -137,7 +137,7 @@ class StragglerListView(ApiView):
         """Callers that, in the last day, used a version after it was replaced."""
         prefix = access.get_prefix(request.actor, name)
         only = access.list_prefixes(request.actor).filter(pk=prefix.pk)
-        return self.page(callers.find_stragglers(only), StragglerSerializer)
+        return self.paginate(callers.find_stragglers(only), StragglerSerializer)
 
 
 class RolloutShareSerializer(serializers.Serializer):
@@ -150,6 +150,5 @@ class RolloutShareView(ApiView):
     @describe_call("rollout_share", RolloutShareSerializer)
     def get(self, request: ApiRequest, id: int) -> Response:
         """The share of the last hour's calls that carry the fragment's new version."""
-        return Response(
-            callers.measure_rollout_share(request.actor, rollouts.get_rollout(request.actor, id))
-        )
+        rollout = rollouts.get_rollout(request.actor, id)
+        return Response(callers.measure_rollout_share(request.actor, rollout))

@@ -36,7 +36,7 @@ class WeeklyReportView(ApiView):
         name, _, ending = week.partition(".")
         if ending not in ("", "json", *FORMATS):
             raise BadInput(f"may end in .json, .{', .'.join(FORMATS)}", "week")
-        query = self.query(ReportQuerySerializer)
+        query = self.parse_query(ReportQuerySerializer)
         revision = query.pop("revision")
         report = revisions.get_report(
             ReportScope.named(request.actor, **query), Week.parse(name), revision
@@ -62,7 +62,7 @@ class VerdictListView(ApiView):
     def get(self, request: ApiRequest, name: str) -> Response:
         """The watch's verdict on each release that has had calls, newest first."""
         rows = Verdict.objects.filter(release__prefix=access.get_prefix(request.actor, name))
-        return self.page(rows.select_related("release").order_by("-pk"), VerdictSerializer)
+        return self.paginate(rows.select_related("release").order_by("-pk"), VerdictSerializer)
 
 
 class AlertSerializer(serializers.ModelSerializer):
@@ -78,4 +78,4 @@ class AlertListView(ApiView):
     def get(self, request: ApiRequest) -> Response:
         """Alerts about the prefixes that you may read, newest first."""
         rows = Alert.objects.filter(prefix__in=access.list_prefixes(request.actor))
-        return self.page(rows.select_related("prefix"), AlertSerializer)
+        return self.paginate(rows.select_related("prefix"), AlertSerializer)

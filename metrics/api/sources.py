@@ -1,16 +1,17 @@
-"""What became of usage after it was sent, and the mappings that place it."""
+"""The status of batches and feeds, and the mappings that attribute usage to a prefix."""
 
 from uuid import UUID
 
 from django.shortcuts import get_object_or_404
 from rest_framework import serializers
+from rest_framework.permissions import IsAuthenticated
 from rest_framework.response import Response
 
 from metrics.events import mappings
 from metrics.models import Batch, Mapping
 from metrics.receiving import inbox, sources
 from registry import access
-from registry.api.base import ApiRequest, ApiView, BodySerializer
+from registry.api.base import ApiRequest, ApiView, ApiViewSet, BodySerializer
 from registry.api.pagination import OffsetPagination
 from registry.api.schema import describe_call
 
@@ -24,14 +25,13 @@ class BatchSerializer(serializers.Serializer):
 
 
 class BatchDetailView(ApiView):
-    open_to_agents = True
+    permission_classes = [IsAuthenticated]
 
     @describe_call("get_batch", BatchSerializer)
     def get(self, request: ApiRequest, batch: UUID) -> Response:
         """The status is `done` once every figure includes the batch."""
-        return Response(
-            BatchSerializer(get_object_or_404(inbox.list_batches(request.actor), pk=batch)).data
-        )
+        found = get_object_or_404(inbox.list_batches(request.actor), pk=batch)
+        return Response(BatchSerializer(found).data)
 
 
 class FeedSerializer(serializers.Serializer):
@@ -53,7 +53,7 @@ class FeedListView(ApiView):
     @describe_call("list_sources", FeedSerializer(many=True))
     def get(self, request: ApiRequest) -> Response:
         """The last week of each feed: all of them for an admin, otherwise one's own."""
-        return self.page(sources.list_feeds(request.actor), FeedSerializer)
+        return self.paginate(sources.list_feeds(request.actor), FeedSerializer)
 
 
 class MappingSerializer(BodySerializer):
@@ -63,26 +63,23 @@ class MappingSerializer(BodySerializer):
     prefix = serializers.CharField()
 
 
-class MappingListView(ApiView):
+class MappingViewSet(ApiViewSet):
     @describe_call("list_mappings", MappingSerializer(many=True))
-    def get(self, request: ApiRequest) -> Response:
+    def list(self, request: ApiRequest) -> Response:
         rows = Mapping.objects.filter(prefix__in=access.list_prefixes(request.actor))
-        return self.page(rows.select_related("prefix"), MappingSerializer)
+        return self.paginate(rows.select_related("prefix"), MappingSerializer)
 
     @describe_call("set_mapping", MappingSerializer, body=MappingSerializer, status=201)
-    def post(self, request: ApiRequest) -> Response:
+    def create(self, request: ApiRequest) -> Response:
         """Give a prefix to a caller's or key's traffic that names none, past traffic included."""
         access.require_admin(request.actor, "map traffic to a prefix")
-        body = self.body(MappingSerializer)
+        body = self.parse_body(MappingSerializer)
         body["prefix"] = access.get_prefix(request.actor, body["prefix"])
-        return Response(
-            MappingSerializer(mappings.set_mapping(actor=request.actor, **body)).data, 201
-        )
+        mapping = mappings.set_mapping(actor=request.actor, **body)
+        return Response(MappingSerializer(mapping).data, 201)
 
-
-class MappingDetailView(ApiView):
     @describe_call("remove_mapping", None, status=204)
-    def delete(self, request: ApiRequest, pk: int) -> Response:
+    def destroy(self, request: ApiRequest, id: int) -> Response:
         rows = Mapping.objects.filter(prefix__in=access.list_prefixes(request.actor))
-        mappings.remove_mapping(actor=request.actor, mapping=get_object_or_404(rows, pk=pk))
+        mappings.remove_mapping(actor=request.actor, mapping=get_object_or_404(rows, pk=id))
         return Response(status=204)

@@ -1,8 +1,14 @@
 from django.urls import path
+from rest_framework.routers import SimpleRouter
 
 from metrics.api import billed, diff, figures, prices, reports, sources, usage
 
+router = SimpleRouter(trailing_slash=False, use_regex_path=False)
+router.register("mappings", sources.MappingViewSet, "mapping")
+router.register("prices", prices.PriceViewSet, "price")
+
 urlpatterns = [
+    *router.urls,
     path("diff", diff.DiffView.as_view()),
     path("hit-rate", figures.HitRateView.as_view()),
     path("misses", figures.MissListView.as_view()),
@@ -18,8 +24,4 @@ urlpatterns = [
     path("usage/sources", sources.FeedListView.as_view()),
     path("usage/billed", billed.BilledUsageView.as_view()),
     path("usage/coverage", billed.CoverageView.as_view()),
-    path("mappings", sources.MappingListView.as_view()),
-    path("mappings/<int:pk>", sources.MappingDetailView.as_view()),
-    path("prices", prices.PriceListView.as_view()),
-    path("prices/<int:pk>", prices.PriceDetailView.as_view()),
 ]

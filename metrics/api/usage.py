@@ -1,4 +1,4 @@
-"""The three ways in for usage: events, OTLP traces and LiteLLM's callback."""
+"""The three endpoints that receive usage: events, OTLP traces and LiteLLM's callback."""
 
 import io
 
@@ -9,6 +9,7 @@ from drf_spectacular.utils import OpenApiParameter
 from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from rest_framework import serializers
+from rest_framework.permissions import IsAuthenticated
 from rest_framework.response import Response
 
 from metrics.models import Batch
@@ -47,7 +48,7 @@ class ReceiptSerializer(serializers.Serializer):
 
 
 class ReceiverView(ApiView):
-    open_to_agents = True
+    permission_classes = [IsAuthenticated]
     source: str
     max_bytes = 32 * MB
 
@@ -55,7 +56,7 @@ class ReceiverView(ApiView):
         too_large = isinstance(exc, unpacking.InputTooLarge)
         return super().handle_exception(errors.TooLarge(str(exc)) if too_large else exc)
 
-    def content(self) -> io.BufferedReader:
+    def open_body(self) -> io.BufferedReader:
         request = self.request._request
         if request.headers.get("Content-Encoding", "").lower() not in ("", "gzip", "identity"):
             raise BadInput("only gzip is understood", "Content-Encoding")
@@ -69,7 +70,7 @@ class ReceiverView(ApiView):
             raise BadInput("A form must hold one file, as with curl -F events=@FILE.") from None
         return unpacking.unpack_stream(file, self.max_bytes)
 
-    def accept(self, parsed: ParsedEvents) -> Batch:
+    def accept_events(self, parsed: ParsedEvents) -> Batch:
         return inbox.accept_batch(
             actor=self.request.actor,
             events=parsed.events,
@@ -86,11 +87,11 @@ class UsageView(ReceiverView):
 
     @describe_call(None, ReceiptSerializer, body=EVENTS, query=IDEMPOTENCY_KEY, status=202)
     def post(self, request: ApiRequest) -> Response:
-        text = unpacking.decode_stream(self.content())
+        text = unpacking.decode_stream(self.open_body())
         if not (head := json_records.read_chunk(text)):
             raise BadInput("The body is empty. Send events as JSON Lines or a JSON array.")
         records = json_records.split_records(head, text, MAX_RECORDS)
-        batch = self.accept(parse_records(records, received=clock.now().timestamp()))
+        batch = self.accept_events(parse_records(records, received=clock.now().timestamp()))
         receipt = {"batch": batch.id, "accepted": batch.accepted, "rejected": batch.rejected}
         return Response(receipt, status=202)
 
@@ -113,17 +114,14 @@ class TracesView(ReceiverView):
     @describe_call(None, OpenApiTypes.OBJECT, body=TRACES)
     def post(self, request: ApiRequest) -> HttpResponse:
         binary = "protobuf" in request.content_type
-        spans = (otlp.read_protobuf_spans if binary else otlp.read_json_spans)(
-            self.content().read()
-        )
-        numbered = unpacking.number_records(spans, MAX_RECORDS)
-        batch = self.accept(parse_spans(numbered, received=clock.now().timestamp()))
+        read_spans = otlp.read_protobuf_spans if binary else otlp.read_json_spans
+        numbered = unpacking.number_records(read_spans(self.open_body().read()), MAX_RECORDS)
+        batch = self.accept_events(parse_spans(numbered, received=clock.now().timestamp()))
         answer = ExportTraceServiceResponse()
         if batch.rejected:
+            first = batch.rejected[0]
             answer.partial_success.rejected_spans = len(batch.rejected)
-            answer.partial_success.error_message = "span {line}: {reason}".format(
-                **batch.rejected[0]
-            )
+            answer.partial_success.error_message = f"span {first['line']}: {first['reason']}"
         return HttpResponse(
             answer.SerializeToString() if binary else MessageToJson(answer),
             content_type=PROTOBUF if binary else "application/json",

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from registry.api.base import MsgspecRenderer
+from registry.api.formats import MsgspecRenderer
 
 ReportRow = dict[str, Any]
 

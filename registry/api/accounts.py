@@ -5,16 +5,9 @@ from rest_framework.generics import get_object_or_404
 from rest_framework.response import Response
 
 from registry import access
-from registry.accounts import tokens
-from registry.accounts import users as accounts
-from registry.api.base import (
-    AdminOnlyView,
-    ApiRequest,
-    ApiView,
-    BodySerializer,
-    TextField,
-    find_row,
-)
+from registry.accounts import tokens, users
+from registry.api.auth import IsAdmin
+from registry.api.base import ApiRequest, ApiViewSet, BodySerializer, TextField, find_row
 from registry.api.schema import describe_call
 from registry.models import Team, Token, User
 
@@ -41,22 +34,23 @@ class UserEditSerializer(UserFieldsSerializer):
     is_active = serializers.BooleanField(required=False)
 
 
-class UserListView(AdminOnlyView):
+class UserViewSet(ApiViewSet):
+    permission_classes = [IsAdmin]
+    lookup_url_kwarg, lookup_value_converter = "name", "str"
+
     @describe_call("list_users", UserSerializer(many=True))
-    def get(self, request: ApiRequest) -> Response:
-        return self.page(User.objects.all(), UserSerializer)
+    def list(self, request: ApiRequest) -> Response:
+        return self.paginate(User.objects.all(), UserSerializer)
 
     @describe_call("create_user", UserSerializer, body=NewUserSerializer, status=201)
-    def post(self, request: ApiRequest) -> Response:
-        user = accounts.create_user(actor=request.actor, **self.body(NewUserSerializer))
+    def create(self, request: ApiRequest) -> Response:
+        user = users.create_user(actor=request.actor, **self.parse_body(NewUserSerializer))
         return Response(UserSerializer(user).data, 201)
 
-
-class UserDetailView(AdminOnlyView):
     @describe_call("update_user", UserSerializer, body=UserEditSerializer)
-    def patch(self, request: ApiRequest, name: str) -> Response:
-        user = get_object_or_404(User, username=name)
-        user = accounts.update_user(actor=request.actor, user=user, **self.body(UserEditSerializer))
+    def partial_update(self, request: ApiRequest, name: str) -> Response:
+        user, data = get_object_or_404(User, username=name), self.parse_body(UserEditSerializer)
+        user = users.update_user(actor=request.actor, user=user, **data)
         return Response(UserSerializer(user).data)
 
 
@@ -73,22 +67,19 @@ class TeamEditSerializer(BodySerializer):
     group = TextField(required=False)
 
 
-class TeamListView(AdminOnlyView):
+class TeamViewSet(ApiViewSet):
+    permission_classes = [IsAdmin]
+
     @describe_call("list_teams", TeamSerializer(many=True))
-    def get(self, request: ApiRequest) -> Response:
-        return self.page(Team.objects.prefetch_related("members"), TeamSerializer)
+    def list(self, request: ApiRequest) -> Response:
+        return self.paginate(Team.objects.prefetch_related("members"), TeamSerializer)
 
-
-class TeamDetailView(AdminOnlyView):
     @describe_call("save_team", TeamSerializer, body=TeamEditSerializer)
-    def put(self, request: ApiRequest, name: str) -> Response:
-        given = self.body(TeamEditSerializer)
-        if "members" in given:
-            users = User.objects.all()
-            given["members"] = [
-                find_row(users, "members", username=each) for each in given["members"]
-            ]
-        team = accounts.save_team(actor=request.actor, name=name, **given)
+    def update(self, request: ApiRequest, name: str) -> Response:
+        data, everyone = self.parse_body(TeamEditSerializer), User.objects.all()
+        if "members" in data:
+            data["members"] = [find_row(everyone, "members", username=n) for n in data["members"]]
+        team = users.save_team(actor=request.actor, name=name, **data)
         return Response(TeamSerializer(team).data)
 
 
@@ -113,22 +104,20 @@ class NewTokenSerializer(BodySerializer):
     expires_at = serializers.DateTimeField(required=False)
 
 
-class TokenListView(ApiView):
+class TokenViewSet(ApiViewSet):
     @describe_call("list_tokens", TokenSerializer(many=True))
-    def get(self, request: ApiRequest) -> Response:
-        return self.page(tokens.list_tokens(request.actor), TokenSerializer)
+    def list(self, request: ApiRequest) -> Response:
+        return self.paginate(tokens.list_tokens(request.actor), TokenSerializer)
 
     @describe_call("issue_token", IssuedTokenSerializer, body=NewTokenSerializer, status=201)
-    def post(self, request: ApiRequest) -> Response:
+    def create(self, request: ApiRequest) -> Response:
         access.require_admin(request.actor, "issue tokens through the API")
-        given = self.body(NewTokenSerializer)
-        given["user"] = find_row(User.objects.all(), "user", username=given["user"])
-        token, secret = tokens.issue_token(actor=request.actor, **given)
+        data = self.parse_body(NewTokenSerializer)
+        data["user"] = find_row(User.objects.all(), "user", username=data["user"])
+        token, secret = tokens.issue_token(actor=request.actor, **data)
         return Response({**TokenSerializer(token).data, "secret": secret}, 201)
 
-
-class TokenDetailView(ApiView):
     @describe_call("revoke_token", None, status=204)
-    def delete(self, request: ApiRequest, id: int) -> Response:
+    def destroy(self, request: ApiRequest, id: int) -> Response:
         tokens.revoke_token(actor=request.actor, token=tokens.get_token(request.actor, id))
         return Response(status=204)

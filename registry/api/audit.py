@@ -1,7 +1,6 @@
 """The audit log, and its export."""
 
 from django.http import StreamingHttpResponse
-from drf_spectacular.types import OpenApiTypes
 from rest_framework import serializers
 from rest_framework.response import Response
 
@@ -11,7 +10,7 @@ from registry.api.schema import describe_call
 from registry.models import AuditEntry
 
 
-class AuditEntrySerializer(serializers.ModelSerializer):
+class AuditSerializer(serializers.ModelSerializer):
     prefix = serializers.CharField(allow_null=True)
     fragment = serializers.CharField(allow_null=True)
 
@@ -32,20 +31,14 @@ class AuditQuerySerializer(serializers.Serializer):
 
 
 class AuditListView(ApiView):
-    @describe_call(
-        "list_audit_entries", AuditEntrySerializer(many=True), query=AuditQuerySerializer
-    )
+    @describe_call("list_audit_entries", AuditSerializer(many=True), query=AuditQuerySerializer)
     def get(self, request: ApiRequest) -> Response:
-        return self.page(
-            audit.list_entries(request.actor, **self.query(AuditQuerySerializer)),
-            AuditEntrySerializer,
-        )
+        entries = audit.list_entries(request.actor, **self.parse_query(AuditQuerySerializer))
+        return self.paginate(entries, AuditSerializer)
 
 
 class AuditExportView(ApiView):
-    @describe_call(
-        "export_audit_entries", OpenApiTypes.STR, query=AuditQuerySerializer, media="text/csv"
-    )
+    @describe_call("export_audit_entries", str, query=AuditQuerySerializer, media="text/csv")
     def get(self, request: ApiRequest) -> StreamingHttpResponse:
-        entries = audit.list_entries(request.actor, **self.query(AuditQuerySerializer))
+        entries = audit.list_entries(request.actor, **self.parse_query(AuditQuerySerializer))
         return spreadsheet.stream_csv("audit.csv", audit.export_rows(entries))

@@ -1,13 +1,12 @@
 """Changes and their way through the gate."""
 
-from collections.abc import Callable
-
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
+from rest_framework.decorators import action
 from rest_framework.response import Response
 
 from registry import access
-from registry.api.base import ApiRequest, ApiView, BodySerializer, TextField, find_row
+from registry.api.base import ApiRequest, ApiViewSet, BodySerializer, TextField, find_row
 from registry.api.releases import ReleaseSerializer
 from registry.api.schema import describe_call
 from registry.api.versions import make_id_field
@@ -38,7 +37,7 @@ class GateSerializer(serializers.Serializer):
 
 
 class ChangeSerializer(serializers.ModelSerializer):
-    """Takes a change from `gate.detailed`."""
+    """A proposal to release a version, with the state of its gate."""
 
     prefix = serializers.CharField()
     environment = serializers.CharField()
@@ -66,9 +65,7 @@ class NewChangeSerializer(BodySerializer):
     environment = TextField()
     reason = TextField()
     canary = serializers.IntegerField(required=False, help_text="A percentage.")
-    base = TextField(
-        required=False, help_text="By default the version's own base, or what is live."
-    )
+    base = TextField(required=False, help_text="By default the version's base, or what is live.")
 
 
 class ChangeQuerySerializer(serializers.Serializer):
@@ -92,79 +89,61 @@ class NewReleaseSerializer(BodySerializer):
     canary = serializers.IntegerField(required=False, help_text="By default, what was proposed.")
 
 
-def _respond_with_change(change: Change, status: int = 200) -> Response:
+def _respond(change: Change, status: int = 200) -> Response:
     return Response(ChangeSerializer(gate.load_state(change).change).data, status)
 
 
-class ChangeListView(ApiView):
+class ChangeViewSet(ApiViewSet):
     @describe_call("list_changes", ChangeSerializer(many=True), query=ChangeQuerySerializer)
-    def get(self, request: ApiRequest) -> Response:
-        query = {key: value for key, value in self.query(ChangeQuerySerializer).items() if value}
-        if query.pop("waiting", False):
-            query["pk__in"] = [
-                state.change.pk for state in gate.list_awaiting_review(request.actor)
-            ]
-        return self.page(
-            gate.prefetch_details(access.list_changes(request.actor).filter(**query)),
-            ChangeSerializer,
-        )
+    def list(self, request: ApiRequest) -> Response:
+        query = self.parse_query(ChangeQuerySerializer)
+        filters = {key: value for key, value in query.items() if value}
+        if filters.pop("waiting", False):
+            states = gate.list_awaiting_review(request.actor)
+            filters["pk__in"] = [state.change.pk for state in states]
+        rows = access.list_changes(request.actor).filter(**filters)
+        return self.paginate(gate.prefetch_details(rows), ChangeSerializer)
 
     @describe_call("propose", ChangeSerializer, body=NewChangeSerializer, status=201)
-    def post(self, request: ApiRequest) -> Response:
+    def create(self, request: ApiRequest) -> Response:
         """Repeating a proposal that is still open answers with the same change."""
-        given = self.body(NewChangeSerializer)
-        given["version"] = version = versions.get_version(request.actor, given["version"])
-        given["base"] = find_row(version.prefix.versions.all(), "base", digest=given.get("base"))
-        return _respond_with_change(changes.propose_change(actor=request.actor, **given)[0], 201)
+        data = self.parse_body(NewChangeSerializer)
+        data["version"] = version = versions.get_version(request.actor, data["version"])
+        data["base"] = find_row(version.prefix.versions.all(), "base", digest=data.get("base"))
+        return _respond(changes.propose_change(actor=request.actor, **data)[0], 201)
 
-
-class ChangeDetailView(ApiView):
     @describe_call("get_change", ChangeSerializer)
-    def get(self, request: ApiRequest, id: int) -> Response:
-        return _respond_with_change(changes.get_change(request.actor, id))
+    def retrieve(self, request: ApiRequest, id: int) -> Response:
+        return _respond(changes.get_change(request.actor, id))
 
-
-class ReviewView(ApiView):
-    def review(
-        self, pk: int, shape: type[CommentSerializer], write: Callable[..., Review]
-    ) -> Response:
-        change = changes.get_change(self.request.actor, pk)
-        write(actor=self.request.actor, change=change, **self.body(shape))
-        return _respond_with_change(change)
-
-
-class ApproveView(ReviewView):
     @describe_call("approve", ChangeSerializer, body=ApprovalSerializer)
-    def post(self, request: ApiRequest, id: int) -> Response:
-        return self.review(id, ApprovalSerializer, reviews.approve_change)
+    @action(["post"], detail=True)
+    def approve(self, request: ApiRequest, id: int) -> Response:
+        change, data = changes.get_change(request.actor, id), self.parse_body(ApprovalSerializer)
+        return _respond(reviews.approve_change(actor=request.actor, change=change, **data).change)
 
-
-class RejectView(ReviewView):
     @describe_call("reject", ChangeSerializer, body=CommentSerializer)
-    def post(self, request: ApiRequest, id: int) -> Response:
-        return self.review(id, CommentSerializer, reviews.reject_change)
+    @action(["post"], detail=True)
+    def reject(self, request: ApiRequest, id: int) -> Response:
+        change, data = changes.get_change(request.actor, id), self.parse_body(CommentSerializer)
+        return _respond(reviews.reject_change(actor=request.actor, change=change, **data).change)
 
-
-class CommentView(ReviewView):
     @describe_call("comment", ChangeSerializer, body=CommentSerializer)
-    def post(self, request: ApiRequest, id: int) -> Response:
-        return self.review(id, CommentSerializer, reviews.add_comment)
+    @action(["post"], detail=True)
+    def comment(self, request: ApiRequest, id: int) -> Response:
+        change, data = changes.get_change(request.actor, id), self.parse_body(CommentSerializer)
+        return _respond(reviews.add_comment(actor=request.actor, change=change, **data).change)
 
-
-class RebaseView(ApiView):
     @describe_call("rebase", ChangeSerializer)
-    def post(self, request: ApiRequest, id: int) -> Response:
-        return _respond_with_change(
-            changes.rebase_change(actor=request.actor, change=changes.get_change(request.actor, id))
-        )
-
-
-class ReleaseChangeView(ApiView):
-    @describe_call("release", ReleaseSerializer, body=NewReleaseSerializer, status=201)
-    def post(self, request: ApiRequest, id: int) -> Response:
-        """A 409 lists what is missing."""
+    @action(["post"], detail=True)
+    def rebase(self, request: ApiRequest, id: int) -> Response:
         change = changes.get_change(request.actor, id)
-        release = releases.release_change(
-            actor=request.actor, change=change, **self.body(NewReleaseSerializer)
-        )
+        return _respond(changes.rebase_change(actor=request.actor, change=change))
+
+    @describe_call("release", ReleaseSerializer, body=NewReleaseSerializer, status=201)
+    @action(["post"], detail=True)
+    def release(self, request: ApiRequest, id: int) -> Response:
+        """A 409 lists what is missing."""
+        change, data = changes.get_change(request.actor, id), self.parse_body(NewReleaseSerializer)
+        release = releases.release_change(actor=request.actor, change=change, **data)
         return Response(ReleaseSerializer(release).data, 201)

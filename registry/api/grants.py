@@ -1,12 +1,13 @@
 """Grants on a prefix or a fragment."""
 
 from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import serializers
 from rest_framework.response import Response
 
 from registry import access
 from registry.access import Action
-from registry.api.base import ApiRequest, ApiView, BodySerializer, TextField, find_row
+from registry.api.base import ApiRequest, ApiViewSet, BodySerializer, TextField, find_row
 from registry.api.schema import describe_call
 from registry.models import Grant, Owned, Team, User
 from registry.prompts import ownership
@@ -29,33 +30,32 @@ class NewGrantSerializer(BodySerializer):
     section = TextField(required=False, help_text="A system section's name, or `tools`.")
 
 
-class GrantsView(ApiView):
-    on_fragment = False
+class PrefixGrantViewSet(ApiViewSet):
+    def get_subject(self, name: str, action: Action) -> Owned:
+        return access.get_prefix(self.request.actor, name, action)
 
-    def subject(self, name: str, action: Action) -> Owned:
-        get = access.get_fragment if self.on_fragment else access.get_prefix
-        return get(self.request.actor, name, action)
-
-
-class GrantListView(GrantsView):
-    @describe_call(None, GrantSerializer(many=True))
-    def get(self, request: ApiRequest, name: str) -> Response:
-        grants = self.subject(name, Action.VIEW).grants
-        return self.page(grants.select_related("user", "team"), GrantSerializer)
+    @describe_call("prefixes_grants_retrieve", GrantSerializer(many=True))
+    def list(self, request: ApiRequest, name: str) -> Response:
+        grants = self.get_subject(name, Action.VIEW).grants
+        return self.paginate(grants.select_related("user", "team"), GrantSerializer)
 
     @describe_call(None, GrantSerializer, body=NewGrantSerializer, status=201)
-    def post(self, request: ApiRequest, name: str) -> Response:
-        subject = self.subject(name, Action.MANAGE)
-        given = self.body(NewGrantSerializer)
-        given["user"] = find_row(User.objects.all(), "user", username=given.get("user"))
-        given["team"] = find_row(Team.objects.all(), "team", name=given.get("team"))
-        grant = ownership.grant_role(actor=request.actor, subject=subject, **given)
+    def create(self, request: ApiRequest, name: str) -> Response:
+        subject = self.get_subject(name, Action.MANAGE)
+        data = self.parse_body(NewGrantSerializer)
+        data["user"] = find_row(User.objects.all(), "user", username=data.get("user"))
+        data["team"] = find_row(Team.objects.all(), "team", name=data.get("team"))
+        grant = ownership.grant_role(actor=request.actor, subject=subject, **data)
         return Response(GrantSerializer(grant).data, 201)
 
-
-class GrantDetailView(GrantsView):
     @describe_call(None, None, status=204)
-    def delete(self, request: ApiRequest, name: str, id: int) -> Response:
-        grant = get_object_or_404(self.subject(name, Action.MANAGE).grants, pk=id)
+    def destroy(self, request: ApiRequest, name: str, id: int) -> Response:
+        grant = get_object_or_404(self.get_subject(name, Action.MANAGE).grants, pk=id)
         ownership.revoke_grant(actor=request.actor, grant=grant)
         return Response(status=204)
+
+
+@extend_schema_view(list=extend_schema(operation_id="fragments_grants_retrieve"))
+class FragmentGrantViewSet(PrefixGrantViewSet):
+    def get_subject(self, name: str, action: Action) -> Owned:
+        return access.get_fragment(self.request.actor, name, action)

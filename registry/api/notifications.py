@@ -2,9 +2,11 @@
 
 from django.shortcuts import get_object_or_404
 from rest_framework import serializers
+from rest_framework.decorators import action
 from rest_framework.response import Response
 
-from registry.api.base import AdminOnlyView, ApiRequest, BodySerializer, TextField, find_row
+from registry.api.auth import IsAdmin
+from registry.api.base import ApiRequest, ApiViewSet, BodySerializer, TextField, find_row
 from registry.api.schema import describe_call
 from registry.models import Delivery, Destination, Prefix
 from registry.notifications import destinations
@@ -19,7 +21,7 @@ class DestinationSerializer(serializers.ModelSerializer):
         exclude = ["secret"]
 
 
-class CreatedDestinationSerializer(DestinationSerializer):
+class DestinationSecretSerializer(DestinationSerializer):
     class Meta:
         model = Destination
         fields = ["id", "name", "channel", "address", "prefix", "events", "active", "secret"]
@@ -50,55 +52,50 @@ class DeliveryQuerySerializer(serializers.Serializer):
     status = serializers.ChoiceField(Delivery.Status.values, required=False)
 
 
-class DestinationListView(AdminOnlyView):
+class DestinationViewSet(ApiViewSet):
+    permission_classes = [IsAdmin]
+
     @describe_call("list_destinations", DestinationSerializer(many=True))
-    def get(self, request: ApiRequest) -> Response:
-        return self.page(destinations.list_destinations(request.actor), DestinationSerializer)
+    def list(self, request: ApiRequest) -> Response:
+        return self.paginate(destinations.list_destinations(request.actor), DestinationSerializer)
 
     @describe_call(
-        "create_destination",
-        CreatedDestinationSerializer,
-        body=NewDestinationSerializer,
-        status=201,
+        "create_destination", DestinationSecretSerializer, body=NewDestinationSerializer, status=201
     )
-    def post(self, request: ApiRequest) -> Response:
+    def create(self, request: ApiRequest) -> Response:
         """A webhook's signing secret is shown only in this answer."""
-        given = self.body(NewDestinationSerializer)
-        given["prefix"] = find_row(Prefix.objects.all(), "prefix", name=given.get("prefix"))
-        destination = destinations.create_destination(actor=request.actor, **given)
-        return Response(CreatedDestinationSerializer(destination).data, 201)
+        data = self.parse_body(NewDestinationSerializer)
+        data["prefix"] = find_row(Prefix.objects.all(), "prefix", name=data.get("prefix"))
+        destination = destinations.create_destination(actor=request.actor, **data)
+        return Response(DestinationSecretSerializer(destination).data, 201)
 
-
-class DestinationDetailView(AdminOnlyView):
     @describe_call("switch_destination", DestinationSerializer, body=DestinationEditSerializer)
-    def patch(self, request: ApiRequest, id: int) -> Response:
+    def partial_update(self, request: ApiRequest, id: int) -> Response:
         destination = get_object_or_404(Destination, pk=id)
-        destinations.set_active(
-            actor=request.actor, destination=destination, **self.body(DestinationEditSerializer)
-        )
+        data = self.parse_body(DestinationEditSerializer)
+        destinations.set_active(actor=request.actor, destination=destination, **data)
         return Response(DestinationSerializer(destination).data)
 
-
-class DestinationTestView(AdminOnlyView):
     @describe_call("test_destination", DeliverySerializer, status=202)
-    def post(self, request: ApiRequest, id: int) -> Response:
+    @action(["post"], detail=True)
+    def test(self, request: ApiRequest, id: int) -> Response:
         destination = get_object_or_404(Destination, pk=id)
         delivery = destinations.send_test(actor=request.actor, destination=destination)
         return Response(DeliverySerializer(delivery).data, 202)
 
 
-class DeliveryListView(AdminOnlyView):
+class DeliveryViewSet(ApiViewSet):
+    permission_classes = [IsAdmin]
+
     @describe_call("list_deliveries", DeliverySerializer(many=True), query=DeliveryQuerySerializer)
-    def get(self, request: ApiRequest) -> Response:
-        rows = destinations.list_deliveries(request.actor).filter(
-            **self.query(DeliveryQuerySerializer)
-        )
-        return self.page(rows, DeliverySerializer)
+    def list(self, request: ApiRequest) -> Response:
+        filters = self.parse_query(DeliveryQuerySerializer)
+        rows = destinations.list_deliveries(request.actor).filter(**filters)
+        return self.paginate(rows, DeliverySerializer)
 
-
-class DeliveryRetryView(AdminOnlyView):
     @describe_call("retry_delivery", DeliverySerializer, status=202)
-    def post(self, request: ApiRequest, id: int) -> Response:
+    @action(["post"], detail=True)
+    def retry(self, request: ApiRequest, id: int) -> Response:
         delivery = get_object_or_404(Delivery, pk=id)
         destinations.retry_delivery(actor=request.actor, delivery=delivery)
         return Response(DeliverySerializer(delivery).data, 202)

@@ -1,4 +1,4 @@
-"""Lists as `{results, next}`."""
+"""Pagination. Every list is returned as `{results, next}`."""
 
 import re
 from typing import Any
@@ -21,7 +21,7 @@ class ResultsPagination(pagination.BasePagination):
 
 
 class NewestFirstPagination(ResultsPagination, pagination.CursorPagination):
-    """Newest first, by a cursor, so that a new row never shifts a page."""
+    """Uses a cursor, so that a new row never shifts the later pages."""
 
     ordering = "-id"
     page_size = 100
@@ -36,13 +36,13 @@ class NewestFirstPagination(ResultsPagination, pagination.CursorPagination):
 
 
 class OffsetPagination(ResultsPagination, pagination.LimitOffsetPagination):
-    """For rows that are computed, in the order given."""
+    """Pages rows that are computed, and keeps their order."""
 
     default_limit = 1000
     max_limit = 10_000
 
     def paginate_queryset(self, queryset: Any, request: Any, view: Any = None) -> list[Any]:
-        """One extra row says whether there are more, since counting would run the query twice."""
+        """Read one extra row to learn if there are more. A count would run the query twice."""
         self.request = request
         self.limit = limit = self.get_limit(request) or self.default_limit
         self.offset = offset = min(self.get_offset(request), 2**31)

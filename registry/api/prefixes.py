@@ -7,7 +7,7 @@ from rest_framework.response import Response
 
 from registry import access
 from registry.access import Action, Actor
-from registry.api.base import ApiRequest, ApiView, BodySerializer, TextField
+from registry.api.base import ApiRequest, ApiViewSet, BodySerializer, TextField
 from registry.api.releases import ReleaseSerializer
 from registry.api.schema import describe_call
 from registry.models import Environment, Prefix
@@ -61,31 +61,30 @@ def _list_with_environments(actor: Actor) -> QuerySet[Prefix]:
     return rows.prefetch_related(Prefetch("environments", environments))
 
 
-class PrefixListView(ApiView):
+class PrefixViewSet(ApiViewSet):
+    lookup_url_kwarg, lookup_value_converter = "name", "str"
+
     @describe_call("list_prefixes", PrefixSerializer(many=True))
-    def get(self, request: ApiRequest) -> Response:
-        return self.page(_list_with_environments(request.actor), PrefixSerializer)
+    def list(self, request: ApiRequest) -> Response:
+        return self.paginate(_list_with_environments(request.actor), PrefixSerializer)
 
     @describe_call("create_prefix", PrefixSerializer, body=NewOwnedSerializer, status=201)
-    def post(self, request: ApiRequest) -> Response:
-        prefix = prefixes.create_prefix(actor=request.actor, **self.body(NewOwnedSerializer))
+    def create(self, request: ApiRequest) -> Response:
+        prefix = prefixes.create_prefix(actor=request.actor, **self.parse_body(NewOwnedSerializer))
         return Response(PrefixSerializer(prefix).data, 201)
 
-
-class PrefixDetailView(ApiView):
     @describe_call("get_prefix", PrefixSerializer)
-    def get(self, request: ApiRequest, name: str) -> Response:
+    def retrieve(self, request: ApiRequest, name: str) -> Response:
         prefix = access.get_prefix(request.actor, name)
-        return Response(
-            PrefixSerializer(_list_with_environments(request.actor).get(pk=prefix.pk)).data
-        )
+        prefix = _list_with_environments(request.actor).get(pk=prefix.pk)
+        return Response(PrefixSerializer(prefix).data)
 
     @describe_call("update_prefix", PrefixSerializer, body=PrefixEditSerializer)
-    def patch(self, request: ApiRequest, name: str) -> Response:
+    def partial_update(self, request: ApiRequest, name: str) -> Response:
         prefix = access.get_prefix(request.actor, name, Action.MANAGE)
-        given = self.body(PrefixEditSerializer)
-        policy = {key: given.pop(key) for key in given.keys() & prefixes.Policy.__optional_keys__}
+        data = self.parse_body(PrefixEditSerializer)
+        policy = {key: data.pop(key) for key in data.keys() & prefixes.Policy.__optional_keys__}
         with transaction.atomic():
             prefixes.set_policy(actor=request.actor, prefix=prefix, **policy)
-            prefix = ownership.update_subject(actor=request.actor, subject=prefix, **given)
+            prefix = ownership.update_subject(actor=request.actor, subject=prefix, **data)
         return Response(PrefixSerializer(prefix).data)

@@ -26,7 +26,7 @@ def build_problem(status: int, detail: str, **extra: Any) -> JsonResponse:
     )
 
 
-def handle_exception(error: Exception) -> JsonResponse:
+def handle_exception(error: Exception, context: Any = None) -> JsonResponse:
     match error:
         case exceptions.ValidationError():
             return handle_exception(_find_first_error(error.detail))

@@ -3,11 +3,12 @@
 from typing import Any
 
 from rest_framework import serializers
+from rest_framework.decorators import action
 from rest_framework.response import Response
 
 from registry import access
 from registry.access import Action
-from registry.api.base import ApiRequest, ApiView, BodySerializer, TextField, find_row
+from registry.api.base import ApiRequest, ApiViewSet, BodySerializer, TextField, find_row
 from registry.api.schema import describe_call
 from registry.api.versions import make_id_field
 from registry.models import Prefix, Release
@@ -34,28 +35,18 @@ class ReleaseQuerySerializer(serializers.Serializer):
     environment = TextField(required=False)
 
 
-class ReleaseListView(ApiView):
-    @describe_call("list_releases", ReleaseSerializer(many=True), query=ReleaseQuerySerializer)
-    def get(self, request: ApiRequest, name: str) -> Response:
-        prefix = access.get_prefix(request.actor, name)
-        rows = history.list_releases(prefix)
-        if environment := self.query(ReleaseQuerySerializer).get("environment"):
-            rows = rows.filter(environment=prefixes.get_environment(prefix, environment))
-        return self.page(rows, ReleaseSerializer)
-
-
-class EnvironmentActionSerializer(BodySerializer):
+class TargetSerializer(BodySerializer):
     environment = TextField()
     expected = serializers.IntegerField(
         required=False, help_text="Refuse unless this is still the environment's newest release."
     )
 
 
-class RaiseCanarySerializer(EnvironmentActionSerializer):
+class RaiseCanarySerializer(TargetSerializer):
     percent = serializers.IntegerField(min_value=1, max_value=100)
 
 
-class AbortCanarySerializer(EnvironmentActionSerializer):
+class AbortCanarySerializer(TargetSerializer):
     reason = TextField()
     let_finish = serializers.BooleanField(
         required=False, help_text="Running conversations stay on the withdrawn version."
@@ -63,9 +54,7 @@ class AbortCanarySerializer(EnvironmentActionSerializer):
 
 
 class NewRollbackSerializer(AbortCanarySerializer):
-    to = TextField(
-        required=False, help_text="A version's id. Further than the default needs an owner."
-    )
+    to = TextField(required=False, help_text="A version's id. Only an owner can skip a version.")
 
 
 class PlanQuerySerializer(serializers.Serializer):
@@ -78,9 +67,9 @@ class RollbackPlanSerializer(serializers.Serializer):
     to_number = serializers.IntegerField(source="to.number")
     withdraws = serializers.SerializerMethodField()
     aborts_canary = serializers.BooleanField()
-    needs_owner = serializers.BooleanField(source="is_further")
+    needs_owner = serializers.BooleanField()
     takes_back = serializers.SerializerMethodField()
-    expected = serializers.IntegerField(source="after.pk")
+    expected = serializers.IntegerField(source="latest_release.pk")
 
     def get_takes_back(self, plan: rollback.RollbackPlan) -> list[str]:
         return list(plan.takes_back.values())
@@ -98,60 +87,65 @@ class RollbackSerializer(ReleaseSerializer):
         fields = [*ReleaseSerializer.Meta.fields, "takes_back"]
 
 
-class EnvironmentActionView(ApiView):
-    def arguments(self, prefix: Prefix, given: dict[str, Any]) -> dict[str, Any]:
-        """`given`, with the rows that its fields name."""
-        given["environment"] = prefixes.get_environment(prefix, given["environment"])
-        if "to" in given:
-            given["to"] = find_row(prefix.versions.all(), "to", digest=given["to"])
-        if "expected" in given:
-            given["expected"] = find_row(prefix.releases.all(), "expected", pk=given["expected"])
-        return given
-
-    def asked(self, name: str, shape: type[EnvironmentActionSerializer]) -> dict[str, Any]:
-        prefix = access.get_prefix(self.request.actor, name, Action.EDIT)
-        given = self.body(shape)
-        access.require_scope(self.request.actor, given["environment"])
-        return self.arguments(prefix, given)
-
-    def move(self, name: str, shape: type[EnvironmentActionSerializer], write: Any) -> Response:
-        release = write(actor=self.request.actor, **self.asked(name, shape))
-        return Response(ReleaseSerializer(release).data, 201)
+def _find_rows(prefix: Prefix, data: dict[str, Any]) -> dict[str, Any]:
+    """Replace the names and ids in `data` with the rows that they refer to."""
+    data["environment"] = prefixes.get_environment(prefix, data["environment"])
+    if "to" in data:
+        data["to"] = find_row(prefix.versions.all(), "to", digest=data["to"])
+    if "expected" in data:
+        data["expected"] = find_row(prefix.releases.all(), "expected", pk=data["expected"])
+    return data
 
 
-class RollbackView(EnvironmentActionView):
+class ReleaseViewSet(ApiViewSet):
+    def parse_write(self, name: str, serializer: type[TargetSerializer]) -> dict[str, Any]:
+        """Check access, and return the keyword arguments for a write to one environment."""
+        actor = self.request.actor
+        prefix, data = access.get_prefix(actor, name, Action.EDIT), self.parse_body(serializer)
+        access.require_scope(actor, data["environment"])
+        return {"actor": actor, **_find_rows(prefix, data)}
+
+    @describe_call("list_releases", ReleaseSerializer(many=True), query=ReleaseQuerySerializer)
+    @action(["get"], detail=False, url_path="releases")
+    def list_releases(self, request: ApiRequest, name: str) -> Response:
+        prefix = access.get_prefix(request.actor, name)
+        rows = history.list_releases(prefix)
+        if environment := self.parse_query(ReleaseQuerySerializer).get("environment"):
+            rows = rows.filter(environment=prefixes.get_environment(prefix, environment))
+        return self.paginate(rows, ReleaseSerializer)
+
     @describe_call("plan_rollback", RollbackPlanSerializer, query=PlanQuerySerializer)
-    def get(self, request: ApiRequest, name: str) -> Response:
+    @action(["get"], detail=False, url_path="rollback")
+    def plan_rollback(self, request: ApiRequest, name: str) -> Response:
         """What a rollback would do, and which updates of fragments it would take back."""
         prefix = access.get_prefix(request.actor, name)
-        plan = rollback.plan_rollback(**self.arguments(prefix, self.query(PlanQuerySerializer)))
+        plan = rollback.plan_rollback(**_find_rows(prefix, self.parse_query(PlanQuerySerializer)))
         return Response(RollbackPlanSerializer(plan).data)
 
     @describe_call("roll_back", RollbackSerializer, body=NewRollbackSerializer, status=201)
-    def post(self, request: ApiRequest, name: str) -> Response:
-        given = self.asked(name, NewRollbackSerializer)
-        plan = rollback.plan_rollback(given["environment"], given.get("to"))
-        # So that it does just what is reported, and two at once do not go back two steps.
-        release = rollback.roll_back(actor=request.actor, **{"expected": plan.after, **given})
-        taken = list(plan.takes_back.values())
-        return Response({**ReleaseSerializer(release).data, "takes_back": taken}, 201)
+    @plan_rollback.mapping.post
+    def roll_back(self, request: ApiRequest, name: str) -> Response:
+        data = self.parse_write(name, NewRollbackSerializer)
+        plan = rollback.plan_rollback(data["environment"], data.get("to"))
+        # `expected` holds it to the plan, so two calls at once do not go back two steps.
+        release = rollback.roll_back(**{"expected": plan.latest_release, **data})
+        pins = list(plan.takes_back.values())
+        return Response({**ReleaseSerializer(release).data, "takes_back": pins}, 201)
 
-
-class RaiseCanaryView(EnvironmentActionView):
     @describe_call("raise_canary", ReleaseSerializer, body=RaiseCanarySerializer, status=201)
-    def post(self, request: ApiRequest, name: str) -> Response:
-        return self.move(name, RaiseCanarySerializer, releases.raise_canary)
+    @action(["post"], detail=False, url_path="canary/raise")
+    def raise_canary(self, request: ApiRequest, name: str) -> Response:
+        release = releases.raise_canary(**self.parse_write(name, RaiseCanarySerializer))
+        return Response(ReleaseSerializer(release).data, 201)
 
+    @describe_call("promote_canary", ReleaseSerializer, body=TargetSerializer, status=201)
+    @action(["post"], detail=False, url_path="canary/promote")
+    def promote_canary(self, request: ApiRequest, name: str) -> Response:
+        release = releases.promote_canary(**self.parse_write(name, TargetSerializer))
+        return Response(ReleaseSerializer(release).data, 201)
 
-class PromoteCanaryView(EnvironmentActionView):
-    @describe_call(
-        "promote_canary", ReleaseSerializer, body=EnvironmentActionSerializer, status=201
-    )
-    def post(self, request: ApiRequest, name: str) -> Response:
-        return self.move(name, EnvironmentActionSerializer, releases.promote_canary)
-
-
-class AbortCanaryView(EnvironmentActionView):
     @describe_call("abort_canary", ReleaseSerializer, body=AbortCanarySerializer, status=201)
-    def post(self, request: ApiRequest, name: str) -> Response:
-        return self.move(name, AbortCanarySerializer, rollback.abort_canary)
+    @action(["post"], detail=False, url_path="canary/abort")
+    def abort_canary(self, request: ApiRequest, name: str) -> Response:
+        release = rollback.abort_canary(**self.parse_write(name, AbortCanarySerializer))
+        return Response(ReleaseSerializer(release).data, 201)

@@ -1,5 +1,7 @@
 from django.urls import path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.routers import SimpleRouter
 
 from registry.api import (
     accounts,
@@ -15,52 +17,33 @@ from registry.api import (
     versions,
 )
 
+router = SimpleRouter(trailing_slash=False, use_regex_path=False)
+router.register("prefixes", prefixes.PrefixViewSet, "prefix")
+router.register("prefixes/<str:name>", releases.ReleaseViewSet, "release")
+router.register("prefixes/<str:name>/grants", grants.PrefixGrantViewSet, "prefix-grant")
+router.register("changes", changes.ChangeViewSet, "change")
+router.register("fragments", fragments.FragmentViewSet, "fragment")
+router.register("fragments/<str:name>/grants", grants.FragmentGrantViewSet, "fragment-grant")
+router.register("rollouts", fragments.RolloutViewSet, "rollout")
+router.register("users", accounts.UserViewSet, "user")
+router.register("tokens", accounts.TokenViewSet, "token")
+router.register("destinations", notifications.DestinationViewSet, "destination")
+router.register("deliveries", notifications.DeliveryViewSet, "delivery")
+
+openapi_view = SpectacularJSONAPIView.as_view(content_negotiation_class=DefaultContentNegotiation)
+
 urlpatterns = [
     path("versions/<str:id>", fetch.VersionByIdView.as_view()),
     path("prefixes/<str:name>/environments/<str:environment>", fetch.EnvironmentView.as_view()),
     path("prefixes/<str:name>/versions/<int:number>", fetch.VersionByNumberView.as_view()),
-    path("prefixes", prefixes.PrefixListView.as_view()),
-    path("prefixes/<str:name>", prefixes.PrefixDetailView.as_view()),
-    path("prefixes/<str:name>/grants", grants.GrantListView.as_view()),
-    path("prefixes/<str:name>/grants/<int:id>", grants.GrantDetailView.as_view()),
     path("prefixes/<str:name>/versions", versions.VersionListView.as_view()),
     path("prefixes/<str:name>/environments/<str:environment>/blame", versions.BlameView.as_view()),
-    path("prefixes/<str:name>/releases", releases.ReleaseListView.as_view()),
-    path("prefixes/<str:name>/rollback", releases.RollbackView.as_view()),
-    path("prefixes/<str:name>/canary/raise", releases.RaiseCanaryView.as_view()),
-    path("prefixes/<str:name>/canary/promote", releases.PromoteCanaryView.as_view()),
-    path("prefixes/<str:name>/canary/abort", releases.AbortCanaryView.as_view()),
-    path("changes", changes.ChangeListView.as_view()),
-    path("changes/<int:id>", changes.ChangeDetailView.as_view()),
-    path("changes/<int:id>/approve", changes.ApproveView.as_view()),
-    path("changes/<int:id>/reject", changes.RejectView.as_view()),
-    path("changes/<int:id>/comment", changes.CommentView.as_view()),
-    path("changes/<int:id>/rebase", changes.RebaseView.as_view()),
-    path("changes/<int:id>/release", changes.ReleaseChangeView.as_view()),
-    path("fragments", fragments.FragmentListView.as_view()),
-    path("fragments/<str:name>", fragments.FragmentDetailView.as_view()),
-    path("fragments/<str:name>/grants", grants.GrantListView.as_view(on_fragment=True)),
-    path("fragments/<str:name>/grants/<int:id>", grants.GrantDetailView.as_view(on_fragment=True)),
-    path("fragments/<str:name>/versions", fragments.FragmentVersionListView.as_view()),
-    path("fragments/<str:name>/uses", fragments.FragmentUsesView.as_view()),
-    path("rollouts", fragments.RolloutListView.as_view()),
-    path("rollouts/<int:id>/approve", fragments.ApproveRolloutView.as_view()),
-    path("rollouts/<int:id>/release", fragments.ReleaseRolloutView.as_view()),
-    path("users", accounts.UserListView.as_view()),
-    path("users/<str:name>", accounts.UserDetailView.as_view()),
-    path("teams", accounts.TeamListView.as_view()),
-    re_path(
-        "^teams/(?P<name>.*[^/])$", accounts.TeamDetailView.as_view()
-    ),  # A name may hold a slash.
-    path("tokens", accounts.TokenListView.as_view()),
-    path("tokens/<int:id>", accounts.TokenDetailView.as_view()),
+    *router.urls,
+    path("teams", accounts.TeamViewSet.as_view({"get": "list"})),
+    # A team's name may hold a slash.
+    re_path("^teams/(?P<name>.*[^/])$", accounts.TeamViewSet.as_view({"put": "update"})),
     path("audit", audit.AuditListView.as_view()),
     path("audit.csv", audit.AuditExportView.as_view()),
-    path("destinations", notifications.DestinationListView.as_view()),
-    path("destinations/<int:id>", notifications.DestinationDetailView.as_view()),
-    path("destinations/<int:id>/test", notifications.DestinationTestView.as_view()),
-    path("deliveries", notifications.DeliveryListView.as_view()),
-    path("deliveries/<int:id>/retry", notifications.DeliveryRetryView.as_view()),
-    path("openapi.json", SpectacularJSONAPIView.as_view(authentication_classes=[])),
+    path("openapi.json", openapi_view),
     re_path("", problems.answer_not_found),
 ]

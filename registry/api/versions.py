@@ -19,7 +19,7 @@ from registry.prompts import blame, prefixes, versions
 
 @extend_schema_field(OpenApiTypes.OBJECT)
 class DocumentField(serializers.Field):
-    """It leaves as the very bytes that its version's id is a digest of."""
+    """Outputs the stored bytes unchanged, because the version's id is their digest."""
 
     def to_internal_value(self, data: Any) -> Any:
         return data
@@ -29,7 +29,7 @@ class DocumentField(serializers.Field):
 
 
 def make_id_field(name: str, **options: Any) -> serializers.CharField:
-    """A related version, by its public id."""
+    """Make a field that shows a related version as its public id."""
     return serializers.CharField(source=f"{name}.digest", **options)
 
 
@@ -64,17 +64,16 @@ class NewVersionSerializer(BodySerializer):
 class VersionListView(ApiView):
     @describe_call("list_versions", VersionSummarySerializer(many=True))
     def get(self, request: ApiRequest, name: str) -> Response:
-        return self.page(
-            versions.list_versions(access.get_prefix(request.actor, name)), VersionSummarySerializer
-        )
+        prefix = access.get_prefix(request.actor, name)
+        return self.paginate(versions.list_versions(prefix), VersionSummarySerializer)
 
     @describe_call("save_version", VersionSerializer, body=NewVersionSerializer, status=(200, 201))
     def post(self, request: ApiRequest, name: str) -> Response:
         """Answers 200 with the existing version if the prefix already has this content."""
         prefix = access.get_prefix(request.actor, name, Action.EDIT)
-        given = self.body(NewVersionSerializer)
-        given["base"] = find_row(prefix.versions.all(), "base", digest=given.get("base"))
-        version, created = versions.save_version(actor=request.actor, prefix=prefix, **given)
+        data = self.parse_body(NewVersionSerializer)
+        data["base"] = find_row(prefix.versions.all(), "base", digest=data.get("base"))
+        version, created = versions.save_version(actor=request.actor, prefix=prefix, **data)
         return Response(VersionSerializer(version).data, 201 if created else 200)
 
 
@@ -96,6 +95,5 @@ class BlameView(ApiView):
     @describe_call("blame", BlameLineSerializer(many=True))
     def get(self, request: ApiRequest, name: str, environment: str) -> Response:
         prefix = access.get_prefix(request.actor, name)
-        return self.page(
-            blame.blame_lines(prefixes.get_environment(prefix, environment)), BlameLineSerializer
-        )
+        lines = blame.blame_lines(prefixes.get_environment(prefix, environment))
+        return self.paginate(lines, BlameLineSerializer)

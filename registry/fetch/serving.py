@@ -22,7 +22,7 @@ class RunningCanary(NamedTuple):
     release: int
     percent: int
 
-    def takes(self, key: str) -> bool:
+    def includes_key(self, key: str) -> bool:
         return bool(key) and is_in_canary(self.version, key, self.percent)
 
 
@@ -48,7 +48,7 @@ def choose_release(actor: Actor, name: str, environment: str, key: str = "") -> 
     canary = None
     if running := place.canary:
         canary = RunningCanary(running.version.digest, running.pk, running.canary or 0)
-        release = running if canary.takes(key) else release
+        release = running if canary.includes_key(key) else release
     withdrawals = _get_withdrawals(place)
     withdrawn = list(withdrawals)[:RECENTLY_WITHDRAWN]
     finishing = [id for id in withdrawn if withdrawals[id].let_finish][:RECENTLY_FINISHING]

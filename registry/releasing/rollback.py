@@ -20,11 +20,11 @@ class RollbackPlan:
     withdraws: list[Version]
     aborts_canary: bool
     # Further back than the default, which needs an owner.
-    is_further: bool
+    needs_owner: bool
     # The pins, by fragment name, that callers would stop receiving.
     takes_back: dict[str, str]
     # The newest release when this was planned, to pass as `expected`.
-    after: Release | None
+    latest_release: Release | None
 
 
 def plan_rollback(environment: Environment, to: Version | None = None) -> RollbackPlan:
@@ -47,9 +47,9 @@ def plan_rollback(environment: Environment, to: Version | None = None) -> Rollba
         for version in reversed(withdraws)
         for name, pin in sections.find_reverted_pins(version.document, to.document).items()
     }
-    is_further = to != targets[0]
+    needs_owner = to != targets[0]
     return RollbackPlan(
-        to, withdraws, bool(environment.canary), is_further, takes_back, environment.latest
+        to, withdraws, bool(environment.canary), needs_owner, takes_back, environment.latest
     )
 
 
@@ -69,7 +69,7 @@ def roll_back(
     """
     environment = releases.lock_at_release(actor, environment, expected)
     planned = plan_rollback(environment, to)
-    if planned.is_further and (
+    if planned.needs_owner and (
         refusal := access.explain_refusal(Actor(actor.user), Action.MANAGE, environment.prefix)
     ):
         raise Forbidden(f"Only an owner can go further back than the default. {refusal}")

@@ -160,7 +160,8 @@ def routes(patterns, parent=""):
             continue
         view = getattr(pattern.callback, "cls", None)
         verbs = ("get", "post", "put", "patch", "delete")
-        yield route, {verb.upper() for verb in verbs if hasattr(view, verb)}
+        actions = getattr(pattern.callback, "actions", ())  # A viewset's methods at this route.
+        yield route, {verb.upper() for verb in verbs if hasattr(view, verb) or verb in actions}
 
 
 def test_every_route_is_declared():

@@ -15,7 +15,7 @@ class Server:
 
     def __init__(self):
         self.layer = FetchCache(self.view)
-        self.layer.heard_at = time.time()
+        self.layer.last_contact = time.time()
         self.calls = 0
         self.marks = {REUSABLE_UNTIL: math.inf}
         self.status = 200
@@ -83,7 +83,7 @@ def test_a_write_to_one_subject_leaves_the_answers_of_the_others(server):
     server.marks[SIDE] = len
     urls = ("/a", "/a?key=x", "/b")
     assert [server.get(url)[1] for url in urls] == [b"1", b"2", b"3"]
-    server.layer.forget("/a")
+    server.layer.invalidate("/a")
     assert [server.get(url)[1] for url in urls * 2] == [b"4", b"5", b"3"] * 2
 
 
@@ -115,7 +115,7 @@ def test_a_remembered_304_is_not_given_to_a_caller_who_lacks_the_body(server):
 
 @pytest.mark.parametrize("subject", ["", "/a"])
 def test_an_answer_begun_before_a_write_is_not_kept(server, subject):
-    server.meanwhile = lambda: server.layer.forget(subject)
+    server.meanwhile = lambda: server.layer.invalidate(subject)
     server.get()
     assert server.get() == (200, b"2")
 
@@ -123,14 +123,14 @@ def test_an_answer_begun_before_a_write_is_not_kept(server, subject):
 @pytest.mark.parametrize(("seconds", "body"), [(300, b"1"), (320, b"2")])
 def test_answers_outlive_the_database_by_five_minutes(server, seconds, body):
     server.get()
-    server.layer.heard_at += cache.REFRESH_SECONDS - 1
-    with time_machine.travel(server.layer.heard_at + seconds):
+    server.layer.last_contact += cache.REFRESH_SECONDS - 1
+    with time_machine.travel(server.layer.last_contact + seconds):
         assert server.get() == (200, body)
 
 
 def test_a_token_passes_through_the_view_again_now_and_then(server):
     server.get()
-    server.layer.heard_at += cache.REFRESH_SECONDS + 60
+    server.layer.last_contact += cache.REFRESH_SECONDS + 60
     assert server.get() == (200, b"2")
 
 
@@ -138,4 +138,4 @@ def test_memory_is_bounded(server, monkeypatch):
     monkeypatch.setattr(cache, "BUDGET_BYTES", 50_000)
     for key in range(500):
         server.get(f"/a?key={key}")
-    assert len(server.layer.memory.answers) < 100
+    assert len(server.layer.store.entries) < 100
