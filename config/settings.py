@@ -85,6 +85,7 @@ TEMPLATES = [
             "builtins": [
                 "django.templatetags.static",
                 "heroicons.templatetags.heroicons",
+                "dashboard.components.formatting",
                 "dashboard.templatetags.ui",
             ],
             "context_processors": [

@@ -1,7 +1,7 @@
 """The pages of django-allauth that we use, for /accounts/.
 
-Setting a first password and resetting one are left out. With either, somebody whom the identity
-provider has removed could keep a way in.
+The pages that set a first password or reset one are left out. They would let somebody keep
+signing in after the identity provider has removed them.
 """
 
 from allauth.account import urls as account

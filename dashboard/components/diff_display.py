@@ -1,4 +1,4 @@
-"""A diff laid out for reading: changed blocks, the runs between them, and the divergence."""
+"""Lays a diff out for a page: edited blocks, unchanged blocks, and the first divergence."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -47,7 +47,7 @@ class DiffPanel:
         return sum(block.tokens for block in self.unchanged)
 
     @property
-    def is_unseen(self) -> bool:
+    def is_invisible(self) -> bool:
         return bool(self.change and self.change.kind in INVISIBLE_KINDS)
 
 
@@ -55,18 +55,18 @@ class DiffPanel:
 class DiffDisplay:
     diff: Diff
     inline: bool = False
-    whole: bool = False
-    cut: bool = field(default=False, init=False)  # Known once the panels have been read.
+    all_lines: bool = False
+    truncated: bool = field(default=False, init=False)  # It is set by `panels`.
 
     @classmethod
-    def of(
+    def from_request(
         cls, request: HttpRequest, before: Document, after: Document, forecast: Any
     ) -> "DiffDisplay":
-        """Documents that name no model are compared on the one that the forecast leads with."""
-        view, named = request.GET, before.model or after.model
+        """Compare two documents. If neither names a model, use the forecast's first model."""
+        query, named = request.GET, before.model or after.model
         used = [] if named or not forecast else [each["model"] for each in forecast["models"][:1]]
         result = compare_prompts(before, after, used)
-        return cls(result, view.get("view") == "inline", view.get("lines") == "all")
+        return cls(result, query.get("view") == "inline", query.get("lines") == "all")
 
     def layouts(self) -> list[LayoutBar]:
         before, after = self.diff.before, self.diff.after
@@ -76,52 +76,56 @@ class DiffDisplay:
 
     def panels(self) -> Iterator[DiffPanel]:
         room, found = MAX_ROWS, False
-        for panel in self._outline():
+        for panel in self._list_panels():
             diverges = not found and self._could_diverge(panel)
             panel, found = replace(panel, diverges=diverges), found or diverges
             if not panel.change:
                 yield panel
-            elif room > 0 or self.whole or diverges:
-                rows = list(self._rows(panel.change, panel))
-                kept = rows if self.whole else rows[: max(room, 4 * CONTEXT_LINES)]
-                self.cut |= len(kept) < len(rows)
+            elif room > 0 or self.all_lines or diverges:
+                rows = list(self._list_rows(panel.change, panel))
+                kept = rows if self.all_lines else rows[: max(room, 4 * CONTEXT_LINES)]
+                self.truncated |= len(kept) < len(rows)
                 room -= len(kept) + 1
                 yield replace(panel, rows=kept)
             else:
-                self.cut = True
+                self.truncated = True
 
-    def _outline(self) -> Iterator[DiffPanel]:
+    def _list_panels(self) -> Iterator[DiffPanel]:
         edits = [change for change in self.diff.blocks if change.kind not in MOVE_KINDS]
         old = _exclude_blocks(self.diff.before.blocks, [change.before for change in edits])
         new = _exclude_blocks(self.diff.after.blocks, [change.after for change in edits])
         moved = {
-            _get_position(change.block) for change in self.diff.blocks if change.kind in MOVE_KINDS
+            _get_order(change.block) for change in self.diff.blocks if change.kind in MOVE_KINDS
         }
         done = 0
         for change in edits:
             ahead = bisect_left(
-                new if change.after else old, _get_position(change.block), key=_get_position
+                new if change.after else old, _get_order(change.block), key=_get_order
             )
-            yield from self._runs(new[done:ahead], moved)
+            yield from self._group_unchanged(new[done:ahead], moved)
             done = max(done, ahead)
-            yield DiffPanel(change, rewritten=bool(change.after) and self._is_behind(change.block))
-        yield from self._runs(new[done:], moved)
+            yield DiffPanel(
+                change, rewritten=bool(change.after) and self._is_rewritten(change.block)
+            )
+        yield from self._group_unchanged(new[done:], moved)
 
-    def _runs(self, blocks: list[Block], moved: set[tuple[int, int]]) -> Iterator[DiffPanel]:
-        for (_, behind), group in groupby(blocks, lambda each: (each.part, self._is_behind(each))):
+    def _group_unchanged(
+        self, blocks: list[Block], moved: set[tuple[int, int]]
+    ) -> Iterator[DiffPanel]:
+        for (_, behind), group in groupby(
+            blocks, lambda each: (each.part, self._is_rewritten(each))
+        ):
             run = list(group)
             yield DiffPanel(
-                unchanged=run, rewritten=behind, moved=not moved.isdisjoint(map(_get_position, run))
+                unchanged=run, rewritten=behind, moved=not moved.isdisjoint(map(_get_order, run))
             )
 
-    def _is_behind(self, block: Block) -> bool:
-        """Whether a block of the new side holds the divergence or follows it, and is cached."""
+    def _is_rewritten(self, block: Block) -> bool:
+        """Whether a block of the new version is cached, and holds or follows the divergence."""
         blocks, at = self.diff.after.blocks, self.diff.divergence
         if not at or at.position >= len(blocks):
             return False
-        return (
-            _get_position(blocks[at.position]) <= _get_position(block) <= _get_position(blocks[-1])
-        )
+        return _get_order(blocks[at.position]) <= _get_order(block) <= _get_order(blocks[-1])
 
     def _could_diverge(self, panel: DiffPanel) -> bool:
         change, divergence = panel.change, self.diff.divergence
@@ -133,14 +137,14 @@ class DiffDisplay:
             return change.block.part != "params"
         return panel.rewritten
 
-    def _rows(self, change: BlockChange, panel: DiffPanel) -> Iterator[PanelRow]:
+    def _list_rows(self, change: BlockChange, panel: DiffPanel) -> Iterator[PanelRow]:
         rows = list(change.rows())
-        at, offset = self._caret(change, rows) if panel.diverges else (-1, None)
+        at, offset = self._find_caret(change, rows) if panel.diverges else (-1, None)
         anchors = [index for index, row in enumerate(rows) if row.changed or index == at]
         near = {
             n for index in anchors for n in range(index - CONTEXT_LINES, index + CONTEXT_LINES + 1)
         }
-        for shown, run in groupby(range(len(rows)), key=lambda n: self.whole or n in near):
+        for shown, run in groupby(range(len(rows)), key=lambda n: self.all_lines or n in near):
             indexes = list(run)
             if not shown and len(indexes) > 1:
                 yield PanelRow(None, panel.rewritten and indexes[0] >= at, folded=len(indexes))
@@ -148,26 +152,21 @@ class DiffDisplay:
             for n in indexes:
                 yield PanelRow(rows[n], panel.rewritten and n >= at, offset if n == at else None)
 
-    def _caret(self, change: BlockChange, rows: list[DiffRow]) -> tuple[int, int | None]:
-        """The row and the offset of the divergence. In indented JSON they have to be found."""
-        place = self.diff.first_divergence
-        if (
-            place
-            and place.column
-            and change.after
-            and _get_position(change.after) == _get_position(place)
-        ):
+    def _find_caret(self, change: BlockChange, rows: list[DiffRow]) -> tuple[int, int | None]:
+        """Return the divergence's row and offset. In indented JSON, take the first change."""
+        at = self.diff.first_divergence
+        if at and at.column and change.after and _get_order(change.after) == _get_order(at):
             for index, row in enumerate(rows):
-                if row.after and row.after.number == place.line:
-                    return index, place.column - 1
+                if row.after and row.after.number == at.line:
+                    return index, at.column - 1
         changed = ((n, row.after or row.before) for n, row in enumerate(rows) if row.changed)
         return next(((index, line.start) for index, line in changed if line), (-1, None))
 
 
-def _get_position(block: Block | Location) -> tuple[int, int]:
+def _get_order(block: Block | Location) -> tuple[int, int]:
     return PARTS.index(block.part), block.index
 
 
 def _exclude_blocks(blocks: Sequence[Block], edited: list[Block | None]) -> list[Block]:
-    places = {_get_position(block) for block in edited if block}
-    return [block for block in blocks if _get_position(block) not in places]
+    positions = {_get_order(block) for block in edited if block}
+    return [block for block in blocks if _get_order(block) not in positions]

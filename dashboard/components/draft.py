@@ -1,7 +1,7 @@
-"""A document as the editor's fields hold it, and back again with no byte changed by the trip.
+"""Converts a document to the editor's form fields and back, without changing any other byte.
 
-The form carries the document that it started from. Whatever was not touched is taken from there,
-with its key order, its unknown keys and its line ends.
+The form carries the document that it started from. Whatever the user did not edit is taken from
+that document, with its key order, its unknown keys and its line ends.
 """
 
 import json
@@ -13,7 +13,7 @@ from typing import Any
 
 from django.http import QueryDict
 
-from dashboard.templatetags.ui import pretty_json
+from dashboard.components.formatting import pretty_json
 from prefixledger.documents.document import Document, Variable
 from prefixledger.errors import BadInput
 from prefixledger.loading import name_file_in_errors
@@ -21,7 +21,7 @@ from prefixledger.loading.parsing import parse_json
 
 FormRow = dict[str, str]
 
-# The fields of a row in each list. `origin` is the row's place in the starting document.
+# The fields of a row in each list. `origin` is the row's index in the starting document.
 ROW_FIELDS = {
     "system": ("origin", "name", "text", "include"),
     "messages": ("origin", "role", "text"),
@@ -38,7 +38,7 @@ class EditorDraft:
     rows: dict[str, list[FormRow]]
 
     @classmethod
-    def of(cls, document: Document) -> "EditorDraft":
+    def from_document(cls, document: Document) -> "EditorDraft":
         rows: dict[str, list[tuple[str, ...]]] = {
             "system": [(s.name, s.text, s.include or "") for s in document.system],
             "messages": [(m.role, m.text) for m in document.messages],
@@ -62,22 +62,24 @@ class EditorDraft:
         return cls(document, fields, numbered)
 
     @classmethod
-    def posted(cls, form: QueryDict) -> "EditorDraft":
-        start = cls.of(Document.parse(_parse_json_field(form.get("source", "{}"), "source")))
+    def from_form(cls, form: QueryDict) -> "EditorDraft":
+        start = cls.from_document(
+            Document.parse(_parse_json_field(form.get("source", "{}"), "source"))
+        )
         fields = {
             key: restore_line_ends(old, form.get(key, old)) for key, old in start.fields.items()
         }
         return cls(
-            start.source, fields, {part: list(start._typed(part, form)) for part in ROW_FIELDS}
+            start.source, fields, {part: list(start._read_rows(part, form)) for part in ROW_FIELDS}
         )
 
     @property
-    def carried(self) -> str:
+    def source_json(self) -> str:
         """The starting document in ASCII, which no browser rewrites."""
         return json.dumps(self.source.data, separators=(",", ":"))
 
-    def document(self) -> Document:
-        start, data = EditorDraft.of(self.source), dict(self.source.data)
+    def to_document(self) -> Document:
+        start, data = EditorDraft.from_document(self.source), dict(self.source.data)
         edits: dict[str, Any] = {
             key: _parse_json_field(text, key) if key in JSON_FIELDS else text
             for key, text in self.fields.items()
@@ -86,11 +88,13 @@ class EditorDraft:
         for part, rows in self.rows.items():
             if rows != start.rows[part]:
                 edits[part] = (
-                    start._variables(rows) if part == "variables" else start._blocks(part, rows)
+                    start._build_variables(rows)
+                    if part == "variables"
+                    else start._build_blocks(part, rows)
                 )
         return Document.parse({k: v for k, v in (data | edits).items() if v or k not in edits})
 
-    def _typed(self, part: str, form: QueryDict) -> Iterator[FormRow]:
+    def _read_rows(self, part: str, form: QueryDict) -> Iterator[FormRow]:
         before = {row["origin"]: row for row in self.rows[part]}
         for values in zip(
             *(form.getlist(f"{part}.{key}") for key in ROW_FIELDS[part]), strict=False
@@ -101,7 +105,7 @@ class EditorDraft:
                 for k, v in zip(ROW_FIELDS[part], values, strict=True)
             }
 
-    def _blocks(self, part: str, rows: list[FormRow]) -> list[Any]:
+    def _build_blocks(self, part: str, rows: list[FormRow]) -> list[Any]:
         given = self.source.data.get(part) or []
         before = {
             row["origin"]: (row, entry) for row, entry in zip(self.rows[part], given, strict=True)
@@ -116,7 +120,7 @@ class EditorDraft:
             blocks.append(block)
         return blocks
 
-    def _variables(self, rows: list[FormRow]) -> dict[str, Any]:
+    def _build_variables(self, rows: list[FormRow]) -> dict[str, Any]:
         variables: dict[str, Any] = {}
         for row in rows:
             name, rate, tokens = row["name"], row["rate"], row["tokens"]
@@ -141,9 +145,9 @@ def _make_variable_row(name: str, variable: Variable) -> tuple[str, str, str]:
 
 
 def restore_line_ends(original: str, typed: str) -> str:
-    """`typed`, less what a browser does to text: it rewrites every line end, and drops NUL.
+    """Undo what a browser does to submitted text: it rewrites every line end and replaces NUL.
 
-    A line that is still there gets its own bytes back, and a new one the original's line end.
+    An unchanged line gets its own bytes back. A new line gets the original's usual line end.
     """
     kept: defaultdict[str, deque[str]] = defaultdict(deque)
     for line in _LINE.findall(original):
@@ -153,7 +157,7 @@ def restore_line_ends(original: str, typed: str) -> str:
     for line in map(_normalize_line, _LINE.findall(typed)):
         line = kept[line].popleft() if kept[line] else line.replace("\n", end)
         merges = line == "\n" and lines and lines[-1].endswith("\r")
-        lines.append("\r" if merges else line)  # Or two line ends would become one CRLF.
+        lines.append("\r" if merges else line)  # A CR and an LF must stay two line ends.
     return "".join(lines)
 
 

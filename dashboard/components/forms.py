@@ -1,7 +1,7 @@
-"""How a page writes: a form collects values for the same function that the API calls."""
+"""Form helpers. A form collects values for the same function that the API calls."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self
 
 from django import forms
 from django.contrib import messages
@@ -15,15 +15,43 @@ from registry.errors import Refusal
 
 class PageForm(forms.Form):
     template_name = "dashboard/parts/form.html"
+    request: AdminRequest
 
-    def refuse(self, refusal: Exception) -> None:
+    @classmethod
+    def bind(cls, request: AdminRequest, **initial: Any) -> Self:
+        """Make the form for a request. It is bound to the data of a POST, and otherwise unbound."""
+        data, files = (request.POST, request.FILES) if request.method == "POST" else (None, None)
+        form = cls(data, files, initial=initial)
+        form.request = request
+        return form
+
+    def handle(
+        self,
+        perform: Callable[..., HttpResponse],
+        template: str = "dashboard/form.html",
+        get_context: Callable[[], dict[str, Any]] = dict,
+        **context: Any,
+    ) -> HttpResponse:
+        """Call `perform` with the valid values, or else show the form with its errors.
+
+        `get_context` adds context that is slow to build, and runs only if the form is shown.
+        """
+        if self.is_valid():
+            try:
+                return perform(**self.cleaned_data)
+            except (Refusal, BadInput) as refusal:
+                self.add_refusal(refusal)
+        context |= {"form": self, **get_context()}
+        return render(self.request, template, context, status=400 if self.errors else 200)
+
+    def add_refusal(self, refusal: Exception) -> None:
         if isinstance(refusal, BadInput) and refusal.field in self.fields:
             self.add_error(refusal.field, refusal.message)
         else:
             self.add_error(None, str(refusal))
 
     def require_valid(self) -> dict[str, Any]:
-        """The values of a form that comes from an address, where there is no field to mark."""
+        """Return the values or raise the first error, for input that has no form on the page."""
         for field, errors in self.errors.items():
             raise BadInput(str(errors[0]), field.strip("_"))
         return self.cleaned_data
@@ -38,7 +66,7 @@ class DatePickerField(forms.DateField):
 
 
 class NameListField(forms.CharField):
-    """A list, separated by commas or spaces."""
+    """A list of names, separated by commas or spaces."""
 
     def clean(self, value: Any) -> list[str]:
         return super().clean(value).replace(",", " ").split()
@@ -46,32 +74,6 @@ class NameListField(forms.CharField):
 
 def make_choices(names: Iterable[Any], empty: str = "") -> list[tuple[str, str]]:
     return [("", empty)] * bool(empty) + [(str(name), str(name)) for name in names]
-
-
-def bind_form(form_class: type[PageForm], request: AdminRequest, **initial: Any) -> Any:
-    data, files = (request.POST, request.FILES) if request.method == "POST" else (None, None)
-    return form_class(data, files, initial=initial)
-
-
-def handle_form(
-    request: AdminRequest,
-    form: PageForm,
-    perform: Callable[..., HttpResponse],
-    template: str = "dashboard/form.html",
-    more: Callable[[], dict[str, Any]] = dict,
-    **context: Any,
-) -> HttpResponse:
-    """Call `perform` with the form's values. A refusal shows the form again, as it was typed.
-
-    `more` gives the context that is too slow to build for a write that then redirects.
-    """
-    if form.is_valid():
-        try:
-            return perform(**form.cleaned_data)
-        except (Refusal, BadInput) as refusal:
-            form.refuse(refusal)
-    context |= {"form": form, **more()}
-    return render(request, template, context, status=400 if form.errors else 200)
 
 
 def redirect_success(request: AdminRequest, message: str, page: str, *args: object) -> HttpResponse:
@@ -86,6 +88,6 @@ def confirm_action(
     warning: str,
     **context: Any,
 ) -> HttpResponse:
-    """A form with no fields, whose button is the first word of its title."""
+    """Ask before calling `perform`. The first word of the title labels the button."""
     context |= {"title": title, "warning": warning, "button": title.split()[0], "danger": True}
-    return handle_form(request, bind_form(PageForm, request), perform, **context)
+    return PageForm.bind(request).handle(perform, **context)

@@ -1,4 +1,4 @@
-"""The layout bar: a prefix from left to right in cache order, each block as wide as its tokens."""
+"""The layout bar, which draws a prefix in cache order with each block as wide as its tokens."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from itertools import accumulate, groupby
 from prefixledger.cache.prompt import Location, Prompt
 from prefixledger.documents.slots import Slot
 
-MAX_SEGMENTS = 16  # In one part. More than that are drawn as one.
+MAX_SEGMENTS = 16  # A part with more blocks than this is drawn as one segment.
 MAX_VARIABLES = 40
 
 
@@ -48,7 +48,7 @@ class LayoutBar:
         return [(ends[at], self.percent(ends[at])) for at in sorted(self.prompt.markers)]
 
     def variables(self) -> list[tuple[Slot, float]]:
-        """The first use of each. Its place in a block is by characters, which is near enough."""
+        """Return each variable's first use. Its position in a block is estimated by characters."""
         found: dict[str, tuple[Slot, float]] = {}
         ahead = 0
         for block in self.prompt.blocks:
@@ -58,13 +58,13 @@ class LayoutBar:
             ahead += block.tokens
         return list(found.values())[:MAX_VARIABLES]
 
-    def fastest(self) -> Slot | None:
-        """The slot at the prompt's `first_variable`."""
+    def fastest_slot(self) -> Slot | None:
+        """Return the slot that changes most often, which is the prompt's `first_variable`."""
         slots = (slot for block in self.prompt.blocks for slot in block.slots)
         return max(slots, key=lambda slot: slot.rate, default=None)
 
-    def rewritten(self) -> tuple[float, float] | None:
-        """The left edge and the width of what lies behind the divergence."""
+    def rewritten_span(self) -> tuple[float, float] | None:
+        """Return the left edge and the width of the text that follows the divergence."""
         if not self.diverges:
             return None
         start = min(self.diverges.token, self.prompt.tokens)

@@ -1,11 +1,11 @@
-"""The four figures at the top of a page, each against the period before."""
+"""The four figures at the top of a page, each compared with the period before."""
 
 from typing import Any
 
 from django.template.defaultfilters import pluralize
 
 from dashboard.components.date_range import DateRange
-from dashboard.templatetags.ui import number
+from dashboard.components.formatting import number
 from metrics.models import Rollup
 from metrics.rollups import figures
 from registry.access import Actor
@@ -13,11 +13,11 @@ from registry.models import Prefix
 
 
 def compare_totals(actor: Actor, period: DateRange, prefix: Prefix | None = None) -> dict[str, Any]:
-    [now] = figures.query_hit_rate(actor, prefix=prefix, **period.span)
-    [before] = figures.query_hit_rate(actor, prefix=prefix, **period.before.span)
-    # Money from a period that history only partly covers would show a rise that never was.
+    [now] = figures.query_hit_rate(actor, prefix=prefix, **period.bounds)
+    [before] = figures.query_hit_rate(actor, prefix=prefix, **period.previous.bounds)
+    # If usage began part-way through the previous period, comparing costs would show a false rise.
     history = figures.filter_visible(Rollup, actor, prefix).days()
-    earlier = before if history.filter(start__lte=period.before.start).exists() else {}
+    earlier = before if history.filter(start__lte=period.previous.start).exists() else {}
     calls = f"{number(now['requests'])} call{pluralize(now['requests'])}"
     if now["unpriced_requests"]:
         calls += f", {number(now['unpriced_requests'])} of them unpriced"
@@ -30,8 +30,7 @@ def compare_totals(actor: Actor, period: DateRange, prefix: Prefix | None = None
         "now": now,
         "hit_rate": compute_change(now, before, "hit_rate"),
         "money": [
-            {"label": label, "value": now[key], "change": compute_change(now, earlier, key)}
-            | {"good": good, "note": note}
+            (label, now[key], compute_change(now, earlier, key), good, note)
             for label, key, good, note in money
         ],
     }

@@ -4,10 +4,11 @@ from typing import Any
 
 from django import forms
 from django.db.models import QuerySet
+from django.forms import model_to_dict
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 
-from dashboard.components.forms import PageForm, bind_form, handle_form, redirect_success
+from dashboard.components.forms import PageForm, redirect_success
 from dashboard.components.lists import ListAdmin, filter_by, register_list
 from dashboard.site import AdminRequest, site
 from prefixledger.errors import BadInput
@@ -81,10 +82,8 @@ def add_account(request: AdminRequest) -> HttpResponse:
         user = users.create_user(actor=request.actor, **values)
         return redirect_success(request, f"Created the account {user}.", "accounts")
 
-    form = bind_form(AccountForm, request)
-    return handle_form(
-        request, form, perform, title="New account", button="Create", back="accounts"
-    )
+    form = AccountForm.bind(request)
+    return form.handle(perform, title="New account", button="Create", back="accounts")
 
 
 @site.page("accounts/<int:pk>/", "account")
@@ -96,10 +95,8 @@ def edit_account(request: AdminRequest, pk: int) -> HttpResponse:
         users.update_user(actor=request.actor, user=user, **values)
         return redirect_success(request, f"Saved {user}.", "accounts")
 
-    form = bind_form(
-        ChangeAccountForm, request, role=user.role, email=user.email, is_active=user.is_active
-    )
-    return handle_form(request, form, perform, title=user.username, back="accounts")
+    form = ChangeAccountForm.bind(request, **model_to_dict(user, ["role", "email", "is_active"]))
+    return form.handle(perform, title=user.username, back="accounts")
 
 
 @site.page("teams/new/", "team_new")
@@ -107,10 +104,8 @@ def edit_account(request: AdminRequest, pk: int) -> HttpResponse:
 def edit_team(request: AdminRequest, pk: int | None = None) -> HttpResponse:
     access.require_admin(request.actor, "change a team")
     found = None if pk is None else get_object_or_404(Team, pk=pk)
-    initial = (
-        {"name": found.name, "group": found.group, "members": found.members.all()} if found else {}
-    )
-    form = bind_form(TeamForm, request, **initial)
+    initial = model_to_dict(found, ["name", "group", "members"]) if found else {}
+    form = TeamForm.bind(request, **initial)
     form.fields["name"].disabled = bool(found)
 
     def perform(name: str, **values: Any) -> HttpResponse:
@@ -119,4 +114,4 @@ def edit_team(request: AdminRequest, pk: int | None = None) -> HttpResponse:
         users.save_team(actor=request.actor, name=name, **values)
         return redirect_success(request, f"Saved the team {name}.", "teams")
 
-    return handle_form(request, form, perform, title=found or "New team", back="teams")
+    return form.handle(perform, title=found or "New team", back="teams")

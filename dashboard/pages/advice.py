@@ -1,12 +1,11 @@
-"""Advice, and the one step that turns a piece of it into a change."""
+"""The list of advice, and the button that proposes a piece of it as a change."""
 
-from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
 from dashboard.components.forms import redirect_success
-from dashboard.components.lists import PAGE_SIZE
+from dashboard.components.lists import paginate
 from dashboard.site import AdminRequest, site
 from metrics.forecasts import advice
 from metrics.forecasts.forecast import PERIOD
@@ -21,8 +20,8 @@ def list_advice(request: AdminRequest) -> HttpResponse:
     ranked = advice.get_advice(*week)
     context = {
         "title": "Advice",
-        "page": Paginator(ranked, PAGE_SIZE).get_page(request.GET.get("p")),
-        "awaited": advice.count_pending(*week),
+        "page": paginate(request, ranked),
+        "pending": advice.count_pending(*week),
         "editable": {prefix.name for prefix in access.list_prefixes(request.actor, Action.EDIT)},
     }
     return render(request, "dashboard/advice.html", context)

@@ -1,3 +1,5 @@
+"""The audit log."""
+
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,16 +12,14 @@ from registry.models import AuditEntry
 
 @register_list(AuditEntry, "audit")
 class AuditEntryAdmin(ListAdmin):
+    title = "Audit log"
     search_fields = ["summary", "actor"]
     list_filter = [filter_by("prefix", "prefix__name"), filter_by("actor"), filter_by("action")]
-    dated = True
-    columns = {name: name for name in audit.COLUMNS}
+    filter_by_date = True
+    csv_columns = {name: name for name in audit.COLUMNS}
 
     def get_queryset(self, request: Any) -> QuerySet[AuditEntry]:
         return audit.list_entries(request.actor)
 
-    def context(self, request: Any, rows: Any) -> dict[str, Any]:
-        return {"title": "Audit log"}
-
-    def table(self, rows: QuerySet[AuditEntry]) -> Iterable[Iterable[object]]:
+    def get_csv_rows(self, rows: QuerySet[AuditEntry]) -> Iterable[Iterable[object]]:
         return audit.export_rows(rows)

@@ -10,9 +10,9 @@ from django.utils.http import urlencode
 from msgspec.structs import replace
 
 from dashboard.components.charts import Chart, ChartMark, ChartSeries
+from dashboard.components.formatting import percent, usd
 from dashboard.components.forms import PageForm, make_choices
 from dashboard.site import AdminRequest, site
-from dashboard.templatetags.ui import percent, usd
 from metrics.events.pricing import PriceBook
 from prefixledger.cache.calculator import CostEstimate, Scenario, estimate_cost
 from prefixledger.documents.json_values import convert_value
@@ -71,7 +71,7 @@ def show_calculator(request: AdminRequest) -> HttpResponse:
         try:
             context |= _calculate_results(convert_value(form.cleaned_data, Scenario))
         except BadInput as refusal:
-            form.refuse(refusal)
+            form.add_refusal(refusal)
     return render(request, "dashboard/calculator.html", context)
 
 
@@ -103,7 +103,7 @@ def _make_marks(
     scenario: Scenario, estimate: CostEstimate, curve: list[CostEstimate]
 ) -> list[ChartMark]:
     shares = {"You": scenario.stable_share}
-    # On a quiet path no share pays, since nothing is read back.
+    # With too few calls nothing is read from the cache, so there is no break-even point.
     if estimate.break_even_share and curve[-1].saved_usd > 0:
         shares[f"Break-even {percent(estimate.break_even_share)}"] = estimate.break_even_share
     return [

@@ -8,18 +8,12 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 
 from dashboard.components.diff_display import DiffDisplay
-from dashboard.components.forms import (
-    PageForm,
-    TextareaField,
-    bind_form,
-    handle_form,
-    redirect_success,
-)
+from dashboard.components.forms import PageForm, TextareaField, redirect_success
 from dashboard.components.lists import ListAdmin, filter_by, register_list
 from dashboard.site import AdminRequest, site
 from prefixledger.errors import BadInput
 from registry import access
-from registry.access import Action
+from registry.access import Action, Actor
 from registry.models import Change
 from registry.prompts import sections
 from registry.releasing import changes, gate, releases, reviews
@@ -42,8 +36,8 @@ class ChangeAdmin(ListAdmin):
         filter_by("prefix", "environment__prefix__name"),
         filter_by("environment", "environment__name"),
     ]
-    dated = True
-    columns = {
+    filter_by_date = True
+    csv_columns = {
         "change": "pk",
         "time": "created_at",
         "prefix": "environment__prefix__name",
@@ -57,7 +51,7 @@ class ChangeAdmin(ListAdmin):
     def get_queryset(self, request: Any) -> QuerySet[Change]:
         return gate.prefetch_details(access.list_changes(request.actor))
 
-    def context(self, request: AdminRequest, rows: Sequence[Change]) -> dict[str, Any]:
+    def get_context(self, request: AdminRequest, rows: Sequence[Change]) -> dict[str, Any]:
         return {"states": [gate.evaluate_change(change) for change in rows]}
 
 
@@ -74,30 +68,32 @@ def review_change(request: AdminRequest, pk: int) -> HttpResponse:
     actor, change = request.actor, changes.get_change(request.actor, pk)
     state = gate.load_state(change)
 
-    def perform(verdict: str, **values: Any) -> HttpResponse:
-        _apply_review(request, change, verdict, **values)
-        return redirect_success(request, SUCCESS_MESSAGES[verdict], "change", pk)
+    def perform(**values: Any) -> HttpResponse:
+        _apply_review(actor, change, **values)
+        return redirect_success(request, SUCCESS_MESSAGES[values["verdict"]], "change", pk)
 
-    def context() -> dict[str, Any]:
+    def get_context() -> dict[str, Any]:
         base = change.base.document if change.base else sections.EMPTY
         return {
             "title": f"Change {pk}",
             "state": state,
             "change": state.change,
-            "comparison": DiffDisplay.of(request, base, change.version.document, change.forecast),
+            "comparison": DiffDisplay.from_request(
+                request, base, change.version.document, change.forecast
+            ),
             "releases": change.releases.all(),
-            "no_approving": reviews.explain_approval_refusal(actor, state),
+            "approve_refusal": reviews.explain_approval_refusal(actor, state),
             "has_approved": any(each.given_by == request.user for each in state.approvals),
             "may_reject": reviews.can_reject(actor, state),
-            "no_releasing": access.explain_refusal(actor, Action.EDIT, change.prefix),
+            "release_refusal": access.explain_refusal(actor, Action.EDIT, change.prefix),
         }
 
-    form = bind_form(ReviewForm, request, revision=change.revision, canary=change.canary or 10)
-    return handle_form(request, form, perform, "dashboard/change.html", more=context)
+    form = ReviewForm.bind(request, revision=change.revision, canary=change.canary or 10)
+    return form.handle(perform, "dashboard/change.html", get_context)
 
 
 def _apply_review(
-    request: AdminRequest,
+    actor: Actor,
     change: Change,
     verdict: str,
     revision: int,
@@ -105,7 +101,7 @@ def _apply_review(
     canary: int | None,
     override: str,
 ) -> None:
-    target: dict[str, Any] = {"actor": request.actor, "change": change}
+    target: dict[str, Any] = {"actor": actor, "change": change}
     match verdict:
         case "approve":
             reviews.approve_change(**target, comment=comment, revision=revision)

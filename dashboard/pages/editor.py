@@ -1,4 +1,4 @@
-"""The editor. Its script posts the form and keeps the page, so no refusal can lose any typing."""
+"""The prompt editor. Its script posts the form in the background, so errors lose no typing."""
 
 from collections.abc import Sequence
 from typing import Any, get_args
@@ -12,9 +12,9 @@ from django.views.decorators.http import require_POST
 from dashboard.components.draft import EditorDraft
 from dashboard.components.forms import PageForm
 from dashboard.components.layout_bar import LayoutBar
-from dashboard.pages.versions import get_current_version
+from dashboard.pages.versions import get_current_version, get_optional_version
 from dashboard.site import AdminRequest, site
-from dashboard.templatetags.ui import address
+from dashboard.templatetags.ui import page_url
 from metrics.forecasts.forecast import forecast_change
 from metrics.forecasts.gate import lint_for_prefix
 from prefixledger.cache.prompt import Prompt
@@ -42,10 +42,8 @@ class SaveVersionForm(PageForm):
 def edit_document(request: AdminRequest, name: str) -> HttpResponse:
     prefix = access.get_prefix(request.actor, name, Action.EDIT)
     if request.method != "POST":
-        chosen = request.GET.get("from")
-        start = (
-            versions.get_version(request.actor, chosen) if chosen else get_current_version(prefix)
-        )
+        chosen = get_optional_version(request, request.GET.get("from"))
+        start = chosen or get_current_version(prefix)
         return _render_editor(request, prefix, start.document if start else BLANK_DOCUMENT, start)
     match request.POST.get("intent"):
         case "paste":
@@ -54,7 +52,7 @@ def edit_document(request: AdminRequest, name: str) -> HttpResponse:
                 raise BadInput("Paste something first.")
             return _render_editor(request, prefix, load_text(pasted))
         case "fix":
-            typed = EditorDraft.posted(request.POST).document()
+            typed = EditorDraft.from_form(request.POST).to_document()
             if not (moves := list_moves(typed)):
                 raise BadInput("There is nothing left that the fix can move.")
             return _render_editor(request, prefix, fix_document(typed), moves=moves)
@@ -68,12 +66,11 @@ def preview_document(request: AdminRequest, name: str) -> HttpResponse:
     prefix = access.get_prefix(request.actor, name, Action.EDIT)
     environment = prefixes.get_environment(prefix, request.POST.get("environment", ""))
     try:
-        typed = EditorDraft.posted(request.POST).document()
-        context = _assess_document(
-            includes.resolve_includes(request.actor, prefix, typed)[0], environment
-        )
-    except BadInput as fault:
-        context = {"fault": fault}
+        typed = EditorDraft.from_form(request.POST).to_document()
+        resolved, _ = includes.resolve_includes(request.actor, prefix, typed)
+        context = _assess_document(resolved, environment)
+    except BadInput as error:
+        context = {"error": error}
     return render(request, "dashboard/parts/editor_preview.html", context)
 
 
@@ -88,7 +85,7 @@ def _render_editor(
     context = {
         "title": f"Edit {prefix}",
         "subject": prefix,
-        "draft": EditorDraft.of(document),
+        "draft": EditorDraft.from_document(document),
         "start": start,
         "moves": moves,
         "latest": versions.list_versions(prefix).first(),
@@ -102,33 +99,29 @@ def _render_editor(
 
 def _assess_document(document: Document, environment: Environment) -> dict[str, Any]:
     live = environment.live_version
-    expected = forecast_change(environment.prefix, document, live.document if live else None)
+    forecast = forecast_change(environment.prefix, document, live.document if live else None)
     return {
         "environment": environment,
-        "forecast": expected.as_json(),
+        "forecast": forecast.as_json(),
         "findings": lint_for_prefix(environment.prefix, document),
         "fixable": bool(list_moves(document)),
-        "layouts": [LayoutBar(Prompt.of(document, document.model or expected.models[0].model))],
+        "layouts": [LayoutBar(Prompt.of(document, document.model or forecast.models[0].model))],
     }
 
 
 def _save_document(request: AdminRequest, prefix: Prefix, propose: bool) -> HttpResponse:
     actor, given = request.actor, SaveVersionForm(request.POST).require_valid()
-
-    def named(digest: str | None) -> Version | None:
-        return versions.get_version(actor, digest) if digest else None
-
     version, is_new = versions.save_version(
         actor=actor,
         prefix=prefix,
-        document=EditorDraft.posted(request.POST).document(),
+        document=EditorDraft.from_form(request.POST).to_document(),
         message=given["message"],
-        base=named(given["start"]),
+        base=get_optional_version(request, given["start"]),
     )
     result: Any = version
     if propose:
-        # What was live when the editor opened, so that a release since then is not undone unseen.
-        seen = named(request.POST.get(f"live.{given['environment']}"))
+        # The base is what was live when the editor opened, so a later release forces a rebase.
+        seen = get_optional_version(request, request.POST.get(f"live.{given['environment']}"))
         result, _ = changes.propose_change(
             actor=actor,
             version=version,
@@ -137,4 +130,4 @@ def _save_document(request: AdminRequest, prefix: Prefix, propose: bool) -> Http
             base=seen,
         )
     messages.success(request, f"Saved {version}." if is_new else f"This is the same as {version}.")
-    return HttpResponse(status=201, headers={"Location": address(result)})
+    return HttpResponse(status=201, headers={"Location": page_url(result)})

@@ -1,22 +1,17 @@
-"""The pages that move an environment without a change."""
+"""Rolling an environment back and raising its canary, neither of which needs a change."""
 
 from typing import Any
 
 from django import forms
 from django.http import HttpResponse
 
-from dashboard.components.forms import (
-    PageForm,
-    TextareaField,
-    bind_form,
-    handle_form,
-    redirect_success,
-)
+from dashboard.components.forms import PageForm, TextareaField, redirect_success
+from dashboard.pages.versions import get_optional_version
 from dashboard.site import AdminRequest, site
 from registry import access
 from registry.access import Action
 from registry.models import Environment, Release
-from registry.prompts import prefixes, versions
+from registry.prompts import prefixes
 from registry.releasing import history, releases, rollback
 
 
@@ -42,59 +37,49 @@ class CanaryForm(ExpectedReleaseForm):
 
 
 def _get_environment(request: AdminRequest, name: str, environment: str) -> Environment:
-    return prefixes.get_environment(
-        access.get_prefix(request.actor, name, Action.EDIT), environment
-    )
+    prefix = access.get_prefix(request.actor, name, Action.EDIT)
+    return prefixes.get_environment(prefix, environment)
 
 
 @site.page("prefixes/<name>/environments/<environment>/rollback/", "rollback")
 def roll_back(request: AdminRequest, name: str, environment: str) -> HttpResponse:
-    place = _get_environment(request, name, environment)
-    to = versions.get_version(request.actor, request.GET["to"]) if request.GET.get("to") else None
-    plan = rollback.plan_rollback(place, to)
+    target = _get_environment(request, name, environment)
+    to = get_optional_version(request, request.GET.get("to"))
+    plan = rollback.plan_rollback(target, to)
 
     def perform(**values: Any) -> HttpResponse:
-        made = rollback.roll_back(actor=request.actor, environment=place, to=to, **values)
-        return redirect_success(
-            request, f"Rolled {place} back to version {made.version.number}.", "prefix", name
-        )
+        release = rollback.roll_back(actor=request.actor, environment=target, to=to, **values)
+        message = f"Rolled {target} back to version {release.version.number}."
+        return redirect_success(request, message, "prefix", name)
 
-    return handle_form(
-        request,
-        bind_form(RollbackForm, request, expected=place.latest),
+    others = [version for version in history.list_rollback_targets(target) if version != plan.to]
+    form = RollbackForm.bind(request, expected=target.latest)
+    return form.handle(
         perform,
         "dashboard/rollback.html",
-        title=f"{'Abort the canary in' if plan.aborts_canary else 'Roll back'} {place}",
+        title=f"{'Abort the canary in' if plan.aborts_canary else 'Roll back'} {target}",
         button=f"Roll back to version {plan.to.number}",
         danger=True,
-        subject=place.prefix,
+        subject=target.prefix,
         plan=plan,
-        others=[version for version in history.list_rollback_targets(place) if version != plan.to][
-            :20
-        ],
-        no_going_further=access.explain_refusal(request.actor, Action.MANAGE, place.prefix),
+        others=others[:20],
+        manage_refusal=access.explain_refusal(request.actor, Action.MANAGE, target.prefix),
     )
 
 
 @site.page("prefixes/<name>/environments/<environment>/canary/", "canary")
 def raise_canary(request: AdminRequest, name: str, environment: str) -> HttpResponse:
-    place = _get_environment(request, name, environment)
-    running = releases.require_canary(place)
+    target = _get_environment(request, name, environment)
+    running = releases.require_canary(target)
 
     def perform(**values: Any) -> HttpResponse:
-        made = releases.raise_canary(actor=request.actor, environment=place, **values)
-        share = f"{made.canary}%" if made.canary else "all"
-        return redirect_success(
-            request, f"Version {made.version.number} serves {share} of {place}.", "prefix", name
-        )
+        release = releases.raise_canary(actor=request.actor, environment=target, **values)
+        share = f"{release.canary}%" if release.canary else "all"
+        message = f"Version {release.version.number} serves {share} of {target}."
+        return redirect_success(request, message, "prefix", name)
 
-    return handle_form(
-        request,
-        bind_form(CanaryForm, request, expected=place.latest, percent=100),
-        perform,
-        title=f"Raise or promote the canary in {place}",
-        lead=f"Version {running.version.number} serves {running.canary}% of callers, "
-        "and they stay on it.",
-        button="Release",
-        subject=place.prefix,
-    )
+    form = CanaryForm.bind(request, expected=target.latest, percent=100)
+    title = f"Raise or promote the canary in {target}"
+    lead = f"Version {running.version.number} serves {running.canary}% of callers, "
+    lead += "and they stay on it."
+    return form.handle(perform, title=title, lead=lead, button="Release", subject=target.prefix)

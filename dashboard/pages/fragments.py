@@ -1,4 +1,4 @@
-"""Fragments: the list, one of them, editing it and starting its rollout."""
+"""Fragments: listing, creating, showing and editing them."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from dashboard.components.draft import restore_line_ends
-from dashboard.components.forms import PageForm, bind_form, handle_form, redirect_success
+from dashboard.components.forms import PageForm, redirect_success
 from dashboard.components.lists import PAGE_SIZE, ListAdmin, filter_by, register_list
 from dashboard.pages.ownership import NewResourceForm, get_access_context
 from dashboard.site import AdminRequest, site
@@ -39,56 +39,47 @@ class FragmentTextForm(PageForm):
 def add_fragment(request: AdminRequest) -> HttpResponse:
     def perform(**values: str) -> HttpResponse:
         fragment = fragments.create_fragment(actor=request.actor, **values)
-        return redirect_success(
-            request, f"Created {fragment}. Now write it.", "fragment_edit", fragment.name
-        )
+        message = f"Created {fragment}. Now write it."
+        return redirect_success(request, message, "fragment_edit", fragment.name)
 
-    form = bind_form(NewResourceForm, request)
-    return handle_form(
-        request, form, perform, title="New fragment", button="Create", back="fragments"
-    )
+    form = NewResourceForm.bind(request)
+    return form.handle(perform, title="New fragment", button="Create", back="fragments")
 
 
 @site.page("fragments/<name>/", "fragment")
 def show_fragment(request: AdminRequest, name: str) -> HttpResponse:
     fragment = access.get_fragment(request.actor, name)
-    serving = fragments.list_environments(fragment).filter(
-        prefix__in=access.list_prefixes(request.actor)
-    )
-    ours = Q(live__version__fragments__fragment=fragment)
-    pinned = Max("live__version__fragments__number", filter=ours)
-    context = {
+    readable = access.list_prefixes(request.actor)
+    serving = fragments.list_environments(fragment).filter(prefix__in=readable)
+    includes_it = Q(live__version__fragments__fragment=fragment)
+    pinned = Max("live__version__fragments__number", filter=includes_it)
+    started = rollouts.list_rollouts(request.actor).filter(fragment_version__fragment=fragment)
+    context = get_access_context(request, fragment) | {
         "versions": fragment.versions.select_related("author")[:PAGE_SIZE],
         "serving": serving.annotate(pinned=pinned).order_by("prefix__name", "name"),
-        "rollouts": rollouts.list_rollouts(request.actor).filter(
-            fragment_version__fragment=fragment
-        )[:PAGE_SIZE],
+        "rollouts": started[:PAGE_SIZE],
     }
-    return render(
-        request, "dashboard/fragment.html", context | get_access_context(request, fragment)
-    )
+    return render(request, "dashboard/fragment.html", context)
 
 
 @site.page("fragments/<name>/edit/", "fragment_edit")
 def edit_fragment(request: AdminRequest, name: str) -> HttpResponse:
     fragment = access.get_fragment(request.actor, name, Action.EDIT)
     before = fragment.versions.values_list("text", flat=True).first() or ""
-    form = bind_form(FragmentTextForm, request, text=before)
-    page: dict[str, Any] = {"title": f"Edit {fragment}", "subject": fragment}
+    form = FragmentTextForm.bind(request, text=before)
+    context: dict[str, Any] = {"title": f"Edit {fragment}", "subject": fragment}
 
     def perform(text: str, message: str) -> HttpResponse:
         text = restore_line_ends(before, text)
         if "preview" in request.POST:
             impact = rollouts.measure_impact(request.actor, fragments.draft_version(fragment, text))
-            return render(
-                request, "dashboard/fragment_edit.html", page | {"form": form, "impact": impact}
-            )
+            context.update(form=form, impact=impact)
+            return render(request, "dashboard/fragment_edit.html", context)
         version, is_new = fragments.save_version(
             actor=request.actor, fragment=fragment, text=text, message=message
         )
         result = f"Saved {version}." if is_new else f"This is the same as {version}."
-        return redirect_success(
-            request, f"{result} No prefix changes until it is rolled out.", "fragment", name
-        )
+        message = f"{result} No prefix changes until it is rolled out."
+        return redirect_success(request, message, "fragment", name)
 
-    return handle_form(request, form, perform, "dashboard/fragment_edit.html", **page)
+    return form.handle(perform, "dashboard/fragment_edit.html", **context)

@@ -8,13 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_POST
 
-from dashboard.components.forms import (
-    PageForm,
-    bind_form,
-    handle_form,
-    make_choices,
-    redirect_success,
-)
+from dashboard.components.forms import PageForm, make_choices, redirect_success
 from dashboard.components.lists import ListAdmin, filter_by, register_list
 from dashboard.site import AdminRequest, site
 from registry import access
@@ -35,8 +29,8 @@ class DestinationAdmin(ListAdmin):
 class DeliveryAdmin(ListAdmin):
     search_fields = ["subject", "recipient"]
     list_filter = [filter_by("status"), filter_by("event")]
-    dated = True
-    columns = {
+    filter_by_date = True
+    csv_columns = {
         name: name
         for name in ("created_at", "event", "recipient", "subject", "status", "attempts", "error")
     }
@@ -71,10 +65,8 @@ def add_destination(request: AdminRequest) -> HttpResponse:
         context = {"title": f"The signing secret of {added}", "secret": added.secret}
         return render(request, "dashboard/secret.html", context | {"back": "destinations"})
 
-    form = bind_form(DestinationForm, request)
-    return handle_form(
-        request, form, perform, title="New destination", button="Add", back="destinations"
-    )
+    form = DestinationForm.bind(request)
+    return form.handle(perform, title="New destination", button="Add", back="destinations")
 
 
 @site.page("destinations/<int:pk>/switch/", "destination_switch")
@@ -82,9 +74,8 @@ def add_destination(request: AdminRequest) -> HttpResponse:
 def switch_destination(request: AdminRequest, pk: int) -> HttpResponse:
     found = get_object_or_404(destinations.list_destinations(request.actor), pk=pk)
     destinations.set_active(actor=request.actor, destination=found, active="on" in request.POST)
-    return redirect_success(
-        request, f"Switched {found} {'on' if found.active else 'off'}.", "destinations"
-    )
+    message = f"Switched {found} {'on' if found.active else 'off'}."
+    return redirect_success(request, message, "destinations")
 
 
 @site.page("destinations/<int:pk>/test/", "destination_test")

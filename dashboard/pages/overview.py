@@ -1,4 +1,4 @@
-"""The first page: this week against the last, what needs attention, and the dearest prefixes."""
+"""The home page: the totals, what needs attention, and the prefixes that cost the most."""
 
 from datetime import timedelta
 from typing import Any
@@ -7,7 +7,7 @@ from django.db.models import F, Q, Sum
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from dashboard.components.charts import ChartMark
+from dashboard.components.charts import ChartMark, chart_hit_rate
 from dashboard.components.date_range import DateRange
 from dashboard.components.totals import compare_totals
 from dashboard.pages.prefixes import annotate_live_version, summarize_prefixes
@@ -29,18 +29,18 @@ ALERT_MAX_AGE = timedelta(days=2)
 
 @site.page("", "index")
 def show_overview(request: AdminRequest) -> HttpResponse:
-    actor, period = request.actor, DateRange.of(request)
-    shown = period.doubled
-    over_time = figures.query_hit_rate(actor, [shown.grain], **shown.span)
+    actor, period = request.actor, DateRange.from_request(request)
+    shown = period.with_previous
+    over_time = figures.query_hit_rate(actor, [shown.grain], **shown.bounds)
     context = {
         "title": "Overview",
         "period": period,
         "totals": compare_totals(actor, period),
-        "chart": shown.chart("Hit rate", over_time, [ChartMark(0.5, "This period")]),
+        "chart": chart_hit_rate("Hit rate", shown, over_time, [ChartMark(0.5, "This period")]),
         "attention": _find_problems(actor),
         "summaries": summarize_prefixes(actor, _list_costliest(actor, period), period),
         "count": access.list_prefixes(actor).count(),
-        "steps": None if over_time else _get_setup_progress(request),
+        "setup": None if over_time else _get_setup_progress(request),
     }
     return render(request, "dashboard/overview.html", context)
 
@@ -63,7 +63,7 @@ def _find_problems(actor: Actor) -> dict[str, Any]:
     return {
         "worse": load_release_details(worse),
         "editable": set(access.list_prefixes(actor, Action.EDIT).values_list("pk", flat=True)),
-        "resisting": callers.find_withdrawn_callers(prefixes)[:MAX_PER_KIND],
+        "withdrawn_callers": callers.find_withdrawn_callers(prefixes)[:MAX_PER_KIND],
         "reviews": gate.list_awaiting_review(actor),
         "alerts": alerts.select_related("prefix")[:MAX_PER_KIND],
         "feeds": [feed for feed in feeds if feed["silent"] or feed["set_aside"]][:MAX_PER_KIND],
@@ -72,7 +72,7 @@ def _find_problems(actor: Actor) -> dict[str, Any]:
 
 
 def _get_setup_progress(request: AdminRequest) -> dict[str, Any] | None:
-    """What a new install has done so far, until its first usage arrives."""
+    """Return the setup steps that a new install has done, or None once usage has arrived."""
     if figures.filter_visible(Rollup, request.actor).exists():
         return None
     prefixes = access.list_prefixes(request.actor)

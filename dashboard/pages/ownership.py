@@ -11,9 +11,7 @@ from django.urls.converters import StringConverter
 from dashboard.components.forms import (
     PageForm,
     TextareaField,
-    bind_form,
     confirm_action,
-    handle_form,
     make_choices,
     redirect_success,
 )
@@ -71,13 +69,13 @@ class GrantForm(PageForm):
 
 
 def get_access_context(request: AdminRequest, subject: Owned) -> dict[str, Any]:
-    """The context of dashboard/parts/access.html."""
+    """Return the context for dashboard/parts/access.html."""
     return {
         "subject": subject,
         "collection": "fragments" if subject.kind == "fragment" else "prefixes",
         "grants": Grant.objects.filter(**{subject.kind: subject}).select_related("user", "team"),
-        "no_managing": access.explain_refusal(request.actor, Action.MANAGE, subject),
-        "no_editing": access.explain_refusal(request.actor, Action.EDIT, subject),
+        "manage_refusal": access.explain_refusal(request.actor, Action.MANAGE, subject),
+        "edit_refusal": access.explain_refusal(request.actor, Action.EDIT, subject),
     }
 
 
@@ -87,9 +85,8 @@ def _get_managed(request: AdminRequest, collection: str, name: str) -> Owned:
 
 def _redirect_saved(request: AdminRequest, subject: Owned, message: str) -> HttpResponse:
     if not access.is_allowed(request.actor, Action.VIEW, subject):
-        return redirect_success(
-            request, f"{message} You no longer have access to {subject}.", "index"
-        )
+        message = f"{message} You no longer have access to {subject}."
+        return redirect_success(request, message, "index")
     page = "fragment" if subject.kind == "fragment" else "settings"
     return redirect_success(request, message, page, subject.name)
 
@@ -102,8 +99,8 @@ def edit_owner(request: AdminRequest, collection: str, name: str) -> HttpRespons
         ownership.update_subject(actor=request.actor, subject=subject, **values)
         return _redirect_saved(request, subject, "Saved.")
 
-    form = bind_form(OwnerForm, request, description=subject.description, owner=subject.owner.name)
-    return handle_form(request, form, perform, title="Description and owner", subject=subject)
+    form = OwnerForm.bind(request, description=subject.description, owner=subject.owner.name)
+    return form.handle(perform, title="Description and owner", subject=subject)
 
 
 @site.page("<owned:collection>/<name>/grants/new/", "grant")
@@ -114,12 +111,10 @@ def add_grant(request: AdminRequest, collection: str, name: str) -> HttpResponse
         given = ownership.grant_role(actor=request.actor, subject=subject, **values)
         return _redirect_saved(request, subject, f"Granted {given}.")
 
-    form = bind_form(GrantForm, request)
+    form = GrantForm.bind(request)
     if subject.kind == "fragment":
         del form.fields["section"]
-    return handle_form(
-        request, form, perform, title="Grant access", button="Grant", subject=subject
-    )
+    return form.handle(perform, title="Grant access", button="Grant", subject=subject)
 
 
 @site.page("<owned:collection>/<name>/grants/<int:pk>/remove/", "grant_remove")

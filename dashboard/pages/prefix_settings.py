@@ -6,7 +6,7 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from dashboard.components.forms import PageForm, bind_form, handle_form, redirect_success
+from dashboard.components.forms import PageForm, redirect_success
 from dashboard.pages.ownership import NewResourceForm, get_access_context
 from dashboard.site import AdminRequest, site
 from registry import access
@@ -32,17 +32,16 @@ class EnvironmentForm(PageForm):
     )
 
 
-# Not under prefixes/, where any word could be a prefix's name.
+# This is not under prefixes/, because any word there could be a prefix's name.
 @site.page("new-prefix/", "prefix_new")
 def add_prefix(request: AdminRequest) -> HttpResponse:
     def perform(**values: str) -> HttpResponse:
         prefix = prefixes.create_prefix(actor=request.actor, **values)
-        return redirect_success(
-            request, f"Created {prefix}. Now give it a document.", "editor", prefix.name
-        )
+        message = f"Created {prefix}. Now give it a document."
+        return redirect_success(request, message, "editor", prefix.name)
 
-    form = bind_form(NewResourceForm, request)
-    return handle_form(request, form, perform, title="New prefix", button="Create", back="prefixes")
+    form = NewResourceForm.bind(request)
+    return form.handle(perform, title="New prefix", button="Create", back="prefixes")
 
 
 @site.page("prefixes/<name>/settings/", "settings")
@@ -60,8 +59,8 @@ def edit_policy(request: AdminRequest, name: str) -> HttpResponse:
         return redirect_success(request, "Saved the policy.", "settings", name)
 
     budget = None if prefix.daily_budget is None else f"{prefix.daily_budget.normalize():f}"
-    form = bind_form(PolicyForm, request, daily_budget=budget, auto_rollback=prefix.auto_rollback)
-    return handle_form(request, form, perform, title="Policy", subject=prefix)
+    form = PolicyForm.bind(request, daily_budget=budget, auto_rollback=prefix.auto_rollback)
+    return form.handle(perform, title="Policy", subject=prefix)
 
 
 @site.page("prefixes/<name>/environment/", "environment")
@@ -74,5 +73,5 @@ def edit_environment(request: AdminRequest, name: str) -> HttpResponse:
 
     existing = prefix.environments.filter(name=request.GET.get("name"))
     initial = existing.values("name", "protected").first() or {"protected": True}
-    form = bind_form(EnvironmentForm, request, **initial)
-    return handle_form(request, form, perform, title="Environment", subject=prefix)
+    form = EnvironmentForm.bind(request, **initial)
+    return form.handle(perform, title="Environment", subject=prefix)

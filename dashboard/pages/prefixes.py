@@ -5,20 +5,19 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from django.core.paginator import Paginator
 from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from dashboard.components.charts import ChartMark, draw_sparkline
+from dashboard.components.charts import ChartMark, chart_hit_rate, draw_sparkline
 from dashboard.components.date_range import DateRange
+from dashboard.components.formatting import status_colour
 from dashboard.components.layout_bar import LayoutBar
-from dashboard.components.lists import ListAdmin, filter_by, register_list
+from dashboard.components.lists import ListAdmin, filter_by, paginate, register_list
 from dashboard.components.totals import compare_totals, compute_change
 from dashboard.pages.releases import load_release_details
 from dashboard.pages.versions import get_current_version
 from dashboard.site import AdminRequest, site
-from dashboard.templatetags.ui import colour
 from metrics.models import Rollup
 from metrics.rollups import callers, figures
 from prefixledger.cache.prompt import Prompt
@@ -38,7 +37,7 @@ class PrefixAdmin(ListAdmin):
     def get_queryset(self, request: Any) -> QuerySet[Prefix]:
         return annotate_live_version(access.list_prefixes(request.actor))
 
-    def context(self, request: AdminRequest, rows: Sequence[Prefix]) -> dict[str, Any]:
+    def get_context(self, request: AdminRequest, rows: Sequence[Prefix]) -> dict[str, Any]:
         return {"summaries": summarize_prefixes(request.actor, rows, DateRange.last(7))}
 
 
@@ -51,29 +50,25 @@ def annotate_live_version(prefixes: QuerySet[Prefix]) -> QuerySet[Prefix]:
 def summarize_prefixes(
     actor: Actor, prefixes: Sequence[Prefix], period: DateRange
 ) -> list[dict[str, Any]]:
-    """Each prefix's figures, with a sparkline that reaches back over the period before."""
-    rollups = figures.filter_visible(Rollup, actor).filter(
-        prefix__in=[prefix.pk for prefix in prefixes]
-    )
+    """Return each prefix's figures, with a sparkline that also covers the previous period."""
+    rollups = figures.filter_visible(Rollup, actor).filter(prefix__in=prefixes)
 
-    def rows(over: DateRange, *more: str) -> list[figures.FigureRow]:
+    def sum_over(over: DateRange, *more: str) -> list[figures.FigureRow]:
         keys = ["prefix", *more]
-        return figures.sum_rollups(figures.filter_range(rollups, keys, **over.span), keys)
+        return figures.sum_rollups(figures.filter_range(rollups, keys, **over.bounds), keys)
 
-    now, before = ({row["prefix"]: row for row in rows(over)} for over in (period, period.before))
-    lines = period.doubled.lines(rows(period.doubled, period.doubled.grain), "prefix")
+    now = {row["prefix"]: row for row in sum_over(period)}
+    before = {row["prefix"]: row for row in sum_over(period.previous)}
+    both = period.with_previous
+    lines = both.group_by_step(sum_over(both, both.grain), "prefix")
     return [
         {
-            "prefix": prefix,
-            "row": now.get(prefix.name),
-            "change": compute_change(
-                now.get(prefix.name, {}), before.get(prefix.name, {}), "hit_rate"
-            ),
-            "sparkline": draw_sparkline(
-                [row.get("hit_rate") for row in lines.get(prefix.name, [])]
-            ),
+            "prefix": each,
+            "row": now.get(each.name),
+            "change": compute_change(now.get(each.name, {}), before.get(each.name, {}), "hit_rate"),
+            "sparkline": draw_sparkline([row.get("hit_rate") for row in lines.get(each.name, [])]),
         }
-        for prefix in prefixes
+        for each in prefixes
     ]
 
 
@@ -81,28 +76,24 @@ def summarize_prefixes(
 def show_prefix(request: AdminRequest, name: str) -> HttpResponse:
     actor, prefix = request.actor, access.get_prefix(request.actor, name)
     is_new = clock.now() - prefix.created_at < timedelta(days=1)
-    period = DateRange.of(request, days=1 if is_new else 30)
-    within = {"prefix": prefix, **period.span}
+    period = DateRange.from_request(request, days=1 if is_new else 30)
+    within = {"prefix": prefix, **period.bounds}
     over_time = figures.query_hit_rate(actor, ["model", period.grain], **within)
-    version = get_current_version(prefix)
-    context = {
+    version, marks = get_current_version(prefix), _mark_releases(prefix, period)
+    context = _group_by_release(request, prefix, period) | {
         "subject": prefix,
         "period": period,
         "totals": compare_totals(actor, period, prefix),
-        "chart": period.chart(
-            "Hit rate by model", over_time, _mark_releases(prefix, period), "model"
-        ),
+        "chart": chart_hit_rate("Hit rate by model", period, over_time, marks, "model"),
         "misses": figures.query_misses(actor, **within),
         "environments": _list_environments(prefix),
         "stragglers": callers.find_stragglers(Prefix.objects.filter(pk=prefix.pk)),
-        "resisting": callers.find_withdrawn_callers(Prefix.objects.filter(pk=prefix.pk)),
-        "no_editing": access.explain_refusal(actor, Action.EDIT, prefix),
+        "withdrawn_callers": callers.find_withdrawn_callers(Prefix.objects.filter(pk=prefix.pk)),
+        "edit_refusal": access.explain_refusal(actor, Action.EDIT, prefix),
         "version": version,
         "layouts": [LayoutBar(Prompt.of(version.document))] if version else [],
     }
-    return render(
-        request, "dashboard/prefix.html", context | _group_by_release(request, prefix, period)
-    )
+    return render(request, "dashboard/prefix.html", context)
 
 
 def _list_environments(prefix: Prefix) -> QuerySet[Environment]:
@@ -118,25 +109,18 @@ def _mark_releases(prefix: Prefix, period: DateRange) -> list[ChartMark]:
     made = prefix.releases.filter(created_at__range=(period.start, period.end))
     # Staging's releases would crowd the axis, and they seldom move the line.
     shown = made.filter(environment__protected=True).values_list("created_at", "number", "kind")
-    return [
-        ChartMark(
-            period.place(at),
-            f"{'↩' if kind == Release.Kind.ROLLBACK else 'R'}{number}",
-            colour(kind),
-        )
-        for at, number, kind in reversed(shown[:MAX_MARKS])
-    ]
+    marks = []
+    for time, number, kind in reversed(shown[:MAX_MARKS]):
+        symbol = "↩" if kind == Release.Kind.ROLLBACK else "R"
+        marks.append(ChartMark(period.locate(time), f"{symbol}{number}", status_colour(kind)))
+    return marks
 
 
 def _group_by_release(request: AdminRequest, prefix: Prefix, period: DateRange) -> dict[str, Any]:
-    rows = defaultdict(list)
-    for row in figures.query_hit_rate(
-        request.actor, ["release", "model"], prefix=prefix, **period.span
-    ):
+    rows, by = defaultdict(list), ["release", "model"]
+    for row in figures.query_hit_rate(request.actor, by, prefix=prefix, **period.bounds):
         rows[row["release"]].append(row)
-    page = Paginator(load_release_details(prefix.releases.all()), RELEASES_PER_PAGE).get_page(
-        request.GET.get("p")
-    )
+    page = paginate(request, load_release_details(prefix.releases.all()), RELEASES_PER_PAGE)
     return {
         "page": page,
         "releases": [(release, rows[release.pk]) for release in page],

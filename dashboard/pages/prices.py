@@ -7,14 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from dashboard.components.date_range import DateRange
-from dashboard.components.forms import (
-    DatePickerField,
-    PageForm,
-    bind_form,
-    confirm_action,
-    handle_form,
-    redirect_success,
-)
+from dashboard.components.forms import DatePickerField, PageForm, confirm_action, redirect_success
 from dashboard.site import AdminRequest, site
 from metrics.events import pricing, repricing
 from metrics.models import Price
@@ -39,7 +32,7 @@ class PriceForm(PageForm):
 @site.page("prices/", "prices")
 def list_prices(request: AdminRequest) -> HttpResponse:
     book = pricing.PriceBook()
-    used = figures.query_hit_rate(request.actor, ["model"], **DateRange.last(30).span)
+    used = figures.query_hit_rate(request.actor, ["model"], **DateRange.last(30).bounds)
     used.sort(key=lambda row: (not row["unpriced_requests"], -row["requests"]))
     models = [
         row | {"rates": price.rates() if (price := book.price(row["model"])) else None}
@@ -55,12 +48,11 @@ def add_price(request: AdminRequest) -> HttpResponse:
 
     def perform(**values: Any) -> HttpResponse:
         price = repricing.set_price(actor=request.actor, **values)
-        return redirect_success(
-            request, f"Set the price of {price}. The figures will follow.", "prices"
-        )
+        message = f"Set the price of {price}. The figures will follow."
+        return redirect_success(request, message, "prices")
 
-    form = bind_form(PriceForm, request, model=request.GET.get("model"), since=clock.now().date())
-    return handle_form(request, form, perform, title="Set a price", back="prices")
+    form = PriceForm.bind(request, model=request.GET.get("model"), since=clock.now().date())
+    return form.handle(perform, title="Set a price", back="prices")
 
 
 @site.page("prices/<int:pk>/remove/", "price_remove")

@@ -1,4 +1,4 @@
-"""Every release, with the watch's verdict."""
+"""The list of releases, each with its verdict."""
 
 from typing import Any
 
@@ -17,8 +17,8 @@ class ReleaseAdmin(ListAdmin):
         filter_by("environment", "environment__name"),
         filter_by("kind"),
     ]
-    dated = True
-    columns = {
+    filter_by_date = True
+    csv_columns = {
         "time": "created_at",
         "prefix": "prefix__name",
         "release": "number",
@@ -33,12 +33,11 @@ class ReleaseAdmin(ListAdmin):
     }
 
     def get_queryset(self, request: Any) -> QuerySet[Release]:
-        return load_release_details(
-            Release.objects.filter(prefix__in=access.list_prefixes(request.actor))
-        )
+        prefixes = access.list_prefixes(request.actor)
+        return load_release_details(Release.objects.filter(prefix__in=prefixes))
 
 
 def load_release_details(rows: QuerySet[Release]) -> QuerySet[Release]:
-    """With all that a table of releases shows."""
+    """Load the related rows that a table of releases shows."""
     rows = rows.select_related("prefix", "environment", "version", "previous__version")
     return rows.defer("version__stored", "previous__version__stored").prefetch_related("verdict")

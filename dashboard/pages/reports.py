@@ -1,7 +1,7 @@
 """The weekly report as a page, with a waterfall from last week's number to this week's."""
 
-from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 from django import forms
 from django.http import HttpResponse
@@ -10,9 +10,9 @@ from django.template.defaultfilters import truncatechars
 from msgspec import json
 
 from dashboard.components.charts import Chart, ChartSeries
+from dashboard.components.formatting import percent, percentage_points, spaced_name, usd
 from dashboard.components.forms import PageForm
 from dashboard.site import AdminRequest, site
-from dashboard.templatetags.ui import percent, points, usd, words
 from metrics.models import Rollup
 from metrics.reports import revisions, tables
 from metrics.reports.formats import FORMATS
@@ -25,6 +25,11 @@ from registry.errors import NotFound
 from registry.models import Team
 
 MAX_STEPS = 5
+# For each unit: the title, the report's field, a mover's field, and how to show a level and a step.
+WATERFALLS: dict[Literal["percent", "usd"], tuple[Any, ...]] = {
+    "percent": ("Hit rate", "hit_rate", "hit_rate_change", percent, percentage_points),
+    "usd": ("Spend", "cost_usd", "cost_change_usd", usd, partial(usd, plus="+")),
+}
 
 
 class ReportScopeForm(PageForm):
@@ -38,6 +43,7 @@ class ReportScopeForm(PageForm):
 def show_report(request: AdminRequest, week: str = "") -> HttpResponse:
     chosen = Week.parse(week) if week else _get_latest_week(request)
     scope, report = _load_report(request, chosen)
+    waterfalls = [_make_waterfall(report, unit) for unit in WATERFALLS if report.movers]
     readable = access.list_prefixes(request.actor)
     context = {
         "title": report.title,
@@ -45,11 +51,11 @@ def show_report(request: AdminRequest, week: str = "") -> HttpResponse:
         "week": chosen,
         "earlier": chosen.plus(-1),
         "later": chosen.plus(1) if report.complete else None,
-        "editions": revisions.list_revisions(scope, chosen).defer("content"),
+        "revisions": revisions.list_revisions(scope, chosen).defer("content"),
         "prefixes": readable,
         "teams": Team.objects.filter(pk__in=readable.values("owner")),
-        "endings": ["csv", "md", "json"],
-        "waterfalls": _make_waterfalls(report) if report.movers else [],
+        "extensions": ["csv", "md", "json"],
+        "waterfalls": [chart for chart in waterfalls if chart],
         "sections": [
             (table, [zip(row, table.columns, strict=True) for row in table.rows])
             for table in tables.build_tables(report)
@@ -69,11 +75,10 @@ def download_report(request: AdminRequest, week: str, ending: str) -> HttpRespon
 
 
 def _get_latest_week(request: AdminRequest) -> Week:
-    """The last whole week, or this one while there is nothing earlier."""
+    """Return the last complete week, or the current one if there is no earlier usage."""
     current = Week.parse("current")
-    earlier = figures.filter_visible(Rollup, request.actor).filter(
-        daily=False, start__lt=current.start
-    )
+    rollups = figures.filter_visible(Rollup, request.actor)
+    earlier = rollups.filter(daily=False, start__lt=current.start)
     return current.plus(-1) if earlier.exists() else current
 
 
@@ -83,24 +88,10 @@ def _load_report(request: AdminRequest, week: Week) -> tuple[ReportScope, Report
     return scope, revisions.get_report(scope, week, given["revision"])
 
 
-def _make_waterfalls(report: Report) -> list[Chart]:
-    found = [
-        _make_waterfall("Hit rate", report, report.hit_rate, "hit_rate_change", percent, points),
-        _make_waterfall(
-            "Spend", report, report.cost_usd, "cost_change_usd", usd, lambda n: usd(n, "+")
-        ),
-    ]
-    return [chart for chart in found if chart]
-
-
-def _make_waterfall(
-    title: str,
-    report: Report,
-    figure: Any,
-    key: str,
-    level: Callable[[Any], str],
-    step: Callable[[Any], str],
-) -> Chart | None:
+def _make_waterfall(report: Report, unit: Literal["percent", "usd"]) -> Chart | None:
+    """Chart how each mover took the hit rate or the spend from last week's value to this week's."""
+    title, field, key, level, step = WATERFALLS[unit]
+    figure = getattr(report, field)
     if figure.change is None:
         return None
     movers = [mover for mover in report.movers if getattr(mover, key)]
@@ -115,17 +106,12 @@ def _make_waterfall(
         [level(figure.previous), *map(step, sizes), level(figure.value)],
     )
     labels = ["The week before", *(name for name, _ in steps), "This week"]
-    return Chart(
-        f"{title}, from last week to this",
-        "Step",
-        labels,
-        [series],
-        kind="waterfall",
-        unit="usd" if level is usd else "percent",
-        legend=False,
-    )
+    heading = f"{title}, from last week to this"
+    return Chart(heading, "Step", labels, [series], kind="waterfall", unit=unit, legend=False)
 
 
 def _label_mover(mover: Mover) -> str:
-    what = f"Release {mover.release_number}" if mover.release else words(mover.kind).capitalize()
+    what = (
+        f"Release {mover.release_number}" if mover.release else spaced_name(mover.kind).capitalize()
+    )
     return f"{what}, {truncatechars(mover.prefix, 20)}" if mover.prefix else what

@@ -1,10 +1,10 @@
-"""Rolling a fragment's version out: what it would cost, and then its changes in bulk."""
+"""Rollouts: opening a change for each prefix that includes a fragment, and releasing them."""
 
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from dashboard.components.forms import PageForm, TextareaField, bind_form, handle_form
+from dashboard.components.forms import PageForm, TextareaField
 from dashboard.site import AdminRequest, site
 from metrics.rollups import callers
 from registry import access
@@ -31,12 +31,11 @@ def start_rollout(request: AdminRequest, name: str, number: int) -> HttpResponse
         )
         return _report_outcomes(request, "opened", *started)
 
-    return handle_form(
-        request,
-        bind_form(RolloutForm, request, reason=target.message),
+    form = RolloutForm.bind(request, reason=target.message)
+    return form.handle(
         perform,
         "dashboard/rollout_new.html",
-        more=lambda: {"impact": rollouts.measure_impact(actor, target, environment)},
+        get_context=lambda: {"impact": rollouts.measure_impact(actor, target, environment)},
         title=f"Roll {target} out to {environment}",
         lead="This opens a change for each prefix that is behind. Each passes its own gate.",
         button="Open the changes",
@@ -48,13 +47,11 @@ def start_rollout(request: AdminRequest, name: str, number: int) -> HttpResponse
 def show_rollout(request: AdminRequest, pk: int) -> HttpResponse:
     actor, found = request.actor, rollouts.get_rollout(request.actor, pk)
     if "approve" in request.POST:
-        return _report_outcomes(
-            request, "approved", found, rollouts.approve_rollout(actor=actor, rollout=found)
-        )
+        outcomes = rollouts.approve_rollout(actor=actor, rollout=found)
+        return _report_outcomes(request, "approved", found, outcomes)
     if "release" in request.POST:
-        return _report_outcomes(
-            request, "released", found, rollouts.release_rollout(actor=actor, rollout=found)
-        )
+        outcomes = rollouts.release_rollout(actor=actor, rollout=found)
+        return _report_outcomes(request, "released", found, outcomes)
     states = gate.load_states(access.list_changes(actor).filter(rollout=found))
     context = {
         "title": f"Rollout of {found}",

@@ -10,14 +10,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from dashboard.components.date_range import DateRange
-from dashboard.components.forms import (
-    PageForm,
-    bind_form,
-    confirm_action,
-    handle_form,
-    make_choices,
-    redirect_success,
-)
+from dashboard.components.forms import PageForm, confirm_action, make_choices, redirect_success
 from dashboard.site import AdminRequest, site
 from metrics.events import mappings
 from metrics.models import Mapping, Organisation, Rollup
@@ -58,26 +51,22 @@ class MappingForm(PageForm):
 
 @site.page("sources/", "sources")
 def show_sources(request: AdminRequest) -> HttpResponse:
-    actor, period = request.actor, DateRange.of(request)
+    actor, period = request.actor, DateRange.from_request(request)
+    rollups = figures.filter_visible(Rollup, actor).between(**period.bounds)
+    mapped = Mapping.objects.filter(prefix__in=access.list_prefixes(actor))
     context = {
         "title": "Sources",
         "period": period,
-        "shares": sources.measure_data_quality(
-            figures.filter_visible(Rollup, actor).between(**period.span)
-        ),
+        "shares": sources.measure_data_quality(rollups),
         "feeds": sources.list_feeds(actor),
-        "troubled": sources.list_problem_batches(actor).defer("payload")[:MAX_ROWS],
+        "problem_batches": sources.list_problem_batches(actor).defer("payload")[:MAX_ROWS],
         "conflicts": sources.list_conflicts(actor)[:MAX_ROWS],
-        "mappings": Mapping.objects.filter(prefix__in=access.list_prefixes(actor)).select_related(
-            "prefix"
-        ),
-        "billed": billed.sum_billed_usage(actor, **period.span)[:MAX_ROWS],
+        "mappings": mapped.select_related("prefix"),
+        "billed": billed.sum_billed_usage(actor, **period.bounds)[:MAX_ROWS],
     }
     if actor.is_admin:
-        context |= {
-            "coverage": measure_coverage(**period.span),
-            "polled": Organisation.objects.all(),
-        }
+        context["coverage"] = measure_coverage(**period.bounds)
+        context["polled"] = Organisation.objects.all()
     return render(request, "dashboard/sources.html", context)
 
 
@@ -89,22 +78,18 @@ def upload_usage(request: AdminRequest) -> HttpResponse:
         (messages.warning if loaded.refused else messages.success)(request, result)
         return redirect("admin:sources")
 
-    form = bind_form(UploadForm, request)
-    form.fields["prefix"].choices = make_choices(
-        access.list_prefixes(request.actor, Action.REPORT), "None"
-    )
+    form = UploadForm.bind(request)
+    reportable = access.list_prefixes(request.actor, Action.REPORT)
+    form.fields["prefix"].choices = make_choices(reportable, "None")  # type: ignore[attr-defined]
     lead = "Only token counts are kept, and loading a file twice changes nothing."
-    return handle_form(
-        request, form, perform, title="Upload usage", lead=lead, button="Upload", back="sources"
-    )
+    return form.handle(perform, title="Upload usage", lead=lead, button="Upload", back="sources")
 
 
 @site.page("sources/batches/<uuid:pk>/retry/", "batch_retry")
 @require_POST
 def retry_batch(request: AdminRequest, pk: UUID) -> HttpResponse:
-    pipeline.retry_batch(
-        actor=request.actor, batch=get_object_or_404(inbox.list_batches(request.actor), pk=pk)
-    )
+    batch = get_object_or_404(inbox.list_batches(request.actor), pk=pk)
+    pipeline.retry_batch(actor=request.actor, batch=batch)
     return redirect_success(request, "The batch is back in the queue.", "sources")
 
 
@@ -117,10 +102,8 @@ def add_mapping(request: AdminRequest) -> HttpResponse:
         return redirect_success(request, f"Mapped {mapping} to {mapping.prefix}.", "sources")
 
     lead = "Calls that name no prefix are given this one, past calls too."
-    form = bind_form(MappingForm, request)
-    return handle_form(
-        request, form, perform, title="Map a caller or key", lead=lead, back="sources"
-    )
+    form = MappingForm.bind(request)
+    return form.handle(perform, title="Map a caller or key", lead=lead, back="sources")
 
 
 @site.page("sources/mappings/<int:pk>/remove/", "mapping_remove")

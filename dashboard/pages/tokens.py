@@ -1,3 +1,5 @@
+"""API tokens: listing, issuing and revoking them."""
+
 from datetime import UTC, date, datetime, time
 from typing import Any
 
@@ -10,9 +12,7 @@ from dashboard.components.forms import (
     DatePickerField,
     NameListField,
     PageForm,
-    bind_form,
     confirm_action,
-    handle_form,
     redirect_success,
 )
 from dashboard.components.lists import ListAdmin, filter_by, register_list
@@ -44,20 +44,18 @@ class TokenForm(PageForm):
 
 @site.page("tokens/new/", "token_new")
 def add_token(request: AdminRequest) -> HttpResponse:
-    form = bind_form(TokenForm, request, user=request.user)
+    form = TokenForm.bind(request, user=request.user)
     if not request.actor.is_admin:
-        form.fields["user"].queryset = User.objects.filter(pk=request.user.pk)
+        form.fields["user"].queryset = User.objects.filter(pk=request.user.pk)  # type: ignore[attr-defined]
 
-    def issue(expires_at: date | None, **values: Any) -> HttpResponse:
+    def perform(expires_at: date | None, **values: Any) -> HttpResponse:
         expiry = datetime.combine(expires_at, time(), UTC) if expires_at else None
         token, secret = tokens.issue_token(actor=request.actor, expires_at=expiry, **values)
         context = {"title": f"A new token for {token.user}", "secret": secret, "back": "tokens"}
         return render(request, "dashboard/secret.html", context)
 
     lead = "An agent needs an account with the role agent, which an admin adds under Accounts."
-    return handle_form(
-        request, form, issue, title="Issue a token", lead=lead, button="Issue", back="tokens"
-    )
+    return form.handle(perform, title="Issue a token", lead=lead, button="Issue", back="tokens")
 
 
 @site.page("tokens/<int:pk>/revoke/", "token_revoke")

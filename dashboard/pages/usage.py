@@ -3,13 +3,12 @@
 from typing import Any
 
 from django import forms
-from django.core.paginator import Paginator
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 
 from dashboard.components.date_range import DateRange
 from dashboard.components.forms import PageForm, make_choices
-from dashboard.components.lists import PAGE_SIZE
+from dashboard.components.lists import paginate
 from dashboard.site import AdminRequest, site
 from metrics.models import Rollup
 from metrics.rollups import figures
@@ -27,14 +26,14 @@ def _group_usage(request: AdminRequest, period: DateRange) -> tuple[list[str], A
     by = list(dict.fromkeys(given["by"])) or ["model"]
     prefix = access.get_prefix(request.actor, given["prefix"]) if given["prefix"] else None
     rollups = figures.filter_visible(Rollup, request.actor, prefix)
-    return by, figures.group_rollups(figures.filter_range(rollups, by, **period.span), by)
+    return by, figures.group_rollups(figures.filter_range(rollups, by, **period.bounds), by)
 
 
 @site.page("usage/", "usage")
 def show_usage(request: AdminRequest) -> HttpResponse:
-    period = DateRange.of(request)
+    period = DateRange.from_request(request)
     by, grouped = _group_usage(request, period)
-    page = Paginator(grouped, PAGE_SIZE).get_page(request.GET.get("p"))
+    page = paginate(request, grouped)
     rows = [
         row | {"labels": [row.get(f"{key}_number", row[key]) for key in by]}
         for row in map(figures.add_rates, page)
@@ -46,5 +45,8 @@ def show_usage(request: AdminRequest) -> HttpResponse:
 
 @site.page("usage.csv", "usage_csv")
 def export_usage(request: AdminRequest) -> StreamingHttpResponse:
-    rows = [figures.add_rates(sums) for sums in _group_usage(request, DateRange.of(request))[1]]
+    rows = [
+        figures.add_rates(sums)
+        for sums in _group_usage(request, DateRange.from_request(request))[1]
+    ]
     return stream_csv("usage.csv", [*rows[:1], *(row.values() for row in rows)])

@@ -3,20 +3,12 @@
 from typing import Any
 
 from django import forms
-from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from dashboard.components.forms import (
-    PageForm,
-    TextareaField,
-    bind_form,
-    handle_form,
-    make_choices,
-    redirect_success,
-)
+from dashboard.components.forms import PageForm, TextareaField, make_choices, redirect_success
 from dashboard.components.layout_bar import LayoutBar
-from dashboard.components.lists import PAGE_SIZE
+from dashboard.components.lists import paginate
 from dashboard.site import AdminRequest, site
 from prefixledger.cache.prompt import Prompt
 from prefixledger.diff import lines
@@ -45,9 +37,13 @@ class ProposalForm(PageForm):
 
 
 def get_current_version(prefix: Prefix) -> Version | None:
-    """What production serves, or else the newest version."""
+    """Return the version that production serves, or else the newest one."""
     production = prefix.environments.filter(name=Environment.PRODUCTION).values("live__version")
     return prefix.versions.filter(pk__in=production).first() or prefix.versions.first()
+
+
+def get_optional_version(request: AdminRequest, digest: str | None) -> Version | None:
+    return versions.get_version(request.actor, digest) if digest else None
 
 
 @site.page("prefixes/<name>/versions/", "versions")
@@ -56,11 +52,9 @@ def list_versions(request: AdminRequest, name: str) -> HttpResponse:
     environments = prefix.environments.select_related("live", "canary")
     context = {
         "subject": prefix,
-        "page": Paginator(versions.list_versions(prefix), PAGE_SIZE).get_page(request.GET.get("p")),
+        "page": paginate(request, versions.list_versions(prefix)),
         "environments": environments,
-        "withdrawn": {
-            digest for each in environments for digest in history.find_replacements(each)
-        },
+        "withdrawn": {digest for env in environments for digest in history.find_replacements(env)},
     }
     return render(request, "dashboard/versions.html", context)
 
@@ -69,11 +63,10 @@ def list_versions(request: AdminRequest, name: str) -> HttpResponse:
 @site.page("prefixes/<name>/versions/<int:number>/", "version")
 def show_version(request: AdminRequest, name: str, number: int | None = None) -> HttpResponse:
     prefix = access.get_prefix(request.actor, name)
-    version = (
-        get_current_version(prefix)
-        if number is None
-        else versions.get_by_number(request.actor, name, number)
-    )
+    if number is None:
+        version = get_current_version(prefix)
+    else:
+        version = versions.get_by_number(request.actor, name, number)
     context: dict[str, Any] = {"subject": prefix, "version": version}
     if version:
         serving = prefix.environments.filter(live__version=version).order_by("-protected")
@@ -83,9 +76,9 @@ def show_version(request: AdminRequest, name: str, number: int | None = None) ->
         context |= {
             "serving": serving,
             "tools": tools,
-            "page": Paginator(shown, LINES_PER_PAGE).get_page(request.GET.get("p")),
+            "page": paginate(request, shown, LINES_PER_PAGE),
             "layouts": [LayoutBar(Prompt.of(version.document))],
-            "no_editing": access.explain_refusal(request.actor, Action.EDIT, prefix),
+            "edit_refusal": access.explain_refusal(request.actor, Action.EDIT, prefix),
         }
     return render(request, "dashboard/version.html", context)
 
@@ -104,15 +97,13 @@ def propose_version(request: AdminRequest, name: str, number: int) -> HttpRespon
     version = versions.get_by_number(request.actor, name, number)
 
     def perform(whole: bool, **values: Any) -> HttpResponse:
-        place = prefixes.get_environment(prefix, values["environment"])
-        base = place.live_version if whole else None
+        target = prefixes.get_environment(prefix, values["environment"])
+        base = target.live_version if whole else None
         change, _ = changes.propose_change(
             actor=request.actor, version=version, base=base, **values
         )
         return redirect_success(request, f"Proposed {version}.", "change", change.pk)
 
-    form = bind_form(ProposalForm, request, reason=version.message)
-    form.fields["environment"].choices = make_choices(prefix.environments.all())
-    return handle_form(
-        request, form, perform, title=f"Propose version {number}", button="Propose", subject=prefix
-    )
+    form = ProposalForm.bind(request, reason=version.message)
+    form.fields["environment"].choices = make_choices(prefix.environments.all())  # type: ignore[attr-defined]
+    return form.handle(perform, title=f"Propose version {number}", button="Propose", subject=prefix)

@@ -25,7 +25,7 @@ CAUSE_EXPLANATIONS = {
 
 
 @register.filter
-def meaning(cause: str) -> str:
+def explain_cause(cause: str) -> str:
     return CAUSE_EXPLANATIONS[MissCause(cause)]
 
 
@@ -35,13 +35,13 @@ def from_unix(seconds: float) -> datetime:
 
 
 @register.filter
-def local(url: str) -> str:
-    """A report's links are absolute for email. A page keeps to the host that served it."""
+def strip_host(url: str) -> str:
+    """A report's links are absolute, for email. On a page they must stay on the current host."""
     return urlsplit(url)._replace(scheme="", netloc="").geturl()
 
 
 @register.filter
-def stacked(cell: str) -> str:
-    """A report's figure, with what it has in brackets on a line of its own."""
+def stack_detail(cell: str) -> str:
+    """Show a cell such as "90% (9 of 10)" with the part in brackets on a second line."""
     figure, _, detail = cell.removesuffix(")").partition(" (")
     return format_html("{}<small>{}</small>", figure, detail)

@@ -9,9 +9,9 @@ from django.test import RequestFactory
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dashboard.components import formatting
 from dashboard.components.charts import draw_sparkline
 from dashboard.components.diff_display import MAX_ROWS, DiffDisplay
-from dashboard.templatetags import ui
 from prefixledger.documents.document import Document
 from tests.support.cast import sections
 
@@ -20,7 +20,9 @@ BLOCKS = st.dictionaries(st.sampled_from("abcd"), st.text("xy\n", min_size=1, ma
 
 def compare(before, after, query=""):
     request = RequestFactory().get(f"/?{query}")
-    comparison = DiffDisplay.of(request, Document.parse(before), Document.parse(after), None)
+    comparison = DiffDisplay.from_request(
+        request, Document.parse(before), Document.parse(after), None
+    )
     html = render_to_string("dashboard/parts/diff.html", {"comparison": comparison}, request)
     return comparison, html
 
@@ -73,7 +75,7 @@ def test_invisible_characters_are_spelled_out(after, shown):
 def test_a_long_diff_is_cut_until_all_of_it_is_asked_for():
     before, after = (sections(a="".join(f"{w} {n}\n" for n in range(900))) for w in ("old", "new"))
     comparison, html = compare(before, after)
-    assert (html.count('<tr class="'), comparison.cut) == (MAX_ROWS, True)
+    assert (html.count('<tr class="'), comparison.truncated) == (MAX_ROWS, True)
     assert compare(before, after, "lines=all")[1].count('<tr class="') == 900
 
 
@@ -86,15 +88,32 @@ def test_every_block_is_shown_once_and_one_holds_the_divergence(before, after):
     assert sum(each.diverges for each in panels) == bool(comparison.diff.divergence)
 
 
-@pytest.mark.parametrize("show", [ui.number, ui.compact, ui.percent, ui.points, ui.usd, ui.rate])
+@pytest.mark.parametrize(
+    "show",
+    [
+        formatting.number,
+        formatting.compact_number,
+        formatting.percent,
+        formatting.percentage_points,
+        formatting.usd,
+        formatting.token_price,
+    ],
+)
 def test_unknown_is_a_dash_and_zero_is_not(show):
-    assert show(None) == show("") == ui.UNKNOWN != show(0)
+    assert show(None) == show("") == formatting.UNKNOWN != show(0)
 
 
 def test_figures_never_round_to_a_misleading_value():
-    assert [ui.percent(0.0001), ui.points(-0.0001)] == ["<0.1%", "0.0 pts"]
-    assert [ui.compact(n) for n in (9_999, 10_000, 999_999)] == ["9,999", "10.0k", "1.0M"]
-    assert [ui.rate(Decimal(n)) for n in ("3", "0.075")] == ["$3.00", "$0.075"]
+    assert [formatting.percent(0.0001), formatting.percentage_points(-0.0001)] == [
+        "<0.1%",
+        "0.0 pts",
+    ]
+    assert [formatting.compact_number(n) for n in (9_999, 10_000, 999_999)] == [
+        "9,999",
+        "10.0k",
+        "1.0M",
+    ]
+    assert [formatting.token_price(Decimal(n)) for n in ("3", "0.075")] == ["$3.00", "$0.075"]
 
 
 def test_a_sparkline_breaks_where_nothing_is_known():

@@ -25,8 +25,10 @@ def in_a_browser(text):
 
 
 def form_of(data):
-    draft, form = EditorDraft.of(Document.parse(data)), QueryDict(mutable=True)
-    form.update({"source": draft.carried} | {k: in_a_browser(v) for k, v in draft.fields.items()})
+    draft, form = EditorDraft.from_document(Document.parse(data)), QueryDict(mutable=True)
+    form.update(
+        {"source": draft.source_json} | {k: in_a_browser(v) for k, v in draft.fields.items()}
+    )
     for part, rows in draft.rows.items():
         for row in rows:
             form.update({f"{part}.{key}": in_a_browser(value) for key, value in row.items()})
@@ -40,7 +42,7 @@ def test_untouched_fields_give_the_same_bytes(section, message, tail):
         "system": [{"text": section}],
         "messages": [{"text": message, "role": "user"}],
     }
-    assert EditorDraft.posted(form_of(data)).document() == Document.parse(data)
+    assert EditorDraft.from_form(form_of(data)).to_document() == Document.parse(data)
 
 
 @given(TEXT, TEXT)
@@ -58,13 +60,13 @@ def test_an_edit_changes_only_its_own_place():
     form = form_of(DOCUMENT)
     form.setlist("system.text", ["Renamed\r\n", "Terms"])
     expected = Document.parse(DOCUMENT).dumps().replace("Unnamed", "Renamed")
-    assert EditorDraft.posted(form).document().dumps() == expected
+    assert EditorDraft.from_form(form).to_document().dumps() == expected
 
 
 def test_a_new_pin_drops_the_old_fragments_text():
     form = form_of(DOCUMENT)
     form.setlist("system.include", ["", "legal@2"])
-    assert EditorDraft.posted(form).document().data["system"][1] == {
+    assert EditorDraft.from_form(form).to_document().data["system"][1] == {
         "name": "legal",
         "include": "legal@2",
     }
@@ -84,5 +86,5 @@ def test_a_fault_names_its_place(field, values, place):
     form = form_of(DOCUMENT)
     form.setlist(field, values)
     with pytest.raises(BadInput) as refusal:
-        EditorDraft.posted(form).document()
+        EditorDraft.from_form(form).to_document()
     assert refusal.value.field.startswith(place)
