@@ -32,7 +32,7 @@ def main(
     rivals = [peer(peer_python) for peer in peers.ALL] if with_peers else []
     rivals = [peer for peer in rivals if only.lower() in peer.name.lower()]
     if list(parts) != ["features"]:  # It has a table of its own.
-        click.echo("| Measure | Figure | Target |\n|---|---|---|")
+        click.echo("| Measure | Figure |\n|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), (keep or Path(scratch)).absolute(), size, rivals)
         for part in parts or PARTS:

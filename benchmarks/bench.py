@@ -23,8 +23,8 @@ class Bench:
         return max(least, round(full * self.size))
 
 
-def row(measure: str, figure: str, target: str = "") -> None:
-    click.echo(f"| {measure} | {figure} | {target} |")
+def row(measure: str, figure: str) -> None:
+    click.echo(f"| {measure} | {figure} |")
 
 
 def seconds(action: Callable[..., object], *arguments: Any) -> float:

@@ -26,7 +26,7 @@ VARIABLES = {"shop": "Tea Corner", "now": "2027-01-04T09:30:00Z"}
 def client(bench: Bench) -> None:
     runs = [subprocess.check_output([sys.executable, "-c", IMPORT]).split() for _ in range(7)]
     loading, making = (statistics.median(map(float, times)) for times in zip(*runs, strict=True))
-    row("Importing the client", f"{loading * 1e3:.0f} ms of CPU", "under 150 ms")
+    row("Importing the client", f"{loading * 1e3:.0f} ms of CPU")
     row("Making the first one, which loads urllib3", f"{making * 1e3:.0f} ms of CPU")
     with (
         Stack(bench.scratch / "client") as stack,
@@ -36,10 +36,10 @@ def client(bench: Bench) -> None:
         rest.publish(api, "agent", _document(1), _document(2))
         for name in APIS:
             cost = statistics.median(_turn_cost(ledger, name) for _ in range(5))
-            row(f"Get, build and record, {name}", f"{cost * 1e6:.0f} µs of CPU", "under 100 µs")
+            row(f"Get, build and record, {name}", f"{cost * 1e6:.0f} µs of CPU")
         rest.roll_back(api, "agent")
         lag = seconds(eventually, lambda: ledger.get("agent").number == 1)
-        row("A rollback reaches a running agent", f"{lag:.1f} s", "5 s")
+        row("A rollback reaches a running agent", f"{lag:.1f} s")
 
 
 def _document(revision: int) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def fetch(bench: Bench) -> None:
             ours = wrk.median(stack.url, asked, duration)
             versus = f"{ours.rate / limit.rate:.0%} of bare Granian"
             versus += f", {ours.rate / best:.0f}x the best peer" if best else ""
-            row(f"Fetch by {way}", f"{ours}; {versus}", "50%, 40x, p99 under 10 ms")
+            row(f"Fetch by {way}", f"{ours}; {versus}")
         under_ingest(stack, list(timelines.values()), by_id + by_environment, duration)
 
 
@@ -76,7 +76,7 @@ def under_ingest(
         finally:
             ending.set()
     figure = f"{ours}, beside {accepted.result() / 3 / duration:,.0f} events accepted a second"
-    row("Fetch while ingest runs flat out", figure, "p99 under 50 ms, no error")
+    row("Fetch while ingest runs flat out", figure)
 
 
 def bare_granian(bench: Bench, duration: int) -> wrk.Result:

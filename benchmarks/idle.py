@@ -19,11 +19,11 @@ def idle(bench: Bench) -> None:
         rest.sign_in(stack.url, stack.password)
         time.sleep(bench.scaled(30, least=5))
         memory = sum(process.memory_full_info().pss for process in stack.processes())
-        row("The whole stack, idle after use", f"{memory / 1e6:.0f} MB (PSS)", "under 600 MB")
+        row("The whole stack, idle after use", f"{memory / 1e6:.0f} MB (PSS)")
         stack.stop()
         ready = seconds(stack.start)
         counting = ready + 1 / ingest.json_lines_rate(api, "restart", timelines, 1)
-        row("Restart", f"serving in {ready:.1f} s, counting usage in {counting:.1f} s", "10 s")
+        row("Restart", f"serving in {ready:.1f} s, counting usage in {counting:.1f} s")
 
 
 def outage(bench: Bench) -> None:
@@ -36,7 +36,7 @@ def outage(bench: Bench) -> None:
         start, length = time.monotonic(), bench.scaled(300, least=5)
         while (lasted := time.monotonic() - start) < length and rest.live(api, "warm").is_success:
             time.sleep(0.5)
-        row("Warm fetches without PostgreSQL", f"answered for {lasted:.0f} s of {length}", "300 s")
+        row("Warm fetches without PostgreSQL", f"answered for {lasted:.0f} s of {length}")
         cluster.start()
         timelines = list(ingest.publish(stack, 1, 1).values())
         recovery = 1 / ingest.json_lines_rate(api, "back", timelines, 1)

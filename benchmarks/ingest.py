@@ -34,8 +34,8 @@ def ingest(bench: Bench) -> None:
         rows = list(batched(recent("bare", timelines, count), BATCH))
         limit = limits.deduplicating_inserts(stack.database_url, rows)
         row("Ingest: PostgreSQL's own deduplicating inserts", f"{limit:,.0f} a second")
-        row("JSON Lines, sent to visible", f"{ours:,.0f} a second; {ours / limit:.0%}", "25%")
-        row("Storage, with indexes and rollups", f"{storage:.0f} bytes an event", "under 250")
+        row("JSON Lines, sent to visible", f"{ours:,.0f} a second; {ours / limit:.0%}")
+        row("Storage, with indexes and rollups", f"{storage:.0f} bytes an event")
         freshness(api, timelines, bench.scaled(30, least=5))
 
         count = bench.scaled(20_000, least=SPANS_BATCH)
@@ -45,7 +45,7 @@ def ingest(bench: Bench) -> None:
         ours = count / until_visible(api, "/usage/otlp/v1/traces", exports, count, PROTOBUF)
     best = max((peer_rate(peer, exports, count) for peer in bench.peers), default=0)
     versus = f"; {ours / best:.0f}x the best peer" if best else ""
-    row("OTLP spans, sent to visible", f"{ours:,.0f} a second{versus}", "100x")
+    row("OTLP spans, sent to visible", f"{ours:,.0f} a second{versus}")
 
 
 def publish(stack: Stack, prefixes: int, versions: int) -> dict[str, list[str]]:
@@ -95,7 +95,7 @@ def freshness(api: httpx2.Client, timelines: Timelines, rounds: int, label: str 
         body = workload.json_lines(list(recent(f"live-{time.time_ns()}", timelines, 10)))
         delays.append(until_visible(api, "/usage", [body], 10))
         time.sleep(max(0, 1 - delays[-1]))
-    row(f"An event at 800,000 a day{label}", f"visible in {max(delays):.2f} s at worst", "5 s")
+    row(f"An event at 800,000 a day{label}", f"visible in {max(delays):.2f} s at worst")
 
 
 def database_bytes(url: str) -> int:

@@ -23,13 +23,13 @@ def offline(bench: Bench) -> None:
     texts = [request_logs.prose(seed, MEGABYTE_OF_LINES) for seed in range(6)]
     documents = [Document.parse({"system": [{"text": text}]}) for text in texts]
     spent = statistics.median(map(_diff_seconds, documents[::2], documents[1::2]))
-    row("Diff of two 1 MB documents that share nothing", f"{spent * 1e3:.0f} ms of CPU", "200 ms")
+    row("Diff of two 1 MB documents that share nothing", f"{spent * 1e3:.0f} ms of CPU")
 
     files = [bench.scratch / f"{revision}.yaml" for revision in (1, 2)]
     for revision, file in enumerate(files):
         write_document(Document.parse(workload.document("agent", revision)), file)
     spent = statistics.median(_command("diff", *files)[0] for _ in range(5))
-    row("`prefixledger diff` on 32 KB", f"{spent:.2f} s of CPU", "0.5 s")
+    row("`prefixledger diff` on 32 KB", f"{spent:.2f} s of CPU")
 
     log = bench.scratch / "requests.jsonl"
     for kilobytes in (20, 4):
@@ -39,7 +39,7 @@ def offline(bench: Bench) -> None:
         measure = (
             f"`prefixledger audit` on {log.stat().st_size / 1e9:.2g} GB, {kilobytes} KB a line"
         )
-        row(measure, f"{spent:.0f} s of CPU, {megabytes} MB", "60 s, 500 MB")
+        row(measure, f"{spent:.0f} s of CPU, {megabytes} MB")
 
 
 def _diff_seconds(before: Document, after: Document) -> float:

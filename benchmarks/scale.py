@@ -24,11 +24,11 @@ def scale(bench: Bench) -> None:
         api, timelines = stack.api(), list(seeded["timelines"].values())
         events = ingest.visible(api)
         storage = ingest.database_bytes(stack.database_url) / events
-        row(f"With {events:,} events: the whole database", f"{storage:.0f} bytes an event", "250")
+        row(f"With {events:,} events: the whole database", f"{storage:.0f} bytes an event")
         live, amount = [timeline[-1:] for timeline in timelines], timed_events(bench)
         full = ingest.json_lines_rate(api, f"full-{time.time_ns()}", live, amount)
         share = f"{full / seeded['empty_rate']:.0%} of {seeded['empty_rate']:,.0f}"
-        row("Ingest at that size", f"{full:,.0f} a second; {share}", "70%")
+        row("Ingest at that size", f"{full:,.0f} a second; {share}")
         ingest.freshness(api, live, bench.scaled(30, least=5), ", at that size")
         reads(api)
         pages(rest.sign_in(stack.url, seeded["password"]), timelines[0])
@@ -67,14 +67,14 @@ def timings(client: httpx2.Client, path: str, times: int) -> list[float]:
 def reads(api: httpx2.Client) -> None:
     for query in ("by=release,model&prefix=prefix-0", "by=prefix", "by=release,model", "by=day"):
         p95 = statistics.quantiles(timings(api, f"/hit-rate?{query}", 40), n=20)[-1]
-        row(f"`/hit-rate?{query}`", f"p95 {p95:.0f} ms", "100 ms")
+        row(f"`/hit-rate?{query}`", f"p95 {p95:.0f} ms")
     worst = max(timings(api, f"/reports/weekly/{week()}", 3))
-    row("Weekly report", f"{worst:.0f} ms at worst", "1 s")
+    row("Weekly report", f"{worst:.0f} ms at worst")
 
     documents = (workload.document("prefix-0", time.time_ns()) for _ in range(3))
     drafts = [rest.save(api, "prefix-0", document) for document in documents]
     worst = max(1000 * seconds(rest.propose, api, draft) for draft in drafts)
-    row("Proposing a change, with its forecast", f"{worst:.0f} ms at worst", "1 s")
+    row("Proposing a change, with its forecast", f"{worst:.0f} ms at worst")
 
 
 def week() -> str:
@@ -91,6 +91,4 @@ def pages(browser: httpx2.Client, versions: list[str]) -> None:
     kinds = {re.sub(r"\w*\d\w*", "N", link): link for link in sorted(starts + links, reverse=True)}
     medians = {kind: statistics.median(timings(browser, link, 3)) for kind, link in kinds.items()}
     for kind in sorted(medians, key=medians.__getitem__, reverse=True)[:5]:
-        row(
-            f"Page `{kind}`, among the slowest of {len(kinds)}", f"{medians[kind]:.0f} ms", "300 ms"
-        )
+        row(f"Page `{kind}`, among the slowest of {len(kinds)}", f"{medians[kind]:.0f} ms")
