@@ -17,8 +17,9 @@ from metrics.watch.sequential import (
     compare_reuse,
     is_below_floors,
 )
-from tests.conftest import django_db_modify_db_settings  # noqa: F401  (a throwaway cluster)
 from tests.metrics.trials import trial
+
+pytest_plugins = ["tests.conftest"]  # It starts a throwaway PostgreSQL cluster.
 
 SCENARIOS = int(os.environ.get("SCENARIOS", "240"))
 RUNS = 2000
