@@ -1,15 +1,15 @@
-"""Estimated amounts of money, for JSON and for sentences."""
+"""Rounding and formatting estimated amounts of money."""
 
 from decimal import Decimal
 
 
 def round_usd(amount: Decimal | float) -> Decimal:
-    """Rounded to a millionth, so that it prints without an exponent or a negative zero."""
+    """Round to a millionth, so that the amount prints without an exponent or a negative zero."""
     return Decimal(f"{amount:z.6f}")
 
 
 def format_usd(amount: Decimal, plus: str = "") -> str:
-    """`$12.50`, with more places where cents would hide it. `plus` is the sign of a rise."""
+    """Format as `$12.50`, with four decimals for small amounts. A positive one follows `plus`."""
     size = abs(amount)
     sign = "-" if amount < 0 else plus if amount else ""
     if 0 < size < Decimal("0.00005"):

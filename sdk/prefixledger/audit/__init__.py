@@ -1,4 +1,8 @@
-"""What a log of real requests loses to the cache, and why."""
+"""Finds what breaks the cache in a log of real requests, and what that costs.
+
+In this package, the "head" of a call is its tools and system text, and a "breaker" is a place where
+calls that should have matched keep differing.
+"""
 
 import heapq
 from collections.abc import Sequence
@@ -22,36 +26,28 @@ class AuditReport:
     calls: int
     conversations: int
     prompt_count: int
-    agents: Sequence[AuditedAgent]  # The busiest, busiest first.
+    agents: Sequence[AuditedAgent]  # Only those with the most calls, in descending order.
     breakers: Sequence[Breaker]
     skipped: SkippedLines
     notes: Sequence[str]
 
     @property
     def cost_usd(self) -> Decimal | None:
-        """None if there are breakers and none of them could be priced."""
+        """The total cost, or None if there are breakers and none of them could be priced."""
         costs = [breaker.cost_usd for breaker in self.breakers if breaker.cost_usd is not None]
         return sum(costs, Decimal(0)) if costs or not self.breakers else None
 
     @property
     def summary(self) -> str:
-        scope = (
-            f"{format_count(self.calls, 'call')} "
-            f"in {format_count(self.conversations, 'conversation')}"
-        )
+        calls, cost = format_count(self.calls, "call"), self.cost_usd
+        scope = f"{calls} in {format_count(self.conversations, 'conversation')}"
         scope += f", from {format_count(self.prompt_count, 'prompt')}"
         if not self.breakers:
             return f"{scope}: nothing breaks the cache."
+        breakers = format_count(len(self.breakers), "breaker")
         tokens = sum(breaker.missed_tokens for breaker in self.breakers)
-        cost = (
-            "which could not be priced"
-            if self.cost_usd is None
-            else f"or {format_usd(self.cost_usd)}"
-        )
-        return (
-            f"{scope}: {format_count(len(self.breakers), 'breaker')} "
-            f"cost {tokens:,} tokens, {cost}."
-        )
+        money = "which could not be priced" if cost is None else f"or {format_usd(cost)}"
+        return f"{scope}: {breakers} cost {tokens:,} tokens, {money}."
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -67,13 +63,13 @@ class AuditReport:
 
 
 def audit_log(log: ByteSource, model: str | None = None) -> AuditReport:
-    """Read JSON Lines of requests, oldest first. `model` is for calls that name none."""
+    """Audit JSON Lines of requests, oldest first. `model` applies to calls that name none."""
     auditor, skipped = Auditor(), SkippedLines()
     busiest: dict[AuditedAgent, None] = {}
     calls = backwards = 0
     time = 0.0
     for call in read_calls(log, skipped, model):
-        busiest[auditor.take(call)] = None
+        busiest[auditor.add_call(call)] = None
         if len(busiest) > 2 * LISTED_PROMPTS:
             busiest = dict.fromkeys(_pick_busiest(busiest))
         calls += 1
@@ -82,7 +78,7 @@ def audit_log(log: ByteSource, model: str | None = None) -> AuditReport:
     if not calls:
         line, reason = skipped.examples[0] if skipped.examples else (0, "is empty")
         raise BadInput(reason, f"line {line}" if line else "")
-    breakers = auditor.breakers.dearest_first()
+    breakers = auditor.breakers.list_by_cost()
     notes = _list_notes(breakers, skipped, newest_first=2 * backwards > calls)
     counts = calls, auditor.conversations, auditor.agents.count
     return AuditReport(*counts, _pick_busiest(busiest), breakers, skipped, notes)
@@ -96,18 +92,13 @@ def _pick_busiest(agents: dict[AuditedAgent, None]) -> list[AuditedAgent]:
     return heapq.nlargest(LISTED_PROMPTS, agents, key=lambda agent: agent.summary.calls)
 
 
-def _list_notes(
-    breakers: Sequence[Breaker], skipped: SkippedLines, newest_first: bool
-) -> list[str]:
-    notes = (
-        ["Tokens are estimates, scaled to each call's usage where the log has it."]
-        if breakers
-        else []
-    )
+def _list_notes(breakers: list[Breaker], skipped: SkippedLines, newest_first: bool) -> list[str]:
+    notes = []
+    if breakers:
+        notes.append("Tokens are estimates, scaled to each call's usage where the log has it.")
     if unpriced := sum(breaker.unpriced_calls for breaker in breakers):
-        notes.append(
-            f"The cost leaves out {format_count(unpriced, 'call')} with no known model or price."
-        )
+        calls = format_count(unpriced, "call")
+        notes.append(f"The cost leaves out {calls} with no known model or price.")
     if newest_first:
         notes.append("The log seems to run newest first. Reverse it to follow its conversations.")
     if skipped.count:

@@ -10,16 +10,11 @@ from prefixledger.audit.breakers import ADVICE, Breaker, BreakerIndex
 from prefixledger.audit.calls import LoggedCall
 from prefixledger.audit.conversations import ConversationIndex
 from prefixledger.audit.lru import LruIndex
-from prefixledger.diff.divergence import (
-    Divergence,
-    count_common,
-    find_content_divergence,
-    find_divergence,
-)
+from prefixledger.diff.divergence import Divergence, count_common, find_divergence, find_mismatch
 from prefixledger.diff.value_kinds import classify_value, find_value
 from prefixledger.providers.limits import get_limits
 
-_NEGLIGIBLE_LOSS = 8  # Characters. A full stop behind a changing value is no loss.
+_NEGLIGIBLE_LOSS = 8  # Characters, such as a full stop after a changing value.
 _LONGEST_VALUE = 200  # Characters.
 
 
@@ -39,18 +34,19 @@ class Auditor:
         self._history = ConversationIndex()
         self._heads: LruIndex[_CachedHead] = LruIndex(megabytes=20)
 
-    def take(self, call: LoggedCall) -> AuditedAgent:
-        agent = self.agents.of(call)
-        previous, edited = self._history.follow(call, agent.summary.number)
+    def add_call(self, call: LoggedCall) -> AuditedAgent:
+        agent = self.agents.find_or_add(call)
+        previous, edited = self._history.find_previous(call, agent.summary.number)
         key = _hash_head(call)
         head = self._heads.find(key)
         if head and head.breaker:
             head.breaker.reuses.update(calls=1, conversations=previous is None)
         warm = head is not None and not losses.has_expired(head.time, call)
         if previous:
-            breaker = self._next_turn(agent, previous, call, edited, warm)
+            breaker = self._check_next_turn(agent, previous, call, edited, warm)
         else:
-            breaker = self._same_head(agent, call) if warm else self._other_head(agent, call)
+            check = self._check_known_head if warm else self._check_new_head
+            breaker = check(agent, call)
         if head is None:
             agent.samples.append(strip_messages(call))
             head = _CachedHead(call.time, breaker)
@@ -64,14 +60,14 @@ class Auditor:
             self.conversations += 1
         return agent
 
-    def _next_turn(
+    def _check_next_turn(
         self, agent: AuditedAgent, previous: LoggedCall, call: LoggedCall, edited: bool, warm: bool
     ) -> Breaker | None:
         place = find_divergence(previous.prompt, call.prompt)
         if place is None:
             return None
         if not place.setting and place.position >= max(previous.head, call.head):
-            # Leaving out the previous call's tail costs nothing, unless the model signed it.
+            # Dropping the previous call's tail is free, unless the model's reasoning depends on it.
             lost_its_tail = place.position < len(previous.keys)
             if not (edited or (lost_its_tail and get_limits(call.prompt.model).binds_reasoning)):
                 return None
@@ -79,27 +75,26 @@ class Auditor:
             kind = named if edited and named in ("timestamp", "key_order") else "history_edit"
             place = structs.replace(place, kind=kind, prompt=call.prompt)
         elif not place.setting:
-            agent.unsteady = strip_messages(previous), strip_messages(call)
+            agent.differing_turns = strip_messages(previous), strip_messages(call)
             place = _classify(previous, call, place)
         end = min(len(previous.keys) - previous.head + call.head, len(call.keys))
-        reach = losses.measure_readable(previous, call, place, end)
+        readable = losses.measure_readable(previous, call, place, end)
         if warm and place.position < call.head:  # Another conversation has cached this head.
-            reach = structs.replace(reach, kept=sum(call.sizes[: call.head]))
-        return self._book(agent, previous, call, place, reach)
+            readable = structs.replace(readable, kept=sum(call.sizes[: call.head]))
+        return self._add_loss(agent, previous, call, place, readable)
 
-    def _other_head(self, agent: AuditedAgent, call: LoggedCall) -> Breaker | None:
-        """A conversation opens with a head that is not in the cache: which came closest?"""
+    def _check_new_head(self, agent: AuditedAgent, call: LoggedCall) -> Breaker | None:
+        """Check a first turn whose head is not cached, against the closest recent head."""
         closest = _find_closest(agent, call)
         if closest is None:
             return None
         earlier, place = closest
         place = _classify(earlier, call, place)
-        return self._book(
-            agent, earlier, call, place, losses.measure_readable(earlier, call, place, call.head)
-        )
+        readable = losses.measure_readable(earlier, call, place, call.head)
+        return self._add_loss(agent, earlier, call, place, readable)
 
-    def _same_head(self, agent: AuditedAgent, call: LoggedCall) -> Breaker | None:
-        """A conversation opens with a head that is in the cache."""
+    def _check_known_head(self, agent: AuditedAgent, call: LoggedCall) -> Breaker | None:
+        """Check a first turn whose head is already cached."""
         earlier = agent.latest
         alike = earlier.keys[: earlier.head] == call.keys[: call.head]
         if not alike or earlier.prompt.model != call.prompt.model:
@@ -108,24 +103,23 @@ class Auditor:
         if place is None or place.position < call.head:
             return None
         if place.setting:
-            return self._other_setting(agent, earlier, call, place)
-        return self._other_opening(agent, earlier, call, place)
+            return self._check_setting(agent, earlier, call, place)
+        return self._check_opening(agent, earlier, call, place)
 
-    def _other_setting(
+    def _check_setting(
         self, agent: AuditedAgent, earlier: LoggedCall, call: LoggedCall, place: Divergence
     ) -> Breaker | None:
-        """It is sure to void only the messages. On some models it voids more, as usage shows."""
+        """Check a setting that voids the messages. Usage shows whether it voided the head too."""
         counts, size = call.counts, sum(call.sizes[: call.head])
         if counts and counts.read:
             return None
-        return self._book(
-            agent, earlier, call, place, losses.ReadableText(0 if counts else size, size)
-        )
+        readable = losses.ReadableText(0 if counts else size, size)
+        return self._add_loss(agent, earlier, call, place, readable)
 
-    def _other_opening(
+    def _check_opening(
         self, agent: AuditedAgent, earlier: LoggedCall, call: LoggedCall, place: Divergence
     ) -> Breaker | None:
-        """The first messages may repeat a long text behind one changing value."""
+        """Check whether the first messages repeat a long text after one changing value."""
         present = place.position < min(len(earlier.keys), len(call.keys))
         if not present or call.sizes[place.position] < losses.WORTH_A_MARKER:
             return None
@@ -134,30 +128,30 @@ class Auditor:
         named = _classify(earlier, call, place)
         if named.kind == "text" or count_common(old, new) < losses.WORTH_A_MARKER:
             return None
-        reach = losses.measure_readable(earlier, call, named, place.position + 1)
-        return self._book(agent, earlier, call, named, reach)
+        readable = losses.measure_readable(earlier, call, named, place.position + 1)
+        return self._add_loss(agent, earlier, call, named, readable)
 
-    def _book(
+    def _add_loss(
         self,
         agent: AuditedAgent,
         earlier: LoggedCall,
         call: LoggedCall,
         place: Divergence,
-        reach: losses.ReadableText,
+        readable: losses.ReadableText,
     ) -> Breaker | None:
         # A prompt that is too short to be cached loses nothing yet, but the fault is the same.
-        too_short = sum(call.sizes) < 2 * call.prompt.rule.minimum and reach.possible > 0
-        harmless = reach.possible - reach.kept <= _NEGLIGIBLE_LOSS and not too_short
+        too_short = sum(call.sizes) < 2 * call.prompt.rule.minimum and readable.possible > 0
+        harmless = readable.possible - readable.kept <= _NEGLIGIBLE_LOSS and not too_short
         if harmless and place.kind not in ("history_edit", "setting"):
             return None
-        tokens, cost = losses.price_loss(agent, earlier, call, reach)
-        breaker = self.breakers.at(agent.summary, earlier, call, place)
+        tokens, cost = losses.price_loss(agent, earlier, call, readable)
+        breaker = self.breakers.find_or_add(agent.summary, earlier, call, place)
         breaker.calls += 1
         breaker.missed_tokens += tokens
         breaker.priced_usd += cost or 0
         breaker.unpriced_calls += cost is None
-        breaker.unmarked |= reach.unmarked
-        breaker.wide |= sum(call.sizes[: call.head]) - reach.possible > _LONGEST_VALUE
+        breaker.unmarked |= readable.unmarked
+        breaker.differs_widely |= sum(call.sizes[: call.head]) - readable.possible > _LONGEST_VALUE
         return breaker
 
 
@@ -168,7 +162,7 @@ def _hash_head(call: LoggedCall) -> int:
 
 
 def _find_closest(agent: AuditedAgent, call: LoggedCall) -> tuple[LoggedCall, Divergence] | None:
-    """The recent head that shares the longest opening with this one, and where they part."""
+    """Return the recent head that matches this one for longest, and where the two diverge."""
     head, closest = strip_messages(call), None
     for sample in reversed(agent.samples):
         if sample.prompt.model != head.prompt.model:
@@ -177,7 +171,7 @@ def _find_closest(agent: AuditedAgent, call: LoggedCall) -> tuple[LoggedCall, Di
             place = find_divergence(sample.prompt, head.prompt)
             return (sample, place) if place and place.position < call.head else None
         if closest is None or _match_beyond(sample, head, closest[1]):
-            place = find_content_divergence(sample.prompt, head.prompt)
+            place = find_mismatch(sample.prompt, head.prompt)
             closest = (sample, place) if place else closest
     return closest
 

@@ -1,4 +1,4 @@
-"""Breakers: the places where calls that should have matched keep parting."""
+"""Breakers: the places where calls that should have matched keep differing."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from prefixledger.documents.json_values import dump_compact
 from prefixledger.money import round_usd
 
 _CONTEXT = 70
-_NEAR_LINES = 3  # Lines. A value of several lines parts calls on one or another of them.
+_NEAR_LINES = 3  # Changes this close together count as one value that spans several lines.
 _MOVE = "Move it behind the last cache marker, into the user's newest message, and leave it there."
 _SAME_BYTES = "Build this text in one place, so that every call sends the same bytes."
 
@@ -42,7 +42,7 @@ ADVICE = {
 
 
 class Excerpt(Struct, frozen=True):
-    """What one line of the log holds at the place."""
+    """The text around a divergence, in one line of the log."""
 
     line: int
     ahead: str
@@ -54,7 +54,7 @@ class Excerpt(Struct, frozen=True):
 class Breaker:
     prompt: PromptSummary
     kind: str
-    order: tuple[int, ...]  # Of the example, which is the earliest place seen.
+    order: tuple[int, ...]  # The position of the example, which is the earliest divergence seen.
     location: Location
     example: tuple[Excerpt, Excerpt]
     calls: int = 0
@@ -62,8 +62,8 @@ class Breaker:
     priced_usd: Decimal = Decimal(0)
     unpriced_calls: int = 0
     unmarked: bool = False
-    wide: bool = False  # More than a value differs.
-    reuses: Counter[str] = field(default_factory=Counter)  # Of the heads that it brought.
+    differs_widely: bool = False  # The heads differ by more than one short value.
+    reuses: Counter[str] = field(default_factory=Counter)  # Later uses of the changed heads.
 
     @property
     def cost_usd(self) -> Decimal | None:
@@ -85,11 +85,11 @@ class Breaker:
 
     @property
     def is_another_agent(self) -> bool:
-        """A few wordings that each stay in use are sibling agents or versions, not a fault."""
+        """Whether these are a few wordings that stay in use, which means separate agents."""
         if self.kind not in ("text", "tool"):
             return False
-        if self.calls <= 2:  # A short value that lasts one conversation is no agent of its own.
-            return self.reuses["calls" if self.wide else "conversations"] >= self.calls
+        if self.calls <= 2:  # A short value that lasts one conversation is not a separate agent.
+            return self.reuses["calls" if self.differs_widely else "conversations"] >= self.calls
         return self.calls <= 8 and self.reuses["conversations"] >= 2 * self.calls
 
     def as_json(self) -> dict[str, Any]:
@@ -114,7 +114,7 @@ class Breaker:
         self.priced_usd += other.priced_usd
         self.unpriced_calls += other.unpriced_calls
         self.unmarked |= other.unmarked
-        self.wide |= other.wide
+        self.differs_widely |= other.differs_widely
         self.reuses += other.reuses
 
 
@@ -122,10 +122,10 @@ class BreakerIndex:
     def __init__(self) -> None:
         self._found: dict[tuple[Any, ...], Breaker] = {}
 
-    def at(
+    def find_or_add(
         self, prompt: PromptSummary, earlier: LoggedCall, call: LoggedCall, place: Divergence
     ) -> Breaker:
-        """The breaker at this place, which is new if no call has parted there before."""
+        """Return the breaker at this place, and create it if no call diverged there before."""
         order = _get_sort_key(place)
         spread = place.kind in ("tool_order", "key_order", "tool", "history_edit")
         where = place.setting.path if place.setting else None if spread else order[:3]
@@ -138,7 +138,7 @@ class BreakerIndex:
             breaker.order, breaker.location, breaker.example = order, found.location, example
         return breaker
 
-    def dearest_first(self) -> list[Breaker]:
+    def list_by_cost(self) -> list[Breaker]:
         faults = [b for b in _merge_neighbours(self._found.values()) if not b.is_another_agent]
         return sorted(faults, key=lambda b: (b.priced_usd, b.missed_tokens, b.calls), reverse=True)
 
@@ -147,16 +147,12 @@ def _get_sort_key(place: Divergence) -> tuple[int, ...]:
     if place.setting:
         return (0, 0, 0, 0)
     block = place.prompt.blocks[place.position]
-    return (
-        PARTS.index(block.part),
-        block.index,
-        block.text.count("\n", 0, place.offset),
-        place.offset,
-    )
+    line = block.text.count("\n", 0, place.offset)
+    return PARTS.index(block.part), block.index, line, place.offset
 
 
 def _merge_neighbours(breakers: Iterable[Breaker]) -> list[Breaker]:
-    """One value may look like an id on one call and like plain text on the next."""
+    """Merge the breakers of one value, which may look like an id in only some of the calls."""
     runs: list[list[Breaker]] = []
     for breaker in sorted(breakers, key=lambda b: (b.prompt.number, b.order)):
         if runs and _is_same_value(runs[-1][-1], breaker):
@@ -187,9 +183,7 @@ def _make_excerpt(call: LoggedCall, place: Divergence) -> Excerpt:
         value = prompt.model if name == "model" else prompt.settings.get(name)
         return Excerpt(call.line, f"{name}: ", dump_compact(value)[: 2 * _CONTEXT], "")
     if place.kind == "tool_order":
-        names = [
-            block.name for block in prompt.blocks[place.position :][:5] if block.kind == "tool"
-        ]
+        names = [b.name for b in prompt.blocks[place.position :][:5] if b.kind == "tool"]
         return Excerpt(call.line, "", names[0], "".join(f", {name}" for name in names[1:]))
     text = prompt.blocks[place.position].text if place.position < len(prompt.blocks) else ""
     _, start, end = find_value(text, place.offset)

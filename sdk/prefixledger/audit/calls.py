@@ -1,4 +1,4 @@
-"""The calls in a log."""
+"""Reads the calls in a request log."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,10 +10,12 @@ import msgspec
 
 from prefixledger.cache.prompt import Prompt
 from prefixledger.documents.blocks import Block
+from prefixledger.documents.document import MESSAGE_KEYS, SYSTEM_KEYS
 from prefixledger.documents.tools import JsonObject
 from prefixledger.errors import BadInput
 from prefixledger.providers import request_bodies
 from prefixledger.providers.usage import TokenCounts, count_response, json_records
+from prefixledger.providers.usage.streams import USAGE_KEYS
 from prefixledger.providers.usage.times import parse_time
 from prefixledger.providers.usage.unpacking import ByteSource, decode_stream, unpack_stream
 
@@ -27,8 +29,8 @@ class LoggedCall(msgspec.Struct, gc=False):
     prompt: Prompt
     head: int  # How many of its blocks are tools and system text.
     keys: list[int]  # A hash of each block.
-    sizes: list[int]  # Of each block, in characters.
-    tools: bytes  # As they were sent, in JSON.
+    sizes: list[int]  # The length of each block, in characters.
+    tools: bytes  # The tool definitions as they were sent, in JSON.
     response: Any
 
     @property
@@ -39,15 +41,15 @@ class LoggedCall(msgspec.Struct, gc=False):
             return None
 
     @property
-    def weight(self) -> int:
-        """Roughly the bytes of memory that its text takes."""
+    def memory_size(self) -> int:
+        """The approximate number of bytes that this call takes in memory."""
         texts = (block.text for block in self.prompt.blocks)
         return sum(map(str.__sizeof__, texts)) + 250 * len(self.keys) + 2000
 
 
 @dataclass
 class SkippedLines:
-    """The lines that hold no request, and why for the first few."""
+    """How many lines held no request, with the reasons for the first few."""
 
     count: int = 0
     examples: list[tuple[int, str]] = field(default_factory=list)
@@ -56,7 +58,7 @@ class SkippedLines:
 def read_calls(
     log: ByteSource, skipped: SkippedLines, model: str | None = None
 ) -> Iterator[LoggedCall]:
-    """`model` is for the calls that name none."""
+    """Yield each call, and count bad lines in `skipped`. `model` is the default model."""
     text = decode_stream(unpack_stream(log))
     for line, record in json_records.split_records(json_records.read_chunk(text), text):
         try:
@@ -72,9 +74,7 @@ def _read_call(line: int, record: Any, model: str | None) -> LoggedCall:
     wrapper = record if "request" in record or "body" in record else {}
     response = wrapper["response"] if isinstance(wrapper.get("response"), dict) else {}
     named = (wrapper.get("model"), response.get("model"), response.get("modelVersion"), model)
-    model = request_bodies.read_model(body) or next(
-        (name for name in named if isinstance(name, str)), ""
-    )
+    model = request_bodies.read_model(body) or next((n for n in named if isinstance(n, str)), "")
     tools = msgspec.json.encode(request_bodies.read_tool_entries(body))
     marked = chain(_read_tools(tools), request_bodies.read_text_blocks(body))
     prompt = Prompt.from_blocks(body, marked, model)
@@ -92,7 +92,7 @@ def _read_call(line: int, record: Any, model: str | None) -> LoggedCall:
 
 
 def find_turn_ends(call: LoggedCall) -> list[int]:
-    """Where each earlier call of its conversation ended: ahead of each answer of the model."""
+    """Return where each earlier call of the conversation ended, which is before each reply."""
     blocks = call.prompt.blocks
     later = range(call.head + 1, len(blocks))
     return [at for at in later if blocks[at].role == "assistant" != blocks[at - 1].role]
@@ -104,10 +104,9 @@ def _measure_block(block: Block) -> int:
 
 def _read_request(record: Any) -> JsonObject:
     body = record.get("request", record.get("body", record)) if isinstance(record, dict) else None
-    body = request_bodies.unwrap_body(
-        msgspec.json.decode(body) if isinstance(body, str) else body or {}
-    )
-    if body.keys().isdisjoint((*request_bodies.MESSAGE_KEYS, *request_bodies.SYSTEM_KEYS)):
+    body = msgspec.json.decode(body) if isinstance(body, str) else body or {}
+    body = request_bodies.unwrap_body(body)
+    if body.keys().isdisjoint((*MESSAGE_KEYS, *SYSTEM_KEYS)):
         raise BadInput("holds no request body: it has no messages, input or contents")
     return body
 
@@ -125,6 +124,4 @@ def _read_time(given: Any) -> float | None:
 
 
 def _pick_usage(record: JsonObject) -> JsonObject:
-    return {
-        key: record[key] for key in ("usage", "usageMetadata", "usage_metadata") if key in record
-    }
+    return {key: record[key] for key in USAGE_KEYS if key in record}

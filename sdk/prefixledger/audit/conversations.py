@@ -1,11 +1,11 @@
-"""Finding the call that each call continues."""
+"""Finds the earlier call that each call continues."""
 
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from prefixledger.audit.calls import LoggedCall, find_turn_ends
 from prefixledger.audit.lru import LruIndex
-from prefixledger.diff.divergence import count_common
+from prefixledger.diff.divergence import count_common, count_common_end
 from prefixledger.diff.value_kinds import CHANGING_VALUE
 from prefixledger.documents.blocks import Block
 
@@ -22,21 +22,22 @@ class ConversationIndex:
         self._open: LruIndex[OpenConversation] = LruIndex(megabytes=150)
         self._sent: LruIndex[int] = LruIndex(megabytes=20)  # A hash of each call's messages.
 
-    def follow(self, call: LoggedCall, agent: int) -> tuple[LoggedCall | None, bool]:
-        """The previous call of this call's conversation, and whether its history was edited."""
+    def find_previous(self, call: LoggedCall, agent: int) -> tuple[LoggedCall | None, bool]:
+        """Record a call. Return the call before it, and whether it edited that call's history."""
         keys = call.keys[call.head :]
         openings = list(accumulate(keys, lambda ahead, key: hash((ahead, key)), initial=agent))[1:]
         pairs = [hash((agent, *pair)) for pair in pairwise(keys)]
         conversation, edited = self._find(call, openings, pairs)
         if edited and self._extends_some_call(call, openings):
-            conversation, edited = None, False  # Its own conversation was taken for its twin.
+            conversation, edited = None, False  # It continues a different, similar conversation.
         for whole in openings[-1:]:
             self._sent.put(whole, [whole])
         previous = conversation.latest if conversation else None
         conversation = conversation or OpenConversation(call)
         conversation.latest = call
-        # The next call will hold these, unless it drops a tail or edits its history.
-        self._open.put(conversation, {*openings[:1], *openings[-4:], *pairs[-2:]}, call.weight)
+        # The next call will contain these keys, unless it drops a tail or edits its history.
+        expected = {*openings[:1], *openings[-4:], *pairs[-2:]}
+        self._open.put(conversation, expected, call.memory_size)
         return previous, edited
 
     def _extends_some_call(self, call: LoggedCall, openings: list[int]) -> bool:
@@ -54,24 +55,20 @@ class ConversationIndex:
 
 
 def _count_shared(previous: LoggedCall, call: LoggedCall) -> int:
-    """How many message blocks the two calls open with alike."""
+    """Count the leading message blocks that the two calls have in common."""
     old, new = previous.keys[previous.head :], call.keys[call.head :]
     if new[: len(old)] == old:
         return len(old)
     return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), len(new))
 
 
-def _get_unshared(
-    previous: LoggedCall, call: LoggedCall
-) -> tuple[tuple[Block, ...], tuple[Block, ...]]:
+def _get_unshared(previous: LoggedCall, call: LoggedCall) -> list[tuple[Block, ...]]:
     shared = _count_shared(previous, call)
-    return previous.prompt.blocks[previous.head + shared :], call.prompt.blocks[
-        call.head + shared :
-    ]
+    return [each.prompt.blocks[each.head + shared :] for each in (previous, call)]
 
 
 def _is_appended(previous: LoggedCall, call: LoggedCall) -> bool:
-    """Whether `call` adds turns to `previous`, less any tail that `previous` ended with."""
+    """Whether `call` only adds turns to `previous`, ignoring any tail that `previous` had."""
     old, new = _get_unshared(previous, call)
     if not old or not new:
         return bool(new)
@@ -85,27 +82,26 @@ def _is_appended(previous: LoggedCall, call: LoggedCall) -> bool:
 def _lost_its_tail(old: str, new: str) -> bool:
     """Whether a short line, or a clock, was taken off one end of a question."""
     rest = old.removeprefix(new) if old.startswith(new) else old.removesuffix(new)
-    apart = (
-        rest.startswith("\n") or rest.endswith("\n") or CHANGING_VALUE.search(rest[:_LONGEST_TAIL])
-    )
-    return rest != old and len(rest) <= _LONGEST_TAIL and bool(apart)
+    if rest == old or len(rest) > _LONGEST_TAIL:
+        return False
+    return rest.startswith("\n") or rest.endswith("\n") or bool(CHANGING_VALUE.search(rest))
 
 
 def _is_edited(previous: LoggedCall, call: LoggedCall) -> bool:
-    """Whether `call` goes on from `previous` though it changed what `previous` sent.
+    """Whether `call` continues `previous`, but changes messages that `previous` sent.
 
-    Two conversations that merely open alike never meet again; an edited one does.
+    After an edit, later messages match again. In two conversations that only start alike, none do.
     """
     old, new = _get_unshared(previous, call)
     if not old or not new:
         return False
     if _count_turns(new) <= _count_turns(old):
         return _has_sliding_window(previous, call)
+    if old[0].kind == "tool_result":
+        return True
     if len(old) == 1 and old[0].role != "assistant":
-        return (
-            old[0].kind == "tool_result" or old[0].role != new[0].role or _are_alike(old[0], new[0])
-        )
-    return old[0].kind == "tool_result" or _meets_again(old, new)
+        return old[0].role != new[0].role or _are_alike(old[0], new[0])
+    return _matches_again(old, new)
 
 
 def _has_sliding_window(previous: LoggedCall, call: LoggedCall) -> bool:
@@ -115,7 +111,7 @@ def _has_sliding_window(previous: LoggedCall, call: LoggedCall) -> bool:
     return len(ending) == 2 and any(keys[at : at + 2] == ending for at in range(was))
 
 
-def _meets_again(old: tuple[Block, ...], new: tuple[Block, ...]) -> bool:
+def _matches_again(old: tuple[Block, ...], new: tuple[Block, ...]) -> bool:
     later = {(block.role, block.text) for block in new}
     kept = sum((block.role, block.text) in later for block in old[1:])
     return kept > 0 and 2 * kept >= len(old) - 1
@@ -128,4 +124,4 @@ def _count_turns(blocks: tuple[Block, ...]) -> int:
 
 def _are_alike(old: Block, new: Block) -> bool:
     a, b = old.text, new.text
-    return 2 * (count_common(a, b) + count_common(a[::-1], b[::-1])) >= min(len(a), len(b))
+    return 2 * (count_common(a, b) + count_common_end(a, b)) >= min(len(a), len(b))

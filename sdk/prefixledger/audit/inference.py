@@ -1,4 +1,4 @@
-"""The document that an agent's calls imply, with what changes between them as variables."""
+"""Infers a document from an agent's calls. Text that changes between calls becomes variables."""
 
 import re
 from collections.abc import Iterator
@@ -9,9 +9,9 @@ import msgspec
 
 from prefixledger.audit.agents import AuditedAgent, strip_messages
 from prefixledger.audit.calls import LoggedCall
-from prefixledger.diff import lines
 from prefixledger.diff.alignment import find_differences
-from prefixledger.diff.divergence import count_common
+from prefixledger.diff.divergence import count_common, count_common_end
+from prefixledger.diff.lines import split_lines
 from prefixledger.diff.value_kinds import CHANGING_VALUE, find_value
 from prefixledger.documents.document import Document
 from prefixledger.documents.tokens import count_tokens
@@ -21,12 +21,12 @@ TextRange = tuple[int, int]
 
 _PIECE = re.compile(rf"{CHANGING_VALUE.pattern}|\w+|(?s:.)")
 _LABEL = re.compile(r"([A-Za-z][A-Za-z _-]{1,30})\W{0,2}[:=]\W{0,3}\Z")
-_MAX_GAP = 3  # Characters. Changes that lie closer are parts of one value.
+_MAX_GAP = 3  # Characters. Changes that are closer than this belong to one value.
 _NAMES = {"timestamp": "now", "id": "id", "path": "path"}
 
 
 def infer_document(agent: AuditedAgent) -> Document:
-    base = agent.unsteady[0] if agent.unsteady else strip_messages(agent.latest)
+    base = agent.differing_turns[0] if agent.differing_turns else strip_messages(agent.latest)
     data = make_document_data(base.prompt, msgspec.json.decode(base.tools))
     variables: dict[str, Any] = {}
     for index, section in enumerate(data.get("system", [])):
@@ -35,16 +35,9 @@ def infer_document(agent: AuditedAgent) -> Document:
 
 
 def _infer_template(agent: AuditedAgent, text: str, index: int, variables: dict[str, Any]) -> str:
-    by_turn = (
-        list(_find_changes(text, _get_system_text(agent.unsteady[1], index)))
-        if agent.unsteady
-        else []
-    )
-    by_call = [
-        span
-        for call in agent.samples
-        for span in _find_changes(text, _get_system_text(call, index))
-    ]
+    turns = agent.differing_turns
+    by_turn = list(_find_changes(text, turns[1], index)) if turns else []
+    by_call = [span for call in agent.samples for span in _find_changes(text, call, index)]
     pieces, position = [], 0
     for start, end in _join_nearby(text, by_turn + by_call):
         value, kind = text[start:end], find_value(text, start)[0]
@@ -59,33 +52,33 @@ def _infer_template(agent: AuditedAgent, text: str, index: int, variables: dict[
     return "".join(pieces) + text[position:]
 
 
-def _get_system_text(call: LoggedCall, index: int) -> str | None:
-    texts = [block.text for block in call.prompt.blocks if block.part == "system"]
-    return texts[index] if index < len(texts) else None
-
-
-def _find_changes(text: str, other: str | None) -> Iterator[TextRange]:
-    """The spans of `text` that `other` fills differently."""
-    old, new = lines.split_lines(text), lines.split_lines(text if other is None else other)
+def _find_changes(text: str, call: LoggedCall, index: int) -> Iterator[TextRange]:
+    """Yield the ranges of `text` that differ in the system section `index` of another call."""
+    sections = [block.text for block in call.prompt.blocks if block.part == "system"]
+    old, new = split_lines(text), split_lines(sections[index] if index < len(sections) else text)
     starts = [0, *accumulate(map(len, old))]
-    for gone, come in find_differences(old, new):
-        a, b = "".join(old[gone.start : gone.stop]), "".join(new[come.start : come.stop])
-        spans = (
-            _find_changed_words(a, b) if len(gone) == len(come) else [_find_changed_middle(a, b)]
+    for removed, added in find_differences(old, new):
+        find = _find_changed_words if len(removed) == len(added) else _find_changed_middle
+        spans = find(
+            "".join(old[removed.start : removed.stop]), "".join(new[added.start : added.stop])
         )
-        yield from ((starts[gone.start] + start, starts[gone.start] + end) for start, end in spans)
+        yield from (
+            (starts[removed.start] + start, starts[removed.start] + end) for start, end in spans
+        )
 
 
 def _find_changed_words(a: str, b: str) -> list[TextRange]:
     old, new = ([match[0] for match in _PIECE.finditer(text)] for text in (a, b))
     starts = [0, *accumulate(map(len, old))]
-    return [(starts[gone.start], starts[gone.stop]) for gone, _ in find_differences(old, new)]
+    return [
+        (starts[removed.start], starts[removed.stop]) for removed, _ in find_differences(old, new)
+    ]
 
 
-def _find_changed_middle(a: str, b: str) -> TextRange:
+def _find_changed_middle(a: str, b: str) -> list[TextRange]:
     start = find_value(a, count_common(a, b))[1]
-    end = len(a) - count_common(a[start:][::-1], b[start:][::-1])
-    return start, find_value(a, end)[2] if end > start else end
+    end = len(a) - count_common_end(a[start:], b[start:])
+    return [(start, find_value(a, end)[2] if end > start else end)]
 
 
 def _join_nearby(text: str, spans: list[TextRange]) -> list[TextRange]:
@@ -111,6 +104,6 @@ def _is_date(value: str) -> bool:
 
 def _infer_rate(agent: AuditedAgent, each_turn: bool) -> str:
     summary = agent.summary
-    if each_turn or (agent.heads >= summary.calls and not agent.unsteady):
+    if each_turn or (agent.heads >= summary.calls and not agent.differing_turns):
         return "request"
     return "conversation" if 2 * agent.heads > summary.conversations else "tenant"

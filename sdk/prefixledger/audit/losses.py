@@ -1,4 +1,4 @@
-"""How much of a call would have been read from the cache, had it matched an earlier one."""
+"""Works out how much more a call would have read from the cache had it matched an earlier one."""
 
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -9,14 +9,14 @@ from prefixledger.audit.agents import AuditedAgent
 from prefixledger.audit.calls import LoggedCall, find_turn_ends
 from prefixledger.cache.model import CacheSpan, count_warm_read, price_miss
 from prefixledger.cache.spans import count_ahead, find_longest_marker, find_markers
-from prefixledger.diff.divergence import Divergence, count_common
+from prefixledger.diff.divergence import Divergence, count_common_end
 from prefixledger.prices import price_of
 
-WORTH_A_MARKER = 2000  # Characters. Less stable text behind the last marker is there on purpose.
+WORTH_A_MARKER = 2000  # Characters. Less stable text than this after the last marker is no fault.
 
 
 class ReadableText(Struct, frozen=True):
-    """In characters: how far a cache could serve the call, and how far it might have."""
+    """How many characters of a call the cache served, and how many it could have served."""
 
     kept: int
     possible: int
@@ -24,7 +24,7 @@ class ReadableText(Struct, frozen=True):
 
 
 def measure_stable_text(earlier: LoggedCall, call: LoggedCall, place: Divergence, end: int) -> int:
-    """The characters of `call`, from the divergence up to block `end`, that `earlier` had too."""
+    """Count the characters from the divergence up to block `end` that both calls contain."""
     position, offset = place.position, place.offset
     if place.kind in ("setting", "tool_order", "key_order", "whitespace", "history_edit"):
         return sum(call.sizes[position:end]) - offset
@@ -35,7 +35,7 @@ def measure_stable_text(earlier: LoggedCall, call: LoggedCall, place: Divergence
         return stable
     old, _, old_rest = earlier.prompt.blocks[position].text[offset:].partition("\n")
     new, _, new_rest = call.prompt.blocks[position].text[offset:].partition("\n")
-    stable += count_common(old[::-1], new[::-1])
+    stable += count_common_end(old, new)
     if new_rest == old_rest:
         return stable + len(new_rest)
     lines = filter(set(old_rest.split("\n")).__contains__, new_rest.split("\n"))
@@ -73,9 +73,9 @@ def _measure_cached(call: LoggedCall, place: Divergence, marked_ends: set[int]) 
 
 
 def price_loss(
-    agent: AuditedAgent, earlier: LoggedCall, call: LoggedCall, reach: ReadableText
+    agent: AuditedAgent, earlier: LoggedCall, call: LoggedCall, readable: ReadableText
 ) -> tuple[int, Decimal | None]:
-    """The tokens missed, and what was paid for them over the read price."""
+    """Return the tokens missed, and what was paid for them beyond the read price."""
     rule, counts, size = call.prompt.rule, call.counts, max(sum(call.sizes), 1)
     if counts:
         total = counts.uncached + counts.read + counts.written
@@ -84,7 +84,7 @@ def price_loss(
             agent.tokens_per_character = count_ahead(call.prompt) / size
         total = round(size * agent.tokens_per_character)
     # A step cache rounds both ends down, which evens out over many calls.
-    kept, possible = (end * total / size for end in (reach.kept, reach.possible))
+    kept, possible = (end * total / size for end in (readable.kept, readable.possible))
     missed = (possible if rule.keeps(possible) else 0) - (kept if rule.keeps(kept) else 0)
     if has_expired(earlier.time, call):
         missed = 0  # The entry would have expired in any case.
@@ -93,14 +93,12 @@ def price_loss(
     listed = price_of(call.prompt.model, at=at) if call.prompt.model else None
     if listed is None:
         return missed, None
-    marker = None if reach.unmarked else find_longest_marker(call.prompt)
+    marker = None if readable.unmarked else find_longest_marker(call.prompt)
     return missed, price_miss(missed, marker, listed.rates(total))
 
 
 def has_expired(last_use: float | None, call: LoggedCall) -> bool:
-    """Without times, calls are taken to come within the lifetime."""
-    prompt = call.prompt
+    """Whether an entry expired before this call. In a log without times, entries never expire."""
     if not (call.time and last_use):
         return False
-    cache = "long" if "long" in (prompt.automatic, *prompt.markers.values()) else "short"
-    return call.time - last_use > prompt.rule.lifetime(cache)
+    return call.time - last_use > call.prompt.rule.lifetime(call.prompt.cache)

@@ -19,16 +19,14 @@ PricePerMillion = Annotated[float, Meta(ge=0, le=10**6)]
 
 
 class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
-    """Build one from outside input with `values.convert`, which checks these bounds."""
+    """The calculator's input. Build it with `convert_value`, which checks these bounds."""
 
     prefix_tokens: TokenAmount
     turn_tokens: TokenAmount = 0
-    stable_share: UnitInterval = (
-        1.0  # Of the prefix, what lies ahead of the first per-request change.
-    )
+    stable_share: UnitInterval = 1.0  # The share of the prefix before any per-request change.
     calls_per_day: Annotated[float, Meta(gt=0, le=10**12)] = 1000.0
     arrivals: Literal["even", "random"] = "even"
-    hit_rate: UnitInterval | None = None  # Of the prefix. It replaces what the three above imply.
+    hit_rate: UnitInterval | None = None  # The share of the prefix read. Overrides the above.
     cache: Literal["short", "long", "none"] = "short"
     model: Annotated[str, Meta(max_length=200)] = ""
     input_price: PricePerMillion | None = None
@@ -37,14 +35,14 @@ class Scenario(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class CostEstimate(Struct, frozen=True):
-    """Input costs a day. Output is the same with or without a cache, and is left out."""
+    """Daily input costs. Output costs the same with or without a cache, so it is left out."""
 
     cost_usd: Decimal
     before_premium_usd: Decimal  # As if a write cost the same as plain input.
     list_usd: Decimal
     saved_usd: Decimal
     saved_share: float | None
-    hit_rate: float | None  # Of all input, the turn included.
+    hit_rate: float | None  # The share of all input that is read, the turn included.
     prefix_hit_rate: float | None
     break_even_share: float | None  # None when reads are no cheaper than plain input.
     assumptions: list[str]
@@ -54,7 +52,7 @@ class CostEstimate(Struct, frozen=True):
 
 
 def estimate_cost(scenario: Scenario, rates: RateCard | None = None) -> CostEstimate:
-    """`rates` stands in for the model's published prices."""
+    """Estimate a scenario's daily cost. `rates` replaces the model's list prices."""
     rule = get_rule(scenario.model or "claude-sonnet-4-6")
     rates = _choose_rates(scenario, rule, rates)
     bill = _bill_scenario(scenario, rule).times(scenario.calls_per_day)
@@ -103,10 +101,8 @@ def _choose_rates(scenario: Scenario, rule: CacheRule, rates: RateCard | None) -
         rates = rates.scaled(Decimal(str(scenario.input_price)))
     elif rates is None:
         if not scenario.model or not (price := price_of(scenario.model)):
-            known = (
-                f"{scenario.model} has no known price" if scenario.model else "no model is named"
-            )
-            raise BadInput(f"is required, because {known}", "input_price")
+            why = f"{scenario.model} has no known price" if scenario.model else "no model is named"
+            raise BadInput(f"is required, because {why}", "input_price")
         rates = price.rates(scenario.prefix_tokens + scenario.turn_tokens)
     if scenario.read_price is not None:
         rates = rates._replace(read=Decimal(str(scenario.read_price)))

@@ -7,9 +7,10 @@ from prefixledger.documents.blocks import Block
 
 
 def place_markers(blocks: Sequence[Block], rule: CacheRule, cache: str) -> dict[int, str]:
-    """Mark the last block before each faster rate, and the end of the prefix.
+    """Mark the end of the prefix, and the last block before each faster-changing variable.
 
-    Where there are too many, the latest stay: the fastest variables would cost the most.
+    If that is more markers than the model allows, the last ones are kept, because the fastest
+    variables would cost the most.
     """
     if cache == "none" or not rule.needs_marker or not blocks:
         return {}

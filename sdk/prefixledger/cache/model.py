@@ -12,13 +12,13 @@ from prefixledger.documents.slots import Rate
 
 
 class CacheSpan(NamedTuple):
-    """A run of input that matches an earlier call's as a whole or not at all."""
+    """A stretch of input that either matches an earlier call's completely or does not match."""
 
     key: Hashable
     tokens: float
     marker: str | None = None  # The lifetime that a marker at its end asks for.
-    rate: Rate = Rate.DEPLOYMENT  # Of the fastest variable in it or ahead of it.
-    positions: int = 1  # How much of the look-back it uses up.
+    rate: Rate = Rate.DEPLOYMENT  # The rate of the fastest variable in it or before it.
+    positions: int = 1  # How many blocks it counts as when a marker looks back.
 
 
 class Bill(NamedTuple):
@@ -47,7 +47,7 @@ class Bill(NamedTuple):
 
 
 def find_cache_points(rule: CacheRule, spans: Sequence[CacheSpan]) -> Iterator[tuple[int, float]]:
-    """Where a call leaves entries behind: the index of each span, and the tokens up to its end."""
+    """Yield each span at which a call stores an entry: its index, and the entry's tokens."""
     for index, end in enumerate(accumulate(span.tokens for span in spans)):
         if (spans[index].marker or not rule.needs_marker) and (kept := rule.keeps(end)):
             yield index, kept
@@ -60,7 +60,7 @@ def count_warm_read(rule: CacheRule, spans: Sequence[CacheSpan]) -> float:
 
 
 def bill_call(rule: CacheRule, spans: Sequence[CacheSpan], read: float) -> Bill:
-    """The bill of a call that read so many tokens: it writes from there to its last marker."""
+    """Bill a call that read `read` tokens. It writes everything from there to its last marker."""
     written = written_long = 0.0
     if rule.needs_marker:
         for index, end in find_cache_points(rule, spans):
@@ -77,37 +77,37 @@ def price_miss(tokens: float, marker: str | None, rates: prices.RateCard) -> Dec
 
 
 def find_break_even(write: float, read: float, plain: float = 1) -> float | None:
-    """The share of marked tokens that must be read for caching to cost no more than list."""
+    """Return the share of marked tokens that must be read for caching to pay for itself."""
     if write <= plain:
         return 0.0 if read <= plain else None
     return (write - plain) / (write - read) if read < plain else None
 
 
 class PromptCache:
-    """One model's cache, with unlimited room. Calls must come in time order."""
+    """A simulation of one model's cache, with unlimited room. Send calls in time order."""
 
     def __init__(self, rule: CacheRule) -> None:
         self.rule = rule
-        self._entries: dict[int, tuple[float, int]] = {}  # Last use and lifetime, by opening.
+        self._entries: dict[int, tuple[float, int]] = {}  # Last use and lifetime, by prefix hash.
 
     def send(self, spans: Sequence[CacheSpan], time: float = 0) -> Bill:
-        openings = list(accumulate(spans, lambda ahead, span: hash((ahead, span.key)), initial=0))
-        del openings[0]
+        hashes = list(accumulate(spans, lambda ahead, span: hash((ahead, span.key)), initial=0))
+        del hashes[0]
         read = 0.0
-        if (hit := self._find(spans, openings, time)) is not None:
+        if (hit := self._find_hit(spans, hashes, time)) is not None:
             read = self.rule.keeps(sum(span.tokens for span in spans[: hit + 1]))
-            self._entries[openings[hit]] = time, self._entries[openings[hit]][1]
+            self._entries[hashes[hit]] = time, self._entries[hashes[hit]][1]
         for index, _ in find_cache_points(self.rule, spans):
-            self._entries[openings[index]] = time, self.rule.lifetime(spans[index].marker or "")
+            self._entries[hashes[index]] = time, self.rule.lifetime(spans[index].marker or "")
         return bill_call(self.rule, spans, read)
 
-    def _find(self, spans: Sequence[CacheSpan], openings: list[int], time: float) -> int | None:
-        """The last span that ends a live entry and that some marker looks back to."""
+    def _find_hit(self, spans: Sequence[CacheSpan], hashes: list[int], time: float) -> int | None:
+        """Return the last span that ends a live entry and is within some marker's look-back."""
         reach = 0 if self.rule.needs_marker else math.inf
         for index in reversed(range(len(spans))):
             if spans[index].marker:
                 reach = max(reach, self.rule.lookback)
-            entry = self._entries.get(openings[index])
+            entry = self._entries.get(hashes[index])
             alive = entry and time - entry[0] <= entry[1]
             if reach > 0 and alive and spans[index].rate < Rate.REQUEST:
                 return index

@@ -10,20 +10,13 @@ from msgspec import Struct
 
 from prefixledger.cache.markers import place_markers
 from prefixledger.cache.rules import CacheRule, get_rule
-from prefixledger.documents.blocks import (
-    Block,
-    Location,
-    is_in_prefix,
-    list_blocks,
-    make_tail_block,
-)
+from prefixledger.documents.blocks import Block, Location, is_in_prefix, list_blocks, make_tail
 from prefixledger.documents.document import Document
 from prefixledger.documents.json_values import dump_compact
 from prefixledger.documents.slots import Slot
+from prefixledger.documents.tools import JsonObject
 from prefixledger.providers import request_bodies
 from prefixledger.providers.scopes import select_params
-
-__all__ = ["Block", "Location", "Prompt"]
 
 
 class Prompt(Struct, frozen=True, dict=True):
@@ -35,8 +28,8 @@ class Prompt(Struct, frozen=True, dict=True):
     explicit: bool = False  # OpenAI's implicit marker is turned off.
     settings: Mapping[str, Any] = {}
     tail: Block | None = None
-    marked: tuple[int, ...] = ()  # The position of each marker of a body. A block may have several.
-    is_body: bool = False
+    marker_positions: tuple[int, ...] = ()  # One for each marker of a request, so some may repeat.
+    is_request: bool = False
 
     @classmethod
     def of(cls, document: Document, model: str | None = None, api: str = "") -> Self:
@@ -44,7 +37,8 @@ class Prompt(Struct, frozen=True, dict=True):
         blocks = tuple(block for block in list_blocks(document) if is_in_prefix(document, block))
         markers = place_markers(blocks, get_rule(model, api), document.cache)
         settings = reduce(or_, select_params(document.params, model, api))
-        return cls(model, blocks, markers, api, None, True, settings, make_tail_block(document))
+        tail = make_tail(document)
+        return cls(model, blocks, markers, api, explicit=True, settings=settings, tail=tail)
 
     @classmethod
     def from_request(cls, body: Any, model: str | None = None) -> Self:
@@ -54,12 +48,9 @@ class Prompt(Struct, frozen=True, dict=True):
 
     @classmethod
     def from_blocks(
-        cls,
-        body: dict[str, Any],
-        marked: Iterable[request_bodies.MarkedBlock],
-        model: str | None = None,
+        cls, body: JsonObject, marked: Iterable[request_bodies.MarkedBlock], model: str | None
     ) -> Self:
-        """The prompt of a body whose blocks have been read."""
+        """Build the prompt of a request body whose blocks have already been read."""
         options = body.get("prompt_cache_options")
         options = options if isinstance(options, dict) else {}
         blocks: list[Block] = []
@@ -78,8 +69,8 @@ class Prompt(Struct, frozen=True, dict=True):
             automatic=request_bodies.read_lifetime(body.get("cache_control")),
             explicit=options.get("mode") == "explicit",
             settings=request_bodies.read_settings(body),
-            marked=tuple(positions),
-            is_body=True,
+            marker_positions=tuple(positions),
+            is_request=True,
         )
 
     @cached_property
@@ -90,12 +81,17 @@ class Prompt(Struct, frozen=True, dict=True):
     def tokens(self) -> int:
         return sum(block.tokens for block in self.blocks)
 
+    @property
+    def cache(self) -> str:
+        """The longest lifetime that the request asks for, "short" or "long"."""
+        return "long" if "long" in (self.automatic, *self.markers.values()) else "short"
+
     def locate(self, position: int, offset: int = 0) -> Location:
         ahead = sum(block.tokens for block in self.blocks[:position])
         return self.blocks[position].locate(offset, ahead)
 
     def first_variable(self) -> Location | None:
-        """Where two calls first differ: the first of the fastest variables ahead of the tail."""
+        """Locate where two calls first differ: the fastest variable before the tail."""
         slots = [(at, slot) for at, block in enumerate(self.blocks) for slot in block.slots]
         if not slots:
             return None
@@ -103,29 +99,26 @@ class Prompt(Struct, frozen=True, dict=True):
         return self.locate(position, slot.start)
 
     def voiding_settings(self) -> dict[str, tuple[str, str]]:
-        """By dotted name, each setting that this cache sees: the part it voids, and its JSON."""
-        if not self.settings:
-            return {}
+        """Map each setting that affects the cache to the first part that it voids, and its JSON."""
         return {
             name: (part, dump_compact(value))
             for name, value in _flatten_settings(self.settings)
-            if (part := self.rule.voids(name))
+            if (part := self.rule.find_voided_part(name))
         }
 
     def setting_slots(self, document: Document) -> list[tuple[str, Slot]]:
-        """The variables in the settings that this cache sees, each with its setting's name."""
-        seen = (
-            (name, value)
+        """List the slots in settings that affect the cache, each with its setting's name."""
+        return [
+            (name, slot)
             for name, value in _flatten_settings(self.settings)
-            if self.rule.voids(name)
-        )
-        return [(name, slot) for name, value in seen for slot in document.slots_in(value)]
+            if self.rule.find_voided_part(name)
+            for slot in document.slots_in(value)
+        ]
 
 
 def _flatten_settings(settings: Mapping[str, Any], depth: int = 3) -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
         yield key, value
         if depth > 1 and isinstance(value, dict):
-            yield from (
-                (f"{key}.{name}", item) for name, item in _flatten_settings(value, depth - 1)
-            )
+            for name, item in _flatten_settings(value, depth - 1):
+                yield f"{key}.{name}", item

@@ -1,8 +1,8 @@
-"""The cache model over a stream of calls, without sending them one by one.
+"""Applies the cache model to a stream of calls, without sending them one by one.
 
-Every use renews an entry, so a call finds one exactly when the last call that shared it was
-within its lifetime. A stream therefore comes down to the share of calls for which that holds, at
-each rate of change, and a layout can be priced against a week in microseconds.
+Every use renews an entry, so a call finds one exactly when the last call that shared it came within
+its lifetime. A stream can therefore be summed up as the share of calls for which that is true, at
+each rate of change. Pricing a prompt against a week of calls then takes microseconds.
 """
 
 import math
@@ -19,22 +19,22 @@ ASSUMED_TENANTS = 10
 
 
 class WarmShares(NamedTuple):
-    """For one lifetime, the shares of calls that follow, within it, a call of the same kind."""
+    """The shares of calls that come within one cache lifetime of a related call."""
 
-    shared: float
-    variant: float = 0
-    conversation: float = 0
-    history: float = 0  # What such a conversation had sent behind the prefix, on average.
+    shared: float  # Any call to the same prefix.
+    variant: float = 0  # A call with the same `variant` label.
+    conversation: float = 0  # A call in the same conversation.
+    history: float = 0  # The mean tokens that such a conversation had sent after the prefix.
 
 
 class TrafficProfile(NamedTuple):
-    """One model's calls to one prefix."""
+    """A summary of one model's calls to one prefix."""
 
     calls_per_day: float
     warmth: Mapping[str, WarmShares]  # By lifetime.
     turn: float = 0  # Mean input between the prefix and the tail.
     conversations: bool = False  # Whether callers mark the end of that input too.
-    variant_rate: Rate | None = None  # Of the fastest variable that usage follows by `variant`.
+    variant_rate: Rate | None = None  # The fastest rate that the `variant` label tells apart.
 
 
 def estimate_warm_share(calls_per_day: float, lifetime: int) -> float:
@@ -42,19 +42,15 @@ def estimate_warm_share(calls_per_day: float, lifetime: int) -> float:
 
 
 def make_random_traffic(rule: CacheRule, calls_per_day: float) -> TrafficProfile:
-    """Separate calls that arrive at random around the clock."""
-    shares = {
-        cache: estimate_warm_share(calls_per_day, rule.lifetime(cache)) for cache in LIFETIMES
-    }
-    return TrafficProfile(
-        calls_per_day, {cache: WarmShares(share) for cache, share in shares.items()}
-    )
+    """Describe unrelated calls that arrive at random around the clock."""
+    shares = [estimate_warm_share(calls_per_day, rule.lifetime(cache)) for cache in LIFETIMES]
+    return TrafficProfile(calls_per_day, dict(zip(LIFETIMES, map(WarmShares, shares), strict=True)))
 
 
 def replay_traffic(
     rule: CacheRule, spans: Sequence[CacheSpan], traffic: TrafficProfile, tail: float = 0
 ) -> Bill:
-    """The mean bill of a call whose prefix is `spans`."""
+    """Return the mean bill of a call whose prefix is `spans`."""
     cache = next((span.marker for span in reversed(spans) if span.marker), None)
     warmth = traffic.warmth[cache or "short"]
     read = reached = 0.0
@@ -69,7 +65,7 @@ def replay_traffic(
 def count_readable(
     rule: CacheRule, spans: Sequence[CacheSpan], history: float = 0
 ) -> dict[Rate, float]:
-    """What a call reads if no variable up to each rate has changed, slowest rate first."""
+    """Count what a call reads if no variable up to each rate has changed, slowest rate first."""
     tokens = {spans[index].rate: end for index, end in find_cache_points(rule, spans)}
     marked = any(span.marker for span in spans) or not rule.needs_marker
     if history and marked and all(span.rate < Rate.REQUEST for span in spans):
@@ -89,14 +85,13 @@ def _get_warm_share(rule: CacheRule, traffic: TrafficProfile, cache: str, rate: 
     if rate == Rate.DAY:
         shares.append(warmth.shared * (1 - 1 / max(traffic.calls_per_day, 1)))
     elif rate == Rate.TENANT and traffic.variant_rate != rate:
-        shares.append(
-            estimate_warm_share(traffic.calls_per_day / ASSUMED_TENANTS, rule.lifetime(cache))
-        )
+        per_tenant = traffic.calls_per_day / ASSUMED_TENANTS
+        shares.append(estimate_warm_share(per_tenant, rule.lifetime(cache)))
     return min(max(shares), warmth.shared)
 
 
 def list_assumptions(spans: Sequence[CacheSpan], traffic: TrafficProfile) -> list[str]:
-    """What the replay had to suppose about variables whose values usage does not follow."""
+    """List what the replay assumes about variables whose values usage does not record."""
     unit = "conversation" if traffic.conversations else "call"
     guesses = {
         Rate.TENANT: f"No usage tells tenants apart: assumed {ASSUMED_TENANTS}, equally busy.",

@@ -22,7 +22,7 @@ PriceFactor = Annotated[float, msgspec.Meta(ge=0, le=100)]
 
 
 class CacheRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """One model's cache. `read` and the writes are multiples of the input price."""
+    """How one model's cache behaves. The read and write factors multiply the input price."""
 
     model: str = ""
     engine: Literal["breakpoint", "step"]
@@ -45,7 +45,7 @@ class CacheRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only
     tool_overhead: NonNegativeInt = 0
     voiding: dict[PromptPart, tuple[str, ...]] = {}
     assumed: bool = False
-    caveat: str = ""  # What had to be guessed of a model that is otherwise known.
+    caveat: str = ""  # What had to be guessed about a model that is otherwise known.
 
     def __hash__(self) -> int:
         return hash(self.model)
@@ -55,19 +55,19 @@ class CacheRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only
         return self.engine == "breakpoint"
 
     def lifetime(self, cache: str = "short") -> int:
-        """Seconds that an entry outlives its last use."""
+        """Return how many seconds an entry lives after its last use."""
         return (cache == "long" and self.long_seconds) or self.short_seconds
 
     def ttl(self, cache: str = "short") -> str | None:
-        """The lifetime as markers spell it, or None where the model offers no choice."""
+        """Return the lifetime as a marker spells it, or None if the model offers no choice."""
         return format_lifetime(self.lifetime(cache)) if self.long_seconds else None
 
-    def voids(self, setting: str) -> PromptPart | None:
-        """The first part that is lost when a setting, such as `reasoning.effort`, changes."""
+    def find_voided_part(self, setting: str) -> PromptPart | None:
+        """Return the first part that is lost when a setting such as `reasoning.effort` changes."""
         return next((part for part, names in self.voiding.items() if setting in names), None)
 
     def keeps(self, tokens: float) -> float:
-        """How much of a matching opening of this length the cache can serve."""
+        """Return how many tokens of a matching prefix of this length the cache can serve."""
         kept = tokens - tokens % self.step if self.step > 1 else tokens
         return kept if kept >= self.minimum else 0
 
@@ -93,42 +93,44 @@ def format_lifetime(seconds: int) -> str:
 
 
 def get_rule(model: str | None, api: str = "") -> CacheRule:
-    """The rule for a model, by any of its ids. `api` decides what is assumed of an unknown one."""
+    """Return a model's rule, by any of its ids. `api` decides the rule of an unknown model."""
     return _resolve_rule(model or "", api, os.environ.get(RULES_VARIABLE, ""))
 
 
 def resolve_alias(model: str, default: str | None, api: str) -> str:
-    """A name that no rule knows, such as a gateway's alias, stands for the document's model."""
+    """Return `default` in place of a name that no rule knows, such as a gateway's alias."""
     if not default or not _is_unknown(model, api, os.environ.get(RULES_VARIABLE, "")):
         return model
     # On these APIs an unknown name is taken for Claude, unless the default also needs markers.
-    is_sold_there = api not in _CLAUDE_APIS or get_rule(default, api).marker == "cache_control"
-    return default if is_sold_there else model
+    is_available = api not in _CLAUDE_APIS or get_rule(default, api).marker == "cache_control"
+    return default if is_available else model
 
 
-def _is_unknown(model: str, api: str, own_rules: str) -> bool:
-    row, rule = _match_rule(model, detect_platform(model, api), own_rules)
+def _is_unknown(model: str, api: str, rules_path: str) -> bool:
+    row, rule = _match_rule(model, detect_platform(model, api), rules_path)
     return rule.assumed and row.models == ("*",)
 
 
 @lru_cache(maxsize=4096)
-def _resolve_rule(model: str, api: str, own_rules: str) -> CacheRule:
+def _resolve_rule(model: str, api: str, rules_path: str) -> CacheRule:
     platform = detect_platform(model, api)
-    is_claude = api in _CLAUDE_APIS and _is_unknown(model, api, own_rules)
-    _, rule = _match_rule("claude" if is_claude else model, platform, own_rules)
+    is_claude = api in _CLAUDE_APIS and _is_unknown(model, api, rules_path)
+    _, rule = _match_rule("claude" if is_claude else model, platform, rules_path)
     merges = rule.merges_tool_runs and not platform
     return msgspec.structs.replace(rule, model=model, merges_tool_runs=merges)
 
 
-def _match_rule(model: str, platform: str, own_rules: str) -> tuple[ModelSelector, CacheRule]:
-    return next((row, rule) for row, rule in _load_rules(own_rules) if row.matches(model, platform))
+def _match_rule(model: str, platform: str, rules_path: str) -> tuple[ModelSelector, CacheRule]:
+    return next(
+        (row, rule) for row, rule in _load_rules(rules_path) if row.matches(model, platform)
+    )
 
 
 @cache
-def _load_rules(own_rules: str) -> list[tuple[ModelSelector, CacheRule]]:
+def _load_rules(rules_path: str) -> list[tuple[ModelSelector, CacheRule]]:
     families: dict[str, Any] = {}
     shipped = _read_rules(Path(__file__).with_suffix(".toml"), families)
-    return _read_rules(Path(own_rules), families) + shipped if own_rules else shipped
+    return _read_rules(Path(rules_path), families) + shipped if rules_path else shipped
 
 
 def _read_rules(path: Path, families: dict[str, Any]) -> list[tuple[ModelSelector, CacheRule]]:

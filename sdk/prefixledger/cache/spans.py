@@ -1,6 +1,6 @@
-"""A prompt laid out as the spans that its model's cache works with, in that model's tokens."""
+"""Turns a prompt into the spans that the cache model works with, in its model's tokens."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from prefixledger.cache.model import CacheSpan
 from prefixledger.cache.prompt import Prompt
@@ -10,9 +10,9 @@ from prefixledger.documents.slots import Rate
 
 
 def make_spans(prompt: Prompt, scale: float = 1) -> list[CacheSpan]:
-    """One span for each block; a step cache also gets a cut ahead of each faster variable.
+    """Make one span for each block. For a step cache, also split before each faster variable.
 
-    `scale` corrects the estimates by what usage has shown.
+    `scale` corrects the estimated sizes by what usage has shown.
     """
     rule, markers, settings = prompt.rule, find_markers(prompt), _group_settings(prompt)
     spans: list[CacheSpan] = []
@@ -32,7 +32,7 @@ def make_spans(prompt: Prompt, scale: float = 1) -> list[CacheSpan]:
 
 
 def count_block(rule: CacheRule, block: Block, offset: int | None = None) -> float:
-    """The model's own count of a block, or of its text ahead of `offset`, as an estimate."""
+    """Estimate the model's token count for a block, or for its text before `offset`."""
     tokens: float = block.tokens if offset is None else block.tokens_before(offset)
     if block.part != "tools":
         return tokens * rule.scale
@@ -42,7 +42,7 @@ def count_block(rule: CacheRule, block: Block, offset: int | None = None) -> flo
 
 
 def count_ahead(prompt: Prompt, position: int | None = None, offset: int = 0) -> float:
-    """The model's count up to a place in the prompt, or of all of it but the tail."""
+    """Estimate the model's token count before a place. The default is everything but the tail."""
     rule = prompt.rule
     whole = sum(count_block(rule, block) for block in prompt.blocks[:position])
     return whole + (count_block(rule, prompt.blocks[position or 0], offset) if offset else 0)
@@ -53,7 +53,7 @@ def count_tail(prompt: Prompt) -> float:
 
 
 def find_markers(prompt: Prompt) -> dict[int, str]:
-    """The markers that take effect, by position: those placed, and one that the provider adds."""
+    """Return the markers in effect, by position, including one that the provider adds itself."""
     rule, markers = prompt.rule, dict(prompt.markers)
     automatic = prompt.automatic or ("short" if rule.automatic and not prompt.explicit else None)
     if automatic and prompt.blocks:
@@ -70,19 +70,16 @@ def find_longest_marker(prompt: Prompt) -> str | None:
 
 
 def count_positions(rule: CacheRule, blocks: Sequence[Block], position: int) -> int:
-    """How much of the look-back a block uses: a run of tool calls or results may count once."""
+    """Count a block's share of the look-back. A run of tool calls or results may count once."""
     kind = blocks[position].kind
     in_run = position and kind in ("tool_use", "tool_result") and blocks[position - 1].kind == kind
     return 0 if in_run and rule.merges_tool_runs else 1
 
 
 def _group_settings(prompt: Prompt) -> dict[str, frozenset[object]]:
-    """Everything besides content that must match for each part to be read."""
-    settings = prompt.voiding_settings()
-
-    def seen_by(part: str) -> Iterator[object]:
-        for name, (first, value) in settings.items():
-            if PARTS.index(first) <= PARTS.index(part):
-                yield name, value
-
-    return {part: frozenset(seen_by(part)) for part in PARTS}
+    """Return, for each part, the settings that must match for it to be read from the cache."""
+    settings = prompt.voiding_settings().items()
+    return {
+        part: frozenset((name, value) for name, (first, value) in settings if first in PARTS[:end])
+        for end, part in enumerate(PARTS, start=1)
+    }

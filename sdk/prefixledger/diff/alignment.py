@@ -1,4 +1,4 @@
-"""Lining up two sequences, in time that stays near linear whatever they hold."""
+"""Aligns two sequences, in close to linear time whatever they contain."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -7,12 +7,12 @@ from difflib import SequenceMatcher
 
 HashableItems = Sequence[Hashable]
 
-_MAX_DIFFLIB_PAIRS = 400  # Pairs of items that difflib, which is quadratic, may be asked to weigh.
+_MAX_DIFFLIB_PAIRS = 400  # difflib is quadratic, so it is given only small gaps.
 
 
 def find_differences(old: HashableItems, new: HashableItems) -> Iterator[tuple[range, range]]:
-    """Each run of `old` that gave way to a run of `new`. What lies between the runs is equal."""
-    a, b = _trim_common_ends(old, new, range(len(old)), range(len(new)))
+    """Yield each range of `old` with the range of `new` that replaced it. The rest is equal."""
+    a, b = _trim_ends(old, new, range(len(old)), range(len(new)))
     anchors = _find_anchors(old[a.start : a.stop], new[b.start : b.stop])
     i, j = a.start, b.start
     for anchor_i, anchor_j in (*((a[x], b[y]) for x, y in anchors), (a.stop, b.stop)):
@@ -22,7 +22,7 @@ def find_differences(old: HashableItems, new: HashableItems) -> Iterator[tuple[r
 
 
 def _find_anchors(old: HashableItems, new: HashableItems) -> list[tuple[int, int]]:
-    """The longest chain, in order, of the items that each side holds once: a patience diff."""
+    """Find the longest ordered chain of items that occur once on each side (a patience diff)."""
     if set(old).isdisjoint(new):
         return []
     in_old, in_new = Counter(old), Counter(new)
@@ -44,21 +44,17 @@ def _find_anchors(old: HashableItems, new: HashableItems) -> list[tuple[int, int
 def _compare_gap(
     old: HashableItems, new: HashableItems, a: range, b: range
 ) -> Iterator[tuple[range, range]]:
-    a, b = _trim_common_ends(old, new, a, b)
-    if 1 < len(a) * len(b) <= _MAX_DIFFLIB_PAIRS and not set(old[a.start : a.stop]).isdisjoint(
-        new[b.start : b.stop]
-    ):
-        matcher = SequenceMatcher(None, old[a.start : a.stop], new[b.start : b.stop])
-        for tag, i1, i2, j1, j2 in matcher.get_opcodes():
+    a, b = _trim_ends(old, new, a, b)
+    removed, added = old[a.start : a.stop], new[b.start : b.stop]
+    if 1 < len(a) * len(b) <= _MAX_DIFFLIB_PAIRS and not set(removed).isdisjoint(added):
+        for tag, i1, i2, j1, j2 in SequenceMatcher(None, removed, added).get_opcodes():
             if tag != "equal":
                 yield a[i1:i2], b[j1:j2]
     elif a or b:
         yield a, b
 
 
-def _trim_common_ends(
-    old: HashableItems, new: HashableItems, a: range, b: range
-) -> tuple[range, range]:
+def _trim_ends(old: HashableItems, new: HashableItems, a: range, b: range) -> tuple[range, range]:
     head = _count_matching(old, new, a, b)
     a, b = a[head:], b[head:]
     tail = _count_matching(old, new, a[::-1], b[::-1])

@@ -10,7 +10,7 @@ from prefixledger.cache.prompt import Prompt
 from prefixledger.diff import lines
 from prefixledger.diff.alignment import find_differences
 from prefixledger.diff.divergence import classify_change
-from prefixledger.documents.blocks import PARTS, Block, list_blocks, make_tail_block
+from prefixledger.documents.blocks import PARTS, Block, list_blocks, make_tail
 from prefixledger.documents.document import Document
 from prefixledger.documents.json_values import dump_compact
 from prefixledger.documents.tools import Tool
@@ -46,7 +46,7 @@ class BlockChange(msgspec.Struct, frozen=True):
     kind: str
     before: Block | None
     after: Block | None
-    before_text: str  # The two sides as a person reads them: JSON is indented.
+    before_text: str  # Both texts are formatted for reading, so JSON is indented.
     after_text: str
     moved: bool = False
 
@@ -93,7 +93,7 @@ class BlockChange(msgspec.Struct, frozen=True):
 
 
 def list_block_changes(before: Document | Prompt, after: Document | Prompt) -> list[BlockChange]:
-    """In cache order, with settings first and the tail last."""
+    """List the changes in cache order, with settings first and the tail last."""
     old, new = _group_by_part(before), _group_by_part(after)
     return [
         change
@@ -111,10 +111,8 @@ def _group_by_part(side: Document | Prompt) -> dict[str, list[_ComparedBlock]]:
     if isinstance(side, Prompt):
         blocks, tail = [_ComparedBlock(block) for block in side.blocks], side.tail
     else:
-        blocks, tail = (
-            [_ComparedBlock(b, _get_written(side, b)) for b in list_blocks(side)],
-            make_tail_block(side),
-        )
+        blocks = [_ComparedBlock(block, _get_written(side, block)) for block in list_blocks(side)]
+        tail = make_tail(side)
     for item in blocks:
         items[item.block.part].append(item)
     return items | {"tail": [_ComparedBlock(tail)] if tail else []}
@@ -151,23 +149,25 @@ def _get_identity(item: _ComparedBlock) -> Hashable:
 def _pair_blocks(
     old: list[_ComparedBlock], new: list[_ComparedBlock]
 ) -> Iterator[tuple[_ComparedBlock | None, _ComparedBlock | None, bool]]:
-    """Each block with its counterpart, and whether it moved."""
+    """Yield each block with its counterpart on the other side, and whether it moved."""
     old_ids, new_ids = list(map(_get_identity, old)), list(map(_get_identity, new))
     runs = list(find_differences(old_ids, new_ids))
-    left = {old_ids[i]: i for gone, _ in runs for i in gone}
-    came_from = {j: left.pop(new_ids[j]) for _, come in runs for j in come if new_ids[j] in left}
+    left = {old_ids[i]: i for old_run, _ in runs for i in old_run}
+    came_from = {
+        j: left.pop(new_ids[j]) for _, new_run in runs for j in new_run if new_ids[j] in left
+    }
     moved = set(came_from.values())
     i = j = 0
-    for gone, come in (*runs, (range(len(old), 0), range(len(new), 0))):
-        for a, b in zip(old[i : gone.start], new[j : come.start], strict=True):
+    for old_run, new_run in (*runs, (range(len(old), 0), range(len(new), 0))):
+        for a, b in zip(old[i : old_run.start], new[j : new_run.start], strict=True):
             yield a, b, False
-        yield from ((old[came_from[at]], new[at], True) for at in come if at in came_from)
-        removed = [old[at] for at in gone if at not in moved]
-        added = [new[at] for at in come if at not in came_from]
-        # A text may have been rewritten, but a tool or a setting by another name is another one.
+        yield from ((old[came_from[at]], new[at], True) for at in new_run if at in came_from)
+        removed = [old[at] for at in old_run if at not in moved]
+        added = [new[at] for at in new_run if at not in came_from]
+        # A removed text pairs with an added one. Tools and settings with different names never do.
         apart = [None for item in removed if item.block.part in ("params", "tools")]
         yield from ((x, y, False) for x, y in zip_longest(removed, [*apart, *added]))
-        i, j = gone.stop, come.stop
+        i, j = old_run.stop, new_run.stop
 
 
 def _make_change(

@@ -79,7 +79,7 @@ def compare_prompts(
     divergence = find_divergence(old, new)
     kind = divergence.kind if divergence else None
     if divergence and isinstance(after, Prompt) and divergence.position == len(old.blocks):
-        divergence = None if kind == "appended" else divergence  # A conversation has gone on.
+        divergence = None if kind == "appended" else divergence  # It is only the next turn.
     notes = [*_note_changing_value(old, new, divergence), *_note_fragments(before, after)]
     return Diff(old, new, kind, divergence, impacts, list_block_changes(before, after), notes)
 
@@ -95,9 +95,8 @@ def _note_changing_value(old: Prompt, new: Prompt, place: Divergence | None) -> 
         a, b = (side.blocks[place.position].text for side in (old, new))
         if name := classify_value(a, b, place.offset):
             yield (
-                f"What changed looks like {_VALUE_KINDS[name]}. "
-                "If it changes between calls, move it "
-                "behind the last cache marker, or into the tail."
+                f"What changed looks like {_VALUE_KINDS[name]}. If it changes between calls, "
+                "move it behind the last cache marker, or into the tail."
             )
 
 

@@ -2,9 +2,9 @@
 
 import json
 import re
-import unicodedata
+from unicodedata import normalize
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from prefixledger.cache.prompt import Prompt
 from prefixledger.documents.blocks import PARTS, Block, Location
@@ -14,12 +14,12 @@ _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 
 
 class Divergence(Struct, frozen=True):
-    """The blocks ahead of `position` match, and so do `offset` characters of the one there."""
+    """A first difference. The blocks before `position` match, then `offset` more characters."""
 
     position: int
     offset: int
     kind: str
-    prompt: Prompt  # The side that holds the place: the new one, unless it lacks the block.
+    prompt: Prompt  # The side that has the block. That is the new side, unless it was removed.
     setting: Location | None = None
 
     @property
@@ -27,8 +27,8 @@ class Divergence(Struct, frozen=True):
         return self.setting or self.prompt.locate(self.position, self.offset)
 
 
-def find_content_divergence(before: Prompt, after: Prompt) -> Divergence | None:
-    """The first difference in content. Markers, settings and the tail play no part."""
+def find_mismatch(before: Prompt, after: Prompt) -> Divergence | None:
+    """Find the first difference in content, ignoring markers, settings and the tail."""
     position = 0
     for old, new in zip(before.blocks, after.blocks, strict=False):
         if old is not new and old.key != new.key:
@@ -42,17 +42,17 @@ def find_content_divergence(before: Prompt, after: Prompt) -> Divergence | None:
 
 
 def find_divergence(before: Prompt, after: Prompt) -> Divergence | None:
-    """As `diverge`, unless the model, or a setting that the cache sees, voids an earlier block."""
+    """Find where the cache stops matching, because of the content, the model or a setting."""
     if before.model != after.model:
         return Divergence(0, 0, "setting", after, Location("params", 0, "model", path="$.model"))
-    found = [find_content_divergence(before, after)]
+    found = [find_mismatch(before, after)]
     if before.settings or after.settings:
         found.insert(0, _find_setting_divergence(before, after))
     return min(filter(None, found), key=lambda divergence: divergence.position, default=None)
 
 
 def count_common(a: str, b: str) -> int:
-    """The length of the common opening, by halving, since slices compare at memory speed."""
+    """Count the characters that both texts start with. Bisecting slices is faster than a loop."""
     low, high = 0, min(len(a), len(b))
     while low < high:
         middle = (low + high + 1) // 2
@@ -61,6 +61,10 @@ def count_common(a: str, b: str) -> int:
         else:
             high = middle - 1
     return low
+
+
+def count_common_end(a: str, b: str) -> int:
+    return count_common(a[::-1], b[::-1])
 
 
 def classify_change(old: Block, new: Block) -> str:
@@ -80,24 +84,20 @@ def classify_change(old: Block, new: Block) -> str:
 
 
 def _classify_invisible(a: str, b: str) -> str | None:
-    # Only what differs needs comparing, with room for an accent to meet its letter.
+    # Compare only what differs, with a margin that keeps an accent together with its letter.
     start = max(count_common(a, b) - 8, 0)
-    end = max(count_common(a[start:][::-1], b[start:][::-1]) - 8, 0)
+    end = max(count_common_end(a[start:], b[start:]) - 8, 0)
     a, b = a[start : len(a) - end], b[start : len(b) - end]
     x, y = "".join(a[:40].split()), "".join(b[:40].split())
     if (x + y).isascii() and not (x.startswith(y) or y.startswith(x)):
-        return None  # The usual case, settled at a glance.
+        return None  # The usual case: the first visible characters already differ.
     a, b = "".join(a.split()), "".join(b.split())
     if a == b:
         return "whitespace"
     a, b = _ZERO_WIDTH.sub("", a), _ZERO_WIDTH.sub("", b)
     if a == b:
         return "invisible"
-    return (
-        "unicode_form"
-        if unicodedata.normalize("NFC", a) == unicodedata.normalize("NFC", b)
-        else None
-    )
+    return "unicode_form" if normalize("NFC", a) == normalize("NFC", b) else None
 
 
 def _sort_keys(text: str) -> str:
@@ -142,6 +142,6 @@ def _find_setting_divergence(before: Prompt, after: Prompt) -> Divergence | None
     kept = [block for block in after.blocks if PARTS.index(block.part) < PARTS.index(part)]
     key = name.partition(".")[0]
     index = list(after.settings if key in after.settings else before.settings).index(key)
-    location = Location("params", index, key, path=f"$.{name}")
     token = sum(block.tokens for block in kept)
-    return Divergence(len(kept), 0, "setting", after, structs.replace(location, token=token))
+    location = Location("params", index, key, token=token, path=f"$.{name}")
+    return Divergence(len(kept), 0, "setting", after, location)

@@ -1,4 +1,4 @@
-"""What going from one prompt to another costs on one model: once, and then every day."""
+"""What replacing one prompt with another costs on one model, both once and every day."""
 
 from decimal import Decimal
 from typing import Any
@@ -25,7 +25,7 @@ BUSY_CALLS_PER_DAY = 1e9
 
 
 class CostImpact(Struct, frozen=True):
-    """Money is None where the model has no price, and `daily_usd` where the traffic is unknown."""
+    """Amounts are None if the model has no price. `daily_usd` also needs known traffic."""
 
     model: str
     kept_tokens: int
@@ -40,19 +40,16 @@ class CostImpact(Struct, frozen=True):
 
 
 class LiveEntries(Struct, frozen=True):
-    """What a release finds in the cache, where that is more than one copy of the prefix."""
+    """What the cache holds at a release, beyond one copy of the prefix."""
 
     copies: dict[Rate, float] = {}
     history: float = 0  # Tokens behind the prefix in each open conversation.
 
 
 def price_change(
-    before: Prompt,
-    after: Prompt,
-    calls_per_day: float | None = None,
-    rates: RateCard | None = None,
+    before: Prompt, after: Prompt, calls_per_day: float | None = None, rates: RateCard | None = None
 ) -> CostImpact:
-    """The impact on calls that arrive at random. `rates` replaces the new model's list prices."""
+    """Price a change for calls that arrive at random. `rates` replaces the new model's prices."""
     kept, rewritten = count_kept_and_rewritten(before, after)
     new_rates = rates or _find_list_rates(after)
     old_rates = rates if rates and before.model == after.model else _find_list_rates(before)
@@ -60,13 +57,10 @@ def price_change(
     one_off = daily = per_thousand = None
     if old_rates and new_rates:
         one_off = round_usd(price_rewrite(after, kept, new_rates))
-        old, new = (
-            estimate_mean_bill(before, calls_per_day),
-            estimate_mean_bill(after, calls_per_day),
-        )
-        dearer = new.cost(new_rates) - old.cost(old_rates)
-        per_thousand = round_usd(dearer * 1000)
-        daily = None if calls_per_day is None else round_usd(dearer * Decimal(calls_per_day))
+        old, new = (estimate_mean_bill(side, calls_per_day) for side in (before, after))
+        increase = new.cost(new_rates) - old.cost(old_rates)
+        per_thousand = round_usd(increase * 1000)
+        daily = None if calls_per_day is None else round_usd(increase * Decimal(calls_per_day))
     elif unpriced := before.model if new_rates else after.model:
         notes.append(f"{unpriced} has no known price.")
     tokens = round(kept), round(rewritten)
@@ -76,7 +70,7 @@ def price_change(
 def count_kept_and_rewritten(
     before: Prompt, after: Prompt, scale: float = 1
 ) -> tuple[float, float]:
-    """What the first call of `after` reads from the entries of `before`, and what it does not."""
+    """Count the tokens that the first call of `after` still reads, and those that it loses."""
     rule, spans = after.rule, make_spans(after, scale)
     kept = steady = count_warm_read(rule, spans)
     divergence = find_divergence(before, after)
@@ -96,7 +90,7 @@ def count_kept_and_rewritten(
 def price_rewrite(
     after: Prompt, kept: float, rates: RateCard, scale: float = 1, in_use: LiveEntries | None = None
 ) -> Decimal:
-    """What it costs, over reading them, to write the entries past `kept` tokens again."""
+    """Return the extra cost of writing, instead of reading, every entry past `kept` tokens."""
     rule, spans, in_use = after.rule, make_spans(after, scale), in_use or LiveEntries()
     lost, reached = 0.0, kept
     for rate, tokens in replay.count_readable(rule, spans, in_use.history).items():
@@ -107,7 +101,7 @@ def price_rewrite(
 
 
 def estimate_mean_bill(prompt: Prompt, calls_per_day: float | None = None) -> Bill:
-    """Of separate calls that arrive at random; with no rate given, of calls on a warm cache."""
+    """Estimate the mean bill of unrelated random calls. By default the cache is always warm."""
     calls = BUSY_CALLS_PER_DAY if calls_per_day is None else calls_per_day
     traffic = replay.make_random_traffic(prompt.rule, calls)
     return replay.replay_traffic(prompt.rule, make_spans(prompt), traffic, count_tail(prompt))
@@ -123,7 +117,7 @@ def _list_assumptions(prompt: Prompt, calls_per_day: float | None) -> list[str]:
     notes = [rule.assumption] if rule.assumption else []
     if size < rule.minimum:
         notes.append(f"About {size:,} tokens are under the minimum of {rule.minimum:,}.")
-    notes += (f"{fault.reason} {fault.remedy}" for fault in check_lookback(prompt))
+    notes += (violation.message for violation in check_lookback(prompt))
     if calls_per_day is not None:
         notes.append("Calls are assumed to arrive at random around the clock.")
     return notes + replay.list_assumptions(make_spans(prompt), replay.make_random_traffic(rule, 1))

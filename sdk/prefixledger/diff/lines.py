@@ -8,7 +8,7 @@ from itertools import zip_longest
 from msgspec import Struct
 
 from prefixledger.diff.alignment import find_differences
-from prefixledger.diff.divergence import count_common
+from prefixledger.diff.divergence import count_common, count_common_end
 
 _SYMBOLS = {" ": "·", "\t": "→", "\r": "␍", "\n": "␊"}
 _UNSEEN_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp", "Zs"}
@@ -34,24 +34,24 @@ class DiffRow(Struct, frozen=True):
 
 
 def split_lines(text: str) -> list[str]:
-    """Lines as a location counts them: only a line feed ends one."""
+    """Split at line feeds only, which is how a `Location` counts lines."""
     return io.StringIO(text, newline="\n").readlines()
 
 
 def pair_lines(before: str, after: str) -> Iterator[DiffRow]:
-    """Every line of both texts, with each changed line beside the one that it replaced."""
+    """Yield every line of both texts, with each changed line beside the one that it replaced."""
     old, new = split_lines(before), split_lines(after)
     i = j = 0
-    for gone, come in (*find_differences(old, new), (range(len(old), 0), range(len(new), 0))):
-        for a, b in zip(range(i, gone.start), range(j, come.start), strict=True):
+    for removed, added in (*find_differences(old, new), (range(len(old), 0), range(len(new), 0))):
+        for a, b in zip(range(i, removed.start), range(j, added.start), strict=True):
             yield DiffRow(DiffLine(a + 1, old[a]), DiffLine(b + 1, new[b]), changed=False)
-        for left, right in zip_longest(gone, come):
+        for left, right in zip_longest(removed, added):
             yield _mark_changed_part(_mark_whole_line(old, left), _mark_whole_line(new, right))
-        i, j = gone.stop, come.stop
+        i, j = removed.stop, added.stop
 
 
 def show_invisible(text: str) -> str:
-    """Spell out what cannot be seen. Spaces stay as they are, unless there is nothing else."""
+    """Replace invisible characters with symbols. Spaces stay, unless there is nothing else."""
     shown = "" if text.isspace() else " "
     return "".join(c if c == shown else _spell_character(c) for c in text)
 
@@ -59,10 +59,9 @@ def show_invisible(text: str) -> str:
 def _spell_character(character: str) -> str:
     if character in _SYMBOLS:
         return _SYMBOLS[character]
-    # Latin accents that stand apart look like the composed letter; other scripts' marks do not.
-    unseen = (
-        unicodedata.category(character) in _UNSEEN_CATEGORIES or "\u0300" <= character <= "\u036f"
-    )
+    # A combining Latin accent looks like the composed letter, so it counts as invisible.
+    is_accent = "\u0300" <= character <= "\u036f"
+    unseen = is_accent or unicodedata.category(character) in _UNSEEN_CATEGORIES
     return f"<U+{ord(character):04X}>" if unseen else character
 
 
@@ -75,6 +74,6 @@ def _mark_whole_line(lines: list[str], index: int | None) -> DiffLine | None:
 def _mark_changed_part(old: DiffLine | None, new: DiffLine | None) -> DiffRow:
     if old and new:
         head = count_common(old.text, new.text)
-        tail = count_common(old.text[head:][::-1], new.text[head:][::-1])
+        tail = count_common_end(old.text[head:], new.text[head:])
         old, new = (DiffLine(s.number, s.text, head, len(s.text) - tail) for s in (old, new))
     return DiffRow(old, new, changed=True)

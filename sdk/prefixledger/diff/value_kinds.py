@@ -1,8 +1,8 @@
-"""What a changing value is, judging by its looks."""
+"""Recognises times, ids and paths, which are the values that most often break a cache."""
 
 import re
 
-_SEARCH_WIDTH = 200  # Characters on either side of a change within which its value is sought.
+_SEARCH_WIDTH = 200  # How many characters are searched on each side of a change.
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _WEEKDAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?\b"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?\b"
@@ -26,10 +26,9 @@ _WORD_END = re.compile(r"(?:[.-]*\w)*")
 
 
 def find_value(text: str, offset: int) -> tuple[str | None, int, int]:
-    """The kind of value that `offset` lies in or ends, if known, with its span; or the word's."""
-    start = max(
-        offset - _SEARCH_WIDTH, text.rfind("\n", max(offset - _SEARCH_WIDTH, 0), offset) + 1, 0
-    )
+    """Return the kind, start and end of the value at `offset`. A plain word has the kind None."""
+    start = max(offset - _SEARCH_WIDTH, 0)
+    start = max(start, text.rfind("\n", start, offset) + 1)
     for match in CHANGING_VALUE.finditer(text, start, offset + _SEARCH_WIDTH):
         if match.start() > offset:
             break
@@ -40,7 +39,7 @@ def find_value(text: str, offset: int) -> tuple[str | None, int, int]:
 
 
 def classify_value(old: str, new: str, offset: int) -> str | None:
-    """`timestamp`, `id` or `path`, if both texts hold such a value where they part."""
+    """Return `timestamp`, `id` or `path` if both texts have such a value where they differ."""
     kind, start, end = find_value(new, offset)
     if kind is None:
         return None

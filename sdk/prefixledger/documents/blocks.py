@@ -5,13 +5,8 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from prefixledger.documents.document import Document, Section, ToolSlot
-from prefixledger.documents.json_values import (
-    dump_compact,
-    dump_comparable,
-    find_json_path,
-    join_path,
-)
+from prefixledger.documents import json_values
+from prefixledger.documents.document import Document, ToolSlot
 from prefixledger.documents.slots import Rate, Slot
 from prefixledger.documents.tokens import count_tokens
 from prefixledger.documents.tools import SCHEMA, Tool
@@ -49,13 +44,13 @@ class Block(Struct, frozen=True, dict=True):
     kind: str = "text"  # Or tool, slot, tool_use, tool_result, thinking, image, setting, other.
     role: str = ""
     slots: tuple[Slot, ...] = ()
-    signature: str = ""  # See `Engine.signature`.
+    signature: str = ""  # See `TemplateEngine.signature`.
     schema_key: str = SCHEMA
     is_json: bool = False
 
     @property
     def key(self) -> tuple[Any, ...]:
-        """Equal for two blocks that a provider cannot tell apart."""
+        """A value that is equal for two blocks that a provider cannot tell apart."""
         starts = [slot.start for slot in self.slots] if self.slots else ()
         return self.part, self.role, self.text, self.signature, *starts
 
@@ -66,28 +61,31 @@ class Block(Struct, frozen=True, dict=True):
     @cached_property
     def tokens(self) -> int:
         """The estimated size, with each slot at its typical size where that is declared."""
-        return count_tokens(self.text) + self._growth(len(self.text))
+        return count_tokens(self.text) + self._count_growth(len(self.text))
 
     def tokens_before(self, offset: int) -> int:
-        """The tokens that end before `offset`, and so survive an edit there."""
+        """Count the tokens that end before `offset`, and so survive an edit there."""
         if offset >= len(self.text):
             return self.tokens
-        ahead = count_tokens(self.text[: offset + 1]) - 1 + self._growth(offset) if offset else 0
+        text = self.text[: offset + 1]
+        ahead = count_tokens(text) - 1 + self._count_growth(offset) if offset else 0
         return min(max(ahead, 0), self.tokens)
 
     def locate(self, offset: int = 0, tokens_ahead: int = 0) -> Location:
         token = tokens_ahead + self.tokens_before(offset)
         if self.is_json and self.part != "messages":
-            steps = find_json_path(self.text, offset)
+            steps = json_values.find_json_path(self.text, offset)
             if steps[:1] == [SCHEMA]:
                 steps[0] = self.schema_key
-            path = join_path(["$", *([self.name] if self.part == "params" else []), *steps])
+            root = ["$", self.name] if self.part == "params" else ["$"]
+            path = json_values.join_path([*root, *steps])
             return Location(self.part, self.index, self.name, token=token, path=path)
         line = self.text.count("\n", 0, offset) + 1
         column = offset - self.text.rfind("\n", 0, offset)
         return Location(self.part, self.index, self.name, line, column, token)
 
-    def _growth(self, end: int) -> int:
+    def _count_growth(self, end: int) -> int:
+        """Count the tokens that filling the slots before `end` adds to the text."""
         sized = [slot for slot in self.slots if slot.tokens is not None and slot.end <= end]
         spans = {(slot.start, slot.end) for slot in sized}  # A Jinja tag may hold several slots.
         written = sum(count_tokens(self.text[start:end]) for start, end in spans)
@@ -95,54 +93,43 @@ class Block(Struct, frozen=True, dict=True):
 
 
 def make_tool_block(index: int, tool: Tool) -> Block:
-    text = dump_comparable(tool.fields)
+    text = json_values.dump_comparable(tool.fields)
     return Block("tools", index, tool.name, text, "tool", schema_key=tool.schema_key, is_json=True)
 
 
 @lru_cache(maxsize=8)  # A diff or a forecast asks again for each model, and counting is slow.
 def list_blocks(document: Document) -> tuple[Block, ...]:
-    """Every tool, section and fixed message in order, whether or not a cache sees it."""
-    return (
-        *(_convert_tool(document, index, tool) for index, tool in enumerate(document.tools)),
-        *(
-            _convert_text(document, "system", index, section.name, _get_section_text(section))
-            for index, section in enumerate(document.system)
-        ),
-        *(
-            _convert_text(document, "messages", index, message.role, message.text, message.role)
-            for index, message in enumerate(document.messages)
-        ),
-    )
+    """List every tool, section and fixed message in order, whether or not a cache sees it."""
+    blocks = [_convert_tool(document, index, tool) for index, tool in enumerate(document.tools)]
+    for index, section in enumerate(document.system):
+        text = section.text if section.resolved else f"<fragment {section.include}>"
+        blocks.append(_convert_text(document, "system", index, section.name, text))
+    for index, each in enumerate(document.messages):
+        blocks.append(_convert_text(document, "messages", index, each.role, each.text, each.role))
+    return tuple(blocks)
 
 
-def make_tail_block(document: Document) -> Block | None:
-    index = len(document.messages)
-    return (
-        _convert_text(document, "messages", index, "tail", document.tail, "user")
-        if document.tail
-        else None
-    )
+def make_tail(document: Document) -> Block | None:
+    index, text = len(document.messages), document.tail
+    return _convert_text(document, "messages", index, "tail", text, "user") if text else None
 
 
 def is_in_prefix(document: Document, block: Block) -> bool:
-    """Empty text is never sent, and a deferred tool is loaded behind the cached prefix."""
+    """Whether a block is in the cached prefix. Empty text and deferred tools are not."""
     tool = document.tools[block.index] if block.part == "tools" else None
     return not tool.deferred if isinstance(tool, Tool) else bool(block.text)
 
 
 def _convert_tool(document: Document, index: int, tool: Tool | ToolSlot) -> Block:
     if isinstance(tool, ToolSlot):
-        text, variable = dump_compact({"slot": tool.slot}), document.variables[tool.slot]
+        text = json_values.dump_compact({"slot": tool.slot})
+        variable = document.variables[tool.slot]
         slot = Slot(tool.slot, 0, len(text), variable.rate, variable.tokens)
         return Block("tools", index, tool.slot, text, "slot", slots=(slot,), is_json=True)
     block = make_tool_block(index, tool)
     if document.variables and document.syntax != "jinja":
         return structs.replace(block, slots=document.engine.slots(block.text))
     return block
-
-
-def _get_section_text(section: Section) -> str:
-    return section.text if section.resolved else f"<fragment {section.include}>"
 
 
 def _convert_text(

@@ -34,9 +34,11 @@ _FragmentPin = Annotated[str, Meta(pattern=r"\A[a-z0-9._-]{1,200}@[1-9][0-9]{0,8
 _Delimiter = Annotated[str, Meta(pattern=r"\A(?!\{[%#])\S{1,8}\Z")]
 _BlockList = Annotated[list[Any], Meta(max_length=MAX_BLOCKS)]
 
-# A request's content has its own keys, which the gate and the diff watch.
-_CONTENT_KEYS = {"model", "tools", "system", "messages", "input", "instructions", "contents"}
-_CONTENT_KEYS |= {"modelId", "systemInstruction", "system_instruction"}
+# The keys under which the APIs take content. `params` may not use them, or content could bypass
+# the gate and the diff.
+SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
+MESSAGE_KEYS = ("messages", "input", "contents")
+CONTENT_KEYS = {"model", "modelId", "tools", *SYSTEM_KEYS, *MESSAGE_KEYS}
 
 
 class Section(Struct, frozen=True):
@@ -113,7 +115,7 @@ class Document:
 
     @classmethod
     def parse(cls, data: Any) -> Self:
-        """Check a mapping from outside. BadInput names the first field that is wrong."""
+        """Validate outside input. `BadInput` names the first field that is wrong."""
         check_json(data)
         stored = dump_compact(data)
         if len(stored.encode()) > MAX_BYTES:
@@ -121,20 +123,18 @@ class Document:
         document = cls.loads(stored)
         for field, text in document.texts():
             document.engine.check(text, field)
-        for name, group in convert_value(
-            document.params.get(SCOPES, {}), dict, "params.for"
-        ).items():
+        groups = convert_value(document.params.get(SCOPES, {}), dict, "params.for")
+        for name, group in groups.items():
             _check_params(convert_value(group, dict, f"params.for.{name}"), f"params.for.{name}")
         return document
 
     @classmethod
     def loads(cls, stored: str) -> Self:
-        """The document whose `dumps()` was `stored`."""
+        """Load a document from the text that `dumps` returned."""
         data = json.loads(stored)
         given = convert_value(data, _DocumentSchema)
-        variables = {
-            name: _parse_variable(name, spec) for name, spec in (given.variables or {}).items()
-        }
+        declared = given.variables or {}
+        variables = {name: _parse_variable(name, spec) for name, spec in declared.items()}
         _check_params(given.params or {}, "params")
         return cls(
             stored=stored,
@@ -155,7 +155,7 @@ class Document:
         return self.stored
 
     def slots_in(self, value: Any) -> list[Slot]:
-        """The slots in the strings of some JSON, such as a setting."""
+        """List the slots in all the strings of a JSON value, such as a setting."""
         if isinstance(value, str):
             return list(self.engine.slots(value))
         items = value.values() if isinstance(value, dict) else value
@@ -163,7 +163,7 @@ class Document:
         return [slot for item in items for slot in self.slots_in(item)] if nested else []
 
     def texts(self) -> Iterator[tuple[str, str]]:
-        """The field and the text of every template."""
+        """Yield the field name and the text of every template."""
         for index, section in enumerate(self.system):
             yield f"system[{index}].text", section.text
         for index, message in enumerate(self.messages):
@@ -180,12 +180,12 @@ class Document:
 
 
 def make_version_id(prefix_name: str, stored: str) -> str:
-    """SHA-256 of the prefix's name, a line feed and the stored text, in UTF-8."""
+    """Return the SHA-256 of the prefix's name, a line feed and the stored text, in UTF-8."""
     return hashlib.sha256(f"{prefix_name}\n{stored}".encode()).hexdigest()
 
 
 def _check_params(params: JsonObject, field: str) -> None:
-    if clash := _CONTENT_KEYS.intersection(params):
+    if clash := CONTENT_KEYS.intersection(params):
         raise BadInput("is content, and belongs outside params", f"{field}.{min(clash)}")
 
 
@@ -215,9 +215,8 @@ def _parse_tools(
         if entry == {}:
             raise BadInput("is required", f"{field}.name")
         for tool in read_tools(entry, field):
-            _add_unique(
-                tools, dump_compact(tool.fields) if tool.builtin else tool.name, tool, field
-            )
+            name = dump_compact(tool.fields) if tool.builtin else tool.name
+            _add_unique(tools, name, tool, field)
     return tuple(tools.values())
 
 
@@ -244,9 +243,7 @@ def _make_engine(given: _DocumentSchema, variables: Mapping[str, Variable]) -> T
         if given.jinja:
             raise BadInput("needs syntax: jinja", "jinja")
         return TemplateEngine(given.syntax, variables)
-    from prefixledger.documents.jinja import (
-        JinjaEngine,  # Only documents that use Jinja pay to import it.
-    )
+    from prefixledger.documents.jinja import JinjaEngine  # Jinja is slow to import.
 
     options = structs.asdict(given.jinja or _JinjaSchema())
     templates = options.pop("templates")

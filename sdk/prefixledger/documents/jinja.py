@@ -18,7 +18,7 @@ _BUILT_IN = {"loop", "caller", "self", "super", "varargs", "kwargs"}
 
 
 class _UnsetVariable(jinja2.Undefined):
-    """False in a test, as in stock Jinja, but a forgotten variable is never printed as nothing."""
+    """Tests as false, as in stock Jinja, but raises an error instead of printing as nothing."""
 
     def __str__(self) -> str:
         return self._fail_with_undefined_error() if self._undefined_obj is missing else ""
@@ -47,7 +47,9 @@ class JinjaEngine(TemplateEngine, frozen=True, dict=True):
 
     def slots(self, text: str) -> tuple[Slot, ...]:
         return tuple(
-            self._slot(name, tag) for tag in self._scan(text) for name in self._variables_in(tag)
+            self._make_slot(name, tag)
+            for tag in self._scan(text)
+            for name in self._find_variables(tag)
         )
 
     def signature(self, text: str) -> str:
@@ -72,7 +74,7 @@ class JinjaEngine(TemplateEngine, frozen=True, dict=True):
     def _scan(self, text: str) -> list[re.Match[str]]:
         return [tag for tag in self._tags.finditer(text) if tag.lastgroup]
 
-    def _variables_in(self, tag: re.Match[str]) -> list[str]:
+    def _find_variables(self, tag: re.Match[str]) -> list[str]:
         words = _WORD.findall(tag["statement"] or tag["expression"] or "")
         if tag["statement"] and words and words[0] in _LOADS_TEMPLATE:
             words += self._included_names

@@ -21,12 +21,12 @@ _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*":?|[][{},]')
 
 
 def dump_compact(value: Any) -> str:
-    """JSON with no spaces and no reordering. Digests are taken of this, so it must never change."""
+    """Write JSON with no spaces or reordering. Version ids depend on this, so never change it."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def dump_comparable(value: Any) -> str:
-    """As `compact` but for the spelling of some floats, and ten times as fast."""
+    """Write JSON like `dump_compact`, ten times as fast. Some floats are spelled differently."""
     return msgspec.json.encode(value, enc_hook=_encode_unknown).decode()
 
 
@@ -35,7 +35,7 @@ def _encode_unknown(value: Any) -> Any:
 
 
 def dump_sdk_object(value: Any) -> Any:
-    """One of an SDK's objects as the dict that the SDK would send for it."""
+    """Convert an SDK's object to the dict that the SDK would send. Other values are unchanged."""
     if hasattr(value, "model_dump"):
         added = getattr(value, "__api_exclude__", None)  # What a parsing helper has added.
         return value.model_dump(
@@ -50,7 +50,7 @@ def join_path(steps: Iterable[str | int]) -> str:
 
 
 def find_json_path(text: str, offset: int) -> list[str | int]:
-    """The keys and indexes that lead to the character at `offset` of compact JSON."""
+    """Return the keys and indexes that lead to the character at `offset` of compact JSON."""
     steps: list[Any] = []
     for match in _JSON_TOKEN.finditer(text):
         token = match[0]
@@ -70,7 +70,7 @@ def find_json_path(text: str, offset: int) -> list[str | int]:
 
 
 def convert_value(value: Any, kind: type[T], field: str = "", strict: bool = True) -> T:
-    """`value` as `kind`, or BadInput that names the place within `field`."""
+    """Convert `value` to `kind`, or raise `BadInput` that names the place within `field`."""
     if type(value) is kind:
         return value
     try:
@@ -102,8 +102,8 @@ def check_json(root: Any) -> None:
                 characters += len(item)
             elif isinstance(item, (dict, list)):
                 pending.append((item, (*steps, key)))
-            elif fault := _find_problem(item):
-                raise BadInput(fault, join_path((*steps, key)[1:]))
+            elif problem := _find_problem(item):
+                raise BadInput(problem, join_path((*steps, key)[1:]))
             elif isinstance(item, str):
                 characters += len(item)
         values += len(container)

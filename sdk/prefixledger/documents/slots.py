@@ -58,26 +58,26 @@ class TemplateEngine(Struct, frozen=True):
     variables: Mapping[str, Variable]
 
     def check(self, text: str, field: str) -> None:
-        """Raise BadInput if `text` is no template. With these syntaxes, any text is one."""
+        """Raise `BadInput` if `text` is not a valid template. Only Jinja text can be invalid."""
 
     def names(self, text: str) -> list[str]:
-        """The name in everything that is written like a slot, declared or not, in order."""
+        """List the names in everything that is written like a slot, whether declared or not."""
         found = (match[match.lastgroup] for match in self._scan(text) if match.lastgroup)
         return list(dict.fromkeys(found))
 
     def slots(self, text: str) -> tuple[Slot, ...]:
         return tuple(
-            self._slot(match[match.lastgroup], match)
+            self._make_slot(match[match.lastgroup], match)
             for match in self._scan(text)
             if match.lastgroup and match[match.lastgroup] in self.variables
         )
 
     def signature(self, text: str) -> str:
-        """What besides its slots decides how `text` renders; empty if it goes out as it is."""
+        """Return what affects rendering besides the slots, or "" if the text needs no escapes."""
         return "" if all(match.lastgroup for match in self._scan(text)) else self.syntax
 
     def compile(self, text: str) -> str | SlotFiller:
-        """The rendered text if it has no slot, or else a function from values to it."""
+        """Return the rendered text if it has no slots, or else a function that fills them."""
         literals: list[list[str]] = [[]]
         names, position = [], 0
         for match in self._scan(text):
@@ -97,7 +97,7 @@ class TemplateEngine(Struct, frozen=True):
     def _scan(self, text: str) -> list[re.Match[str]]:
         return list(PATTERNS[self.syntax].finditer(text))
 
-    def _slot(self, name: str, match: re.Match[str]) -> Slot:
+    def _make_slot(self, name: str, match: re.Match[str]) -> Slot:
         variable = self.variables[name]
         return Slot(name, match.start(), match.end(), variable.rate, variable.tokens)
 

@@ -9,7 +9,7 @@ _WINDOWS, _WINDOW = 32, 2**12
 
 
 def count_tokens(text: str) -> int:
-    """The number of o200k tokens in `text`. That of a very long text is judged from samples."""
+    """Count the o200k tokens in `text`. A very long text is estimated from samples."""
     if len(text) <= _SAMPLED_ABOVE:
         return _count_exactly(text)
     starts = (len(text) * number // _WINDOWS for number in range(_WINDOWS))

@@ -1,4 +1,4 @@
-"""Tool definitions: from any provider's shape, or MCP's, to one flat shape."""
+"""Reads tool definitions in any provider's format, or MCP's, into one flat format."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -45,7 +45,7 @@ class Tool(Struct, frozen=True):
     fields: JsonObject
     given: JsonObject  # As written, with the keys that no provider receives.
     builtin: bool = False  # One of a provider's own, such as web search. It is sent untouched.
-    schema_key: str = SCHEMA  # The author's spelling.
+    schema_key: str = SCHEMA  # The key under which the author wrote the schema.
     openapi: bool = False  # The schema is in Gemini's dialect.
 
     @property
@@ -60,7 +60,7 @@ class _FunctionSchema(Struct):
 
 
 def read_tools(entry: Any, field: str, gemini: bool = False) -> list[Tool]:
-    """The tools in one entry of a list. Gemini's entries hold several, and a marker holds none."""
+    """Read one entry of a tool list. A Gemini entry holds several tools, and a marker none."""
     entry = strip_markers(_require_object(entry, field))
     for key in ("functionDeclarations", "function_declarations"):
         if key in entry:
@@ -107,6 +107,5 @@ def _read_function(given: Any, field: str, gemini: bool = False) -> Tool:
     name = convert_value(fields, _FunctionSchema, field).name
     if not name:
         raise BadInput("must not be empty", f"{field}.name")
-    return Tool(
-        name, fields, given, schema_key=schema_key, openapi=gemini and schema_key == "parameters"
-    )
+    is_openapi = gemini and schema_key == "parameters"
+    return Tool(name, fields, given, schema_key=schema_key, openapi=is_openapi)

@@ -1,28 +1,29 @@
-"""Lint. An error is sure to lose money or be refused; a warning probably will."""
+"""Lint. An error is sure to lose money or be refused, and a warning probably will."""
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import chain
 
 from msgspec import structs
 
 from prefixledger.cache.prompt import Prompt
 from prefixledger.documents.document import Document
-from prefixledger.lint import markers, refusals, size, variables
 from prefixledger.lint.findings import SEVERITIES, Finding, Violation
+from prefixledger.lint.markers import check_markers
+from prefixledger.lint.refusals import check_refusals
+from prefixledger.lint.size import check_cacheable_size
+from prefixledger.lint.variables import check_unfilled_slots, check_variables
 
 __all__ = ["Finding", "lint_prompt"]
 
-# Placing a finding counts the tokens ahead of it, and past this many nobody reads on.
+# Locating a finding means counting the tokens before it, which is too slow for thousands.
 MAX_FINDINGS_PER_RULE = 50
 
 
 def lint_prompt(
     subject: Document | Prompt, model: str | None = None, api: str = ""
 ) -> list[Finding]:
-    """The findings for a document, or for the prompt of a request body, the gravest first."""
-    prompt, faults = find_violations(subject, model, api)
-    return locate_violations(prompt, faults)
+    """Lint a document, or the prompt of a request body. The most severe findings come first."""
+    return locate_violations(*find_violations(subject, model, api))
 
 
 def find_violations(
@@ -30,24 +31,20 @@ def find_violations(
 ) -> tuple[Prompt, list[Violation]]:
     if isinstance(subject, Document):
         prompt = Prompt.of(subject, model, api)
-        own: Iterable[Violation] = chain(
-            refusals.check_refusals(subject, prompt), variables.check_variables(subject, prompt)
-        )
-        cached = subject.cache != "none" or not prompt.rule.needs_marker
+        found = [*check_refusals(subject, prompt), *check_variables(subject, prompt)]
+        if subject.cache == "none" and prompt.rule.needs_marker:
+            return prompt, found
     else:
         prompt = structs.replace(subject, model=model or subject.model)
-        own, cached = (
-            chain(markers.check_markers(prompt), variables.check_unfilled_slots(prompt)),
-            True,
-        )
-    return prompt, list(chain(own, size.check_cacheable_size(prompt) if cached else ()))
+        found = [*check_markers(prompt), *check_unfilled_slots(prompt)]
+    return prompt, [*found, *check_cacheable_size(prompt)]
 
 
-def locate_violations(prompt: Prompt, faults: Iterable[Violation]) -> list[Finding]:
+def locate_violations(prompt: Prompt, violations: Iterable[Violation]) -> list[Finding]:
     seen: Counter[str] = Counter()
     findings = []
-    for fault in sorted(faults, key=lambda fault: SEVERITIES.index(fault.severity)):
-        seen[fault.rule] += 1
-        if seen[fault.rule] <= MAX_FINDINGS_PER_RULE:
-            findings.append(Finding.of(fault, prompt))
+    for violation in sorted(violations, key=lambda violation: SEVERITIES.index(violation.severity)):
+        seen[violation.rule] += 1
+        if seen[violation.rule] <= MAX_FINDINGS_PER_RULE:
+            findings.append(Finding.from_violation(violation, prompt))
     return findings

@@ -1,4 +1,4 @@
-"""Taking the sentences that hold a variable out of one template, and closing the gaps."""
+"""Removes the sentences that hold a variable from one template, and closes the gaps."""
 
 import re
 from bisect import bisect_left
@@ -21,7 +21,10 @@ _LABEL = re.compile(rf"[^{VALUE_MASK}{BLOCK_MASK}]*[:\uff1a][*_]*")
 
 
 def take_sentences(engine: TemplateEngine, text: str, rate: Rate) -> tuple[str, dict[int, str]]:
-    """`text` without the sentences whose fastest variable has this rate, and those by offset."""
+    """Remove the sentences whose fastest variable has this rate.
+
+    Return the remaining text, and the removed sentences by their offset.
+    """
     if all(slot.rate != rate for slot in engine.slots(text)):
         return text, {}
     masked = _mask_syntax(engine, text)
@@ -32,26 +35,22 @@ def take_sentences(engine: TemplateEngine, text: str, rate: Rate) -> tuple[str, 
     excerpts, position = {}, 0
     for first, last in _find_runs(taken):
         excerpts[pieces[first].start] = text[pieces[first].start : pieces[last].end]
-        kept += (
-            text[position : _find_gap(text, pieces, first)[0]],
-            _close_gap(text, pieces, first, last),
-        )
+        kept.append(text[position : _find_gap(text, pieces, first)[0]])
+        kept.append(_close_gap(text, pieces, first, last))
         position = _find_gap(text, pieces, last + 1)[1]
     return "".join([*kept, text[position:]]), excerpts
 
 
 def _mask_syntax(engine: TemplateEngine, text: str) -> str:
-    """`text`, with each slot and each Jinja block as one word of the same length."""
+    """Replace each slot and each Jinja block with one word of the same length."""
     spans = [(slot.start, slot.end, VALUE_MASK) for slot in engine.slots(text)]
+    spans += _find_jinja_blocks(text) if engine.syntax == "jinja" else []
     characters = list(text)
-    for start, end, mask in (
-        [*spans, *_find_jinja_blocks(text)] if engine.syntax == "jinja" else spans
-    ):
+    for start, end, mask in spans:
         characters[start:end] = mask * (end - start)
-        if mask == BLOCK_MASK and _JINJA_STATEMENT.sub("", text[start:end]).rstrip().endswith(
-            _STOPS
-        ):
-            characters[end - 1] = "!"  # Unlike a full stop, it is never read as an abbreviation's.
+        words = _JINJA_STATEMENT.sub("", text[start:end]) if mask == BLOCK_MASK else ""
+        if words.rstrip().endswith(_STOPS):
+            characters[end - 1] = "!"  # A full stop could be mistaken for an abbreviation.
     return "".join(characters)
 
 
@@ -69,7 +68,7 @@ def _choose_pieces(
 
 
 def _stands_alone(engine: TemplateEngine, piece: str, rate: Rate, free_names: set[str]) -> bool:
-    """Whether Jinja means the same elsewhere, and takes no other sentence along."""
+    """Whether a piece of Jinja means the same when moved, and contains no other sentence."""
     if engine.syntax != "jinja":
         return True
     if _JINJA_DEFINES.search(piece) or not free_names.issuperset(engine.names(piece)):
@@ -80,18 +79,14 @@ def _stands_alone(engine: TemplateEngine, piece: str, rate: Rate, free_names: se
         return True  # The whole block depends on the variable.
     masked = _mask_syntax(engine, _JINJA_STATEMENT.sub("", piece))
     pieces = split_sentences(masked)
-    taken = {
-        index for index, each in enumerate(pieces) if VALUE_MASK in masked[each.start : each.end]
-    }
+    taken = {at for at, each in enumerate(pieces) if VALUE_MASK in masked[each.start : each.end]}
     _add_wrappers(masked, pieces, taken)
     return len(taken) == len(pieces)
 
 
 def _add_wrappers(text: str, pieces: list[TextPiece], taken: set[int]) -> None:
-    """Also take the markers, tags, fences and labels that belong to nothing but what is taken."""
-    while found := [
-        each for run in _find_runs(taken) for each in _find_wrappers(text, pieces, *run)
-    ]:
+    """Add to `taken` the bullets, tags, fences and labels that belong only to taken pieces."""
+    while found := [at for run in _find_runs(taken) for at in _find_wrappers(text, pieces, *run)]:
         taken.update(found)
 
 
@@ -100,50 +95,50 @@ def _find_wrappers(text: str, pieces: list[TextPiece], first: int, last: int) ->
         return []
     before, start, end = pieces[first - 1], pieces[first].start, pieces[last].end
     after = pieces[last + 1] if last + 1 < len(pieces) else None
-    if before.is_marker:
-        item_ends = not after or after.is_marker or _starts_line(text, end, after, before)
+    if before.is_bullet:
+        item_ends = not after or after.is_bullet or _starts_line(text, end, after, before)
         return [first - 1] if item_ends else []
     if after and before.partner == after.start:
         return [first - 1, last + 1]
     # A value with no words of its own would mean nothing without the line that introduces it.
     if before.partner is not None or any(_WORD_OUTSIDE_TAGS.findall(text, start, end)):
         return []
-    if pieces[first].is_marker or before.end - before.start > LONGEST_MOVE:
+    if pieces[first].is_bullet or before.end - before.start > LONGEST_MOVE:
         return []
-    is_heading = first > 1 and pieces[first - 2].is_marker and text[pieces[first - 2].start] == "#"
+    is_heading = first > 1 and pieces[first - 2].is_bullet and text[pieces[first - 2].start] == "#"
     if is_heading and VALUE_MASK not in text[before.start : before.end]:
         return [first - 1] if not after or text[after.start] == "#" else []
     return [first - 1] if _LABEL.fullmatch(text, before.start, before.end) else []
 
 
-def _starts_line(text: str, end: int, piece: TextPiece, marker: TextPiece) -> bool:
-    """Whether `piece` starts a line that is not indented under the marker."""
+def _starts_line(text: str, end: int, piece: TextPiece, bullet: TextPiece) -> bool:
+    """Whether `piece` starts a line that is not indented under the bullet."""
     *above, indent = LINE_END.split(text[end : piece.start])
-    return bool(above) and len(indent) <= marker.start - text.rfind("\n", 0, marker.start) - 1
+    return bool(above) and len(indent) <= bullet.start - text.rfind("\n", 0, bullet.start) - 1
 
 
 def _find_runs(indexes: set[int]) -> Iterator[tuple[int, int]]:
-    """The first and last of each run of consecutive numbers."""
+    """Yield the first and last number of each run of consecutive numbers."""
     for _, run in groupby(enumerate(sorted(indexes)), lambda pair: pair[1] - pair[0]):
         numbers = [number for _, number in run]
         yield numbers[0], numbers[-1]
 
 
 def _find_gap(text: str, pieces: list[TextPiece], index: int) -> tuple[int, int]:
-    """Where the whitespace before a piece, or after the last one, starts and ends."""
+    """Return the start and end of the whitespace before a piece, or after the last piece."""
     start = pieces[index - 1].end if index else 0
     return start, pieces[index].start if index < len(pieces) else len(text)
 
 
 def _close_gap(text: str, pieces: list[TextPiece], first: int, last: int) -> str:
-    """The whitespace that stands for a run of pieces and the gaps on both sides of it."""
+    """Return the whitespace that replaces a run of pieces and the gaps on both sides of it."""
     gaps = [text[slice(*_find_gap(text, pieces, index))] for index in range(first, last + 2)]
     before, after = gaps[0], gaps[-1]
     breaks = [gap for gap in (before, after) if LINE_END.search(gap)]
     breaks = breaks or [gap for gap in gaps if LINE_END.search(gap)]
     if last + 1 == len(pieces):
         return after if LINE_END.search(after) else "".join(LINE_END.findall(before)[:1])
-    if first and pieces[first - 1].is_marker:
+    if first and pieces[first - 1].is_bullet:
         return before
     if not breaks:
         opens = not first or (pieces[first - 1].partner or 0) > pieces[first].start
@@ -155,7 +150,7 @@ def _close_gap(text: str, pieces: list[TextPiece], first: int, last: int) -> str
 
 
 def _find_jinja_blocks(text: str) -> Iterator[tuple[int, int, str]]:
-    """Each outermost tag, or block such as `{% if %}...{% endif %}`, and the mask for it."""
+    """Yield the range and the mask of each outermost Jinja tag or block."""
     depth = start = 0
     raw = False
     for tag in _JINJA_TAG.finditer(text):

@@ -1,4 +1,4 @@
-"""Edits that take changing sentences out of the way of the text that could be cached."""
+"""Moves sentences that change often to after the text that could be cached."""
 
 from bisect import bisect_left
 from itertools import pairwise
@@ -29,12 +29,12 @@ def fix_document(document: Document) -> Document:
 
 
 def list_moves(document: Document) -> list[MovedText]:
-    """What `fix` moves to the tail, in order."""
+    """List the text that `fix_document` moves to the tail, in order."""
     return _take_from_parts(document, Rate.REQUEST, ("system", "messages"))[1]
 
 
 def reorder_by_rate(document: Document) -> Document:
-    """`fix`, then move slower variables' sentences to closing sections, slowest first."""
+    """Apply `fix_document`, then move other variables to final sections, slowest first."""
     document = fix_document(document)
     for rate in (Rate.DAY, Rate.TENANT, Rate.USER, Rate.CONVERSATION):
         data, moves = _take_from_parts(document, rate, ("system",))
@@ -50,7 +50,7 @@ def reorder_by_rate(document: Document) -> Document:
 def _take_from_parts(
     document: Document, rate: Rate, parts: tuple[str, ...]
 ) -> tuple[Any, list[MovedText]]:
-    """The document's data without the sentences whose fastest variable has this rate, and those."""
+    """Return the data without the sentences of this rate, and the sentences removed."""
     data, moves = dict(document.data), []
     for part in filter(data.get, parts):
         data[part] = []
@@ -67,9 +67,8 @@ def _take_from_parts(
             line_ends = [match.start() for match in LINE_END.finditer(text)]
             for offset, words in taken.items():
                 line = bisect_left(line_ends, offset) + 1
-                moves.append(
-                    MovedText(words, f"{field} {name}, line {line}", f"{field}.text", offset)
-                )
+                place = f"{field} {name}, line {line}"
+                moves.append(MovedText(words, place, f"{field}.text", offset))
             if kept.strip():
                 data[part].append(block | {"text": kept})
     return data, moves

@@ -1,4 +1,4 @@
-"""Rules about the markers of a request body. A document's are placed by rendering."""
+"""Rules about the cache markers of a request body. Rendering places those of a document."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def check_markers(prompt: Prompt) -> Iterator[Violation]:
 
 
 def _check_count(prompt: Prompt) -> Iterator[Violation]:
-    rule, positions = prompt.rule, list(prompt.marked)
+    rule, positions = prompt.rule, list(prompt.marker_positions)
     if prompt.automatic or (rule.automatic and not prompt.explicit):
         positions.append(len(prompt.blocks) - 1)
     if len(positions) > rule.max_markers:
@@ -57,13 +57,12 @@ def _check_unmarkable(prompt: Prompt) -> Iterator[Violation]:
     for position in prompt.markers:
         if prompt.blocks[position].kind == "thinking" and prompt.api == "anthropic":
             reason = "A thinking block cannot carry a marker, so the request will be refused."
-            yield Violation(
-                "unmarkable-block", "error", reason, "Mark the block behind it.", position
-            )
+            remedy = "Mark the block behind it."
+            yield Violation("unmarkable-block", "error", reason, remedy, position)
 
 
 def _check_fixed_part(prompt: Prompt) -> Iterator[Violation]:
-    """Tools and system text that are long enough to share, but that no marker ends."""
+    """Report tools and system text that are long enough to cache but are not marked."""
     markers = find_markers(prompt)
     fixed = sum(block.part != "messages" for block in prompt.blocks)
     size = round(count_ahead(prompt, fixed))
@@ -84,7 +83,7 @@ def _check_fixed_part(prompt: Prompt) -> Iterator[Violation]:
 
 
 def check_lookback(prompt: Prompt) -> Iterator[Violation]:
-    """The previous call ended just ahead of the last reply, and a marker must reach back there."""
+    """Report a marker that cannot look back as far as the end of the previous call."""
     rule, blocks = prompt.rule, prompt.blocks
     replies = [
         at for at in range(1, len(blocks)) if blocks[at].role == "assistant" != blocks[at - 1].role

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from prefixledger.cache.prompt import Prompt
@@ -28,10 +29,11 @@ _MAX_CHAT_TOOLS = 128
 # As in `anthropic/claude-sonnet-4.6`. Google's own names can have a slash too.
 _GATEWAY_NAME = re.compile(r"(?!models/|projects/|publishers/)[\w-]+/")
 _SCOPE_REMEDY = "Remove it, or move it under `params.for`, for the API or the model that takes it."
+_refuse_tool = partial(Violation, "refused-tool", setting="tools")
 
 
 def check_refusals(document: Document, prompt: Prompt) -> Iterator[Violation]:
-    """With no API in the prompt, each API that sells the model is checked."""
+    """Report what would be refused. Without an API, check each one that offers the model."""
     apis = (prompt.api,) if prompt.api else get_limits(prompt.model).apis
     yield from _check_settings(document, prompt.model, apis)
     yield from _check_scopes(document)
@@ -55,45 +57,38 @@ def _check_settings(document: Document, model: str, apis: tuple[str, ...]) -> It
             continue
         for refusal in settings.refusals:
             refused[refusal].append(api)
-        for setting in settings.unsent:
-            unsent[setting].append(api)
+        for name in settings.unsent:
+            unsent[name].append(api)
         if api != "openai-chat" or api in get_limits(model, api).apis:
             for key in (key for key in settings.body if not is_known_setting(key)):
                 refused[key, "the API has no such setting"].append(api)
-    for (setting, why), where in refused.items():
+    for (name, why), where in refused.items():
         # The agent may well use an API that takes the setting, or a gateway that has its own.
-        meant_for = [api for api in apis if _is_spelled_for(api, setting)] or apis
+        meant_for = [api for api in apis if _is_spelled_for(api, name)] or apis
         is_sure = {*meant_for} <= {*where} and not _GATEWAY_NAME.match(model)
         severity: Severity = "error" if is_sure else "warning"
-        reason = f"{model} refuses `{setting}` on {_format_apis(where)}: {why}."
-        remedy = (
-            _SCOPE_REMEDY
-            if is_known_setting(setting.split(".")[0])
-            else _advise_on_unknown(setting)
-        )
-        yield Violation(
-            "refused-setting", severity, reason, remedy, subject=setting, setting=setting
-        )
-    for setting, where in unsent.items():
+        reason = f"{model} refuses `{name}` on {_format_apis(where)}: {why}."
+        remedy = _advise_on_setting(name)
+        yield Violation("refused-setting", severity, reason, remedy, subject=name, setting=name)
+    for name, where in unsent.items():
         if len(where) == len(apis) and model == document.model:
             reason = (
-                f"`{setting}` is not a setting of {_format_apis(where)}, so {model} never gets it."
+                f"`{name}` is not a setting of {_format_apis(where)}, so {model} never gets it."
             )
-            yield Violation(
-                "unsent-setting", "note", reason, _SCOPE_REMEDY, None, 0, setting, setting
-            )
+            yield Violation("unsent-setting", "note", reason, _SCOPE_REMEDY, None, 0, name, name)
 
 
-def _advise_on_unknown(setting: str) -> str:
+def _advise_on_setting(setting: str) -> str:
+    if is_known_setting(setting.split(".")[0]):
+        return _SCOPE_REMEDY
     if setting == "tools":
         return "Call it through that API."
     return "Correct its name. If it is newer than this release, move it under `extra_body`."
 
 
 def _is_spelled_for(api: str, setting: str) -> bool:
-    return setting in SETTING_KEYS[api] or any(
-        paths.get(api) == setting for paths in SETTING_PATHS.values()
-    )
+    paths = (by_api.get(api) for by_api in SETTING_PATHS.values())
+    return setting in SETTING_KEYS[api] or setting in paths
 
 
 def _check_scopes(document: Document) -> Iterator[Violation]:
@@ -101,46 +96,39 @@ def _check_scopes(document: Document) -> Iterator[Violation]:
         if name not in APIS and "*" not in name and not get_limits(name).apis:
             reason = f"`{name}` is neither an API nor a model that we know."
             remedy = f"The APIs are {_format_apis(APIS)}. A name of your own must match exactly."
-            yield Violation(
-                "unknown-scope", "warning", reason, remedy, None, 0, name, f"for.{name}"
-            )
+            key = f"for.{name}"
+            yield Violation("unknown-scope", "warning", reason, remedy, subject=name, setting=key)
 
 
 def _check_content(document: Document, prompt: Prompt, api: str) -> Iterator[Violation]:
     positions = {(block.part, block.index): at for at, block in enumerate(prompt.blocks)}
     for index, tool in enumerate(document.tools):
-        if isinstance(tool, Tool) and (found := _find_tool_fault(tool, prompt, api)):
+        if isinstance(tool, Tool) and (found := _explain_refusal(tool, prompt, api)):
             reason = f"{prompt.model} refuses the tool `{tool.name}`: {found[0]}."
             position = positions.get(("tools", index))
-            yield Violation(
-                "refused-tool", "error", reason, found[1], position, 0, tool.name, "tools"
-            )
+            yield _refuse_tool("error", reason, found[1], position, subject=tool.name)
     tools = [tool for tool in document.tools if isinstance(tool, Tool)]
     if api == "openai-chat" and len(tools) > _MAX_CHAT_TOOLS:
         reason = f"The Chat API takes {_MAX_CHAT_TOOLS} tools, and this document has {len(tools)}."
         severity: Severity = "error" if prompt.api else "warning"
-        yield Violation(
-            "refused-tool", severity, reason, "Use `openai-responses`.", setting="tools"
-        )
+        yield _refuse_tool(severity, reason, "Use `openai-responses`.")
     searches = any(tool.builtin and "tool_search" in str(tool.fields.get("type")) for tool in tools)
     deferred = [tool for tool in tools if tool.deferred]
     needs_search = api == "openai-responses" and deferred and not searches
     if needs_search or (api == "anthropic" and deferred and len(deferred) == len(document.tools)):
         reason = f"{prompt.model} refuses deferred tools that it has no way to load."
         remedy = "Add the provider's tool search tool, or remove `defer_loading`."
-        yield Violation("refused-tool", "error", reason, remedy, setting="tools")
+        yield _refuse_tool("error", reason, remedy)
 
 
-def _find_tool_fault(tool: Tool, prompt: Prompt, api: str) -> tuple[str, str] | None:
-    """Why the tool would be refused, and the remedy."""
+def _explain_refusal(tool: Tool, prompt: Prompt, api: str) -> tuple[str, str] | None:
+    """Return why the tool would be refused and the remedy, or None if it is accepted."""
     limits = get_limits(prompt.model, api)
     if tool.builtin:
         if {*list_apis_with_tool(tool)} & {*((api,) if prompt.api else limits.apis)}:
             return None
-        return (
-            f"only {_format_apis(list_apis_with_tool(tool))} has it",
-            "Remove it, or use a model of that API.",
-        )
+        why = f"only {_format_apis(list_apis_with_tool(tool))} has it"
+        return why, "Remove it, or use a model of that API."
     if not limits.apis:
         return None
     api = api if api in limits.apis else limits.apis[0]  # A gateway passes the tool on.

@@ -1,4 +1,4 @@
-"""Where the sentences of a prompt start and end, among its lists, headings, tags and code."""
+"""Splits a prompt into sentences, taking account of lists, headings, tags and code."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -24,7 +24,7 @@ _QUOTED = re.compile(
     r"|(?<!\w)'[^'\r\n]{1,300}'(?!\w)|\u201c[^\u201d]{1,300}\u201d|\u300c[^\u300d]{1,300}\u300d"
     r"|\uff08[^\uff09]{1,300}\uff09"
 )
-_MARKER = re.compile(r"(?:(?:[-*+\u2022>]|#{1,6}|\d{1,3}[.)]|[a-z][.)]|\[[ x]\])[ \t]+)+")
+_BULLET = re.compile(r"(?:(?:[-*+\u2022>]|#{1,6}|\d{1,3}[.)]|[a-z][.)]|\[[ x]\])[ \t]+)+")
 _LABEL = re.compile(r"""[*_"']*\w[\w -]{0,30}[*_"']*(?::[*_]*(?:\s|$)| ?=|\uff1a)""")
 _FENCE = re.compile(r"(`{3,}|~{3,})[^`]*")
 _TAG = re.compile(rf"<(/?)([^\W\d][\w:.{VALUE_MASK}-]*)(?:\s[^<>]*)?>")
@@ -51,12 +51,12 @@ _UNFINISHED = re.compile(
 
 
 class TextPiece(NamedTuple):
-    """A sentence, a line that is none, or the marker of a list item or heading. It is trimmed."""
+    """A sentence, a line that is not a sentence, or the bullet of a list item or heading."""
 
     start: int
     end: int
-    is_marker: bool = False
-    partner: int | None = None  # Of a tag or code fence: where the other one of its pair starts.
+    is_bullet: bool = False
+    partner: int | None = None  # For a tag or code fence, the start of the one that pairs with it.
 
 
 class _TextLine(NamedTuple):
@@ -70,17 +70,17 @@ class _TextLine(NamedTuple):
 
 
 def split_sentences(text: str) -> list[TextPiece]:
-    """The pieces of `text`, in order. Only whitespace lies between them."""
+    """Split `text` into pieces, in order. Only whitespace lies between them."""
     lines, pairs = _read_lines(text)
-    cuts, markers = {0, len(text)}, set()
+    cuts, bullets = {0, len(text)}, set()
     for paragraph in _join_wrapped(text, lines):
         start, end = paragraph[0].start, paragraph[-1].end
         cuts |= {start, end}
         if paragraph[0].is_code or text[start] == "|":
             continue
-        if marker := _MARKER.match(text, start, end):
-            markers.add(start)
-            cuts.add(start := marker.end())
+        if bullet := _BULLET.match(text, start, end):
+            bullets.add(start)
+            cuts.add(start := bullet.end())
         cuts.update(start + offset for offset in _find_sentence_ends(text[start:end]))
     tags = list(_pair_tags(text))
     cuts.update(closing.end() for _, closing in tags if _ends_element(text, closing.end()))
@@ -95,12 +95,12 @@ def split_sentences(text: str) -> list[TextPiece]:
     for start, end in pairwise(sorted(cuts)):
         if words := text[start:end].strip():
             at = text.index(words, start)
-            pieces.append(TextPiece(at, at + len(words), at in markers, partners.get(at)))
+            pieces.append(TextPiece(at, at + len(words), at in bullets, partners.get(at)))
     return pieces
 
 
 def _read_lines(text: str) -> tuple[list[_TextLine], dict[int, int]]:
-    """The lines that are not blank, and where each code fence opens and closes."""
+    """Return the lines that are not blank, and where each code fence opens and closes."""
     lines, fences = [], {}
     fence, opened_at = "", 0
     for match in re.finditer(r"\S[^\r\n]*", text):
@@ -115,7 +115,7 @@ def _read_lines(text: str) -> tuple[list[_TextLine], dict[int, int]]:
 
 
 def _join_wrapped(text: str, lines: list[_TextLine]) -> list[list[_TextLine]]:
-    """Group the lines that one sentence runs across. It reads upwards, to know how each ends."""
+    """Group the lines that one sentence spans. It reads upwards to see if a full stop follows."""
     groups: list[list[_TextLine]] = []
     reaches_stop = False
     for line in reversed(lines):
@@ -135,7 +135,7 @@ def _runs_on(line: _TextLine, below: _TextLine, reaches_stop: bool) -> bool:
     above, under = line.text, below.text
     if line.is_code or below.is_code or above[0] in "#|" or above[-1] in f">:\uff1a{BLOCK_MASK}":
         return False
-    if not (under[0].isalnum() or under[0] in f"{VALUE_MASK}(`") or _MARKER.match(under):
+    if not (under[0].isalnum() or under[0] in f"{VALUE_MASK}(`") or _BULLET.match(under):
         return False
     is_wide = len(above) >= WRAPPED_WIDTH
     if _LABEL.match(under) and not (is_wide and under[0].islower() and not _LABEL.match(above)):
@@ -177,7 +177,7 @@ def _get_next_word(text: str, offset: int) -> str:
 
 
 def _pair_tags(text: str) -> Iterator[tuple[re.Match[str], re.Match[str]]]:
-    """Each opening tag with its closing tag. One that is only mentioned, or empty, has none."""
+    """Yield each opening tag with its closing tag. Unclosed and empty tags are skipped."""
     unclosed = defaultdict(list)
     for tag in _TAG.finditer(text):
         if not tag[1] and not tag[0].endswith("/>"):

@@ -15,11 +15,9 @@ MARGIN = 1.1
 
 def check_cacheable_size(prompt: Prompt) -> Iterator[Violation]:
     if prompt.rule.assumed and (assumption := prompt.rule.assumption):
-        remedy = (
-            f"Describe it in {RULES_VARIABLE}."
-            if prompt.model
-            else "Name the `model` that it is for."
-        )
+        remedy = "Name the `model` that it is for."
+        if prompt.model:
+            remedy = f"Describe it in {RULES_VARIABLE}."
         yield Violation("assumed-rules", "note", assumption, remedy)
     if prompt.blocks:
         yield from _check_minimum(prompt)
@@ -61,8 +59,8 @@ def _check_break_even(prompt: Prompt) -> Iterator[Violation]:
 
 
 def find_opening_question(prompt: Prompt) -> int | None:
-    """In the body of a conversation's first call, the position of the user's last block."""
-    is_body = prompt.is_body and prompt.blocks and prompt.blocks[-1].role == "user"
-    if is_body and all(block.role != "assistant" for block in prompt.blocks):
+    """Return the position of the user's last block, if this request opens a conversation."""
+    is_question = prompt.is_request and prompt.blocks and prompt.blocks[-1].role == "user"
+    if is_question and all(block.role != "assistant" for block in prompt.blocks):
         return len(prompt.blocks) - 1
     return None

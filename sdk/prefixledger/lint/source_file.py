@@ -1,4 +1,4 @@
-"""A file as it was written: where a finding is in it, and how a fix goes back into it."""
+"""Finds where a finding is in the source file, and writes a fix back into that file."""
 
 import io
 import json
@@ -38,7 +38,7 @@ class SourceFile:
         )
 
     def locate(self, finding: Finding) -> tuple[int, int]:
-        """The line and column in the file."""
+        """Return the line and column of a finding in the file."""
         block = finding.block
         if self._is_plain:
             return finding.location.line or 1, finding.location.column or 1
@@ -47,36 +47,36 @@ class SourceFile:
         scalars = self._by_value.get(wanted) or self._by_value.get(block.name if block else "")
         if not scalars:
             return 1, 1
-        scalar = scalars[min(finding.twins_ahead, len(scalars) - 1)]
+        scalar = scalars[min(finding.duplicates_ahead, len(scalars) - 1)]
         at = scalar.start
         if block and finding.offset and scalar.value == block.text:
-            at = self._within(scalar, finding.offset)
+            at = self._find_in_scalar(scalar, finding.offset)
         elif block and self.text[at] in "|>":
-            at = self._within(scalar, 0)
-        return self._line_and_column(at)
+            at = self._find_in_scalar(scalar, 0)
+        return self._locate_offset(at)
 
     def locate_move(self, original: Document, move: MovedText) -> tuple[int, int]:
-        """The line and column that moved text had in the file, before `rewrite`."""
+        """Return the line and column that moved text had in the file, before `rewrite`."""
         texts = dict(original.texts())
-        twins = [field for field, text in texts.items() if text == texts[move.field]]
+        duplicates = [field for field, text in texts.items() if text == texts[move.field]]
         scalars = self._by_value[texts[move.field]]
-        scalar = scalars[min(twins.index(move.field), len(scalars) - 1)]
-        return self._line_and_column(self._within(scalar, move.offset))
+        scalar = scalars[min(duplicates.index(move.field), len(scalars) - 1)]
+        return self._locate_offset(self._find_in_scalar(scalar, move.offset))
 
     def rewrite(self, original: Document, fixed: Document) -> None:
         """Write `fixed` to the file, with its comments, line ends and byte order mark."""
-        text = self._as_json(fixed) if self.is_json else self._as_yaml(original, fixed)
+        text = self._format_json(fixed) if self.is_json else self._format_yaml(original, fixed)
         if line_end := re.search(r"\r\n?", self.text):
             text = text.replace("\n", line_end[0])
         if load_text(text, self.path.name) != fixed:
             raise BadInput("cannot be rewritten safely; move the sentences by hand", str(self.path))
         self.path.write_bytes((_BOM * self.original.startswith(_BOM) + text).encode())
 
-    def _line_and_column(self, offset: int) -> tuple[int, int]:
+    def _locate_offset(self, offset: int) -> tuple[int, int]:
         line = bisect_right(self._line_starts, offset)
         return line, offset - self._line_starts[line - 1] + 1
 
-    def _within(self, scalar: SourceScalar, offset: int) -> int:
+    def _find_in_scalar(self, scalar: SourceScalar, offset: int) -> int:
         """Quoting and folding shift offsets, so the word there is found again by counting it."""
         word = _WORD.findall(scalar.value, offset, offset + 100)[0]
         at = self.text.find("\n", scalar.start) if self.text[scalar.start] in "|>" else scalar.start
@@ -96,21 +96,21 @@ class SourceFile:
     @cached_property
     def _by_value(self) -> dict[str, list[SourceScalar]]:
         found = defaultdict(list)
-        for scalar in self._scalars(self.text):
+        for scalar in self._list_scalars(self.text):
             found[scalar.value].append(scalar)
         return found
 
-    def _scalars(self, text: str) -> list[SourceScalar]:
+    def _list_scalars(self, text: str) -> list[SourceScalar]:
         if self.is_json:
             return [SourceScalar(json.loads(m[0]), *m.span()) for m in _JSON_STRING.finditer(text)]
         tokens: list[Any] = [t for t in scan(text, CSafeLoader) if isinstance(t, ScalarToken)]
         return [SourceScalar(t.value, t.start_mark.index, t.end_mark.index) for t in tokens]
 
-    def _as_json(self, fixed: Document) -> str:
+    def _format_json(self, fixed: Document) -> str:
         indent = re.search(r"\n([ \t]+)", self.text)
         return json.dumps(fixed.data, ensure_ascii=False, indent=indent and indent[1]) + "\n"
 
-    def _as_yaml(self, original: Document, fixed: Document) -> str:
+    def _format_yaml(self, original: Document, fixed: Document) -> str:
         from ruamel.yaml import YAML  # Slow to load and to run, but it alone keeps comments.
 
         yaml, source = YAML(), re.sub(r"\r\n?", "\n", self.text)
@@ -120,18 +120,17 @@ class SourceFile:
         yaml.indent(mapping=2, sequence=offset + 2, offset=offset)
         tree = yaml.load(source)
         for part in ("system", "messages"):
-            _update_nodes(
-                tree.get(part) or [], original.data.get(part) or [], fixed.data.get(part) or []
-            )
+            old, new = original.data.get(part) or [], fixed.data.get(part) or []
+            _update_nodes(tree.get(part) or [], old, new)
         tree["tail"] = _style_text(fixed.tail, tree.get("tail"))
         yaml.dump(tree, written := io.StringIO())
         text = written.getvalue()
-        # A block that goes takes its comments with it; they follow its text to the end.
-        return text + "".join(f"{c}\n" for c in self._comments(source) if c not in text)
+        # Removing a block drops its comments, so they are added back at the end of the file.
+        return text + "".join(f"{c}\n" for c in self._list_comments(source) if c not in text)
 
-    def _comments(self, text: str) -> list[str]:
+    def _list_comments(self, text: str) -> list[str]:
         between, position = [], 0
-        for scalar in self._scalars(text):
+        for scalar in self._list_scalars(text):
             header = text.find("\n", scalar.start) if text[scalar.start] in "|>" else scalar.start
             between.append(text[position:header])
             position = scalar.end
@@ -139,7 +138,7 @@ class SourceFile:
 
 
 def _update_nodes(nodes: list[Any], old: list[dict[str, Any]], new: list[dict[str, Any]]) -> None:
-    """Make `nodes`, which hold `old`, hold `new`: the same blocks, some shorter and some gone."""
+    """Update the YAML `nodes` from `old` to `new`, in which some blocks are shorter or gone."""
     left = list(new)
     for index in reversed(range(len(old))):
         if not (left and _is_remainder(old[index], left[-1])):

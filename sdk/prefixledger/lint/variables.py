@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec import structs
 
@@ -11,17 +12,18 @@ from prefixledger.documents.document import Document
 from prefixledger.documents.slots import NAME, Rate, Slot, Variable
 from prefixledger.lint.findings import Severity, Violation
 
-# Less than this is the sentence around a variable, which has nowhere better to be.
+# Fewer fixed tokens than this are just the sentence around the variable, and are not reported.
 STRANDED_TOKENS = 100
 
 _ANY = Variable(Rate.REQUEST)
 _SLOT_LIKE = re.compile(
-    r"(?=[{$])(?:"  # Settles most characters at a glance.
+    r"(?=[{$])(?:"  # Skips most characters quickly.
     rf"\{{\{{[ \t]*(?P<mustache>{NAME})[ \t]*\}}\}}"
     rf"|(?<!\$)\$\{{(?P<dollar>{NAME})\}}"
     rf"|(?<![\w{{$\\}}])\{{(?P<format>{NAME})\}}(?!\}})"
     r"|\{%[-+]?\s*(?P<jinja>\w+)[^%\n]{0,200}%\})"
 )
+_warn_undeclared = partial(Violation, "undeclared-slot", "warning")
 
 
 def check_variables(document: Document, prompt: Prompt) -> Iterator[Violation]:
@@ -56,9 +58,8 @@ def _check_volatile(
         )
         if prompt.markers:
             reason += " Each one writes it again, and a single call costs more than not caching."
-        yield Violation(
-            "volatile-variable", "error", reason, remedy, position, slot.start, slot.name
-        )
+        place = position, slot.start, slot.name
+        yield Violation("volatile-variable", "error", reason, remedy, *place)
 
 
 def _check_volatile_settings(document: Document, prompt: Prompt) -> Iterator[Violation]:
@@ -92,7 +93,7 @@ def _check_order(slots: list[tuple[int, Slot]]) -> Iterator[Violation]:
 
 
 def _check_split_cache(prompt: Prompt, slots: list[tuple[int, Slot]]) -> Iterator[Violation]:
-    """A variable that splits the cache, with fixed text on the wrong side of the split."""
+    """Report fixed text after a variable, which is cached again for each of its values."""
     splitting = [(at, slot) for at, slot in slots if Rate.TENANT <= slot.rate < Rate.REQUEST]
     if not splitting:
         return
@@ -112,7 +113,7 @@ def _check_split_cache(prompt: Prompt, slots: list[tuple[int, Slot]]) -> Iterato
 
 
 def _check_undeclared(document: Document, prompt: Prompt) -> Iterator[Violation]:
-    """Text that looks like a slot but that rendering leaves as it is, once for each spelling."""
+    """Report text that looks like a slot but is sent as it is, once for each spelling."""
     seen = set()
     for position, block in enumerate((*prompt.blocks, prompt.tail)):
         if block is None or block.part == "tools":
@@ -121,23 +122,19 @@ def _check_undeclared(document: Document, prompt: Prompt) -> Iterator[Violation]
             if written not in seen:
                 seen.add(written)
                 reason, remedy = _advise_on_slot(document, name, written, syntax)
-                yield Violation(
-                    "undeclared-slot", "warning", reason, remedy, position, offset, written
-                )
+                yield _warn_undeclared(reason, remedy, position, offset, written)
 
 
 def check_unfilled_slots(prompt: Prompt) -> Iterator[Violation]:
-    """Slots in the system text of a request body, which has nowhere to declare them."""
+    """Report slots in the system text of a request body, which cannot declare variables."""
     first: dict[str, Violation] = {}
     remedy = "If its value changes between calls, move it behind the last marker."
     for position, block in enumerate(prompt.blocks):
         for match in _SLOT_LIKE.finditer(block.text if block.part == "system" else ""):
             written = _get_spelling(match)
             reason = f"`{written}` looks like a slot, and what fills it decides what is cached."
-            place = position, match.start(), written
-            first.setdefault(
-                written, Violation("undeclared-slot", "warning", reason, remedy, *place)
-            )
+            violation = _warn_undeclared(reason, remedy, position, match.start(), written)
+            first.setdefault(written, violation)
     yield from first.values()
 
 

@@ -1,4 +1,4 @@
-"""Documents from files and pasted text: a document, a list of tools, a request or plain text."""
+"""Loads a document from a file or text that holds a document, tools, a request or plain text."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from prefixledger.cache.prompt import Prompt
-from prefixledger.documents.document import KEYS, Document
+from prefixledger.documents.document import KEYS, MESSAGE_KEYS, SYSTEM_KEYS, Document
 from prefixledger.documents.json_values import MAX_BYTES, check_json
 from prefixledger.documents.tools import MARKER_KEYS, strip_markers
 from prefixledger.errors import BadInput
@@ -16,12 +16,7 @@ from prefixledger.providers import request_bodies
 
 _PARSERS = {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}
 _DOCUMENT_ONLY = {"cache", "syntax", "jinja", "params", "tail", "variables"}
-_REQUEST_ONLY = {
-    *request_bodies.SYSTEM_KEYS,
-    *request_bodies.MESSAGE_KEYS,
-    "toolConfig",
-    "config",
-} - {*KEYS}
+_REQUEST_ONLY = {*SYSTEM_KEYS, *MESSAGE_KEYS, "toolConfig", "config"} - {*KEYS}
 _NOT_PARAMS = {"cache_control", "prompt_cache_options", "stream", "stream_options"}
 _MAX_FILE_BYTES = 4 * MAX_BYTES  # A file has indentation and comments that the stored text lacks.
 
@@ -33,12 +28,12 @@ def load_file(path: str | Path) -> Document:
 
 
 def load_text(text: str | bytes, filename: str = "") -> Document:
-    """`filename` says what to expect, by its suffix. Without one, the text itself does."""
+    """Load a document. The suffix of `filename` gives the format; otherwise it is detected."""
     return to_document(parse_text(text, filename))
 
 
 def load_document_or_request(path: str | Path, model: str | None = None) -> Document | Prompt:
-    """As `load_file`, but a request body keeps its own markers and its whole conversation."""
+    """Like `load_file`, but a request body keeps its markers and its whole conversation."""
     value = read_file(path)
     with name_file_in_errors(path):
         if not is_request(value):
@@ -48,7 +43,7 @@ def load_document_or_request(path: str | Path, model: str | None = None) -> Docu
 
 
 def read_file(path: str | Path) -> Any:
-    """The value that a JSON or YAML file holds, or the text of any other."""
+    """Return the value that a JSON or YAML file holds, or the text of any other file."""
     with name_file_in_errors(path):
         try:
             with Path(path).open("rb") as file:
@@ -59,7 +54,7 @@ def read_file(path: str | Path) -> Any:
 
 @contextmanager
 def name_file_in_errors(path: str | Path) -> Iterator[None]:
-    """Put the file's name on any BadInput."""
+    """Add the file's name to any `BadInput` that the block raises."""
     try:
         yield
     except BadInput as error:
@@ -123,7 +118,7 @@ def _is_structured(value: Any) -> bool:
 
 
 def make_document_data(prompt: Prompt, tool_entries: list[Any]) -> dict[str, Any]:
-    """Messages become fixed messages up to the first that is more than text."""
+    """Convert a request to a document's data. Messages are kept up to the first non-text one."""
     system = [block for block in prompt.blocks if block.part == "system"]
     messages = takewhile(
         lambda block: block.kind == "text" and block.role in ("user", "assistant"),
@@ -132,7 +127,7 @@ def make_document_data(prompt: Prompt, tool_entries: list[Any]) -> dict[str, Any
     tools = map(strip_markers, tool_entries)
     data = {
         "model": prompt.model,
-        "cache": "long" if "long" in (prompt.automatic, *prompt.markers.values()) else None,
+        "cache": "long" if prompt.cache == "long" else None,
         "params": {k: v for k, v in prompt.settings.items() if k not in _NOT_PARAMS},
         "tools": [entry for entry in tools if entry],
         "system": [{"name": f"section-{b.index + 1}", "text": b.text} for b in system],

@@ -1,4 +1,4 @@
-"""The revisions of one file, through renames."""
+"""Reads the git history of one file, following renames."""
 
 import subprocess
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ class GitRevision(NamedTuple):
 
 
 def list_revisions(file: Path, limit: int = -1) -> list[GitRevision]:
-    """Oldest first. `BadInput` gives git's reason if there are none."""
+    """List a file's revisions, oldest first. If there are none, `BadInput` gives git's reason."""
     file = file.resolve()
     _run_git(file, "cat-file", "-e", f"HEAD:./{file.name}")
     options = ["--follow", "--topo-order", "--name-only", "-z", "--no-show-signature"]
@@ -31,7 +31,7 @@ def list_revisions(file: Path, limit: int = -1) -> list[GitRevision]:
 
 
 def read_revision(file: Path, revision: GitRevision) -> bytes | None:
-    """The bytes as they were committed, or None if that commit deleted the file."""
+    """Return the bytes that were committed, or None if that commit deleted the file."""
     try:
         return _run_git(file.resolve(), "cat-file", "blob", f"{revision.commit}:{revision.path}")
     except BadInput:

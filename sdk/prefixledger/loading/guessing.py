@@ -1,6 +1,6 @@
-"""A proposal for what a bare prompt does not say: its syntax, its variables and their rates.
+"""Guesses the syntax, the variables and their rates for a prompt that is plain text.
 
-It rests on the one text alone, so a revision gives the same version however the history grows.
+The guess depends only on the text, so a revision gives the same version however the history grows.
 """
 
 import re
@@ -11,7 +11,7 @@ from pathlib import PurePath
 from typing import Any
 
 from prefixledger.documents.document import Document, Rate
-from prefixledger.documents.slots import NAME
+from prefixledger.documents.slots import NAME, PATTERNS
 from prefixledger.errors import BadInput
 
 JINJA_SUFFIXES = {".j2", ".jinja", ".jinja2"}
@@ -32,8 +32,7 @@ RATE_WORDS = (
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _JINJA_TAG = re.compile(r"\{%[-+]?\s*(if|for|set|include|extends|macro|block|raw)\b")
 _JINJA_FILTER = re.compile(rf"\{{\{{\s*{NAME}\s*\|\s*\w")
-_MUSTACHE = re.compile(rf"\{{\{{[ \t]*({NAME})[ \t]*\}}\}}")
-# Each starts with a literal, which is found a hundred times as fast as a look behind.
+# These patterns start with a literal, which is a hundred times as fast as a lookbehind.
 _DOLLAR = re.compile(rf"\$(?<!\$\$)\{{({NAME})\}}")
 _FORMAT = re.compile(rf"\{{(?<![${{]\{{)({NAME})\}}(?!\}})")
 
@@ -41,7 +40,10 @@ _FORMAT = re.compile(rf"\{{(?<![${{]\{{)({NAME})\}}(?!\}})")
 def guess_document(
     text: str, filename: str, syntax: str | None, rates: Mapping[str, str]
 ) -> Document:
-    """`syntax` and `rates` overrule the proposal. A rate of `none` leaves a slot as plain text."""
+    """Guess a document for the text. `syntax` and `rates` override the guess.
+
+    A rate of `none` leaves that slot as plain text.
+    """
     is_template = not JINJA_SUFFIXES.isdisjoint(PurePath(filename.lower()).suffixes)
     if not syntax and (is_template or _JINJA_TAG.search(text) or _JINJA_FILTER.search(text)):
         with suppress(BadInput):  # Other engines have such tags too.
@@ -66,7 +68,7 @@ def guess_rate(name: str) -> Rate:
 
 
 def _guess_plain_syntax(text: str) -> str:
-    slots = len(_MUSTACHE.findall(text))
+    slots = len(PATTERNS["mustache"].findall(text))
     evidence = {
         "mustache": slots,
         "dollar": len(_DOLLAR.findall(text)),

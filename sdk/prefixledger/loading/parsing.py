@@ -1,4 +1,4 @@
-"""JSON and YAML text into JSON values, with nothing dropped or reinterpreted on the way."""
+"""Parses JSON and YAML into JSON values, without dropping or reinterpreting anything."""
 
 import json
 import re
@@ -29,7 +29,7 @@ def parse_json(text: str) -> Any:
     if len(text) > MAX_BYTES and sum(map(text.count, "{[,")) > MAX_BYTES:
         raise BadInput(TOO_LARGE)
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return json.loads(text, object_pairs_hook=_refuse_repeats)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise BadInput(f"is not valid JSON: {error.msg}", place) from None
@@ -43,14 +43,14 @@ def parse_json(text: str) -> Any:
 
 def parse_yaml(text: str) -> Any:
     try:
-        return _YamlBuilder(text).document()
+        return _YamlBuilder(text).build_document()
     except yaml.MarkedYAMLError as error:
-        raise _make_yaml_error(str(error.problem), error.problem_mark) from None
+        raise _yaml_error(str(error.problem), error.problem_mark) from None
     except (yaml.YAMLError, UnicodeEncodeError) as error:
         raise BadInput(f"is not valid YAML: {' '.join(str(error).split())}") from None
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
         [(repeated, _)] = Counter(key for key, _ in pairs).most_common(1)
@@ -59,7 +59,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 class _YamlBuilder:
-    """Values from libyaml's events.
+    """Builds JSON values from libyaml's events.
 
     PyYAML's own loader follows YAML 1.1, lets a repeated key win and can overflow the C stack;
     ruamel's takes thirty times as long.
@@ -69,47 +69,45 @@ class _YamlBuilder:
         self._events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
         self._anchors: dict[str, Any] = {}
 
-    def document(self) -> Any:
+    def build_document(self) -> Any:
         roots = (event for event in self._events if isinstance(event, yaml.NodeEvent))
-        value = self._value(first, 0) if (first := next(roots, None)) else None
+        value = self._build_value(first, 0) if (first := next(roots, None)) else None
         for event in roots:
-            if self._value(event, 0) is not None:
-                raise _make_yaml_error(
+            if self._build_value(event, 0) is not None:
+                raise _yaml_error(
                     "a file holds one document, and this is a second", event.start_mark
                 )
         return value
 
-    def _value(self, event: Any, depth: int) -> Any:
+    def _build_value(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise _make_yaml_error(
-                    f"no finished value is called {event.anchor}", event.start_mark
-                )
+                raise _yaml_error(f"no finished value is called {event.anchor}", event.start_mark)
             return self._anchors[str(event.anchor)]
         if depth > MAX_DEPTH:
-            raise _make_yaml_error(f"it {_TOO_DEEP}", event.start_mark)
+            raise _yaml_error(f"it {_TOO_DEEP}", event.start_mark)
         if event.tag and event.tag not in _TEXT_TAGS:
-            raise _make_yaml_error(f"the tag {event.tag} is not supported", event.start_mark)
+            raise _yaml_error(f"the tag {event.tag} is not supported", event.start_mark)
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else _parse_plain_scalar(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._value(item, depth + 1) for item in self._children()]
+            value = [self._build_value(item, depth + 1) for item in self._read_children()]
         else:
-            value = self._mapping(depth + 1)
+            value = self._build_mapping(depth + 1)
         if event.anchor:
             self._anchors[event.anchor] = value
         return value
 
-    def _mapping(self, depth: int) -> dict[str, Any]:
+    def _build_mapping(self, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
-        for key in self._children():
+        for key in self._read_children():
             if not isinstance(key, yaml.ScalarEvent):
                 hint = "a key must be text; quote a value that starts with {{"
-                raise _make_yaml_error(hint, key.start_mark)
+                raise _yaml_error(hint, key.start_mark)
             if key.value in own:
-                raise _make_yaml_error(f"the key {key.value!r} is repeated", key.start_mark)
-            value = self._value(next(self._events), depth)
+                raise _yaml_error(f"the key {key.value!r} is repeated", key.start_mark)
+            value = self._build_value(next(self._events), depth)
             sources = value if isinstance(value, list) else [value]
             if key.value == "<<" and not key.style and all(isinstance(s, dict) for s in sources):
                 for source in sources:
@@ -118,7 +116,7 @@ class _YamlBuilder:
                 own[key.value] = value
         return merged | own
 
-    def _children(self) -> Iterator[Any]:
+    def _read_children(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
 
@@ -129,6 +127,6 @@ def _parse_plain_scalar(text: str) -> Any:
     return float(text) if _FLOAT.fullmatch(text) else _WORDS.get(text, text)
 
 
-def _make_yaml_error(problem: str, mark: Any) -> BadInput:
+def _yaml_error(problem: str, mark: Any) -> BadInput:
     place = f"line {mark.line + 1}, column {mark.column + 1}" if mark else ""
     return BadInput(f"is not valid YAML: {problem}", place)

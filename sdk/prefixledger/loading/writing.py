@@ -1,4 +1,4 @@
-"""A document as a file that people can edit, and that loads back as the same version."""
+"""Writes a document as a file that people can edit, and that loads back as the same version."""
 
 import io
 import json
@@ -26,7 +26,7 @@ def format_json(document: Document) -> str:
 
 
 def format_yaml(document: Document) -> str:
-    """Text is written as it reads, unless YAML's blocks cannot hold it exactly."""
+    """Write multi-line text as literal blocks, unless those would not load back exactly."""
     readable = _dump_yaml(document.data, blocks=True)
     with suppress(BadInput):
         if dump_compact(parse_yaml(readable)) == document.stored:

@@ -10,7 +10,7 @@ from prefixledger.prices.rates import ListPrice, RateCard
 from prefixledger.prices.tariffs import get_tariff_factor
 
 MEDIA = ("audio", "image", "video")
-# The library's name for each rate, by the name that it has in `RateCard` or `Event.media`.
+# The library's name for each rate, by the name that it has in `RateCard` or `UsageEvent.media`.
 RATE_NAMES = {
     "input": "input_mtok",
     "read": "cache_read_mtok",
@@ -40,9 +40,8 @@ def find_price(model: str, provider: str, tariff: str, at: datetime) -> ListPric
         return None
     thresholds = sorted({start for each in steps.values() for start in each} - {0})
     tiers = [_pick_tier(steps, start) for start in [0, *thresholds]]
-    return ListPrice(
-        tuple(_make_rate_card(t, listing.id) for t in tiers), tuple(thresholds), tuple(tiers)
-    )
+    cards = tuple(_make_rate_card(tier, listing.id) for tier in tiers)
+    return ListPrice(cards, tuple(thresholds), tuple(tiers))
 
 
 def _read_standard(listing: ModelInfo, at: datetime) -> dict[str, TieredRate]:
@@ -91,10 +90,9 @@ def _get_start_date(variant: PriceVariant) -> date:
 
 
 def _find_earliest_factors(listing: ModelInfo, variant: PriceVariant) -> dict[str, Decimal]:
-    """A variant is dated by when it was checked, so earlier calls get its proportions then."""
-    standard = _pick_tier(
-        _read_standard(listing, datetime.combine(_get_start_date(variant), time(), UTC)), 0
-    )
+    """Return a variant's rates as multiples of the standard ones, for calls before its date."""
+    start = datetime.combine(_get_start_date(variant), time(), UTC)
+    standard = _pick_tier(_read_standard(listing, start), 0)
     return {
         kind: round(rate / standard[kind], 6).normalize()
         for kind, rate in _pick_tier(_read_tiers(variant.prices), 0).items()

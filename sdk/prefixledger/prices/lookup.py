@@ -12,7 +12,7 @@ LONGEST_NAME = 200
 def price_of(
     model: str, provider: str = "", tariff: str = "", at: datetime | None = None
 ) -> ListPrice | None:
-    """The list price at `at` (default: now), or None if it is not known.
+    """Return the list price at `at` (default: now), or None if it is not known.
 
     `tariff` holds words such as "batch" or "fast us". A price holds for a whole quarter-hour.
     """

@@ -1,4 +1,4 @@
-"""Finds the listing for a model, under the names that providers and gateways give it."""
+"""Finds a model in the price list, under any name that providers and gateways give it."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from functools import lru_cache
 from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 from genai_prices.types import ModelInfo, Provider
 
-# Spellings that only one seller uses, whatever provider a caller names beside them.
+# Spellings that only one provider uses. They override the provider that a caller names.
 OWN_SPELLINGS = {
     "aws": re.compile(r"arn:aws|[a-z-]+\.[a-z]"),
     "google": re.compile(r"[^/]+@\d{8}$"),
@@ -18,14 +18,16 @@ GOOGLE_RESOURCE_PATH = re.compile(r"^(projects/.+/|publishers/.+/)?models/")
 @lru_cache(maxsize=4096)
 def find_listing(model: str, provider: str) -> ModelInfo | None:
     model = GOOGLE_RESOURCE_PATH.sub("", model.strip().lower())
-    for seller, name in _list_candidates(model, provider.strip().lower()):
-        if seller and (listing := seller.find_model(name, all_providers=get_snapshot().providers)):
+    for candidate, name in _list_candidates(model, provider.strip().lower()):
+        if candidate and (
+            listing := candidate.find_model(name, all_providers=get_snapshot().providers)
+        ):
             return listing
     return None
 
 
 def _list_candidates(model: str, provider: str) -> Iterator[tuple[Provider | None, str]]:
-    """Who may have sold the call and under what name, best evidence first."""
+    """Yield each provider that may have served the call with its model name, likeliest first."""
     for name, spelling in OWN_SPELLINGS.items():
         if spelling.match(model):
             yield _find_provider(name), model
@@ -33,9 +35,9 @@ def _list_candidates(model: str, provider: str) -> Iterator[tuple[Provider | Non
     route, slash, rest = model.partition("/")
     if slash and _find_provider(route):
         yield from _list_candidates(rest, route)
-    for seller in get_snapshot().providers:
-        if seller.model_match and seller.model_match.is_match(model):
-            yield seller, model
+    for candidate in get_snapshot().providers:
+        if candidate.model_match and candidate.model_match.is_match(model):
+            yield candidate, model
             break
 
 

@@ -20,11 +20,10 @@ class RateCard(NamedTuple):
 
 
 class MediaSurcharge(NamedTuple):
-    """USD that a call's audio, images and video cost beyond as many tokens of text."""
+    """What a call's audio, images and video cost in USD, beyond as many text tokens."""
 
     input: Decimal
-    uncached_input: Decimal
-    """What `input` would have been with no cache."""
+    uncached_input: Decimal  # What `input` would have been with no cache.
     output: Decimal
 
 
@@ -38,11 +37,11 @@ class ListPrice:
     """Each tier's rates by name, with those for media, such as "input_audio"."""
 
     def rates(self, input_tokens: int = 0) -> RateCard:
-        """The rates for a whole call, whose input must exceed a threshold to reach its tier."""
+        """Return the rates for a whole call. Its input must exceed a threshold to reach a tier."""
         return self.tiers[bisect_left(self.thresholds, input_tokens)]
 
     def surcharge(self, media: str, input_tokens: int = 0) -> MediaSurcharge:
-        """For an `Event.media`. A kind without a rate of its own is priced as text."""
+        """Price a `UsageEvent.media`. A kind that has no rate of its own is priced as text."""
         tier = bisect_left(self.thresholds, input_tokens)
         text, listed = self.tiers[tier], self.listed[tier] if self.listed else {}
         counts = {name: int(n) for name, n in (word.split("=") for word in media.split())}
@@ -71,7 +70,7 @@ def cost(
     written_long: int = 0,
     output: int = 0,
 ) -> Decimal:
-    """The cost in USD. `written_long` is the part of `written` that has the long lifetime."""
+    """Return the cost in USD. `written_long` is the part of `written` with the long lifetime."""
     return (
         uncached * rates.input
         + read * rates.read

@@ -12,7 +12,7 @@ FACTORS = {
 
 
 def get_tariff_factor(tariff: str, model: str = "") -> Decimal | None:
-    """What a tariff usually does to standard rates, or None if that differs from model to model."""
+    """Return what a tariff multiplies standard rates by, or None if that depends on the model."""
     # Anthropic's priority tier is a commitment, billed at standard rates.
     words = set(tariff.split()) - ({"priority"} if "claude" in model else set())
     return prod((FACTORS[w] for w in words), start=Decimal(1)) if words <= {*FACTORS} else None

@@ -10,9 +10,9 @@ from prefixledger.providers.model_ids import ModelSelector, detect_platform
 
 
 class ModelLimits(msgspec.Struct, frozen=True):
-    """The defaults describe a model that we know nothing about, which is refused nothing."""
+    """What a model accepts. The defaults describe an unknown model, and accept everything."""
 
-    #: The APIs on which its maker or its platform sells it. Any other means a gateway.
+    #: The APIs on which its maker or its platform offers it. Any other API implies a gateway.
     apis: tuple[str, ...] = ()
     #: Its reasoning is valid only behind the very same tools, system text and messages.
     binds_reasoning: bool = False

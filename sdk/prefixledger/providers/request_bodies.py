@@ -4,13 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from prefixledger.documents.blocks import Block, make_tool_block
+from prefixledger.documents.document import CONTENT_KEYS, MESSAGE_KEYS, SYSTEM_KEYS
 from prefixledger.documents.json_values import convert_value, dump_comparable
 from prefixledger.documents.tools import MARKER_KEYS, JsonObject, read_tools, strip_markers
 from prefixledger.errors import BadInput
 
-SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
-MESSAGE_KEYS = ("messages", "input", "contents")
-_CONTENT_KEYS = {"model", "modelId", "tools", *SYSTEM_KEYS, *MESSAGE_KEYS}
 _SYSTEM_ROLES = ("system", "developer")
 
 _KINDS = {
@@ -31,7 +29,7 @@ MarkedBlock = tuple[Block | None, str | None]
 
 
 def unwrap_body(body: Any) -> JsonObject:
-    """The body itself, given the body or the arguments of an SDK's method."""
+    """Return the request body, given either the body or the arguments of an SDK's method."""
     body = convert_value(body, dict, "" if isinstance(body, Mapping) else "request")
     for key in ("config", "extra_body"):
         if isinstance(body.get(key), dict):
@@ -55,14 +53,13 @@ def detect_api(body: JsonObject) -> str:
         return "bedrock-converse"
     if first.get("role") in _SYSTEM_ROLES or "function" in _get_first(body.get("tools")):
         return "openai-chat"
-    claude = keys & {"system", "tools", "anthropic_version"} or read_model(body).startswith(
-        "claude"
-    )
-    return "anthropic" if claude else "openai-chat"
+    if keys & {"system", "tools", "anthropic_version"} or read_model(body).startswith("claude"):
+        return "anthropic"
+    return "openai-chat"
 
 
 def read_settings(body: JsonObject) -> JsonObject:
-    settings = {k: v for k, v in body.items() if k not in _CONTENT_KEYS and v is not None}
+    settings = {k: v for k, v in body.items() if k not in CONTENT_KEYS and v is not None}
     if isinstance(config := settings.pop("toolConfig", None), dict) and config.keys() - {"tools"}:
         settings["toolConfig"] = {key: config[key] for key in config if key != "tools"}
     return settings
@@ -90,7 +87,7 @@ def read_tool_blocks(entries: list[Any]) -> Iterator[MarkedBlock]:
 
 
 def read_text_blocks(body: JsonObject) -> Iterator[MarkedBlock]:
-    """The system text, with any system messages that open the list; then the other messages."""
+    """Yield the system text, including any leading system messages, then the other messages."""
     key = next((key for key in MESSAGE_KEYS if body.get(key) is not None), "messages")
     messages = _as_list(body.get(key), key)
     system = [
@@ -135,16 +132,16 @@ def _as_list(value: Any, field: str) -> list[Any]:
 
 
 def _list_parts(content: Any, field: str) -> list[Any]:
-    """The parts of a message, of a list of parts, or of plain text."""
+    """List the parts of a message, of a list of parts, or of plain text."""
     if not (isinstance(content, dict) and ("role" in content or "parts" in content)):
         return _as_list(content, field)
     parts = content.get("parts") or content.get("content")
     parts = parts if type(parts) is list else _as_list(parts, f"{field}.content")
     if calls := content.get("tool_calls"):
         parts = parts + _as_list(calls, f"{field}.tool_calls")
-    return (
-        [*parts, {"cachePoint": content["cache_control"]}] if "cache_control" in content else parts
-    )
+    if "cache_control" in content:
+        return [*parts, {"cachePoint": content["cache_control"]}]
+    return parts
 
 
 def _read_marker(part: JsonObject) -> str | None:
@@ -154,7 +151,7 @@ def _read_marker(part: JsonObject) -> str | None:
 
 
 def _read_part(given: Any, part: str, index: int, role: str) -> list[MarkedBlock]:
-    """The part's block, if it has one, and then each marker that it carries."""
+    """Return the part's block, if it has one, and then each marker that it carries."""
     if isinstance(given, str):
         given = {"text": given}
     elif not isinstance(given, dict):
@@ -181,7 +178,7 @@ def _make_block(fields: JsonObject, part: str, index: int, role: str) -> Block |
 
 
 def list_inner_parts(part: JsonObject) -> list[JsonObject]:
-    """The parts of a tool result, each of which can carry a marker of its own."""
+    """List the parts of a tool result, each of which can carry a marker of its own."""
     inner = part.get(_get_inner_key(part))
     return [each for each in inner if isinstance(each, dict)] if isinstance(inner, list) else []
 
@@ -197,7 +194,7 @@ def _get_inner_key(part: JsonObject) -> str:
 
 
 def _read_result_text(fields: JsonObject) -> str | None:
-    """A tool result that is only text compares as that text, however the API wraps it."""
+    """Return the text of a tool result that is only text, however the API wraps it."""
     inner = fields.get("toolResult", fields)
     content = inner.get(_get_inner_key(inner)) if isinstance(inner, dict) else None
     if isinstance(content, list) and len(content) == 1:

@@ -7,14 +7,12 @@ from prefixledger.providers.model_ids import ModelSelector
 
 
 def select_params(params: JsonObject, model: str, api: str = "") -> list[JsonObject]:
-    """The general settings, then each group that applies. With no API, the model's own count."""
+    """List the general settings, then each group for this model or API (by default, its own)."""
     general = {key: value for key, value in params.items() if key != SCOPES}
     apis = (api,) if api else get_limits(model).apis
     groups = get_scoped_groups(params).items()
-    return [
-        general,
-        *(more for name, more in groups if name in apis or ModelSelector((name,)).matches(model)),
-    ]
+    own = [more for name, more in groups if name in apis or ModelSelector((name,)).matches(model)]
+    return [general, *own]
 
 
 def get_scoped_groups(params: JsonObject) -> dict[str, JsonObject]:

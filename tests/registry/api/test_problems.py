@@ -68,7 +68,7 @@ def test_openapi_is_valid_without_warnings_and_is_served():
 
 
 def test_millions_of_tiny_values_are_refused_before_they_are_parsed(cast, monkeypatch):
-    monkeypatch.setattr("prefixledger.loading.parsing._without_repeats", None)
+    monkeypatch.setattr("prefixledger.loading.parsing._refuse_repeats", None)
     body = b'{"document": [' + b"{}," * 5_000_000 + b"0]}"
     response = cast.admin.api.generic("POST", "/api/v1/prefixes/support/versions", body)
     assert refusal(response) == (400, "body")

@@ -352,10 +352,10 @@ def test_a_log_without_requests_is_refused(log):
 
 def test_memory_is_bounded_by_forgetting_what_has_gone_unused_longest():
     recent = LruIndex(megabytes=1)
-    recent.put("old", [1], weight=400_000)
-    recent.put("used", [2], weight=400_000)
+    recent.put("old", [1], size=400_000)
+    recent.put("used", [2], size=400_000)
     recent.touch("old")
-    recent.put("new", [3], weight=400_000)
+    recent.put("new", [3], size=400_000)
 
     assert [recent.find(key) for key in (1, 2, 3)] == ["old", None, "new"]
 

@@ -1,20 +1,15 @@
-"""What the fields of each provider's `usage` mean. They alone decide its shape."""
+"""Converts each provider's `usage` to disjoint token counts. Its fields identify the provider."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from prefixledger.errors import BadInput
-from prefixledger.providers.usage.schemas import (
-    InputDetails,
-    LangChainDetails,
-    PassUsage,
-    ProviderUsage,
-    WritesByLifetime,
-)
+from prefixledger.providers.usage import schemas
+from prefixledger.providers.usage.schemas import InputDetails, ProviderUsage, WritesByLifetime
 
 
 class TokenCounts(NamedTuple):
-    """Disjoint counts, with the meaning that they have in an `Event`."""
+    """Disjoint counts, with the same meaning as in a `UsageEvent`."""
 
     uncached: int
     read: int
@@ -28,19 +23,19 @@ NO_DETAILS = InputDetails()
 
 
 def count_usage(usage: ProviderUsage) -> TokenCounts:
-    """The disjoint counts, whichever shape `usage` has."""
-    shape: Callable[[ProviderUsage], TokenCounts]
+    """Return the disjoint counts, whichever provider's format `usage` has."""
+    count: Callable[[ProviderUsage], TokenCounts]
     if usage.prompt_tokens is not None:
-        shape = _count_chat
+        count = _count_chat
     elif usage.uncached_tokens is not None:
-        shape = _count_own
+        count = _count_own
     elif usage.input_tokens is None:
-        shape = _count_gemini if usage.inputTokens is None else _count_bedrock
+        count = _count_gemini if usage.inputTokens is None else _count_bedrock
     elif usage.input_tokens_details is not None or usage.cached_tokens is not None:
-        shape = _count_responses
+        count = _count_responses
     else:
-        shape = _count_anthropic if usage.input_token_details is None else _count_langchain
-    return shape(usage)
+        count = _count_anthropic if usage.input_token_details is None else _count_langchain
+    return count(usage)
 
 
 def count_exclusive(
@@ -51,7 +46,7 @@ def count_exclusive(
     output: int,
     split: WritesByLifetime | None = None,
 ) -> TokenCounts:
-    """Counts whose input figure leaves the cache out. None means that a field was not given."""
+    """Count usage whose `total` excludes cached tokens. None means that a field was absent."""
     short, long = (0, 0) if split is None else (split.short(), split.long())
     return TokenCounts(
         uncached=total,
@@ -71,7 +66,7 @@ def count_inclusive(
     output: int,
     split: WritesByLifetime | None = None,
 ) -> TokenCounts:
-    """Counts whose input figure includes the cache. Where the parts exceed it, the reads stay."""
+    """Count usage whose `total` includes cached tokens. Writes are capped to fit the total."""
     given = count_exclusive(total, read=read, written=written, output=output, split=split)
     rest = total - given.read
     if rest < 0:
@@ -91,10 +86,8 @@ def count_inclusive(
 
 def _count_anthropic(u: ProviderUsage) -> TokenCounts:
     # Zeros are refused too, or else only a log's misses would be counted.
-    if u.cache_read_input_tokens is None and (
-        pick_count(u.cache_read_tokens, u.cache_write_tokens, u.read_tokens, u.write_tokens)
-        is not None
-    ):
+    ambiguous = u.cache_read_tokens, u.cache_write_tokens, u.read_tokens, u.write_tokens
+    if u.cache_read_input_tokens is None and pick_count(*ambiguous) is not None:
         raise BadInput(
             "usage.input_tokens: these names do not say whether it includes cached tokens; "
             "call it prompt_tokens if it does, or uncached_tokens if it does not"
@@ -102,7 +95,7 @@ def _count_anthropic(u: ProviderUsage) -> TokenCounts:
     return count_pass(u, u.completion_tokens or 0)
 
 
-def count_pass(p: PassUsage, output: int = 0) -> TokenCounts:
+def count_pass(p: schemas.PassUsage, output: int = 0) -> TokenCounts:
     return count_exclusive(
         p.input_tokens or 0,
         read=p.cache_read_input_tokens,
@@ -118,16 +111,13 @@ def _count_chat(u: ProviderUsage) -> TokenCounts:
     if reasoning and u.total_tokens == prompt + output + reasoning:
         output += reasoning  # The total shows that this provider counts reasoning separately.
     details = u.prompt_tokens_details
-    return _count_openai(
-        u, prompt, details if isinstance(details, InputDetails) else NO_DETAILS, output
-    )
+    details = details if isinstance(details, InputDetails) else NO_DETAILS
+    return _count_openai(u, prompt, details, output)
 
 
 def _count_responses(u: ProviderUsage) -> TokenCounts:
-    details = u.input_tokens_details or NO_DETAILS
-    return _count_openai(
-        u, u.input_tokens or 0, details, u.output_tokens or u.completion_tokens or 0
-    )
+    output = u.output_tokens or u.completion_tokens or 0
+    return _count_openai(u, u.input_tokens or 0, u.input_tokens_details or NO_DETAILS, output)
 
 
 def _count_openai(u: ProviderUsage, total: int, details: InputDetails, output: int) -> TokenCounts:
@@ -152,16 +142,11 @@ def _count_openai(u: ProviderUsage, total: int, details: InputDetails, output: i
 
 
 def _count_langchain(u: ProviderUsage) -> TokenCounts:
-    details = u.input_token_details or LangChainDetails()
+    details = u.input_token_details or schemas.LangChainDetails()
     read = pick_count(details.cache_read, details.priority_cache_read, details.flex_cache_read)
     split = details if details.short() or details.long() else None
-    return count_inclusive(
-        u.input_tokens or 0,
-        read=read,
-        written=details.cache_creation,
-        output=u.output_tokens or 0,
-        split=split,
-    )
+    total, written, output = u.input_tokens or 0, details.cache_creation, u.output_tokens or 0
+    return count_inclusive(total, read=read, written=written, output=output, split=split)
 
 
 def _count_gemini(u: ProviderUsage) -> TokenCounts:
@@ -196,18 +181,13 @@ def _count_bedrock(u: ProviderUsage) -> TokenCounts:
 def _count_own(u: ProviderUsage) -> TokenCounts:
     read = pick_count(u.read_tokens, u.cache_read_tokens)
     written = u.cache_write_tokens or u.write_tokens
-    return count_exclusive(
-        u.uncached_tokens or 0,
-        read=read,
-        written=written,
-        output=u.output_tokens or 0,
-        split=u.cache_creation,
-    )
+    total, output = u.uncached_tokens or 0, u.output_tokens or 0
+    return count_exclusive(total, read=read, written=written, output=output, split=u.cache_creation)
 
 
-def pick_count(*names: int | None) -> int | None:
-    """One count under several names: gateways repeat it, or leave a zero under the others."""
-    for value in names:
+def pick_count(*counts: int | None) -> int | None:
+    """Pick one count that has several names. Gateways repeat it, or put zero under the others."""
+    for value in counts:
         if value:
             return value
-    return 0 if 0 in names else None
+    return 0 if 0 in counts else None

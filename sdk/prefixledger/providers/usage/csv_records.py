@@ -1,4 +1,4 @@
-"""CSV, with a call to a row and columns named as the fields of an event are."""
+"""Reads usage from CSV, with one call in each row and columns named like an event's fields."""
 
 import csv
 import json
@@ -11,13 +11,7 @@ from typing import NamedTuple, TextIO
 from msgspec.structs import fields
 
 from prefixledger.errors import BadInput
-from prefixledger.providers.usage import json_records
-from prefixledger.providers.usage.schemas import (
-    InputDetails,
-    ProviderUsage,
-    UsageRecord,
-    WritesByLifetime,
-)
+from prefixledger.providers.usage import json_records, schemas
 from prefixledger.providers.usage.streams import ResponseBody
 
 FieldPath = tuple[str, ...]
@@ -42,21 +36,19 @@ def _list_paths(shape: type, *parent: str) -> list[FieldPath]:
 
 
 def _map_columns() -> dict[str, FieldPath]:
-    """Where two fields have one name, the first stands."""
+    """Map each column name to its field. If two fields have the same name, the first wins."""
+    lifetimes = _list_paths(schemas.WritesByLifetime, "usage", "cache_creation")
     paths = [
-        *_list_paths(UsageRecord),
-        *_list_paths(ProviderUsage, "usage"),
-        *_list_paths(InputDetails, "usage", "prompt_tokens_details"),
-        *_list_paths(InputDetails, "usage", "input_tokens_details"),
-        *_list_paths(WritesByLifetime, "usage", "cache_creation"),
+        *_list_paths(schemas.UsageRecord),
+        *_list_paths(schemas.ProviderUsage, "usage"),
+        *_list_paths(schemas.InputDetails, "usage", "prompt_tokens_details"),
+        *_list_paths(schemas.InputDetails, "usage", "input_tokens_details"),
+        *lifetimes,
     ]
     return {
-        **{
-            _normalise_name(path[-1]): path
-            for path in _list_paths(WritesByLifetime, "usage", "cache_creation")
-        },
+        **{_normalise_name(path[-1]): path for path in lifetimes},
         **{_normalise_name("".join(path)): path for path in reversed(paths)},
-        # Bedrock's other names fall together with Anthropic's, and mean the same.
+        # Bedrock's other names normalise to Anthropic's, and mean the same.
         "cachewriteinputtokens": ("usage", "cache_creation_input_tokens"),
         "date": ("timestamp",),
         "datetime": ("timestamp",),
@@ -76,7 +68,7 @@ class CsvHeader(NamedTuple):
 
 
 def find_header(head: str) -> CsvHeader | None:
-    """The first row that names an input count, so that titles above it do no harm."""
+    """Find the first row that names an input count, skipping any titles above it."""
     first_lines = enumerate(head.split("\n", ROWS_BEFORE_HEADER)[:ROWS_BEFORE_HEADER], start=1)
     for (number, line), separator in product(first_lines, ",;\t|"):
         with suppress(csv.Error):
@@ -89,12 +81,10 @@ def find_header(head: str) -> CsvHeader | None:
 def read_rows(
     header: CsvHeader, head: str, rest: TextIO, limit: float
 ) -> Iterator[tuple[int, list[str]]]:
-    """The rows below the header that hold anything, each with the line on which it starts."""
+    """Yield the non-empty rows below the header, each with the line on which it starts."""
     csv.field_size_limit(json_records.MAX_RECORD)  # An export may have a column of prompts.
-    lines = (
-        f"{line}\n"
-        for _, line in islice(json_records.number_lines(head, rest, limit), header.line, None)
-    )
+    numbered = json_records.number_lines(head, rest, limit)
+    lines = (f"{line}\n" for _, line in islice(numbered, header.line, None))
     reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
     start = header.line + 1
     try:
@@ -121,7 +111,7 @@ class CsvColumns:
                     f"line {header.line}",
                 )
 
-    def body(self, row: list[str]) -> ResponseBody:
+    def read_row(self, row: list[str]) -> ResponseBody:
         if len(row) < len(self.paths) or any(row[len(self.paths) :]):
             raise BadInput(f"{len(row)} cells under a header of {len(self.paths)}")
         body: ResponseBody = {}
@@ -131,7 +121,7 @@ class CsvColumns:
                 for key in path[:-1]:
                     if not isinstance(place := place.setdefault(key, {}), dict):
                         raise BadInput("expected a JSON object", key)
-                value = self._value(path, cell)
+                value = self._read_cell(path, cell)
                 if place.setdefault(path[-1], value) != value and path[0] == "usage":
                     raise BadInput("two columns give different counts", path[-1])
                 place[path[-1]] = value
@@ -139,15 +129,15 @@ class CsvColumns:
             body["time"] = f"{body['timestamp']} {body['time']}"  # A date and a time of day.
         return body
 
-    def _value(self, path: FieldPath, cell: str) -> object:
+    def _read_cell(self, path: FieldPath, cell: str) -> object:
         if cell.startswith("{"):
             with suppress(ValueError, RecursionError):
                 return json.loads(cell)
         if "oken" in path[-1]:
-            return self._count(path[-1], cell)
+            return self._read_count(path[-1], cell)
         return BOOLEAN_WORDS.get(cell.lower(), cell) if path == ("success",) else cell
 
-    def _count(self, name: str, cell: str) -> str | int:
+    def _read_count(self, name: str, cell: str) -> str | int:
         if cell.isascii() and cell.isdigit() and len(cell) < 20:
             return int(cell)
         if whole := WHOLE_NUMBER.fullmatch(cell):

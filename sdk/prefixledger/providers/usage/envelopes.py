@@ -13,7 +13,7 @@ ROLE_SESSION = re.compile(r"(:assumed-role/[^/]+)/.*")
 
 
 def unwrap_record(record: ResponseBody) -> ResponseBody | None:
-    """One flat body, or None for a record that stands for no call to a provider."""
+    """Return one flat response body, or None if the record is not a call to a provider."""
     if litellm.is_payload(record):
         return litellm.read_payload(record)
     if isinstance(record.get("input"), dict) and "modelId" in record:
@@ -22,19 +22,18 @@ def unwrap_record(record: ResponseBody) -> ResponseBody | None:
         return _read_stream(record)
     if not _has_usage(record):
         for key in WRAPPERS:
-            if isinstance(inner := record.get(key), dict) and _has_usage(
-                body := unwrap_record(inner)
-            ):
-                return _add_labels(body or {}, record, own=("id", "model"))
+            body = unwrap_record(inner) if isinstance(inner := record.get(key), dict) else None
+            if body and _has_usage(body):
+                return _add_labels(body, record, own=("id", "model"))
     return record
 
 
-def _has_usage(body: ResponseBody | None) -> bool:
-    return body is not None and any(map(body.get, USAGE_KEYS))
+def _has_usage(body: ResponseBody) -> bool:
+    return any(map(body.get, USAGE_KEYS))
 
 
 def _add_labels(body: ResponseBody, wrapper: ResponseBody, *, own: tuple[str, ...]) -> ResponseBody:
-    """What the caller put on the wrapper wins, except for the fields that the body knows best."""
+    """Merge the wrapper's fields into the body. The wrapper wins, except for those in `own`."""
     labels = {key: value for key, value in wrapper.items() if value is not None}
     if any(mark in wrapper for mark in BATCH_MARKS):
         labels["batch"] = True  # OpenAI's body says "default": only the wrapper shows a batch.
@@ -61,7 +60,7 @@ def _get_call_id(event: ResponseBody) -> str:
 
 
 def _read_invocation(log: ResponseBody) -> ResponseBody:
-    """A record of Bedrock's invocation log."""
+    """Read a record of Bedrock's invocation log."""
     sent, received = log["input"], _as_object(log.get("output"))
     answer = received.get("outputBodyJson")
     logged = _read_stream({"events": answer}) if isinstance(answer, list) else _as_object(answer)

@@ -9,7 +9,7 @@ MAX_LABEL = 200
 
 
 class UsageEvent(msgspec.Struct, array_like=True, gc=False):
-    """It never holds prompt text. The four counts are disjoint, and "" means unknown.
+    """One call's usage, without prompt text. The four counts are disjoint; "" means unknown.
 
     Parsers guarantee that it can be stored: the input as a whole and the output are each at most
     `MAX_COUNT`, and a label is valid Unicode of at most `MAX_LABEL` characters without NUL.
@@ -52,7 +52,7 @@ class UsageEvent(msgspec.Struct, array_like=True, gc=False):
 
 
 class ParsedEvents(NamedTuple):
-    """What a feed held, by line number from 1: its events, and why other lines were refused."""
+    """A feed's events, and why other lines were rejected. Lines are numbered from 1."""
 
     events: list[tuple[int, UsageEvent]]
     rejected: list[tuple[int, str]]

@@ -24,7 +24,7 @@ JSON_START = re.compile(r"\s*(\{|\[\s*[{\]]|\Z)")
 
 
 class FilePart(NamedTuple):
-    """Some of a file: its calls as JSON that holds no text, and the lines that were refused."""
+    """One part of a file: its calls as JSON without prompt text, and its rejected lines."""
 
     records: list[tuple[int, bytes]]
     rejected: list[tuple[int, str]]
@@ -36,7 +36,7 @@ def read_parts(
     time: float | None = None,
     labels: Mapping[str, str] | None = None,
 ) -> Iterator[FilePart]:
-    """Every record gets a time and an id, so that loading it again changes nothing.
+    """Read a file in parts. Each record gets a time and an id, so reloading changes nothing.
 
     `time` and `labels` (such as a prefix) go to records that lack them. Without `time`, a record
     that has none raises `MissingTime`.
@@ -48,13 +48,11 @@ def read_parts(
             for line, source in islice(sources, PART_SIZE):
                 try:
                     if record := read(source):
-                        part.records.append(
-                            (line, _complete_record(record, time, labels or {}, repeats))
-                        )
+                        encoded = _complete_record(record, time, labels or {}, repeats)
+                        part.records.append((line, encoded))
                 except MissingTime:
-                    raise MissingTime(
-                        "it does not say when the call was made", f"line {line}"
-                    ) from None
+                    problem = "it does not say when the call was made"
+                    raise MissingTime(problem, f"line {line}") from None
                 except BadInput as error:
                     part.rejected.append((line, str(error)))
             if not line:
@@ -70,14 +68,14 @@ def check_size(file: ByteSource, *, max_bytes: int, max_lines: int) -> None:
 def _open_records(
     file: ByteSource, max_bytes: float = math.inf, max_lines: float = math.inf
 ) -> tuple[Iterator[tuple[int, Any]], Callable[[Any], UsageRecord | None]]:
-    """The file's records, and what reads one. Its content tells the format, whatever its name."""
+    """Return the file's records and a function that reads one. The content decides the format."""
     text = decode_stream(unpack_stream(file, max_bytes))
     head = json_records.read_chunk(text)
     if not JSON_START.match(head):
         if header := csv_records.find_header(head):
-            table = csv_records.CsvColumns(header)
+            columns = csv_records.CsvColumns(header)
             rows = csv_records.read_rows(header, head, text, max_lines)
-            return rows, lambda row: read_record(table.body(row))
+            return rows, lambda row: read_record(columns.read_row(row))
         if not json_records.OBJECT_LINE.search(head):
             raise BadInput(
                 "This is neither JSON nor CSV with a column such as input_tokens or prompt_tokens."
@@ -104,9 +102,9 @@ def _complete_record(
 
 
 class _RepeatCounter:
-    """How often each row has come up, in a temporary database, since a file may outgrow memory.
+    """Counts identical rows, in a temporary database because a file may not fit in memory.
 
-    An id made of a row's content and this number survives edits to other rows, and a log's growth.
+    An id made of a row's content and this count stays the same when other rows change or are added.
     """
 
     def __init__(self) -> None:

@@ -18,17 +18,17 @@ SEPARATORS = re.compile(r"[\s,\[\]]*")
 
 
 def describe_json_error(error: json.JSONDecodeError) -> str:
-    """Some of the library's messages break off where it would add a position."""
+    """Return the error's message, without the ending that would lead into a position."""
     return error.msg.removesuffix(" at").removesuffix(" starting")
 
 
 def read_chunk(text: TextIO) -> str:
-    """The next chunk of whole lines. The first one tells the format."""
+    """Read the next chunk of whole lines."""
     return text.read(CHUNK) + text.readline(MAX_RECORD)
 
 
 def split_records(head: str, rest: TextIO, limit: float = math.inf) -> Iterator[tuple[int, str]]:
-    """Each record with its line, or with its position where lines mean nothing."""
+    """Yield each record with its line number, or with its position if it is not JSON Lines."""
     start = head.strip()
     if start.startswith(("[", "{")) and not ("\n" in start and OBJECT_LINE.search(start)):
         return number_records(_split_values(head, rest), limit)
@@ -36,7 +36,7 @@ def split_records(head: str, rest: TextIO, limit: float = math.inf) -> Iterator[
 
 
 def number_lines(head: str, rest: TextIO, limit: float) -> Iterator[tuple[int, str]]:
-    """Numbered lines. Limits are checked a chunk at a time, which leaves no Python per line."""
+    """Number the lines. Limits are checked once for each chunk, which is faster than per line."""
     return enumerate(chain.from_iterable(_split_chunks(head, rest, limit)), start=1)
 
 
@@ -66,9 +66,8 @@ def _split_values(buffer: str, rest: TextIO) -> Iterator[str]:
             if more := _read_more(rest, len(buffer), number):
                 buffer += more
             elif buffer or open_arrays:
-                raise BadInput(
-                    f"Record {number} is not valid JSON: {describe_json_error(error)}."
-                ) from None
+                problem = describe_json_error(error)
+                raise BadInput(f"Record {number} is not valid JSON: {problem}.") from None
             else:
                 return
         else:
@@ -77,7 +76,7 @@ def _split_values(buffer: str, rest: TextIO) -> Iterator[str]:
 
 
 def _read_more(rest: TextIO, held: int, number: int) -> str:
-    """Doubles what is held, so that a long record is scanned a few times and not once a chunk."""
+    """Read enough to double the buffer, so that a long record is scanned only a few times."""
     if held >= MAX_RECORD:
         raise InputTooLarge(f"Record {number} is not valid JSON of at most {MAX_RECORD // MB} MB.")
     return rest.read(max(CHUNK, held))

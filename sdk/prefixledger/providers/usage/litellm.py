@@ -21,20 +21,19 @@ def is_payload(record: ResponseBody) -> bool:
 
 
 def read_payload(payload: ResponseBody) -> ResponseBody | None:
-    """None for a failed call, an answer from LiteLLM's own cache, or a call with no prompt."""
+    """Read a call. Return None if it failed, hit LiteLLM's own cache, or had no prompt."""
     if NO_PREFIX.search(str(payload.get("call_type"))):
         return None
     if payload.get("cache_hit") or payload.get("status") == "failure":
         return None
     metadata, response = (_get_nested(payload, key) or {} for key in ("metadata", "response"))
+    usage = _get_nested(metadata, "usage_object") or _get_nested(response, "usage")
     return {
         "id": _unwrap_response_id(_get_nested(response, "id") or payload.get("id")),
         "time": payload.get("startTime"),
         "model": _find_real_model(payload),
         "provider": payload.get("custom_llm_provider"),
-        "usage": _get_nested(metadata, "usage_object")
-        or _get_nested(response, "usage")
-        or _read_totals(payload),
+        "usage": usage or {key: payload.get(key) for key in ("prompt_tokens", "completion_tokens")},
         "service_tier": _get_nested(response, "service_tier"),
         "key": _get_nested(metadata, "user_api_key_alias"),
         "caller": _get_nested(metadata, "user_api_key_team_alias"),
@@ -42,7 +41,7 @@ def read_payload(payload: ResponseBody) -> ResponseBody | None:
 
 
 def _find_real_model(payload: ResponseBody) -> str | None:
-    """`model_group` is an alias, which other fields may repeat. So is an Azure deployment."""
+    """Find the model behind an alias, such as `model_group` or an Azure deployment's name."""
     provider = payload.get("custom_llm_provider")
     names = [
         _get_nested(payload, "response", "model") if provider == "azure" else None,
@@ -57,7 +56,7 @@ def _find_real_model(payload: ResponseBody) -> str | None:
 
 
 def _unwrap_response_id(response_id: Any) -> Any:
-    """LiteLLM wraps a Responses id in one of its own; other routes know the provider's."""
+    """Return the provider's own id. LiteLLM wraps the id of a Responses call in another."""
     with suppress(ValueError):
         decoded = b64decode(str(response_id).removeprefix("resp_")).decode()
         if wrapped := WRAPPED_ID.fullmatch(decoded):
@@ -65,12 +64,8 @@ def _unwrap_response_id(response_id: Any) -> Any:
     return response_id
 
 
-def _read_totals(payload: ResponseBody) -> ResponseBody:
-    return {key: payload.get(key) for key in ("prompt_tokens", "completion_tokens")}
-
-
 def _read_labels(payload: ResponseBody) -> ResponseBody:
-    """`prefixledger_version` and the like, from metadata or from tags of the form name:value."""
+    """Read labels such as `prefixledger_version` from metadata, or from tags like name:value."""
     tags = payload.get("request_tags")
     carriers = [
         *(_get_nested(payload, "metadata", carrier) for carrier in LABEL_CARRIERS),

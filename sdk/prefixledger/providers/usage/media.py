@@ -1,18 +1,13 @@
 """Audio, image and video tokens, which some models charge more for than text."""
 
+from prefixledger.providers.usage import schemas
 from prefixledger.providers.usage.counts import TokenCounts
-from prefixledger.providers.usage.schemas import (
-    InputDetails,
-    MediaDetails,
-    ModalityCount,
-    ProviderUsage,
-)
 
 KINDS = ("audio", "image", "video")
 
 
-def read_media(u: ProviderUsage, whole: TokenCounts) -> str:
-    """An `Event.media`, in which no part exceeds the count that it belongs to."""
+def read_media(u: schemas.ProviderUsage, whole: TokenCounts) -> str:
+    """Return the value of `UsageEvent.media`. No part exceeds the count that it belongs to."""
     inputs = u.prompt_tokens_details or u.promptTokensDetails or u.input_tokens_details
     outputs = (
         u.completion_tokens_details or u.candidatesTokensDetails or u.candidates_tokens_details
@@ -22,7 +17,7 @@ def read_media(u: ProviderUsage, whole: TokenCounts) -> str:
     sent, made = _count_by_kind(inputs), _count_by_kind(outputs)
     cached = _count_by_kind(
         inputs.cached_tokens_details
-        if isinstance(inputs, InputDetails)
+        if isinstance(inputs, schemas.InputDetails)
         else u.cacheTokensDetails or u.cache_tokens_details
     )
     fresh = {kind: tokens - cached.get(kind, 0) for kind, tokens in sent.items()}
@@ -38,7 +33,9 @@ def read_media(u: ProviderUsage, whole: TokenCounts) -> str:
     )
 
 
-def _count_by_kind(details: MediaDetails | list[ModalityCount] | None) -> dict[str, int]:
+def _count_by_kind(
+    details: schemas.MediaDetails | list[schemas.ModalityCount] | None,
+) -> dict[str, int]:
     if isinstance(details, list):
         return {
             kind: each.tokenCount or each.token_count or 0

@@ -53,12 +53,12 @@ def get_usage(record: UsageRecord) -> ProviderUsage:
 
 
 def make_events(r: UsageRecord, default_time: float | None) -> list[UsageEvent]:
-    """The call's event, then one for each pass that was billed beside it."""
+    """Return the call's event, then one for each extra pass that was billed with it."""
     usage = get_usage(r)
     counts = count_usage(usage)
-    side = r.response_metadata or r.ResponseMetadata or NO_METADATA
+    info = r.response_metadata or r.ResponseMetadata or NO_METADATA
     model = (
-        r.model or r.modelVersion or r.model_version or r.modelId or side.model_name or side.model
+        r.model or r.modelVersion or r.model_version or r.modelId or info.model_name or info.model
     )
     if not model:
         raise BadInput("model: missing")
@@ -66,7 +66,7 @@ def make_events(r: UsageRecord, default_time: float | None) -> list[UsageEvent]:
     time = (stated and parse_time(stated)) or default_time
     if time is None:
         raise MissingTime("time: missing")
-    call_id = side.id or r.id or r.responseId or r.response_id or side.RequestId
+    call_id = info.id or r.id or r.responseId or r.response_id or info.RequestId
     conversation = r.conversation.id if type(r.conversation) is ResponseInfo else r.conversation
     version = r.version or (r.metadata and r.metadata.prefixledger_version)
     event = UsageEvent(
@@ -79,8 +79,8 @@ def make_events(r: UsageRecord, default_time: float | None) -> list[UsageEvent]:
         written_long=counts.written_long,
         reported=counts.reported,
         id=str(call_id) if call_id else None,
-        provider=_read_provider(r, usage, side),
-        tariff=_read_tariff(r, usage, side),
+        provider=_read_provider(r, usage, info),
+        tariff=_read_tariff(r, usage, info),
         version=str(version or ""),
         prefix=r.prefix or "",
         environment=r.environment or "",
@@ -98,9 +98,7 @@ def make_events(r: UsageRecord, default_time: float | None) -> list[UsageEvent]:
         media=read_media(usage, counts),
     )
     if usage.iterations:
-        return [
-            make_storable(each) for each in _split_passes(make_storable(event), usage.iterations)
-        ]
+        return list(map(make_storable, _split_passes(make_storable(event), usage.iterations)))
     if r.stop_reason == "refusal" and not counts.output:
         event.tariff = "unbilled"
     return [make_storable(event)]
@@ -129,16 +127,16 @@ def _check_labels(event: UsageEvent) -> None:
             raise BadInput(f"{name}: expected UTF-8 text of at most {MAX_LABEL} characters, no NUL")
 
 
-def _read_provider(record: UsageRecord, usage: ProviderUsage, side: ResponseInfo) -> str:
+def _read_provider(record: UsageRecord, usage: ProviderUsage, info: ResponseInfo) -> str:
     """OpenRouter puts its own supplier in `provider`, and Groq names none."""
     if usage.from_openrouter is not None:
         return "openrouter"
-    return record.provider or side.model_provider or ("groq" if usage.from_groq else "")
+    return record.provider or info.model_provider or ("groq" if usage.from_groq else "")
 
 
-def _read_tariff(r: UsageRecord, u: ProviderUsage, side: ResponseInfo) -> str:
+def _read_tariff(r: UsageRecord, u: ProviderUsage, info: ResponseInfo) -> str:
     tier = u.service_tier or r.service_tier or u.serviceTier or u.trafficType or u.traffic_type
-    tier = tier or side.service_tier or (r.serviceTier.type if r.serviceTier else None)
+    tier = tier or info.service_tier or (r.serviceTier.type if r.serviceTier else None)
     if tier or r.batch or u.speed or u.inference_geo:
         return make_tariff("batch" if r.batch else tier, u.speed, u.inference_geo)
     return ""
@@ -146,7 +144,7 @@ def _read_tariff(r: UsageRecord, u: ProviderUsage, side: ResponseInfo) -> str:
 
 @lru_cache(maxsize=256)
 def make_tariff(tier: object, speed: object = None, geography: object = None) -> str:
-    """The words among a provider's settings that change the price."""
+    """Return the words among a provider's settings that change the price, such as "fast us"."""
     words = {str(setting).lower().removeprefix("on_demand_") for setting in (tier, speed)}
     return " ".join([w for w in TARIFF_WORDS if w in words] + ["us"] * (geography == "us"))
 

@@ -1,4 +1,4 @@
-"""Reads one call, as JSON text or as an object, into a `UsageRecord` that holds no prompt text."""
+"""Reads one call, from JSON text or an object, into a `UsageRecord` without prompt text."""
 
 import json
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def read_record(source: str | dict[str, Any]) -> UsageRecord | None:
-    """None means that `source` stands for no call. No error quotes it: it may hold a prompt."""
+    """Return the call, or None if it is not one. Errors never quote it: it may hold a prompt."""
     if isinstance(source, str):
         try:
             record = _decode(source)
@@ -36,9 +36,8 @@ def _load_object(text: str) -> dict[str, Any]:
     try:
         value = json.loads(text)
     except json.JSONDecodeError as error:
-        raise BadInput(
-            f"not valid JSON at column {error.colno}: {describe_json_error(error)}"
-        ) from None
+        problem = describe_json_error(error)
+        raise BadInput(f"not valid JSON at column {error.colno}: {problem}") from None
     except ValueError:
         raise BadInput("a number has too many digits") from None
     if not isinstance(value, dict):

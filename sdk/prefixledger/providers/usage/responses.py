@@ -16,7 +16,7 @@ BULKY = {"content", "choices", "output", "candidates", "tools", "instructions"}
 
 
 def extract_usage(response: object) -> ResponseBody:
-    """A record for `POST /usage`, from a response, a LangChain message or a stream's events."""
+    """Make a record for `POST /usage` from a response, a LangChain message or stream events."""
     record = _read_response(response)
     count_usage(get_usage(record))
     # A caller may copy the model from a request, where it is a subclass of `str`.
@@ -24,18 +24,15 @@ def extract_usage(response: object) -> ResponseBody:
 
 
 def count_response(response: object) -> TokenCounts:
-    """The top-level counts of whatever `counts_only` takes."""
+    """Return the top-level counts of anything that `extract_usage` accepts."""
     return count_usage(get_usage(_read_response(response)))
 
 
 def _read_response(response: Any) -> UsageRecord:
-    if hasattr(response, "model_dump") or isinstance(response, Mapping):
-        body = _dump_object(response)
-    else:
-        body = (
-            {"events": list(map(_dump_object, response))} if isinstance(response, Iterable) else {}
-        )
-    return read_record(body) or UsageRecord()
+    is_single = hasattr(response, "model_dump") or isinstance(response, Mapping)
+    if not is_single and isinstance(response, Iterable):
+        response = {"events": list(map(_dump_object, response))}
+    return read_record(_dump_object(response)) or UsageRecord()
 
 
 def _dump_object(value: Any) -> ResponseBody:

@@ -10,7 +10,7 @@ CARRIERS = ("message", "delta", "response", "interaction", "metadata", "x_groq")
 
 
 def merge_event(body: ResponseBody, event: ResponseBody) -> None:
-    """Lay `event` over `body`. Streamed counts are running totals, so they replace, never add."""
+    """Merge `event` into `body`. Streamed counts are running totals, so the latest one wins."""
     parts = [part for key in CARRIERS if isinstance(part := event.get(key), dict)]
     for part in [*parts, event]:
         for key, value in part.items():

@@ -16,7 +16,7 @@ DAY_OR_YEAR_FIRST = re.compile(r"\s*\d\d-\d\d-\d\d\b")
 
 
 def parse_time(value: str | float) -> float | None:
-    """Unix seconds, or None for zero. A time without a zone is in UTC."""
+    """Return Unix seconds, or None for zero. A time without a zone is in UTC."""
     seconds = _parse_text(value) if isinstance(value, str) else value
     if EARLIEST <= seconds < LATEST:
         return seconds

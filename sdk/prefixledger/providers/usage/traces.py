@@ -9,12 +9,7 @@ import msgspec
 from msgspec import field
 
 from prefixledger.errors import BadInput
-from prefixledger.providers.usage.counts import (
-    TokenCounts,
-    count_exclusive,
-    count_inclusive,
-    pick_count,
-)
+from prefixledger.providers.usage import counts
 from prefixledger.providers.usage.event import ParsedEvents, UsageEvent
 from prefixledger.providers.usage.parsing import make_storable, make_tariff
 from prefixledger.providers.usage.records import convert_leniently
@@ -32,8 +27,7 @@ _decode_response = msgspec.json.Decoder(ResponseInfo).decode
 class TraceSpan(msgspec.Struct, gc=False):
     id: str
     nanoseconds: float
-    attributes: dict[str, Any]
-    """The span's own, laid over its resource's."""
+    attributes: dict[str, Any]  # The resource's attributes, overridden by the span's own.
 
 
 def _attribute(name: str, default: str | None = None) -> Any:
@@ -41,7 +35,7 @@ def _attribute(name: str, default: str | None = None) -> Any:
 
 
 class SpanAttributes(msgspec.Struct, gc=False):
-    """All that is read from a span. A name with `old` or `oi` is another spelling of one fact."""
+    """The attributes that are read. `old` marks an earlier name, and `oi` OpenInference's."""
 
     operation: str = _attribute("gen_ai.operation.name", "")
     oi_kind: str = _attribute("openinference.span.kind", "LLM")
@@ -87,7 +81,7 @@ INPUT_KEYS = {"gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.to
 
 
 def parse_spans(spans: Iterable[tuple[int, TraceSpan]], *, received: float) -> ParsedEvents:
-    """An event for each model call. Other spans are passed over, not refused."""
+    """Make an event for each model call. Other spans are skipped, not rejected."""
     events, rejected = [], []
     for number, span in spans:
         if span.attributes.keys().isdisjoint(INPUT_KEYS):
@@ -108,17 +102,11 @@ def _make_event(span: TraceSpan, a: SpanAttributes, received: float) -> UsageEve
     version = a.version
     if a.oi_version and not version and OUR_VERSION.fullmatch(f"{a.oi_version}"):
         version = a.oi_version
-    counts = _count_span(a)
     tier = a.tier or a.old_tier
     event = UsageEvent(
         model=model,
+        **_count_span(a)._asdict(),
         time=parse_time(span.nanoseconds / 1e9) or received,
-        uncached=counts.uncached,
-        read=counts.read,
-        written=counts.written,
-        output=counts.output,
-        written_long=counts.written_long,
-        reported=counts.reported,
         id=a.id or _read_response_id(a.oi_response) or span.id or None,
         provider=a.provider or a.old_provider or a.oi_provider,
         tariff=tier and make_tariff(tier),
@@ -134,14 +122,15 @@ def _make_event(span: TraceSpan, a: SpanAttributes, received: float) -> UsageEve
     return make_storable(event)
 
 
-def _count_span(a: SpanAttributes) -> TokenCounts:
+def _count_span(a: SpanAttributes) -> counts.TokenCounts:
     total = a.input or a.old_input or a.oi_input or 0
-    read = pick_count(a.read, a.old_read, a.oi_read)
-    written = pick_count(a.written, a.old_written, a.oldest_written, a.oi_written)
+    read = counts.pick_count(a.read, a.old_read, a.oi_read)
+    written = counts.pick_count(a.written, a.old_written, a.oldest_written, a.oi_written)
     output = a.output or a.old_output or a.oi_output or 0
     # The conventions say that input includes the cache, but some emitters leave it out.
-    shape = count_exclusive if (read or 0) > total or (written or 0) > total else count_inclusive
-    return shape(total, read=read, written=written, output=output)
+    excludes_cache = max(read or 0, written or 0) > total
+    count = counts.count_exclusive if excludes_cache else counts.count_inclusive
+    return count(total, read=read, written=written, output=output)
 
 
 def _read_response_id(response: Any) -> str | None:

@@ -1,4 +1,4 @@
-"""From a body or a file to its bytes or text: gzip undone, size bounded, nothing held whole."""
+"""Streams a request body or a file as bytes or text, undoing gzip and limiting its size."""
 
 import gzip
 import io
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class InputTooLarge(BadInput):
-    """A stated limit of size was passed."""
+    """The input is over a stated size limit."""
 
 
 class ByteSource(Protocol):
@@ -38,15 +38,14 @@ class _BoundedReader(io.RawIOBase):
             raise BadInput("The gzip data is damaged or cut short.") from None
         self.size += len(data)
         if self.size > self.limit:
-            raise InputTooLarge(
-                f"More than {self.limit / MB:.0f} MB once unpacked. Send it in parts."
-            )
+            megabytes = self.limit / MB
+            raise InputTooLarge(f"More than {megabytes:.0f} MB once unpacked. Send it in parts.")
         buffer[: len(data)] = data
         return len(data)
 
 
 def unpack_stream(source: ByteSource, limit: float = math.inf) -> io.BufferedReader:
-    """The first bytes tell gzip, since neither a file's name nor a header can be relied on."""
+    """Undo gzip if the first bytes show it. File names and headers cannot be relied on."""
     stream: io.BufferedReader = io.BufferedReader(_BoundedReader(source, limit), MB // 4)
     if stream.peek(2).startswith(GZIP_MAGIC):
         return io.BufferedReader(_BoundedReader(gzip.GzipFile(fileobj=stream), limit), MB // 4)
@@ -54,7 +53,7 @@ def unpack_stream(source: ByteSource, limit: float = math.inf) -> io.BufferedRea
 
 
 def decode_stream(stream: io.BufferedReader) -> TextIO:
-    """Bytes that are not text spoil only a record whose labels hold them."""
+    """Decode the stream. Invalid bytes spoil a record only if they are in one of its labels."""
     encoding = json.detect_encoding(stream.peek(4))
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
     return io.TextIOWrapper(stream, encoding, errors)
