@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -94,31 +95,25 @@ class DiffDisplay:
         edits = [change for change in self.diff.blocks if change.kind not in MOVE_KINDS]
         old = _exclude_blocks(self.diff.before.blocks, [change.before for change in edits])
         new = _exclude_blocks(self.diff.after.blocks, [change.after for change in edits])
-        moved = {
-            _get_order(change.block) for change in self.diff.blocks if change.kind in MOVE_KINDS
-        }
         done = 0
         for change in edits:
-            ahead = bisect_left(
-                new if change.after else old, _get_order(change.block), key=_get_order
-            )
-            yield from self._group_unchanged(new[done:ahead], moved)
+            side = new if change.after else old
+            ahead = bisect_left(side, _get_order(change.block), key=_get_order)
+            yield from self._group_unchanged(new[done:ahead])
             done = max(done, ahead)
-            yield DiffPanel(
-                change, rewritten=bool(change.after) and self._is_rewritten(change.block)
-            )
-        yield from self._group_unchanged(new[done:], moved)
+            rewritten = bool(change.after) and self._is_rewritten(change.block)
+            yield DiffPanel(change, rewritten=rewritten)
+        yield from self._group_unchanged(new[done:])
 
-    def _group_unchanged(
-        self, blocks: list[Block], moved: set[tuple[int, int]]
-    ) -> Iterator[DiffPanel]:
-        for (_, behind), group in groupby(
-            blocks, lambda each: (each.part, self._is_rewritten(each))
-        ):
+    @cached_property
+    def _moved(self) -> set[tuple[int, int]]:
+        return {_get_order(each.block) for each in self.diff.blocks if each.kind in MOVE_KINDS}
+
+    def _group_unchanged(self, blocks: list[Block]) -> Iterator[DiffPanel]:
+        for (_, rewritten), group in groupby(blocks, lambda b: (b.part, self._is_rewritten(b))):
             run = list(group)
-            yield DiffPanel(
-                unchanged=run, rewritten=behind, moved=not moved.isdisjoint(map(_get_order, run))
-            )
+            moved = not self._moved.isdisjoint(map(_get_order, run))
+            yield DiffPanel(unchanged=run, rewritten=rewritten, moved=moved)
 
     def _is_rewritten(self, block: Block) -> bool:
         """Whether a block of the new version is cached, and holds or follows the divergence."""
@@ -141,9 +136,7 @@ class DiffDisplay:
         rows = list(change.rows())
         at, offset = self._find_caret(change, rows) if panel.diverges else (-1, None)
         anchors = [index for index, row in enumerate(rows) if row.changed or index == at]
-        near = {
-            n for index in anchors for n in range(index - CONTEXT_LINES, index + CONTEXT_LINES + 1)
-        }
+        near = {index + n for index in anchors for n in range(-CONTEXT_LINES, CONTEXT_LINES + 1)}
         for shown, run in groupby(range(len(rows)), key=lambda n: self.all_lines or n in near):
             indexes = list(run)
             if not shown and len(indexes) > 1:

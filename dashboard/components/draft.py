@@ -39,11 +39,17 @@ class EditorDraft:
 
     @classmethod
     def from_document(cls, document: Document) -> "EditorDraft":
-        rows: dict[str, list[tuple[str, ...]]] = {
-            "system": [(s.name, s.text, s.include or "") for s in document.system],
-            "messages": [(m.role, m.text) for m in document.messages],
+        parts: dict[str, list[FormRow]] = {
+            "system": [
+                {"name": s.name, "text": s.text, "include": s.include or ""}
+                for s in document.system
+            ],
+            "messages": [{"role": m.role, "text": m.text} for m in document.messages],
             "variables": [_make_variable_row(*item) for item in document.variables.items()],
         }
+        for rows in parts.values():
+            for index, row in enumerate(rows):
+                row["origin"] = str(index)
         fields = {
             "model": document.model or "",
             "cache": document.cache,
@@ -52,26 +58,15 @@ class EditorDraft:
         }
         for key in JSON_FIELDS:
             fields[key] = pretty_json(document.data[key]) if document.data.get(key) else ""
-        numbered = {
-            part: [
-                dict(zip(ROW_FIELDS[part], (str(n), *row), strict=True))
-                for n, row in enumerate(found)
-            ]
-            for part, found in rows.items()
-        }
-        return cls(document, fields, numbered)
+        return cls(document, fields, parts)
 
     @classmethod
     def from_form(cls, form: QueryDict) -> "EditorDraft":
-        start = cls.from_document(
-            Document.parse(_parse_json_field(form.get("source", "{}"), "source"))
-        )
-        fields = {
-            key: restore_line_ends(old, form.get(key, old)) for key, old in start.fields.items()
-        }
-        return cls(
-            start.source, fields, {part: list(start._read_rows(part, form)) for part in ROW_FIELDS}
-        )
+        source = Document.parse(_parse_json_field(form.get("source", "{}"), "source"))
+        start = cls.from_document(source)
+        fields = {k: restore_line_ends(old, form.get(k, old)) for k, old in start.fields.items()}
+        rows = {part: list(start._read_rows(part, form)) for part in ROW_FIELDS}
+        return cls(source, fields, rows)
 
     @property
     def source_json(self) -> str:
@@ -86,24 +81,21 @@ class EditorDraft:
             if text != start.fields[key]
         }
         for part, rows in self.rows.items():
-            if rows != start.rows[part]:
-                edits[part] = (
-                    start._build_variables(rows)
-                    if part == "variables"
-                    else start._build_blocks(part, rows)
-                )
+            if rows == start.rows[part]:
+                continue
+            if part == "variables":
+                edits[part] = start._build_variables(rows)
+            else:
+                edits[part] = start._build_blocks(part, rows)
         return Document.parse({k: v for k, v in (data | edits).items() if v or k not in edits})
 
     def _read_rows(self, part: str, form: QueryDict) -> Iterator[FormRow]:
         before = {row["origin"]: row for row in self.rows[part]}
-        for values in zip(
-            *(form.getlist(f"{part}.{key}") for key in ROW_FIELDS[part]), strict=False
-        ):
-            old = before.get(values[0], {})
-            yield {
-                k: restore_line_ends(old.get(k, ""), v)
-                for k, v in zip(ROW_FIELDS[part], values, strict=True)
-            }
+        columns = [form.getlist(f"{part}.{key}") for key in ROW_FIELDS[part]]
+        for values in zip(*columns, strict=False):
+            typed = dict(zip(ROW_FIELDS[part], values, strict=True))
+            old = before.get(typed["origin"], {})
+            yield {key: restore_line_ends(old.get(key, ""), text) for key, text in typed.items()}
 
     def _build_blocks(self, part: str, rows: list[FormRow]) -> list[Any]:
         given = self.source.data.get(part) or []
@@ -116,7 +108,7 @@ class EditorDraft:
             edits = {k: v for k, v in row.items() if k != "origin" and v != old.get(k)}
             block = {k: v for k, v in (entry | edits).items() if v or k == "text"}
             if edits.get("include"):
-                block.pop("text", None)  # The registry fills in the newly pinned fragment's.
+                block.pop("text", None)  # The registry fills in the fragment's text.
             blocks.append(block)
         return blocks
 
@@ -128,10 +120,10 @@ class EditorDraft:
                 raise BadInput("is declared twice", f"variables.{name}")
             if row in self.rows["variables"]:
                 variables[name] = self.source.data["variables"][name]
+            elif name and tokens:
+                variables[name] = {"rate": rate, "tokens": _parse_json_field(tokens, name)}
             elif name:
-                variables[name] = (
-                    {"rate": rate, "tokens": _parse_json_field(tokens, name)} if tokens else rate
-                )
+                variables[name] = rate
         return variables
 
 
@@ -140,8 +132,9 @@ def _parse_json_field(text: str, field: str) -> Any:
         return parse_json(text) if text.strip() else None
 
 
-def _make_variable_row(name: str, variable: Variable) -> tuple[str, str, str]:
-    return name, variable.rate.label, "" if variable.tokens is None else str(variable.tokens)
+def _make_variable_row(name: str, variable: Variable) -> FormRow:
+    tokens = "" if variable.tokens is None else str(variable.tokens)
+    return {"name": name, "rate": variable.rate.label, "tokens": tokens}
 
 
 def restore_line_ends(original: str, typed: str) -> str:

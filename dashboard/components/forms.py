@@ -65,13 +65,6 @@ class DatePickerField(forms.DateField):
     widget = forms.DateInput({"type": "date"})
 
 
-class NameListField(forms.CharField):
-    """A list of names, separated by commas or spaces."""
-
-    def clean(self, value: Any) -> list[str]:
-        return super().clean(value).replace(",", " ").split()
-
-
 def make_choices(names: Iterable[Any], empty: str = "") -> list[tuple[str, str]]:
     return [("", empty)] * bool(empty) + [(str(name), str(name)) for name in names]
 

@@ -101,7 +101,6 @@ def _assess_document(document: Document, environment: Environment) -> dict[str, 
     live = environment.live_version
     forecast = forecast_change(environment.prefix, document, live.document if live else None)
     return {
-        "environment": environment,
         "forecast": forecast.as_json(),
         "findings": lint_for_prefix(environment.prefix, document),
         "fixable": bool(list_moves(document)),

@@ -1,5 +1,6 @@
 """Who owns a prefix or a fragment, and who else may use it."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
@@ -21,7 +22,10 @@ from registry.access import Action
 from registry.models import Grant, Owned, Team
 from registry.prompts import ownership
 
-GETTERS: dict[str, Any] = {"prefixes": access.get_prefix, "fragments": access.get_fragment}
+GETTERS: dict[str, Callable[..., Owned]] = {
+    "prefixes": access.get_prefix,
+    "fragments": access.get_fragment,
+}
 
 
 class CollectionConverter(StringConverter):
@@ -79,10 +83,6 @@ def get_access_context(request: AdminRequest, subject: Owned) -> dict[str, Any]:
     }
 
 
-def _get_managed(request: AdminRequest, collection: str, name: str) -> Owned:
-    return GETTERS[collection](request.actor, name, Action.MANAGE)
-
-
 def _redirect_saved(request: AdminRequest, subject: Owned, message: str) -> HttpResponse:
     if not access.is_allowed(request.actor, Action.VIEW, subject):
         message = f"{message} You no longer have access to {subject}."
@@ -93,7 +93,7 @@ def _redirect_saved(request: AdminRequest, subject: Owned, message: str) -> Http
 
 @site.page("<owned:collection>/<name>/owner/", "owner")
 def edit_owner(request: AdminRequest, collection: str, name: str) -> HttpResponse:
-    subject = _get_managed(request, collection, name)
+    subject = GETTERS[collection](request.actor, name, Action.MANAGE)
 
     def perform(**values: str) -> HttpResponse:
         ownership.update_subject(actor=request.actor, subject=subject, **values)
@@ -105,7 +105,7 @@ def edit_owner(request: AdminRequest, collection: str, name: str) -> HttpRespons
 
 @site.page("<owned:collection>/<name>/grants/new/", "grant")
 def add_grant(request: AdminRequest, collection: str, name: str) -> HttpResponse:
-    subject = _get_managed(request, collection, name)
+    subject = GETTERS[collection](request.actor, name, Action.MANAGE)
 
     def perform(**values: Any) -> HttpResponse:
         given = ownership.grant_role(actor=request.actor, subject=subject, **values)
@@ -119,7 +119,7 @@ def add_grant(request: AdminRequest, collection: str, name: str) -> HttpResponse
 
 @site.page("<owned:collection>/<name>/grants/<int:pk>/remove/", "grant_remove")
 def remove_grant(request: AdminRequest, collection: str, name: str, pk: int) -> HttpResponse:
-    subject = _get_managed(request, collection, name)
+    subject = GETTERS[collection](request.actor, name, Action.MANAGE)
     given = get_object_or_404(Grant, pk=pk, **{subject.kind: subject})
 
     def perform() -> HttpResponse:

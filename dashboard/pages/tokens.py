@@ -8,13 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from dashboard.components.forms import (
-    DatePickerField,
-    NameListField,
-    PageForm,
-    confirm_action,
-    redirect_success,
-)
+from dashboard.components.forms import DatePickerField, PageForm, confirm_action, redirect_success
 from dashboard.components.lists import ListAdmin, filter_by, register_list
 from dashboard.site import AdminRequest, site
 from registry.accounts import tokens
@@ -28,6 +22,13 @@ class TokenAdmin(ListAdmin):
 
     def get_queryset(self, request: Any) -> QuerySet[Token]:
         return tokens.list_tokens(request.actor)
+
+
+class NameListField(forms.CharField):
+    """A list of names, separated by commas or spaces."""
+
+    def clean(self, value: Any) -> list[str]:
+        return super().clean(value).replace(",", " ").split()
 
 
 class TokenForm(PageForm):

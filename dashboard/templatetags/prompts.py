@@ -18,9 +18,9 @@ CARET = '<span class="caret" title="First divergence"></span>'
 
 def reveal_invisible(text: str) -> str:
     """Spell out control and zero-width characters, and every space but the plain one."""
-    if not text.isprintable():
-        text = "".join(c if c.isprintable() else show_invisible(c) for c in text)
-    return text
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else show_invisible(c) for c in text)
 
 
 def format_line(text: str) -> str:
