@@ -33,7 +33,7 @@ PUBLIC_URL = read_env("PUBLIC_URL", "http://127.0.0.1:8000").rstrip("/")
 REPORT_TIME_ZONE = read_env("REPORT_TIME_ZONE", "UTC")
 EVENT_RETENTION_DAYS = read_number("EVENT_RETENTION_DAYS", 0) or None
 POLL = read_env("POLL")
-GATE_CHECKS = ["metrics.forecasts.gate.lint_check", "metrics.forecasts.gate.budget_check"]
+GATE_CHECKS = ["metrics.forecasts.gate.check_lint", "metrics.forecasts.gate.check_budget"]
 # The registry raises an alert through this, since it cannot import the metrics app.
 ALERT_SENDER = "metrics.watch.alerts.send_alert"
 
@@ -247,12 +247,12 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_MAX_MEMORY_PER_CHILD = 200_000  # KB. Gives back what a burst of work took.
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # No state file for a kill to corrupt.
 CELERY_BEAT_SCHEDULE = {
-    **schedule_task(2, "metrics.tasks.ingest"),
+    **schedule_task(2, "metrics.rollups.pipeline.ingest_usage"),
     **schedule_task(15, "registry.tasks.deliver"),
-    **schedule_task(20, "metrics.tasks.watch"),
-    **schedule_task(60, "metrics.tasks.poll"),
+    **schedule_task(20, "metrics.tasks.judge_releases"),
+    **schedule_task(60, "metrics.tasks.poll_providers"),
     **schedule_task(120, "metrics.tasks.send_reports"),
-    **schedule_task(300, "metrics.tasks.watch_trends"),
-    **schedule_task(3600, "metrics.forecasts.advice.refresh"),
-    **schedule_task(3600, "metrics.tasks.tidy"),
+    **schedule_task(300, "metrics.tasks.check_trends"),
+    **schedule_task(3600, "metrics.forecasts.advice.refresh_advice"),
+    **schedule_task(3600, "metrics.tasks.clean_up"),
 }

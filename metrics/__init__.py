@@ -1,0 +1,1 @@
+"""What prompts cost: usage, hit rates, forecasts, reports and alerts."""

@@ -1,4 +1,4 @@
-"""Sweeps run side by side, each in one transaction at a time across all workers."""
+"""PostgreSQL advisory locks, which let only one worker at a time do each kind of work."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from django.db import connection
 
 
 class AdvisoryLock(IntEnum):
-    """Held until the transaction ends, so a killed worker leaves none behind."""
+    """A lock is held until the transaction ends, so a killed worker leaves none behind."""
 
     EVENTS = 0x504C_0001
     FIGURES = 0x504C_0002
@@ -17,19 +17,19 @@ class AdvisoryLock(IntEnum):
     SLOW_JOB = 0x504C_0005  # Reports and advice can take minutes, and must leave ingest a worker.
     INBOX = 0x504C_0006  # Held by the worker that is watching for batches.
 
-    def wait(self) -> None:
+    def acquire(self) -> None:
         self._call("pg_advisory_xact_lock")
 
-    def take(self) -> bool:
+    def try_acquire(self) -> bool:
         return self._call("pg_try_advisory_xact_lock")
 
     def is_free(self) -> bool:
-        """Outside a transaction, this holds it only for the moment of asking."""
+        """Check the lock. Outside a transaction, this releases it again at once."""
         return self._call("pg_try_advisory_xact_lock_shared")
 
     @contextmanager
-    def held(self) -> Iterator[bool]:
-        """Like `take`, but across transactions. A killed worker's connection lets it go."""
+    def try_hold(self) -> Iterator[bool]:
+        """Like `try_acquire`, but across transactions. It is released if the connection closes."""
         taken = self._call("pg_try_advisory_lock")
         try:
             yield taken
@@ -44,6 +44,6 @@ class AdvisoryLock(IntEnum):
 
 
 def pause_pipeline() -> None:
-    """Hold up both stages of the pipeline until this transaction ends."""
-    AdvisoryLock.EVENTS.wait()
-    AdvisoryLock.FIGURES.wait()
+    """Block both storing and rebuilding until this transaction ends."""
+    AdvisoryLock.EVENTS.acquire()
+    AdvisoryLock.FIGURES.acquire()

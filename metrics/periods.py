@@ -1,4 +1,4 @@
-"""The grain of every figure: quarter-hours, which fit every time zone, and UTC days."""
+"""The periods of every figure: quarter-hours, which fit every time zone, and UTC days."""
 
 import math
 from datetime import UTC, datetime
@@ -9,7 +9,7 @@ QUARTERS_A_DAY = DAY // QUARTER
 
 
 def quarter_of(time: float) -> int:
-    """The number of the quarter-hour that holds a Unix time."""
+    """Return the number of the quarter-hour that contains a Unix time."""
     return int(time // QUARTER)
 
 
@@ -18,7 +18,7 @@ def start_of(quarter: int) -> datetime:
 
 
 def quarter_offsets(seconds: int) -> range:
-    """How many quarters apart two moments can be, if they are no more than `seconds` apart."""
+    """Return each distance, in quarter-hours, between two moments at most `seconds` apart."""
     return range(math.ceil(seconds / QUARTER) + 1)
 
 

@@ -1,52 +1,42 @@
-from time import monotonic
+"""The periodic tasks. Two that queue themselves live beside their work, and register on import."""
 
 from celery import shared_task
 
 from metrics.events import retention
-from metrics.forecasts import advice  # noqa: F401 (it holds its own task)
+from metrics.forecasts import advice  # noqa: F401
 from metrics.locks import AdvisoryLock
-from metrics.polling import fetching as polling
+from metrics.polling import fetching
 from metrics.reports import revisions
 from metrics.rollups import pipeline
 from metrics.watch import trends, verdicts
-from registry.jobs import RetryingTask, enqueue_task
+from registry.jobs import RetryingTask
 from registry.notifications import delivery
 
 
 @shared_task(base=RetryingTask)
-def ingest() -> None:
-    # It stops after a minute even under load, so that other jobs get their turn.
-    deadline = monotonic() + 60
-    while monotonic() < deadline and pipeline.process_next_batch(
-        pipeline.LINGER_SECONDS, lambda: enqueue_task(ingest)
-    ):
-        pass
-
-
-@shared_task(base=RetryingTask)
-def tidy() -> None:
+def clean_up() -> None:
     pipeline.retry_failed_batches()
     retention.purge_expired()
     delivery.purge_delivery_log()
 
 
 @shared_task(base=RetryingTask)
-def poll() -> None:
-    polling.poll_due_organisations()
+def poll_providers() -> None:
+    fetching.poll_due_organisations()
 
 
 @shared_task(base=RetryingTask)
-def watch() -> None:
+def judge_releases() -> None:
     verdicts.judge_due_releases(seconds=3)
 
 
 @shared_task(base=RetryingTask)
-def watch_trends() -> None:
+def check_trends() -> None:
     trends.check_trends()
 
 
 @shared_task(base=RetryingTask)
 def send_reports() -> None:
-    with AdvisoryLock.SLOW_JOB.held() as alone:
-        if alone:
+    with AdvisoryLock.SLOW_JOB.try_hold() as acquired:
+        if acquired:
             revisions.send_due_reports()

@@ -76,7 +76,7 @@ def show_calculator(request: AdminRequest) -> HttpResponse:
 
 
 def _calculate_results(scenario: Scenario) -> dict[str, Any]:
-    price = PriceBook().price(scenario.model) if scenario.model else None
+    price = PriceBook().get_price(scenario.model) if scenario.model else None
     rates = price.rates(scenario.prefix_tokens + scenario.turn_tokens) if price else None
     estimate = estimate_cost(scenario, rates)
     shares = [step / CURVE_STEPS for step in range(CURVE_STEPS + 1)]

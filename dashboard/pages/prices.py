@@ -35,7 +35,7 @@ def list_prices(request: AdminRequest) -> HttpResponse:
     used = figures.query_hit_rate(request.actor, ["model"], **DateRange.last(30).bounds)
     used.sort(key=lambda row: (not row["unpriced_requests"], -row["requests"]))
     models = [
-        row | {"rates": price.rates() if (price := book.price(row["model"])) else None}
+        row | {"rates": price.rates() if (price := book.get_price(row["model"])) else None}
         for row in used[:MAX_MODELS]
     ]
     context = {"title": "Prices", "models": models, "own": Price.objects.all()}

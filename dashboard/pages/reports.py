@@ -84,7 +84,7 @@ def _get_latest_week(request: AdminRequest) -> Week:
 
 def _load_report(request: AdminRequest, week: Week) -> tuple[ReportScope, Report]:
     given = ReportScopeForm(request.GET).require_valid()
-    scope = ReportScope.named(request.actor, team=given["team"], prefix=given["prefix"])
+    scope = ReportScope.from_names(request.actor, team=given["team"], prefix=given["prefix"])
     return scope, revisions.get_report(scope, week, given["revision"])
 
 

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 from django import template
 from django.utils.html import format_html
 
-from metrics.demo import is_demo
-from metrics.rollups.causes import MissCause
+from metrics.models import MissCause
+from metrics.receiving.sources import is_demo
 
 register = template.Library()
 register.simple_tag(is_demo)

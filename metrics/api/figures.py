@@ -7,10 +7,9 @@ from typing import Any
 from rest_framework import serializers
 from rest_framework.response import Response
 
-from metrics.models import Miss, Rollup
+from metrics.models import Miss, MissCause, Rollup
 from metrics.models.rollups import PeriodSumsQuerySet
 from metrics.rollups import callers, figures
-from metrics.rollups.causes import MissCause
 from prefixledger.errors import BadInput
 from registry import access
 from registry.api.base import ApiRequest, ApiView

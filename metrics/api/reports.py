@@ -39,7 +39,7 @@ class WeeklyReportView(ApiView):
         query = self.parse_query(ReportQuerySerializer)
         revision = query.pop("revision")
         report = revisions.get_report(
-            ReportScope.named(request.actor, **query), Week.parse(name), revision
+            ReportScope.from_names(request.actor, **query), Week.parse(name), revision
         )
         if form := FORMATS.get(ending):
             return form.response(report)

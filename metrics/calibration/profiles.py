@@ -1,35 +1,56 @@
-"""Calibrations, in the form in which calls are judged by them."""
+"""Calibrations combined with cache rules, ready for finding the causes of misses."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import groupby
-from operator import attrgetter
 
-from metrics.calibration import sizes
+from msgspec import Struct
+
 from metrics.models import Calibration
-from metrics.rollups.causes import CacheProfile, CacheProfiles
-from prefixledger.cache.rules import get_rule
+from prefixledger.cache.rules import CacheRule, get_rule
+
+
+class CacheProfile(Struct, frozen=True):
+    """How one version is cached on one model. Calls with no version get a profile of size 0."""
+
+    rule: CacheRule
+    lifetime: int
+    size: int = 0
+    stable: int | None = None
+    """Tokens up to the last cache point ahead of a per-request variable, if there is one."""
+    measured: bool = True
+    history_share: float = 0.0
+
+
+class CacheProfiles(dict[tuple[int, str], CacheProfile]):
+    """The profiles of one prefix, by version id and model."""
+
+    def __missing__(self, key: tuple[int, str]) -> CacheProfile:
+        rule = get_rule(key[1])
+        return self.setdefault(key, CacheProfile(rule, rule.lifetime()))
+
+    @property
+    def max_lifetime(self) -> int:
+        """How long, in seconds, a call can affect others outside its conversation."""
+        return max((profile.lifetime for profile in self.values() if profile.size), default=0)
 
 
 def load_profiles(prefix_ids: Iterable[int]) -> defaultdict[int, CacheProfiles]:
+    rows = Calibration.objects.filter(prefix__in=list(prefix_ids))
     keys = ("prefix_id", "version_id", "model")
-    rows = Calibration.objects.filter(prefix__in=list(prefix_ids)).order_by(*keys)
     values = ("lifetime", "tokens", "stable_share", "measured", "history_share")
     found: defaultdict[int, CacheProfiles] = defaultdict(CacheProfiles)
-    for prefix, group in groupby(
-        rows.values_list(*keys, *values, named=True), attrgetter("prefix_id")
-    ):
-        share = 0.0
-        for row in group:
-            # A version that never hits cannot show its share, so it takes the one before it.
-            share = share if row.history_share is None else row.history_share
-            rule = get_rule(row.model)
-            found[prefix][row.version_id, row.model] = CacheProfile(
-                rule=rule,
-                lifetime=row.lifetime,
-                size=row.tokens,
-                stable=sizes.count_stable_tokens(rule, row.tokens, row.stable_share),
-                measured=row.measured,
-                history_share=share,
-            )
+    history_shares: dict[int, float] = {}
+    for row in rows.order_by(*keys).values_list(*keys, *values, named=True):
+        # A version with no cache hits has no history share, so it takes the previous one's.
+        if row.history_share is not None:
+            history_shares[row.prefix_id] = row.history_share
+        rule, share = get_rule(row.model), row.stable_share
+        found[row.prefix_id][row.version_id, row.model] = CacheProfile(
+            rule=rule,
+            lifetime=row.lifetime,
+            size=row.tokens,
+            stable=None if share is None else int(rule.keeps(round(row.tokens * share))),
+            measured=row.measured,
+            history_share=history_shares.get(row.prefix_id, 0.0),
+        )
     return found

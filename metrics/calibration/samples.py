@@ -1,4 +1,4 @@
-"""Keeping each version's calibration in step with its first calls."""
+"""Sampling each version's first calls on each model, and saving the calibration they give."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,7 +10,7 @@ from django.db.models import Q
 from psycopg.rows import namedtuple_row
 
 from metrics.calibration import sizes
-from metrics.calibration.profiles import load_profiles
+from metrics.calibration.profiles import CacheProfiles
 from metrics.calibration.sizes import SAMPLE_SIZE, SampledCall, SizeEstimate
 from metrics.events import bulk, labels, pending_rebuilds, queries, retention
 from metrics.events.attribution import ReleaseTimeline
@@ -18,7 +18,6 @@ from metrics.events.calls import Periods
 from metrics.events.pending_rebuilds import PeriodSets
 from metrics.models import Calibration, Rollup
 from metrics.periods import QUARTER, quarter_of
-from metrics.rollups.accounting import AccountingContext
 from registry.models import Version
 
 CalibrationKey = tuple[int, int, str]
@@ -36,44 +35,48 @@ _CALL_GROUPS = f"""
 """
 
 
-def update_calibrations(periods: Periods, books: AccountingContext) -> PeriodSets:
-    """Take the calls of these periods into `books`, and give the periods that this outdates."""
-    if not _update_samples(periods, books.timelines):
-        return pending_rebuilds.group_periods(())
-    before, after = books.profiles, load_profiles(books.prefix_ids)
-    books.profiles = after
-    # A new one counts too: calls without cache fields warm the cache only once it has a size.
+def find_stale_periods(
+    before: Mapping[int, CacheProfiles], after: Mapping[int, CacheProfiles]
+) -> PeriodSets:
+    """Return the periods whose figures used a profile that has changed."""
+    # A new profile counts too: calls without cache fields warm the cache only once it has a size.
     return _find_affected_periods(
         (prefix, *key)
-        for prefix in books.prefix_ids
+        for prefix in {*before, *after}
         for key in before[prefix].keys() | after[prefix].keys()
         if before[prefix].get(key) != after[prefix].get(key)
     )
 
 
-def _update_samples(periods: Periods, timelines: Mapping[int, ReleaseTimeline]) -> bool:
-    """Gives whether any sample changed."""
+def update_samples(periods: Periods, timelines: Mapping[int, ReleaseTimeline]) -> bool:
+    """Update each version's sample from these periods, and return True if any of them changed."""
     since = min(map(min, periods.values()), default=0) * QUARTER
     rows = Calibration.objects.filter(prefix__in=list(periods))
-    stored = _index_by_key(rows.filter(Q(until=None) | Q(until__gte=since)))
-    settled = set(rows.filter(until__lt=since).values_list("prefix", "version", "model"))
+    stored = _index_by_key(rows.filter(Q(sample_end=None) | Q(sample_end__gte=since)))
+    settled = set(rows.filter(sample_end__lt=since).values_list("prefix", "version", "model"))
     samples = _build_samples(stored, settled, periods, timelines)
-    changed = {key: new for key, new in samples.items() if _has_changed(stored.get(key), new)}
+    changed = {
+        key: sample
+        for key, sample in samples.items()
+        if key not in stored or stored[key].sample != msgspec.msgpack.encode(sample)
+    }
     if changed:
         _save_samples(changed, stored)
 
-    # A sample that lost a call must look further on for another.
-    short = [key for key, row in stored.items() if row.until and len(samples[key]) < SAMPLE_SIZE]
+    # A full sample that lost a call needs a replacement from later periods.
+    short = [
+        key for key, row in stored.items() if row.sample_end and len(samples[key]) < SAMPLE_SIZE
+    ]
     if short:
         further = _find_affected_periods(short)
         for prefix, _, _ in short:
             further[prefix].update(periods[prefix])  # These may have no rollups yet.
-        _update_samples(retention.drop_purged(further), timelines)
+        update_samples(retention.drop_purged(further), timelines)
     return bool(changed)
 
 
 def recalibrate_all() -> None:
-    """Judge every sample again, by the cache rules as they now stand."""
+    """Calculate every calibration again from its sample, with the current cache rules."""
     stored = _index_by_key(Calibration.objects.all())
     _save_samples({key: _decode(row.sample) for key, row in stored.items()}, stored)
 
@@ -92,7 +95,9 @@ def _build_samples(
     for key, row in stored.items():
         renewed = periods[row.prefix_id]
         samples[key] = [s for s in _decode(row.sample) if quarter_of(s.time) not in renewed]
-    ends = dict.fromkeys(settled, -inf) | {key: row.until or inf for key, row in stored.items()}
+    ends = dict.fromkeys(settled, -inf) | {
+        key: row.sample_end or inf for key, row in stored.items()
+    }
     wanted = pending_rebuilds.group_periods(_find_periods_to_sample(periods, ends, timelines))
     for call in queries.load_calls(wanted) if wanted else ():
         prefix = call.prefix_id
@@ -100,7 +105,7 @@ def _build_samples(
         key, counts = (prefix, version, call.model), version and call.reported and not call.extra
         if counts and call.time <= ends.get(key, inf) and call.quarter in wanted[prefix]:
             sample = samples[key]
-            sample.append(SampledCall.of(call))
+            sample.append(SampledCall.from_call(call))
             if len(sample) == 2 * SAMPLE_SIZE:
                 samples[key] = sorted(sample)[:SAMPLE_SIZE]
                 ends[key] = samples[key][-1].time
@@ -110,16 +115,15 @@ def _build_samples(
 def _find_periods_to_sample(
     periods: Periods, ends: Mapping[CalibrationKey, float], timelines: Mapping[int, ReleaseTimeline]
 ) -> Iterator[tuple[int, int]]:
-    """The periods that may hold a call early enough for a sample. Most hold none."""
+    """Yield the periods that may hold a call early enough for a sample. Most hold none."""
     counted: Counter[CalibrationKey] = Counter()
     filled_in: dict[CalibrationKey, int] = {}
     for kind in bulk.stream_rows(_CALL_GROUPS, queries.encode_periods(periods), namedtuple_row):
         prefix, quarter, texts = kind.prefix_id, kind.quarter, labels.get_labels(kind.labels_id)
-        version = _resolve_version(
-            timelines[prefix], kind.version_id, kind.first, texts["environment"]
-        )
+        timeline = timelines[prefix]
+        version = _resolve_version(timeline, kind.version_id, kind.first, texts["environment"])
         key = prefix, version, texts["model"]
-        if not kind.version_id and timelines[prefix].steady_until(kind.first) <= kind.last:
+        if not kind.version_id and timeline.find_next_release_time(kind.first) <= kind.last:
             yield prefix, quarter  # These calls may belong to several versions.
         elif (
             version and kind.first <= ends.get(key, inf) and quarter <= filled_in.get(key, quarter)
@@ -131,11 +135,7 @@ def _find_periods_to_sample(
 
 
 def _resolve_version(timeline: ReleaseTimeline, named: int, time: float, environment: str) -> int:
-    return named or timeline.locate(time, 0, 0, environment).version
-
-
-def _has_changed(row: Calibration | None, sample: list[SampledCall]) -> bool:
-    return row is None or row.sample != msgspec.msgpack.encode(sample)
+    return named or timeline.attribute_call(time, 0, 0, environment).version
 
 
 def _save_samples(
@@ -143,51 +143,53 @@ def _save_samples(
 ) -> None:
     Calibration.objects.filter(pk__in=[stored[key].pk for key in samples if key in stored]).delete()
     versions = Version.objects.only("digest").in_bulk({version for _, version, _ in samples})
-    rows = []
-    for (prefix, version, model), sample in sorted(samples.items()):
-        if sample:
-            layout = _estimate_size(versions[version].digest, model)
-            rows.append(_build_calibration(prefix, version, model, sample, layout))
-    Calibration.objects.bulk_create(rows)
+    Calibration.objects.bulk_create(
+        _build_calibration(prefix, versions[version], model, sample)
+        for (prefix, version, model), sample in sorted(samples.items())
+        if sample
+    )
     _correct_estimates({prefix for prefix, _, _ in samples})
 
 
 def _correct_estimates(prefix_ids: set[int]) -> None:
-    """An estimate is taken to be as far out as that of the last version that was measured."""
+    """Scale each unmeasured estimate by the error of the last version that was measured."""
     errors: dict[tuple[int, str], float] = {}
     rows = Calibration.objects.filter(prefix__in=prefix_ids).defer("sample")
     for row in rows.order_by("version_id"):
         if row.measured:
-            errors[row.prefix_id, row.model] = row.tokens / (row.estimate or row.tokens or 1)
+            errors[row.prefix_id, row.model] = row.tokens / (
+                row.estimated_tokens or row.tokens or 1
+            )
             continue
         error = errors.get((row.prefix_id, row.model), 1)
-        if row.tokens != (tokens := min(round(row.estimate * error), row.least_input)):
+        if row.tokens != (tokens := min(round(row.estimated_tokens * error), row.min_input)):
             rows.filter(pk=row.pk).update(tokens=tokens)
 
 
 def _build_calibration(
-    prefix: int, version: int, model: str, sample: list[SampledCall], layout: SizeEstimate
+    prefix: int, version: Version, model: str, sample: list[SampledCall]
 ) -> Calibration:
-    tokens, measured = sizes.measure_size(sample, layout)
+    expected = _estimate_size(version.digest, model)
+    tokens, measured = sizes.measure_size(sample, expected)
     return Calibration(
         prefix_id=prefix,
-        version_id=version,
+        version=version,
         model=model,
         tokens=tokens,
         measured=measured,
         history_share=sizes.measure_history_share(sample, tokens),
-        estimate=layout.estimate,
-        least_input=min(seen.input for seen in sample),
-        stable_share=layout.stable_share,
-        lifetime=layout.lifetime,
+        estimated_tokens=expected.estimate,
+        min_input=min(call.input for call in sample),
+        stable_share=expected.stable_share,
+        lifetime=expected.lifetime,
         sample=msgspec.msgpack.encode(sample),
-        until=sample[-1].time if len(sample) == SAMPLE_SIZE else None,
+        sample_end=sample[-1].time if len(sample) == SAMPLE_SIZE else None,
     )
 
 
 @lru_cache(maxsize=10_000)
 def _estimate_size(digest: str, model: str) -> SizeEstimate:
-    return SizeEstimate.of(Version.objects.get(digest=digest).document, model)
+    return SizeEstimate.from_document(Version.objects.get(digest=digest).document, model)
 
 
 def _find_affected_periods(keys: Iterable[CalibrationKey]) -> PeriodSets:

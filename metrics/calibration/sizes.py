@@ -1,11 +1,10 @@
-"""How large a version really is on a model, judged from its first calls. Pure."""
+"""Measuring a version's size on a model from its first calls, without any queries."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 from metrics.events.calls import Call
-from metrics.rollups.causes import NOISE_TOKENS
 from prefixledger.cache.prompt import Prompt
 from prefixledger.cache.replay import count_readable
 from prefixledger.cache.rules import CacheRule
@@ -14,6 +13,8 @@ from prefixledger.documents.document import Document
 from prefixledger.documents.slots import Rate
 
 SAMPLE_SIZE = 200
+NOISE_TOKENS = 16
+"""A difference of fewer tokens than this is ignored."""
 
 
 class SampledCall(NamedTuple):
@@ -29,7 +30,7 @@ class SampledCall(NamedTuple):
     variant: int = 0
 
     @classmethod
-    def of(cls, call: Call) -> Self:
+    def from_call(cls, call: Call) -> Self:
         return cls(
             time=call.time,
             read=call.read,
@@ -40,7 +41,7 @@ class SampledCall(NamedTuple):
 
 
 class SizeEstimate(NamedTuple):
-    """What the text of a version says of it, before any call."""
+    """What a version's text tells about its size, before any call is seen."""
 
     rule: CacheRule
     lifetime: int
@@ -50,7 +51,7 @@ class SizeEstimate(NamedTuple):
     """The part up to the last cache point ahead of a per-request variable, if there is one."""
 
     @classmethod
-    def of(cls, document: Document, model: str) -> Self:
+    def from_document(cls, document: Document, model: str) -> Self:
         prompt = Prompt.of(document, model)
         rule, spans = prompt.rule, make_spans(prompt)
         tokens = sum(span.tokens for span in spans)
@@ -66,30 +67,30 @@ class SizeEstimate(NamedTuple):
         )
 
 
-def measure_size(sample: Sequence[SampledCall], layout: SizeEstimate) -> tuple[int, bool]:
-    """The tokens in the prefix, and whether the provider's counts showed them."""
+def measure_size(sample: Sequence[SampledCall], expected: SizeEstimate) -> tuple[int, bool]:
+    """Return the tokens in the prefix, and whether they were measured rather than estimated."""
     evidence = [call.read + call.written for call in sample if call.written]
-    if reads := Counter(_find_whole_reads(sample, layout)):
+    if reads := Counter(_find_whole_reads(sample, expected)):
         evidence.append(min(reads, key=lambda read: (-reads[read], read)))
-    least_input = min(call.input for call in sample)
-    if max(layout.estimate, least_input) < layout.rule.minimum:
+    min_input = min(call.input for call in sample)
+    if max(expected.estimate, min_input) < expected.rule.minimum:
         evidence = []  # The prefix is too short to be cached, so those were conversations.
-    return min(least_input, *evidence or [layout.estimate]), bool(evidence)
+    return min(min_input, *evidence or [expected.estimate]), bool(evidence)
 
 
-def _find_whole_reads(sample: Sequence[SampledCall], layout: SizeEstimate) -> Iterator[int]:
-    """What was read by calls that should have found the whole prefix in the cache."""
+def _find_whole_reads(sample: Sequence[SampledCall], expected: SizeEstimate) -> Iterator[int]:
+    """Yield the tokens read by each call that should have found the whole prefix cached."""
     last_use: dict[int, float] = {}
     for call in sample:
-        warm = call.time - last_use.get(call.variant, float("-inf")) <= layout.lifetime
+        warm = call.time - last_use.get(call.variant, float("-inf")) <= expected.lifetime
         last_use[call.variant] = call.time
-        same_text = layout.fastest is None or (call.variant and layout.fastest != Rate.REQUEST)
+        same_text = expected.fastest is None or (call.variant and expected.fastest != Rate.REQUEST)
         if call.read and warm and same_text:
             yield call.read
 
 
 def measure_history_share(sample: Sequence[SampledCall], tokens: int) -> float | None:
-    """Of the input past the prefix, the share that hits read; None if nothing hit."""
+    """Return the share of input after the prefix that cache hits read, or None with no hits."""
     hits = [call for call in sample if call.read and call.read > tokens - NOISE_TOKENS]
     if not hits:
         return None
@@ -97,7 +98,3 @@ def measure_history_share(sample: Sequence[SampledCall], tokens: int) -> float |
     rest = sum(call.input - tokens for call in hits)
     # Rounded, so that one more call seldom forces a rebuild.
     return round(min(read / rest, 1), 2) if rest else 0.0
-
-
-def count_stable_tokens(rule: CacheRule, tokens: int, share: float | None) -> int | None:
-    return None if share is None else int(rule.keeps(round(tokens * share)))

@@ -1,18 +1,19 @@
 """The simulated company: its accounts, and what they do through the registry's own functions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import islice
 
 from django.db import connection
 
-from metrics.demo import SIMULATOR
 from metrics.demo.agents import SimulatedAgent, Simulation
-from metrics.demo.documents import DemoJson
+from metrics.demo.documents import DemoJson, edit_section
 from metrics.receiving import inbox
+from metrics.receiving.sources import SIMULATOR
 from metrics.rollups import pipeline
 from metrics.watch import verdicts
+from prefixledger.providers.usage import UsageEvent
 from registry import clock
 from registry.access import SYSTEM, Actor
 from registry.accounts import users
@@ -32,31 +33,30 @@ class DemoCompany:
         self.simulator = Actor(User.objects.create_user(SIMULATOR, role=User.Role.ADMIN))
         self.admin = Actor(users.create_user(actor=SYSTEM, username="on-call", role="admin"))
 
-    def team(self, name: str) -> Team:
+    def create_team(self, name: str) -> Team:
         people = [
             users.create_user(actor=self.admin, username=f"{name}-{role}")
             for role in ("editor", "owner")
         ]
         return users.save_team(actor=self.admin, name=name, members=people)
 
-    def member(self, team: Team | str, role: str) -> Actor:
+    def get_member(self, team: Team | str, role: str) -> Actor:
         return Actor(User.objects.get(username=f"{team}-{role}"))
 
-    def production(self, name: str) -> Environment:
+    def get_production(self, name: str) -> Environment:
         return prefixes.get_environment(Prefix.objects.get(name=name), Environment.PRODUCTION)
 
-    def live(self, name: str) -> DemoJson:
-        version = self.production(name).live_version
+    def edit(self, prefix: str, section: str, old: str, new: str, **variables: str) -> DemoJson:
+        """Return the document that production serves, with one section edited."""
+        version = self.get_production(prefix).live_version
         assert version
-        return version.document.data
+        return edit_section(version.document.data, section, old, new, **variables)
 
-    def propose(
-        self, name: str, document: DemoJson, reason: str, canary: int | None = None
-    ) -> Change:
+    def propose(self, name: str, data: DemoJson, reason: str, canary: int | None = None) -> Change:
         prefix = Prefix.objects.get(name=name)
-        editor = self.member(prefix.owner, "editor")
+        editor = self.get_member(prefix.owner, "editor")
         version, _ = versions.save_version(
-            actor=editor, prefix=prefix, document=document, message=reason
+            actor=editor, prefix=prefix, document=data, message=reason
         )
         change, _ = changes.propose_change(
             actor=editor, version=version, environment="production", reason=reason, canary=canary
@@ -65,26 +65,25 @@ class DemoCompany:
 
     def release(self, change: Change, override: str = "") -> Release:
         team = change.prefix.owner
-        reviews.approve_change(actor=self.member(team, "owner"), change=change)
-        actor = self.admin if override else self.member(team, "editor")
+        reviews.approve_change(actor=self.get_member(team, "owner"), change=change)
+        actor = self.admin if override else self.get_member(team, "editor")
         return releases.release_change(actor=actor, change=change, override=override)
 
-    def ship(
-        self, name: str, document: DemoJson, reason: str, canary: int | None = None
-    ) -> Release:
-        return self.release(self.propose(name, document, reason, canary))
+    def ship(self, name: str, data: DemoJson, reason: str, canary: int | None = None) -> Release:
+        return self.release(self.propose(name, data, reason, canary))
+
+    def report(self, events: Iterable[UsageEvent]) -> None:
+        lines = enumerate(events, 1)
+        while some := list(islice(lines, BATCH_SIZE)):
+            batch = inbox.accept_batch(actor=self.simulator, events=some, source="simulation")
+            self.calls += batch.accepted
+        pipeline.process_all()
 
     @contextmanager
-    def at(self, moment: datetime) -> Iterator[None]:
-        """Let the agents run, the figures catch up and the watch look, and then act."""
-        events = enumerate(self.simulation.run(moment.timestamp()), 1)
+    def advance_to(self, moment: datetime) -> Iterator[None]:
+        """Simulate and judge the calls up to `moment`, then run the block with the clock there."""
         with clock.freeze_time(moment):
-            while batch := list(islice(events, BATCH_SIZE)):
-                accepted = inbox.accept_batch(
-                    actor=self.simulator, events=batch, source="simulation"
-                )
-                self.calls += accepted.accepted
-            pipeline.process_all()
+            self.report(self.simulation.run(moment.timestamp()))
             _analyze_tables()
             verdicts.judge_due_releases()
             yield

@@ -12,7 +12,7 @@ PRODUCTION = Environment.PRODUCTION
 
 
 class TimelineEntry(NamedTuple):
-    """A release, as far as attribution needs it."""
+    """The fields of a release that attribution needs."""
 
     time: float
     release: int
@@ -22,7 +22,7 @@ class TimelineEntry(NamedTuple):
 
 
 class Attribution(NamedTuple):
-    """Where a call counts. A version or release of 0 is none."""
+    """The version and release that a call counts towards. An id of 0 means none."""
 
     version: int
     release: int
@@ -30,75 +30,75 @@ class Attribution(NamedTuple):
     inferred: bool = False
 
 
-class _AttributionSeries:
+class _Series:
+    """Attributions in order of time, each valid until the next."""
+
     def __init__(self) -> None:
         self.times: list[float] = []
-        self.places: list[Attribution] = []
+        self.attributions: list[Attribution] = []
 
-    def add(self, time: float, place: Attribution) -> None:
+    def add(self, time: float, attribution: Attribution) -> None:
         self.times.append(time)
-        self.places.append(place)
+        self.attributions.append(attribution)
 
-    def at(self, time: float) -> Attribution | None:
+    def find(self, time: float) -> Attribution | None:
         index = bisect_right(self.times, time)
-        return self.places[index - 1] if index else None
+        return self.attributions[index - 1] if index else None
 
 
 class ReleaseTimeline:
     """One prefix's releases."""
 
-    def __init__(self, releases: Iterable[TimelineEntry] = ()) -> None:
-        self._named: dict[int, Attribution] = {}
-        self._of_version: dict[tuple[int, str], _AttributionSeries] = defaultdict(
-            _AttributionSeries
-        )
-        self._live: dict[str, _AttributionSeries] = defaultdict(_AttributionSeries)
+    def __init__(self, releases: Iterable[TimelineEntry]) -> None:
+        self._by_release: dict[int, Attribution] = {}
+        self._by_version: dict[tuple[int, str], _Series] = defaultdict(_Series)
+        self._live: dict[str, _Series] = defaultdict(_Series)
         self._times: list[float] = []
-        for served in sorted(releases):
-            self._times.append(served.time)
-            place = Attribution(
-                version=served.version, release=served.release, environment=served.environment
+        for entry in sorted(releases):
+            self._times.append(entry.time)
+            attribution = Attribution(
+                version=entry.version, release=entry.release, environment=entry.environment
             )
-            self._named[served.release] = place
-            self._of_version[served.version, served.environment].add(served.time, place)
-            self._of_version[served.version, ""].add(served.time, place)
-            # A call that names no version cannot be told from the control's.
-            if not served.canary:
-                self._live[served.environment].add(served.time, place._replace(inferred=True))
+            self._by_release[entry.release] = attribution
+            self._by_version[entry.version, entry.environment].add(entry.time, attribution)
+            self._by_version[entry.version, ""].add(entry.time, attribution)
+            # A call that names no version is counted for the control, never for the canary.
+            if not entry.canary:
+                self._live[entry.environment].add(entry.time, attribution._replace(inferred=True))
 
-    def steady_until(self, time: float) -> float:
-        """When the next release comes. Until then, `locate` answers as it does at `time`."""
+    def find_next_release_time(self, time: float) -> float:
+        """Return the time of the next release. Attribution does not change before then."""
         index = bisect_right(self._times, time)
         return self._times[index] if index < len(self._times) else inf
 
-    def locate(self, time: float, version: int, release: int, environment: str) -> Attribution:
-        if release in self._named:
-            return self._named[release]
+    def attribute_call(
+        self, time: float, version: int, release: int, environment: str
+    ) -> Attribution:
+        if release in self._by_release:
+            return self._by_release[release]
         if not version:
-            live = self._live[environment or PRODUCTION].at(time)
+            live = self._live[environment or PRODUCTION].find(time)
             return live or Attribution(0, 0, environment)
-        likeliest = self._of_version[version, environment or PRODUCTION]
-        if earlier := likeliest.at(time):
+        likeliest = self._by_version[version, environment or PRODUCTION]
+        if earlier := likeliest.find(time):
             return earlier
-        anywhere = self._of_version[version, environment]
-        later = likeliest.places or anywhere.places
-        return anywhere.at(time) or (later[0] if later else Attribution(version, 0, environment))
+        anywhere = self._by_version[version, environment]
+        later = likeliest.attributions or anywhere.attributions
+        return anywhere.find(time) or (later[0] if later else Attribution(version, 0, environment))
 
 
-def load_timelines(prefix_ids: Iterable[int]) -> defaultdict[int, ReleaseTimeline]:
-    served = defaultdict(list)
-    releases = Release.objects.filter(prefix__in=list(prefix_ids))
+def load_timelines(prefix_ids: Iterable[int]) -> dict[int, ReleaseTimeline]:
+    entries: dict[int, list[TimelineEntry]] = {prefix: [] for prefix in prefix_ids}
+    releases = Release.objects.filter(prefix__in=list(entries))
     for row in releases.values(
         "prefix", "created_at", "id", "version", "environment__name", "kind"
     ):
-        release = TimelineEntry(
+        entry = TimelineEntry(
             time=row["created_at"].timestamp(),
             release=row["id"],
             version=row["version"],
             environment=row["environment__name"],
             canary=row["kind"] == Release.Kind.CANARY,
         )
-        served[row["prefix"]].append(release)
-    return defaultdict(
-        ReleaseTimeline, {prefix: ReleaseTimeline(each) for prefix, each in served.items()}
-    )
+        entries[row["prefix"]].append(entry)
+    return {prefix: ReleaseTimeline(each) for prefix, each in entries.items()}

@@ -16,9 +16,9 @@ _cursor_numbers = count()
 
 
 def encode_arrays(rows: Iterable[Sequence[int | None]], *names: str) -> dict[str, str]:
-    """Rows of integers as an array parameter for each column, which `unnest` makes rows again."""
+    """Encode rows of integers as one array parameter per column, for use with `unnest`."""
     columns = list(zip(*rows, strict=True)) or [()] * len(names)
-    # psycopg would spell each element in Python.
+    # This is faster than psycopg, which formats each element in Python.
     literals = (f"{{{msgspec.json.encode(column)[1:-1].decode()}}}" for column in columns)
     return dict(zip(names, literals, strict=True))
 
@@ -31,30 +31,27 @@ def execute_sql(statement: str, params: Mapping[str, Any]) -> None:
 def stream_rows(
     query: str, params: Mapping[str, Any], rows: RowFactory[Any] = tuple_row
 ) -> Iterator[Any]:
-    """Run a query through a server-side cursor, so that memory does not grow with its answer."""
+    """Run a query through a server-side cursor, so that memory does not grow with the result."""
     name, held = f"bulk_{next(_cursor_numbers)}", not connection.in_atomic_block
     connection.ensure_connection()
     with connection.wrap_database_errors, Cursor(connection.connection, row_factory=rows) as cursor:
         cursor.execute(f"DECLARE {name} CURSOR {'WITH HOLD' * held} FOR {query}", params)
+        fetch = f"FETCH {_FETCH_SIZE} FROM {name}"
         try:
             while True:
-                yield from cursor.execute(
-                    f"FETCH {_FETCH_SIZE} FROM {name}", binary=True
-                ).fetchall()
+                yield from cursor.execute(fetch, binary=True).fetchall()
                 if cursor.rowcount < _FETCH_SIZE:
                     break
         finally:
-            # Any other goes with its transaction, which may be over when a reader gives up.
+            # A cursor without HOLD is closed by the end of its transaction.
             if held:
                 cursor.execute(f"CLOSE {name}")
 
 
 def copy_rows(table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     names = ", ".join(columns)
-    types, statement = (
-        _get_column_types(table, names),
-        f"COPY {table} ({names}) FROM STDIN (FORMAT BINARY)",
-    )
+    types = _get_column_types(table, names)
+    statement = f"COPY {table} ({names}) FROM STDIN (FORMAT BINARY)"
     with connection.wrap_database_errors, connection.cursor() as cur, cur.copy(statement) as pipe:
         pipe.set_types(types)
         for row in rows:
@@ -62,7 +59,7 @@ def copy_rows(table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]])
 
 
 def insert_instance(row: Model) -> None:
-    """Like `row.save()`, which would spell out a large binary value in hexadecimal."""
+    """Insert a row with COPY, because `save()` would send a large binary value as hexadecimal."""
     columns = [field.attname for field in row._meta.concrete_fields]
     copy_rows(row._meta.db_table, columns, [[getattr(row, column) for column in columns]])
 

@@ -1,4 +1,4 @@
-"""An event as a light value."""
+"""One model call as a plain struct, which is much cheaper than a model instance."""
 
 from collections.abc import Collection, Mapping
 
@@ -14,7 +14,7 @@ Periods = Mapping[int, Collection[int]]
 
 
 class Call(msgspec.Struct, array_like=True, gc=False):
-    """A row of `Event` with its `Labels`, whose fields say what these mean.
+    """An `Event` joined with its `Labels`. Those models document the fields.
 
     A queued batch stores its calls as arrays in this order, so add new fields at the end.
     """
@@ -46,9 +46,9 @@ class Call(msgspec.Struct, array_like=True, gc=False):
     caller: str = ""
     key: str = ""
     miss_reason: str = ""
-    # No figure rests on the rest, so they are read only to merge copies.
+    # These affect no figure, and are loaded only to merge duplicates.
     digest: int = 0
-    named_id: int = UNATTRIBUTED
+    named_prefix_id: int = UNATTRIBUTED
     conflict: bool = False
     caller_given: bool = True
 
@@ -58,4 +58,4 @@ class Call(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def identity(self) -> tuple[int, int, int]:
-        return self.digest, self.input, self.named_id
+        return self.digest, self.input, self.named_prefix_id

@@ -1,4 +1,4 @@
-"""One event for each prefix and response id, whatever order its copies arrive in. Pure."""
+"""Merging duplicates into one event for each prefix and response id, in any arrival order."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,16 +16,16 @@ _LARGEST = (
 
 
 def merge_copies(copies: Sequence[Call]) -> list[Call]:
-    """The rows that should stand for everything known under one response id.
+    """Return the rows to store for all the copies of one response id.
 
-    An unattributed copy lends its counts to its matches, and stops counting if it has exactly one.
-    Its row stays, because a second match may still arrive.
+    An unattributed copy is merged into each attributed copy with the same input count. If there is
+    exactly one, it stops counting. Its row stays, because a second match may still arrive.
     """
     if len(copies) == 1:
         return list(copies)
     rows: dict[tuple[int, int], Call] = {}
     for copy in copies:
-        key = (copy.input, copy.named_id)
+        key = (copy.input, copy.named_prefix_id)
         rows[key] = _combine_copies(rows[key], copy) if key in rows else copy
 
     matches = Counter(size for size, named in rows if named)
@@ -33,13 +33,13 @@ def merge_copies(copies: Sequence[Call]) -> list[Call]:
     all_sizes = len({size for size, _ in rows})
     merged = []
     for (size, named), row in rows.items():
-        loose = rows.get((size, UNATTRIBUTED))
+        unattributed = rows.get((size, UNATTRIBUTED))
         if named:
-            conflict = sizes[named] > 1 or sizes[UNATTRIBUTED] > (loose is not None)
-            merged.append(replace(_combine_copies(row, loose or row), conflict=conflict))
+            conflict = sizes[named] > 1 or sizes[UNATTRIBUTED] > (unattributed is not None)
+            merged.append(replace(_combine_copies(row, unattributed or row), conflict=conflict))
         else:
-            place = MERGED if matches[size] == 1 else UNATTRIBUTED
-            merged.append(replace(row, prefix_id=place, conflict=all_sizes > 1))
+            prefix_id = MERGED if matches[size] == 1 else UNATTRIBUTED
+            merged.append(replace(row, prefix_id=prefix_id, conflict=all_sizes > 1))
     return merged
 
 

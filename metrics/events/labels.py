@@ -1,4 +1,4 @@
-"""Labels by their id. That is a digest of them, so a process may remember them for good."""
+"""Storing and looking up labels. Their id is a hash of their text, so it is safe to cache."""
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -37,6 +37,6 @@ def store_labels(calls: Iterable[Call]) -> list[int]:
 
 
 def _digest_labels(texts: tuple[str, ...]) -> int:
-    # A cryptographic one, so that no sender can make its labels stand for another's.
+    # The hash is cryptographic, so that no sender can collide with another sender's labels.
     digest = blake2b(msgspec.msgpack.encode(texts), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)

@@ -1,4 +1,4 @@
-"""Giving a prefix to traffic that names none, by its provider key or else its caller."""
+"""Assigning a prefix to calls that name none, by their provider key or else their caller."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -16,20 +16,20 @@ from registry.models import Prefix
 
 def apply_mappings(calls: Iterable[Call]) -> None:
     """Set the prefix of those calls that have none, where a mapping gives one."""
-    if loose := [call for call in calls if call.prefix_id == UNATTRIBUTED]:
-        prefix_of = _load_mapping_rule()
-        for call in loose:
-            call.prefix_id = prefix_of(call)
+    if unattributed := [call for call in calls if call.prefix_id == UNATTRIBUTED]:
+        find_prefix = _load_mapping_rule()
+        for call in unattributed:
+            call.prefix_id = find_prefix(call)
 
 
 def _load_mapping_rule() -> Callable[[Call | Labels], int]:
     mapped = {(m.kind, m.value): m.prefix_id for m in Mapping.objects.all()}
 
-    def prefix_of(sent: Call | Labels) -> int:
-        by_caller = mapped.get((Mapping.Kind.CALLER, sent.caller), UNATTRIBUTED)
-        return mapped.get((Mapping.Kind.KEY, sent.key), by_caller)
+    def find_prefix(labels: Call | Labels) -> int:
+        by_caller = mapped.get((Mapping.Kind.CALLER, labels.caller), UNATTRIBUTED)
+        return mapped.get((Mapping.Kind.KEY, labels.key), by_caller)
 
-    return prefix_of
+    return find_prefix
 
 
 @transaction.atomic
@@ -62,14 +62,14 @@ def remove_mapping(*, actor: Actor, mapping: Mapping) -> None:
 
 def _remap_stored_events(changed: Mapping, earlier: list[int]) -> None:
     sources = {UNATTRIBUTED, *earlier, *Mapping.objects.values_list("prefix", flat=True)}
-    loose = Event.objects.filter(prefix_id__in=sources, named_id=UNATTRIBUTED)
-    prefix_of, targets, touched = _load_mapping_rule(), defaultdict(list), set()
+    unattributed = Event.objects.filter(prefix_id__in=sources, named_prefix_id=UNATTRIBUTED)
+    find_prefix, targets, touched = _load_mapping_rule(), defaultdict(list), set()
     for labels in Labels.objects.filter(**{changed.kind: changed.value}):
-        targets[prefix_of(labels)].append(labels.pk)
+        targets[find_prefix(labels)].append(labels.pk)
     for prefix, ids in targets.items():
-        moving = loose.filter(labels__in=ids).exclude(prefix_id=prefix)
+        moving = unattributed.filter(labels__in=ids).exclude(prefix_id=prefix)
         if left := set(moving.values_list("prefix_id", flat=True).distinct()):
             moving.update(prefix_id=prefix)
             touched |= {prefix, *left}
-    # Whole prefixes, since a call that moves changes how later ones are judged.
-    pending_rebuilds.queue_periods(pending_rebuilds.list_all_periods(touched))
+    # Rebuild whole prefixes, because a call that moves changes the miss causes of later ones.
+    pending_rebuilds.queue_prefixes(touched)

@@ -18,7 +18,7 @@ PeriodSets = defaultdict[int, set[int]]
 
 
 def group_periods(pairs: Iterable[tuple[int, int]]) -> PeriodSets:
-    """Periods from pairs of a prefix id and a quarter."""
+    """Group pairs of a prefix id and a quarter-hour by prefix."""
     periods: PeriodSets = defaultdict(set)
     for prefix, quarter in pairs:
         periods[prefix].add(quarter)
@@ -27,38 +27,38 @@ def group_periods(pairs: Iterable[tuple[int, int]]) -> PeriodSets:
 
 def list_periods(rollups: QuerySet[Rollup]) -> PeriodSets:
     rows = rollups.filter(daily=False).values_list("prefix", "start").distinct()
-    return group_periods(
-        (prefix or UNATTRIBUTED, quarter_of(at.timestamp())) for prefix, at in rows
-    )
+    pairs = ((prefix or UNATTRIBUTED, quarter_of(start.timestamp())) for prefix, start in rows)
+    return group_periods(pairs)
 
 
-def list_all_periods(prefix_ids: Collection[int]) -> PeriodSets:
-    """Every period in which these prefixes have events, or had them when last rebuilt."""
-    rollups = Rollup.objects.alias(
-        key=Coalesce("prefix", UNATTRIBUTED, output_field=IntegerField())
-    )
-    periods = list_periods(rollups.filter(key__in=prefix_ids))
+def queue_rollups(rollups: QuerySet[Rollup]) -> None:
+    queue_periods(list_periods(rollups))
+
+
+def queue_prefixes(prefix_ids: Collection[int]) -> None:
+    """Queue every period in which these prefixes have events or rollups."""
+    key = Coalesce("prefix", UNATTRIBUTED, output_field=IntegerField())
+    periods = list_periods(Rollup.objects.alias(key=key).filter(key__in=prefix_ids))
     events = Event.objects.filter(prefix_id__in=prefix_ids)
     for prefix, quarter in events.values_list("prefix_id", "quarter").distinct():
         periods[prefix].add(quarter)
-    return periods
+    queue_periods(periods)
 
 
 def queue_periods(periods: Periods, batch: Batch | None = None) -> None:
-    """Queue periods a week to a row, so that a long history is rebuilt in short steps."""
-    of, now = batch and batch.pk, timezone.now()
+    """Queue periods with one row per week, so that a long history is rebuilt in short steps."""
+    batch_id, now = batch and batch.pk, timezone.now()
     rows = (
-        (prefix, list(week), of, now)
+        (prefix, list(week), batch_id, now)
         for prefix, quarters in periods.items()
         for _, week in groupby(sorted(quarters), lambda quarter: quarter // (7 * QUARTERS_A_DAY))
     )
-    bulk.copy_rows(
-        PendingRebuild._meta.db_table, ("prefix_id", "quarters", "batch_id", "due_at"), rows
-    )
+    columns = ("prefix_id", "quarters", "batch_id", "due_at")
+    bulk.copy_rows(PendingRebuild._meta.db_table, columns, rows)
 
 
 def queue_new_releases() -> None:
-    """Queue the calls that a new release may claim: later ones, and its version's unreleased."""
+    """Queue the periods after each new release, and those that used its version before it."""
     unseen = Q(prefix__releasecursor=None) | Q(id__gt=F("prefix__releasecursor__release_id"))
     releases = Release.objects.filter(unseen).order_by("prefix", "id")
     for prefix, group in groupby(releases, lambda release: release.prefix_id):
@@ -66,7 +66,7 @@ def queue_new_releases() -> None:
         later = Q(start__gte=floor_time(min(release.created_at for release in new)))
         early = Q(release=None) | Q(start__lt=F("release__created_at"))
         claimed = later | Q(early, version__in={release.version_id for release in new})
-        queue_periods(list_periods(Rollup.objects.filter(claimed, prefix=prefix)))
+        queue_rollups(Rollup.objects.filter(claimed, prefix=prefix))
         ReleaseCursor.objects.update_or_create(
             prefix_id=prefix, defaults={"release_id": new[-1].id}
         )

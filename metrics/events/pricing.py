@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from metrics.events.calls import Call
 from metrics.models import Price
-from metrics.periods import QUARTER, start_of
+from metrics.periods import start_of
 from prefixledger import prices
 
 PICO = 12
@@ -36,55 +36,56 @@ class TokenRates(Struct, frozen=True, gc=False):
 
     @classmethod
     @cache
-    def of(cls, rates: prices.RateCard) -> "TokenRates":
+    def from_card(cls, rates: prices.RateCard) -> "TokenRates":
         return cls(**{kind: round(rate.scaleb(PICO - 6)) for kind, rate in rates._asdict().items()})
 
-    def unread(self, tokens: int, written: int, long: int) -> int:
-        """The cost of input that was not read. `long` is a part of `written`, and that of all."""
+    def price_unread(self, tokens: int, written: int, long: int) -> int:
+        """Price input that was not read. `tokens` includes `written`, which includes `long`."""
         return (
             (tokens - written) * self.input + (written - long) * self.write + long * self.write_long
         )
 
-    def paid(self, call: Call, tokens: int) -> int:
-        """The cost of a call's first `tokens` of input, which are at least those that it read."""
+    def price_input(self, call: Call, tokens: int) -> int:
+        """Price the first `tokens` of a call's input, which must include all that it read."""
         rest = tokens - call.read
         written, long = min(call.written, rest), min(call.written_long, rest)
-        return call.read * self.read + self.unread(rest, written=written, long=long)
+        return call.read * self.read + self.price_unread(rest, written=written, long=long)
 
 
 class PriceBook:
-    """Every price as it stood when the book was made."""
+    """Every price as it was when this object was created."""
 
     def __init__(self) -> None:
         self._own: dict[str, list[Price]] = defaultdict(list)
         for own in Price.objects.order_by("-since"):
             self._own[own.model].append(own)
-        self._seen: dict[
-            tuple[str, str, str, float], tuple[prices.ListPrice, TokenRates] | None
-        ] = {}
+        self._get_base_rates = cache(self._find_base_rates)
 
-    def price(
+    def get_price(
         self, model: str, provider: str = "", tariff: str = "", at: datetime | None = None
     ) -> prices.ListPrice | None:
         at = at or datetime.now(UTC)
         day = at.astimezone(UTC).date()
         if own := next((own for own in self._own.get(model, ()) if own.since <= day), None):
             factor = prices.get_tariff_factor(tariff, model)
-            return (
-                None if factor is None else prices.ListPrice((_get_own_rates(own).scaled(factor),))
-            )
+            if factor is None:
+                return None
+            return prices.ListPrice((_get_own_rates(own).scaled(factor),))
         return prices.price_of(model, provider, tariff, at)
 
-    def rates(self, call: Call) -> TokenRates | None:
-        key = (call.model, call.provider, call.tariff, call.time // QUARTER)
-        if not (known := self._seen.get(key)) and key not in self._seen:
-            price = self.price(call.model, call.provider, call.tariff, start_of(call.quarter))
-            known = self._seen[key] = (price, TokenRates.of(price.rates())) if price else None
+    def _find_base_rates(
+        self, model: str, provider: str, tariff: str, quarter: int
+    ) -> tuple[prices.ListPrice, TokenRates] | None:
+        price = self.get_price(model, provider, tariff, start_of(quarter))
+        return (price, TokenRates.from_card(price.rates())) if price else None
+
+    def get_rates(self, call: Call) -> TokenRates | None:
+        known = self._get_base_rates(call.model, call.provider, call.tariff, call.quarter)
         if not known:
             return None
         price, rates = known
         if price.thresholds and call.input > price.thresholds[0]:
-            rates = TokenRates.of(price.rates(call.input))
+            rates = TokenRates.from_card(price.rates(call.input))
         if call.media:
             more = price.surcharge(call.media, call.input)
             return replace(

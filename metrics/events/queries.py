@@ -9,11 +9,11 @@ from metrics.events.calls import Call, Periods
 from metrics.periods import quarter_offsets
 
 PERIODS_SQL = "unnest(%(prefixes)s::int[], %(quarters)s::int[]) AS due(prefix_id, quarter)"
-"""SQL for a table of periods, given `due(periods)` as its parameters."""
+"""SQL for a table of periods. `encode_periods` makes its parameters."""
 
 # The fields of a call that are columns of its row. The column `labels_id` stands for the rest.
 _COLUMNS = [name for name in Call.__struct_fields__ if name not in labels.NAMES]
-_FOR_MERGING = ("digest", "named_id", "conflict", "caller_given")
+_FOR_MERGING = ("digest", "named_prefix_id", "conflict", "caller_given")
 _FOR_FIGURES = [name for name in _COLUMNS if name not in _FOR_MERGING]
 _OF_EVENT = ", ".join(f"event.{name}" for name in (*_FOR_FIGURES, "labels_id", "digest"))
 
@@ -21,9 +21,9 @@ _OF_EVENT = ", ".join(f"event.{name}" for name in (*_FOR_FIGURES, "labels_id", "
 _EVENTS = """LATERAL (
     SELECT * FROM metrics_event WHERE prefix_id = due.prefix_id AND quarter = due.quarter OFFSET 0
 ) AS event"""
-# Calls that share a time take the same order whichever arrived first, with the coldest ahead.
+# Calls with the same time sort alike whichever arrived first, with the fewest reads first.
 _ORDER = "time, extra, read, input, written, output, labels_id, version_id, conversation, digest"
-# A call that names no version gets one by its time, so none of those stands for another.
+# A call that names no version is attributed by its time, so each of those is its own entry.
 _SAME_ENTRY = """event.prefix_id, event.quarter, version_id, variant, cache_scope, labels_id,
     CASE WHEN version_id = 0 THEN time END"""
 _LAST_SUCCESS = """CASE WHEN success AND task IS NOT NULL AND NOT extra THEN NOT EXISTS (
@@ -61,7 +61,7 @@ _LOAD = f"""
 
 
 def encode_periods(periods: Periods) -> dict[str, str]:
-    """A run is a stretch of periods without a gap, which needs no look back from within."""
+    """Encode periods as SQL parameters. Consecutive quarter-hours share a number in `runs`."""
     rows = (
         (prefix, quarter, quarter - index)
         for prefix, quarters in periods.items()
@@ -70,16 +70,16 @@ def encode_periods(periods: Periods) -> dict[str, str]:
     return bulk.encode_arrays(rows, "prefixes", "quarters", "runs")
 
 
-def load_calls(periods: Periods, reach: int | Mapping[int, int] = 0) -> Iterator[Call]:
-    """The calls of these periods by prefix and time, among the earlier calls that explain them.
+def load_calls(periods: Periods, lookback: int | Mapping[int, int] = 0) -> Iterator[Call]:
+    """Load the calls of these periods by prefix and time, with earlier calls that explain them.
 
-    Those are each conversation's previous call, and the last uses of the prefix in the `reach`
-    seconds before a period. Their quarter tells them apart. So that a task counts once, only the
-    last call to report its success has `success`.
+    The earlier calls are each conversation's previous call, and the last uses of the prefix in the
+    `lookback` seconds before a period. Check a call's `quarter` to tell them apart. Only the last
+    successful call of a task has `success`, so that the task counts once.
     """
     near = []
     for prefix, quarters in periods.items():
-        seconds = reach if isinstance(reach, int) else reach[prefix]
+        seconds = lookback if isinstance(lookback, int) else lookback[prefix]
         earlier = {each - step for each in quarters for step in quarter_offsets(seconds)}
         near += [(prefix, quarter) for quarter in earlier.difference(quarters)]
     params = encode_periods(periods) | bulk.encode_arrays(near, "near_prefixes", "near_quarters")
@@ -109,7 +109,7 @@ def insert_calls(calls: Sequence[Call]) -> None:
 
 def delete_calls(keys: Iterable[tuple[int, int, int]]) -> None:
     bulk.execute_sql(
-        "DELETE FROM metrics_event WHERE (digest, input, named_id) IN"
+        "DELETE FROM metrics_event WHERE (digest, input, named_prefix_id) IN"
         " (SELECT * FROM unnest(%(digests)s::bigint[], %(inputs)s::int[], %(named)s::int[]))",
         bulk.encode_arrays(keys, "digests", "inputs", "named"),
     )

@@ -35,8 +35,6 @@ def remove_price(*, actor: Actor, price: Price) -> None:
 
 
 def _queue_repricing(price: Price) -> None:
-    AdvisoryLock.FIGURES.wait()  # A rebuild under way may be adding periods at the old price.
+    AdvisoryLock.FIGURES.acquire()  # A rebuild under way may be adding periods at the old price.
     since = datetime.combine(price.since, time(), UTC)
-    pending_rebuilds.queue_periods(
-        pending_rebuilds.list_periods(Rollup.objects.filter(model=price.model, start__gte=since))
-    )
+    pending_rebuilds.queue_rollups(Rollup.objects.filter(model=price.model, start__gte=since))

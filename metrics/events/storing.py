@@ -1,4 +1,4 @@
-"""Moving batches' calls into the table of events, each one once."""
+"""Moving the calls of queued batches into the events table, without duplicates."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -33,21 +33,18 @@ _LAST_SUCCESSES = """
 
 
 def store_batches(batches: Sequence[Batch]) -> None:
-    """The caller holds the lock on events, so nothing changes between the reading and writing."""
+    """Store the calls of these batches. The caller must hold `AdvisoryLock.EVENTS`."""
     rows = Batch.objects.filter(pk__in=[batch.pk for batch in batches])
     query = "SELECT payload FROM metrics_batch WHERE id = ANY(%(ids)s)"
     payloads = bulk.stream_rows(query, {"ids": [batch.pk for batch in batches]})
     arrived = [call for (payload,) in payloads for call in _decode(payload)]
     digests = {call.digest for call in arrived}
     stored = {call.identity: call for call in queries.load_by_digest(digests)}
-    new = (
-        _merge_duplicates([*stored.values(), *arrived])
-        if stored or len(digests) < len(arrived)
-        else arrived
-    )
+    has_duplicates = stored or len(digests) < len(arrived)
+    new = _merge_duplicates([*stored.values(), *arrived]) if has_duplicates else arrived
     mappings.apply_mappings(new)
 
-    # Even a plain resend marks its periods: it is not done until the first copy is in the figures.
+    # Even a resend queues a rebuild, since it is not done until its first copy is in the figures.
     touched = [call for call in (*stored.values(), *new) if call.prefix_id != MERGED]
     periods = [*_find_changed_periods(touched), *_find_task_periods(touched)]
     if stored:
@@ -60,18 +57,18 @@ def store_batches(batches: Sequence[Batch]) -> None:
     rows.update(stored_at=timezone.now(), payload=None, error="")
 
 
-def _merge_duplicates(every: list[Call]) -> list[Call]:
+def _merge_duplicates(calls: list[Call]) -> list[Call]:
     copies = defaultdict(list)
-    for call in every:
+    for call in calls:
         copies[call.digest].append(call)
     return [row for same in copies.values() for row in duplicates.merge_copies(same)]
 
 
 def _find_changed_periods(changed: list[Call]) -> Iterator[tuple[int, int]]:
-    """Their own, and that of each conversation's next call, which is judged by the one before."""
-    places = {(c.prefix_id, c.quarter, c.conversation) for c in changed}
-    yield from {(prefix, quarter) for prefix, quarter, _ in places}
-    if turns := [(prefix, quarter, of) for prefix, quarter, of in places if of is not None]:
+    """Yield these calls' periods, and those of their conversations' next calls."""
+    keys = {(c.prefix_id, c.quarter, c.conversation) for c in changed}
+    yield from {(prefix, quarter) for prefix, quarter, _ in keys}
+    if turns := [(prefix, quarter, of) for prefix, quarter, of in keys if of is not None]:
         params = bulk.encode_arrays(turns, "prefixes", "quarters", "conversations")
         yield from bulk.stream_rows(_NEXT_TURNS, params)
 

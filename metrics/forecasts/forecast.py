@@ -1,4 +1,4 @@
-"""What a change will cost: the last week's traffic replayed with it, less the same without."""
+"""Forecasting a change's cost, by replaying the last week's traffic with and without it."""
 
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
@@ -8,9 +8,9 @@ from typing import Any
 from msgspec import Struct, to_builtins
 
 from metrics.events.pricing import PriceBook
-from metrics.forecasts import recorded as weeks
-from metrics.forecasts.recorded import RecordedTraffic
+from metrics.forecasts.recorded import RecordedTraffic, load_traffic
 from metrics.forecasts.streams import CallStream
+from metrics.rollups.figures import divide
 from prefixledger.cache import replay
 from prefixledger.cache.model import Bill
 from prefixledger.cache.prompt import Prompt
@@ -31,7 +31,7 @@ EMPTY_DOCUMENT = Document.parse({})
 
 
 class Forecast(Struct, frozen=True):
-    """Positive amounts are dearer. None is unknown: there is no price, or no traffic."""
+    """A positive amount is an increase in cost. None means that there is no price or no traffic."""
 
     one_off_usd: Decimal | None
     daily_usd: Decimal | None
@@ -48,31 +48,24 @@ class Forecast(Struct, frozen=True):
 
 
 def forecast_change(prefix: Prefix, document: Document, live: Document | None) -> Forecast:
-    """The forecast for serving `document`, which may be unsaved, in place of `live`."""
+    """Forecast the cost of serving `document`, which may be unsaved, in place of `live`."""
     now, book = clock.now(), PriceBook()
-    week = weeks.load_traffic(prefix, now - PERIOD, now, live or document)
-    if not week.streams:
+    traffic = load_traffic(prefix, now - PERIOD, now, live or document)
+    if not traffic.streams:
         return _forecast_without_traffic(document, live, book)
-    replays = [_replay_model(stream, document, live, book) for stream in week.streams]
+    replays = [_replay_model(stream, document, live, book) for stream in traffic.streams]
     models, before, after = (list(column) for column in zip(*replays, strict=True))
-    daily, calls = _sum_known(model.daily_usd for model in models), week.calls / week.days
+    daily, calls = _sum_known(model.daily_usd for model in models), traffic.calls / traffic.days
     notes = [note for model in models for note in model.assumptions]
+    notes += [*_list_lookback_assumptions(traffic, document), *_list_slot_assumptions(document)]
     return Forecast(
         one_off_usd=_sum_known(model.one_off_usd for model in models),
         daily_usd=daily,
         per_thousand_calls_usd=None if daily is None else round_usd(daily * Decimal(1000 / calls)),
         hit_rate_before=_combine_hit_rates(before),
         hit_rate_after=_combine_hit_rates(after),
-        basis=_describe_basis(week, live),
-        assumptions=list(
-            dict.fromkeys(
-                [
-                    *notes,
-                    *_list_lookback_assumptions(week, document),
-                    *_list_slot_assumptions(document),
-                ]
-            )
-        ),
+        basis=_describe_basis(traffic, live),
+        assumptions=list(dict.fromkeys(notes)),
         calls_per_day=round(calls, 1),
         models=models,
     )
@@ -81,7 +74,7 @@ def forecast_change(prefix: Prefix, document: Document, live: Document | None) -
 def _replay_model(
     stream: CallStream, document: Document, live: Document | None, book: PriceBook
 ) -> tuple[CostImpact, Bill, Bill]:
-    """The impact on one model's calls, and their daily bills before and after."""
+    """Return the impact on one model's calls, and their daily bills before and after."""
     old = Prompt.of(live or EMPTY_DOCUMENT, stream.model)
     new = Prompt.of(document, _pick_new_model(stream.model, document, live))
     calls, scale = stream.calls / stream.days, stream.sizes.scale
@@ -90,18 +83,28 @@ def _replay_model(
     kept, rewritten = impact.count_kept_and_rewritten(old, new, scale)
     notes = list(_list_model_assumptions(stream, new))
     one_off = daily = per_thousand = None
-    old_rates, new_rates = stream.rates(book, old.model), stream.rates(book, new.model)
+    old_rates, new_rates = (
+        stream.average_rates(book, old.model),
+        stream.average_rates(book, new.model),
+    )
     if old_rates and new_rates:
-        in_use = stream.in_use(document.cache) if find_divergence(old, new) else None
+        in_use = stream.count_live_entries(document.cache) if find_divergence(old, new) else None
         one_off = round_usd(impact.price_rewrite(new, kept, new_rates, scale, in_use))
-        dearer = after.cost(new_rates) - before.cost(old_rates)
-        daily, per_thousand = round_usd(dearer), round_usd(dearer * Decimal(1000 / calls))
+        increase = after.cost(new_rates) - before.cost(old_rates)
+        daily, per_thousand = round_usd(increase), round_usd(increase * Decimal(1000 / calls))
     else:
-        notes.append(
-            f"{old.model if new_rates else new.model} has no price, so no cost is counted."
-        )
-    tokens = round(kept), round(rewritten)
-    return CostImpact(new.model, *tokens, one_off, daily, per_thousand, tuple(notes)), before, after
+        unpriced = old.model if new_rates else new.model
+        notes.append(f"{unpriced} has no price, so no cost is counted.")
+    found = CostImpact(
+        model=new.model,
+        kept_tokens=round(kept),
+        rewritten_tokens=round(rewritten),
+        one_off_usd=one_off,
+        daily_usd=daily,
+        per_thousand_calls_usd=per_thousand,
+        assumptions=tuple(notes),
+    )
+    return found, before, after
 
 
 def _pick_new_model(model: str, document: Document, live: Document | None) -> str:
@@ -113,12 +116,10 @@ def _pick_new_model(model: str, document: Document, live: Document | None) -> st
 def _forecast_without_traffic(
     document: Document, live: Document | None, book: PriceBook
 ) -> Forecast:
-    model = document.model or (live.model if live else None)
-    old, new = (
-        Prompt.of(live or EMPTY_DOCUMENT, (live and live.model) or model),
-        Prompt.of(document, model),
-    )
-    price = book.price(new.model)
+    current = live or EMPTY_DOCUMENT
+    old = Prompt.of(current, current.model or document.model)
+    new = Prompt.of(document, document.model or current.model)
+    price = book.get_price(new.model)
     found = impact.price_change(old, new, rates=price.rates(new.tokens) if price else None)
     what = "the extra cost" if live else "the prefix's cost"
     return Forecast(
@@ -135,12 +136,12 @@ def _forecast_without_traffic(
     )
 
 
-def _describe_basis(week: RecordedTraffic, live: Document | None) -> str:
-    calls = f"{week.calls:,} call{'s' * (week.calls > 1)}"
-    if week.replayed < week.calls:
-        calls = f"a sample of {week.replayed:,} of the {calls}"
-    period = f"the last {week.days:.2g} days" if week.days >= 1.05 else "the last day"
-    calibrated = all(stream.sizes.measured for stream in week.streams)
+def _describe_basis(traffic: RecordedTraffic, live: Document | None) -> str:
+    calls = f"{traffic.calls:,} call{'s' * (traffic.calls > 1)}"
+    if traffic.replayed < traffic.calls:
+        calls = f"a sample of {traffic.replayed:,} of the {calls}"
+    period = f"the last {traffic.days:.2g} days" if traffic.days >= 1.05 else "the last day"
+    calibrated = all(stream.sizes.measured for stream in traffic.streams)
     counts = "token counts calibrated by usage" if calibrated else "estimated token counts"
     against = "" if live else " Nothing is live, so it is set against what those calls were billed."
     return f"A replay of {calls} of {period}, with {counts}.{against}"
@@ -164,13 +165,11 @@ def _list_model_assumptions(stream: CallStream, prompt: Prompt) -> Iterator[str]
     yield from replay.list_assumptions(make_spans(prompt), stream.traffic)
 
 
-def _list_lookback_assumptions(week: RecordedTraffic, document: Document) -> Iterator[str]:
-    for stream in week.streams:
-        if stream.traffic.variant_rate and stream.rule.lifetime(document.cache) > week.reach:
-            yield (
-                f"At this volume, a variant idle for over {format_lifetime(week.reach)} "
-                "may count as cold."
-            )
+def _list_lookback_assumptions(traffic: RecordedTraffic, document: Document) -> Iterator[str]:
+    for stream in traffic.streams:
+        if stream.traffic.variant_rate and stream.rule.lifetime(document.cache) > traffic.lookback:
+            idle = format_lifetime(traffic.lookback)
+            yield f"At this volume, a variant idle for over {idle} may count as cold."
 
 
 def _list_slot_assumptions(document: Document) -> Iterator[str]:
@@ -188,4 +187,4 @@ def _sum_known(amounts: Iterable[Decimal | None]) -> Decimal | None:
 
 
 def _combine_hit_rates(bills: list[Bill]) -> float | None:
-    return Bill(*map(sum, zip(*bills, strict=True))).hit_rate
+    return divide(sum(bill.read for bill in bills), sum(bill.input for bill in bills))

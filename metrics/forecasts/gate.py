@@ -15,46 +15,39 @@ from registry.models import Change, Prefix, Version
 from registry.releasing.checks import Assessment, CheckResult
 
 
-def lint_check(change: Change, live: Version | None) -> Assessment:
-    """An error closes the gate only if the change brings it in."""
+def check_lint(change: Change, live: Version | None) -> Assessment:
+    """Lint the proposed version. An error closes the gate only if the change introduces it."""
     prefix, document = change.environment.prefix, change.version.document
-    inherited = Counter(
-        map(_identify_finding, lint_for_prefix(prefix, live.document) if live else ())
-    )
+    live_findings = lint_for_prefix(prefix, live.document) if live else []
+    inherited = Counter((finding.rule, finding.subject) for finding in live_findings)
     checks = []
     for finding in lint_for_prefix(prefix, document):
-        inherited[_identify_finding(finding)] -= 1
-        is_error, is_new = finding.severity == "error", inherited[_identify_finding(finding)] < 0
+        inherited[finding.rule, finding.subject] -= 1
+        is_error, is_new = finding.severity == "error", inherited[finding.rule, finding.subject] < 0
         blocks, message = is_error and is_new and live is not None, finding.message
         if is_error and not blocks:
             why = "This is already live" if live else "This is a first release"
             message += f" {why}, so it does not close the gate."
-        location = finding.location.as_json()
-        checks.append(
-            CheckResult(f"lint: {finding.rule}", message, blocks, finding.severity, location)
-        )
+        name, location = f"lint: {finding.rule}", finding.location.as_json()
+        checks.append(CheckResult(name, message, blocks, finding.severity, location))
     return Assessment(checks or [CheckResult("lint", "No findings.")])
 
 
 def lint_for_prefix(prefix: Prefix, document: Document) -> list[Finding]:
-    """The lint of a document on its own model, and on each that its prefix has lately used."""
+    """Lint a document on its own model, and on each model that its prefix has lately used."""
     now = clock.now()
     recent = Rollup.objects.between(now - PERIOD, now).filter(prefix=prefix).order_by("model")
     used = recent.values_list("model", flat=True).distinct()[:MAX_MODELS]
     found: dict[Hashable, Finding] = {}
     for model in dict.fromkeys(filter(None, [document.model, *used])) or [None]:
         for finding in lint_prompt(document, model):
-            # One that names its model, such as a minimum, is a different finding on each.
+            # A finding that names its model, such as a minimum size, is kept for each model.
             which = model if model and model in finding.reason else None
-            found.setdefault((*_identify_finding(finding), finding.location, which), finding)
+            found.setdefault((finding.rule, finding.subject, finding.location, which), finding)
     return sorted(found.values(), key=lambda finding: finding.severity != "error")
 
 
-def _identify_finding(finding: Finding) -> tuple[str, str]:
-    return finding.rule, finding.subject
-
-
-def budget_check(change: Change, live: Version | None) -> Assessment:
+def check_budget(change: Change, live: Version | None) -> Assessment:
     prefix = change.environment.prefix
     found = forecast_change(prefix, change.version.document, live.document if live else None)
     limit = prefix.daily_budget

@@ -1,5 +1,6 @@
 """A prefix's real traffic over a period, ready to be replayed with any document."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from statistics import mode
@@ -15,7 +16,6 @@ from metrics.models import Calibration, Rollup
 from metrics.periods import DAY, QUARTER
 from prefixledger.cache.prompt import Prompt
 from prefixledger.cache.replay import count_readable
-from prefixledger.cache.rules import get_rule
 from prefixledger.cache.spans import count_ahead, make_spans
 from prefixledger.documents.document import Document, Rate
 from registry import clock
@@ -24,7 +24,7 @@ from registry.models import Prefix
 MAX_MODELS = 20
 # With fewer sampled calls than this, a model's gaps are better read from its rollups.
 ENOUGH_CALLS = 200
-# A shorter run of text is too much framing to correct an estimate by.
+# In a shorter text, the provider's framing would distort the correction of an estimate.
 ENOUGH_TOKENS = 100
 
 
@@ -33,7 +33,7 @@ class RecordedTraffic:
     streams: list[CallStream]  # The busiest model first.
     calls: int
     days: float
-    reach: int  # A variant that had been idle for more seconds than this may have looked new.
+    lookback: int  # A variant that had been idle for more seconds than this may have looked new.
 
     @property
     def replayed(self) -> int:
@@ -43,29 +43,28 @@ class RecordedTraffic:
 def load_traffic(
     prefix: Prefix, start: datetime, end: datetime, served: Document
 ) -> RecordedTraffic:
-    """`served` stands for the prefix in calls whose version has no measured size."""
-    outlines = _summarize_quarters(prefix, start, end)
-    if not outlines:
+    """Load a period's calls. `served` gives the size of versions that have no calibration."""
+    summaries = _summarize_quarters(prefix, start, end)
+    if not summaries:
         return RecordedTraffic([], 0, 0, 0)
-    calls: dict[str, int] = {}
-    for outline in outlines:
-        calls[outline.model] = calls.get(outline.model, 0) + outline.calls
-    days = _count_days(prefix, start, end, outlines)
+    calls: Counter[str] = Counter()
+    for summary in summaries:
+        calls[summary.model] += summary.calls
+    days = _count_days(prefix, start, end, summaries)
     models = sorted(calls, key=lambda model: (-calls[model], model))[:MAX_MODELS]
     streams = {
         model: CallStream(model, _load_sizes(prefix, model, served), served, calls[model], days)
         for model in models
     }
-    reach = sampling.choose_lookback(
-        outlines, max(get_rule(model).lifetime("long") for model in models)
-    )
-    for call, weight in sampling.sample_calls(prefix.pk, outlines, reach):
+    lifetime = max(stream.rule.lifetime("long") for stream in streams.values())
+    lookback = sampling.choose_lookback(summaries, lifetime)
+    for call, weight in sampling.sample_calls(prefix.pk, summaries, lookback):
         if stream := streams.get(call.model):
             stream.add(call, weight)
     for model, stream in streams.items():
         if stream.replayed < min(ENOUGH_CALLS, stream.calls):
-            streams[model] = _build_from_rollups(stream, outlines)
-    return RecordedTraffic(list(streams.values()), sum(calls.values()), days, reach)
+            streams[model] = _build_from_rollups(stream, summaries)
+    return RecordedTraffic(list(streams.values()), calls.total(), days, lookback)
 
 
 def _summarize_quarters(prefix: Prefix, start: datetime, end: datetime) -> list[QuarterSummary]:
@@ -73,26 +72,24 @@ def _summarize_quarters(prefix: Prefix, start: datetime, end: datetime) -> list[
     summed = rows.values("start", "model").annotate(
         calls=Sum("requests"), first=Min("first_at"), last=Max("last_at"), input=Sum("input_tokens")
     )
-    return [
-        QuarterSummary(*row)
-        for row in summed.order_by("first").values_list(*QuarterSummary._fields)
-    ]
+    ordered = summed.order_by("first").values(*QuarterSummary._fields)
+    return [QuarterSummary(**row) for row in ordered]
 
 
 def _count_days(
-    prefix: Prefix, start: datetime, end: datetime, outlines: list[QuarterSummary]
+    prefix: Prefix, start: datetime, end: datetime, summaries: list[QuarterSummary]
 ) -> float:
-    """A period that is still running counts from the prefix's first call ever, up to now."""
+    """Count a period's days. One that is still running starts at the prefix's first call."""
     since, until, now = start.timestamp(), end.timestamp(), clock.now().timestamp()
     if until > now - QUARTER:
-        until = max(now, outlines[-1].last)
+        until = max(now, summaries[-1].last)
         if not Rollup.objects.filter(prefix=prefix, daily=False, start__lt=start).exists():
-            since = outlines[0].first
+            since = summaries[0].first
     return max((until - since) / DAY, 1)
 
 
 def _load_sizes(prefix: Prefix, model: str, served: Document) -> VersionSizes:
-    """Usage of the served version corrects the estimates, or else that of the latest measured."""
+    """Scale estimates by the served version's calibration, or else the latest measured one."""
     known = Calibration.objects.filter(prefix=prefix, model=model).defer("sample")
     best = known.select_related("version").order_by("-measured", "-version_id")
     own = best.filter(version__stored=served.dumps()).first()
@@ -106,22 +103,24 @@ def _load_sizes(prefix: Prefix, model: str, served: Document) -> VersionSizes:
 
 
 def _measure_scale(known: Calibration) -> float:
-    """The model's real tokens for each one that was estimated."""
+    """Return the model's real tokens for each estimated token."""
     prompt = Prompt.of(known.version.document, known.model)
     size, estimate = float(known.tokens), count_ahead(prompt)
     stable = max(count_readable(prompt.rule, make_spans(prompt)).values(), default=0)
     has_clock = any(block.rate == Rate.REQUEST for block in prompt.blocks)
     if has_clock and not known.measured and stable >= ENOUGH_TOKENS:
-        # A clock hides a version's size, but reads still measure the part ahead of it.
+        # A per-request variable hides the full size, but reads still measure the part before it.
         sample = msgspec.msgpack.decode(known.sample, type=list[SampledCall])
         read = mode([call.read for call in sample if call.read] or [0])
         size = max(size, min(estimate * read / stable, *(call.input for call in sample)))
     return size / estimate if size and estimate else 1
 
 
-def _build_from_rollups(thin: CallStream, outlines: list[QuarterSummary]) -> CallStream:
-    stream = CallStream(thin.model, thin.sizes, thin.served, thin.calls, thin.days)
-    for call, weight in sampling.synthesize_calls([o for o in outlines if o.model == thin.model]):
+def _build_from_rollups(sparse: CallStream, summaries: list[QuarterSummary]) -> CallStream:
+    stream = CallStream(sparse.model, sparse.sizes, sparse.served, sparse.calls, sparse.days)
+    for call, weight in sampling.synthesize_calls(
+        [o for o in summaries if o.model == sparse.model]
+    ):
         stream.add(call, weight)
     stream.replayed = 0
     return stream

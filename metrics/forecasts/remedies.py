@@ -1,4 +1,4 @@
-"""What a prefix could do to cost less, each priced by replaying its traffic."""
+"""The ways to make a prefix cheaper, each priced by replaying its traffic."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from django.utils.text import Truncator
 
 from metrics.forecasts.streams import CallStream
-from metrics.rollups.causes import MissCause
+from metrics.models import MissCause
 from prefixledger.cache.model import Bill
 from prefixledger.cache.prompt import Prompt
 from prefixledger.cache.replay import LIFETIMES
@@ -54,18 +54,16 @@ class AdviceContext:
     missed: dict[str, Decimal]  # By cause.
     versions: int  # How many served the period.
 
-    def cost(self, document: Document, shrink: float = 1) -> Decimal:
-        return sum(
-            (
-                _price_week(stream, stream.replay(Prompt.of(document, stream.model), shrink), rates)
-                for stream, rates in self.streams
-            ),
-            Decimal(0),
-        )
+    def price(self, document: Document, shrink: float = 1) -> Decimal:
+        total = Decimal(0)
+        for stream, rates in self.streams:
+            bill = stream.replay(Prompt.of(document, stream.model), shrink)
+            total += _price_week(stream, bill, rates)
+        return total
 
     @cached_property
     def current(self) -> Decimal:
-        return self.cost(self.document)
+        return self.price(self.document)
 
     @cached_property
     def prompt(self) -> Prompt:
@@ -73,16 +71,16 @@ class AdviceContext:
 
     @cached_property
     def best_cache(self) -> str:
-        """Judged with any clock already moved, or a busy prefix would be told to stop caching."""
+        """The cheapest `cache` setting once variables are fixed, which would else favour none."""
         fixed = fix_document(self.document)
-        return min(_LIFETIME_KINDS, key=lambda cache: self.cost(_with_cache(cache)(fixed)))
+        return min(_LIFETIME_KINDS, key=lambda cache: self.price(_with_cache(cache)(fixed)))
 
     @cached_property
     def with_best_cache(self) -> Document:
         return _with_cache(self.best_cache)(self.document)
 
 
-def find_remedies(case: AdviceContext) -> list[Remedy]:
+def find_remedies(context: AdviceContext) -> list[Remedy]:
     kinds = (
         _advise_lifetime,
         _advise_quiet_paths,
@@ -91,17 +89,22 @@ def find_remedies(case: AdviceContext) -> list[Remedy]:
         _advise_fewer_releases,
         _advise_length,
     )
-    found = [remedy for kind in kinds for remedy in kind(case)]
-    return [remedy for remedy in found if remedy.weekly_usd > case.current * MIN_SHARE]
+    found = [remedy for kind in kinds for remedy in kind(context)]
+    return [remedy for remedy in found if remedy.weekly_usd > context.current * MIN_SHARE]
 
 
 def _price_week(stream: CallStream, bill: Bill, rates: RateCard) -> Decimal:
     return bill.times(7 * stream.calls / stream.days).cost(rates)
 
 
-def _advise_lifetime(case: AdviceContext) -> Iterator[Remedy]:
-    best = case.best_cache
-    markable = (stream for stream, _ in case.streams if stream.rule.needs_marker)
+def _price_saving(stream: CallStream, bill: Bill, rates: RateCard) -> Decimal:
+    """Return what caching saves in a week against the list price. It is negative for a loss."""
+    return _price_week(stream, Bill(bill.input), rates) - _price_week(stream, bill, rates)
+
+
+def _advise_lifetime(context: AdviceContext) -> Iterator[Remedy]:
+    best = context.best_cache
+    markable = (stream for stream, _ in context.streams if stream.rule.needs_marker)
     if not (stream := next(markable, None)):
         return
     short, long = (stream.traffic.warmth[cache].shared for cache in LIFETIMES)
@@ -115,22 +118,21 @@ def _advise_lifetime(case: AdviceContext) -> Iterator[Remedy]:
         "none": "too few writes are read, so it pays more than list",
     }
     message = f"Set `cache: {best}`, because {why[best]}: {gaps}."
-    yield Remedy(_LIFETIME_KINDS[best], case.current - case.cost(case.with_best_cache), message)
+    yield Remedy(
+        _LIFETIME_KINDS[best], context.current - context.price(context.with_best_cache), message
+    )
 
 
-def _advise_quiet_paths(case: AdviceContext) -> Iterator[Remedy]:
-    """Only those that the best lifetime leaves, so that no dollar is promised twice."""
-    for stream, rates in case.streams:
-        bill = stream.replay(Prompt.of(case.document, stream.model))
-        best = stream.replay(Prompt.of(case.with_best_cache, stream.model))
-        paid, at_list = (
-            _price_week(stream, bill, rates),
-            _price_week(stream, Bill(bill.input), rates),
-        )
-        cured = _price_week(stream, best, rates) <= _price_week(stream, Bill(best.input), rates)
-        cache = "long" if case.document.cache == "long" else "short"
+def _advise_quiet_paths(context: AdviceContext) -> Iterator[Remedy]:
+    """Skip models that the best lifetime would fix, so that no saving is counted twice."""
+    for stream, rates in context.streams:
+        bill = stream.replay(Prompt.of(context.document, stream.model))
+        best = stream.replay(Prompt.of(context.with_best_cache, stream.model))
+        paid = _price_week(stream, bill, rates)
+        at_list = _price_week(stream, Bill(bill.input), rates)
+        cache = "long" if context.document.cache == "long" else "short"
         cold = 1 - stream.traffic.warmth[cache].shared
-        if paid > at_list > 0 and cold > 0.4 and not cured:
+        if paid > at_list > 0 and cold > 0.4 and _price_saving(stream, best, rates) < 0:
             yield Remedy(
                 "quiet_path",
                 paid - at_list,
@@ -140,24 +142,24 @@ def _advise_quiet_paths(case: AdviceContext) -> Iterator[Remedy]:
             )
 
 
-def _advise_variables(case: AdviceContext) -> Iterator[Remedy]:
-    rates = {slot.name: slot.rate for block in case.prompt.blocks for slot in block.slots}
-    fixed, reordered = fix_document(case.document), reorder_by_rate(case.document)
-    after_fix = case.cost(fixed)
-    moves = list_moves(case.document)
-    slots = (slot for move in moves for slot in case.document.engine.slots(move.text))
+def _advise_variables(context: AdviceContext) -> Iterator[Remedy]:
+    rates = {slot.name: slot.rate for block in context.prompt.blocks for slot in block.slots}
+    fixed, reordered = fix_document(context.document), reorder_by_rate(context.document)
+    after_fix = context.price(fixed)
+    moves = list_moves(context.document)
+    slots = (slot for move in moves for slot in context.document.engine.slots(move.text))
     names = list(dict.fromkeys(f"`{slot.name}`" for slot in slots if slot.rate == Rate.REQUEST))
     yield Remedy(
         "move_variable",
-        case.current - after_fix,
+        context.current - after_fix,
         f"Move {', '.join(names)} to the tail: nothing behind a per-request variable is read. "
         f"This moves {_quote_moves(moves)}.",
     )
-    if after_fix - (cost := case.cost(reordered)) > case.current * MIN_SHARE:
+    if after_fix - (cost := context.price(reordered)) > context.current * MIN_SHARE:
         names = [f"`{name}`" for name, rate in rates.items() if rate > Rate.DEPLOYMENT]
         yield Remedy(
             "reorder_variables",
-            case.current - cost,
+            context.current - cost,
             f"Move {', '.join(names)} behind the fixed text, so that all calls share it. "
             "Only the sentences that hold a variable move.",
         )
@@ -169,37 +171,33 @@ def _quote_moves(moves: list[MovedText]) -> str:
     return ", ".join(quoted) + (f" and {more} more" if more > 0 else "")
 
 
-def _advise_model_switches(case: AdviceContext) -> Iterator[Remedy]:
+def _advise_model_switches(context: AdviceContext) -> Iterator[Remedy]:
     yield Remedy(
         "model_switch",
-        case.missed.get(MissCause.MODEL_SWITCH, Decimal(0)),
+        context.missed.get(MissCause.MODEL_SWITCH, Decimal(0)),
         "Keep each conversation on one model: a cache belongs to its model, so every switch "
         "pays for the prefix and the history again.",
     )
 
 
-def _advise_fewer_releases(case: AdviceContext) -> Iterator[Remedy]:
-    rewriting = case.missed.get(MissCause.RELEASE, Decimal(0))
-    saved = sum(
-        _price_week(stream, Bill(stream.billed.input), rates)
-        - _price_week(stream, stream.billed, rates)
-        for stream, rates in case.streams
-    )
-    if case.versions > 2 and rewriting > saved:
+def _advise_fewer_releases(context: AdviceContext) -> Iterator[Remedy]:
+    rewriting = context.missed.get(MissCause.RELEASE, Decimal(0))
+    saved = sum(_price_saving(stream, stream.billed, rates) for stream, rates in context.streams)
+    if context.versions > 2 and rewriting > saved:
         yield Remedy(
             "frequent_releases",
-            rewriting * (case.versions - 1) / case.versions,
-            f"Release edits together: with {case.versions} versions in this period, rewriting "
+            rewriting * (context.versions - 1) / context.versions,
+            f"Release edits together: with {context.versions} versions in this period, rewriting "
             "the cache cost more than caching saved.",
         )
 
 
-def _advise_length(case: AdviceContext) -> Iterator[Remedy]:
-    """Worth saying only where a modest trim would beat a cache that never missed."""
-    saving = case.current - case.cost(case.document, 1 - TRIM)
-    if case.prompt.blocks and saving > max(sum(case.missed.values()), case.current / 10):
-        size = count_ahead(case.prompt) * case.streams[0][0].sizes.scale
-        largest = max(case.prompt.blocks, key=lambda block: block.tokens)
+def _advise_length(context: AdviceContext) -> Iterator[Remedy]:
+    """Advise this only where a modest trim would save more than a cache that never missed."""
+    saving = context.current - context.price(context.document, 1 - TRIM)
+    if context.prompt.blocks and saving > max(sum(context.missed.values()), context.current / 10):
+        size = count_ahead(context.prompt) * context.streams[0][0].sizes.scale
+        largest = max(context.prompt.blocks, key=lambda block: block.tokens)
         yield Remedy(
             "length",
             saving,

@@ -6,8 +6,9 @@ taken, each with the earlier calls that warmed the cache for it, and weighted to
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
+from operator import attrgetter
 from typing import NamedTuple
 
 from metrics.events import queries
@@ -18,9 +19,6 @@ FULL_REPLAY_CALLS = 20_000  # Up to this many calls, all are replayed.
 SAMPLE_CALLS = 6_000
 LOOKBACK_ROWS = 24_000  # Rows that PostgreSQL may scan for what came before the sample.
 MIN_PICKS = 2
-
-WeightedCalls = Iterable[tuple[Call, float]]
-"""Calls in time order. One with no weight only warms the cache."""
 
 
 class QuarterSummary(NamedTuple):
@@ -33,39 +31,41 @@ class QuarterSummary(NamedTuple):
     input: int
 
 
-def choose_lookback(outlines: Sequence[QuarterSummary], lifetime: int) -> int:
-    """How many seconds ahead of a sampled quarter-hour can be read: a lifetime, if affordable."""
-    counts, back = _count_by_quarter(outlines), -(-lifetime // QUARTER)
+def choose_lookback(summaries: Sequence[QuarterSummary], lifetime: int) -> int:
+    """Return the seconds to load before each sampled quarter-hour: a lifetime, if affordable."""
+    counts, back = _count_by_quarter(summaries), -(-lifetime // QUARTER)
     if counts.total() > LOOKBACK_ROWS:
         sampled = max(SAMPLE_CALLS, MIN_PICKS * max(counts.values()))
         back = max(min(back, LOOKBACK_ROWS // sampled), 1)
     return back * QUARTER
 
 
-def sample_calls(prefix_id: int, outlines: Sequence[QuarterSummary], seconds: int) -> WeightedCalls:
-    weights = choose_quarters(_count_by_quarter(outlines), seconds // QUARTER)
-    # Past the context, the rollups still say when each model was last used.
-    last_uses = sorted(
-        (Call(o.last, 0, model=o.model) for o in outlines if quarter_of(o.first) not in weights),
-        key=lambda call: call.time,
-    )
-    loaded = queries.load_calls({prefix_id: weights}, seconds)
-    for call in heapq.merge(loaded, last_uses, key=lambda call: call.time):
+def sample_calls(
+    prefix_id: int, summaries: Sequence[QuarterSummary], lookback: int
+) -> Iterator[tuple[Call, float]]:
+    """Yield calls by time, each with its weight. A call with no weight only warms the cache."""
+    weights = choose_quarters(_count_by_quarter(summaries), lookback // QUARTER)
+    # Beyond the look-back, the rollups still say when each model was last used.
+    skipped = (each for each in summaries if quarter_of(each.first) not in weights)
+    by_time = attrgetter("time")
+    last_uses = sorted((Call(each.last, 0, model=each.model) for each in skipped), key=by_time)
+    loaded = queries.load_calls({prefix_id: weights}, lookback)
+    for call in heapq.merge(loaded, last_uses, key=by_time):
         if not call.extra:
             yield call, weights.get(call.quarter, 0)
 
 
-def _count_by_quarter(outlines: Sequence[QuarterSummary]) -> Counter[int]:
+def _count_by_quarter(summaries: Sequence[QuarterSummary]) -> Counter[int]:
     counts: Counter[int] = Counter()
-    for outline in outlines:
-        counts[quarter_of(outline.first)] += outline.calls
+    for summary in summaries:
+        counts[quarter_of(summary.first)] += summary.calls
     return counts
 
 
 def choose_quarters(counts: Counter[int], back: int) -> dict[int, float]:
-    """The quarter-hours to replay, each with the number of calls that one of its calls stands for.
+    """Choose the quarter-hours to replay, and how many calls each of their calls stands for.
 
-    Quiet ones hold most of the cold calls and cost little, so they are taken first.
+    Quiet ones hold most of the cold calls and cost little to load, so they are taken first.
     """
     if counts.total() <= FULL_REPLAY_CALLS:
         return dict.fromkeys(counts, 1)
@@ -73,11 +73,11 @@ def choose_quarters(counts: Counter[int], back: int) -> dict[int, float]:
     scanned: set[int] = set()
     busy, calls_left, rows_left = {}, SAMPLE_CALLS / 2, LOOKBACK_ROWS / 4
     for quarter, count in reversed(counts.most_common()):
-        context = set(range(quarter - back, quarter)) - scanned
-        rows = sum(counts[earlier] for earlier in context)
+        earlier_quarters = set(range(quarter - back, quarter)) - scanned
+        rows = sum(counts[earlier] for earlier in earlier_quarters)
         if count <= calls_left and rows <= rows_left:
             weights[quarter], calls_left, rows_left = 1, calls_left - count, rows_left - rows
-            scanned |= context
+            scanned |= earlier_quarters
         else:
             busy[quarter] = count
     return weights | _pick_by_size(busy)
@@ -94,11 +94,12 @@ def _pick_by_size(counts: Mapping[int, int]) -> dict[int, float]:
     return weights
 
 
-def synthesize_calls(outlines: Sequence[QuarterSummary]) -> Iterator[tuple[Call, float]]:
-    """Evenly spread calls, for a model that is too small a part of the traffic to be sampled."""
-    for model, count, first, last, tokens in outlines:
-        yield Call(first, tokens // count, model=model), 1
-        later = min(count - 1, 3)  # Three steps through a quarter-hour are all within a lifetime.
+def synthesize_calls(summaries: Sequence[QuarterSummary]) -> Iterator[tuple[Call, float]]:
+    """Yield evenly spread calls, for a model with too small a share of traffic to be sampled."""
+    for each in summaries:
+        size = each.input // each.calls
+        yield Call(each.first, size, model=each.model), 1
+        later = min(each.calls - 1, 3)  # A third of a quarter-hour is within every lifetime.
         for step in range(1, later + 1):
-            time = first + (last - first) * step / later
-            yield Call(time, tokens // count, model=model), (count - 1) / later
+            time = each.first + (each.last - each.first) * step / later
+            yield Call(time, size, model=each.model), (each.calls - 1) / later

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from metrics.events.calls import Call
 from metrics.events.pricing import PriceBook
@@ -65,7 +65,7 @@ class CallStream:
         self._latest_version = 0
         self._tariffs: defaultdict[tuple[str, str, int], float] = defaultdict(float)
         self._weight = self._turn = self._tail = self._with_variant = self._in_conversation = 0.0
-        self._billed = [0.0] * 4
+        self._billed: defaultdict[str, float] = defaultdict(float)
 
     def add(self, call: Call, weight: float) -> None:
         time, scope, last = call.time, call.cache_scope, self._last
@@ -84,15 +84,18 @@ class CallStream:
                 self._read_back[call.version_id] += 1 if is_read else -1
                 self._latest_version = call.version_id
         if weight:
-            self._count(call, weight, idle, variant_idle, previous)
+            self._add_to_sums(call, weight, idle, variant_idle, previous)
 
-    def _count(
+    def _add_to_sums(
         self, call: Call, weight: float, idle: float, variant_idle: float, previous: Call | None
     ) -> None:
-        turn = self._behind_prefix(call)
+        turn = self._count_after_prefix(call)
         pause, history = math.inf, 0.0
         if previous:
-            pause, history = call.time - previous.time, min(self._behind_prefix(previous), turn)
+            pause, history = (
+                call.time - previous.time,
+                min(self._count_after_prefix(previous), turn),
+            )
         elif call.conversation is None and self.sizes.measured:
             # With no id to follow, a read past the prefix is the only sign of a conversation.
             beyond = turn - (call.input - call.tail - call.read)
@@ -116,41 +119,42 @@ class CallStream:
         self._in_conversation += weight * (call.conversation is not None)
         # Rounded up, so that a call stays in its price tier.
         self._tariffs[call.provider, call.tariff, -(-call.input // 1000) * 1000] += weight
-        billed = self._billed
-        billed[0] += weight * (call.input - call.read - call.written)
-        billed[1] += weight * call.read
-        billed[2] += weight * call.written
-        billed[3] += weight * call.written_long
+        self._billed["uncached"] += weight * (call.input - call.read - call.written)
+        self._billed["read"] += weight * call.read
+        self._billed["written"] += weight * call.written
+        self._billed["written_long"] += weight * call.written_long
 
-    def _behind_prefix(self, call: Call) -> float:
+    def _count_after_prefix(self, call: Call) -> float:
         size = self.sizes.by_version.get(call.version_id, self.sizes.default)
         return max(call.input - call.tail - size, 0)
 
     @property
     def billed(self) -> Bill:
         """The mean bill of a call, as the provider reported it."""
-        return Bill(*self._billed).times(1 / self._weight)
+        return Bill(**self._billed).times(1 / self._weight)
 
     @cached_property
     def traffic(self) -> TrafficProfile:
-        """Ask only once every call has been added."""
+        """The profile of these calls. It is cached, so read it only after adding all of them."""
         calls = self._weight
         warmth = {
             cache: WarmShares(
-                warm.shared / calls,
-                warm.variant / calls,
-                warm.conversation / calls,
-                warm.history / (warm.conversation or 1),
+                shared=warm.shared / calls,
+                variant=warm.variant / calls,
+                conversation=warm.conversation / calls,
+                history=warm.history / (warm.conversation or 1),
             )
             for cache, warm in self._warm.items()
         }
-        conversations = self._in_conversation > calls / 2 or warmth["long"].conversation > 0.01
-        daily = self.calls / self.days
         return TrafficProfile(
-            daily, warmth, self._turn / calls, conversations, self._variant_rate()
+            calls_per_day=self.calls / self.days,
+            warmth=warmth,
+            turn=self._turn / calls,
+            conversations=self._in_conversation > calls / 2 or warmth["long"].conversation > 0.01,
+            variant_rate=self._find_variant_rate(),
         )
 
-    def _variant_rate(self) -> Rate | None:
+    def _find_variant_rate(self) -> Rate | None:
         rates = {slot.rate for block in Prompt.of(self.served).blocks for slot in block.slots}
         # A variant that digests a per-request value never repeats, and so says nothing.
         unique = Rate.REQUEST in rates and not self._warm["long"].variant
@@ -159,12 +163,14 @@ class CallStream:
         return max(rates - {Rate.REQUEST}, default=None)
 
     def replay(self, prompt: Prompt, shrink: float = 1) -> Bill:
-        """The mean bill of a call, had they all been made with `prompt`."""
+        """Return the mean bill of a call, had they all been made with `prompt`."""
         scale, traffic = self.sizes.scale, self.traffic
         served = Prompt.of(self.served, self.model)
         unmarked, marked, more_history = (
             (new - old) * scale
-            for new, old in zip(self._mean_tails(prompt), self._mean_tails(served), strict=True)
+            for new, old in zip(
+                self._average_tails(prompt), self._average_tails(served), strict=True
+            )
         )
         warmth = {
             cache: each._replace(history=max(each.history + more_history, 0) * bool(each.history))
@@ -177,11 +183,11 @@ class CallStream:
             spans = [span._replace(rate=min(span.rate, Rate.CONVERSATION)) for span in spans]
         return replay_traffic(prompt.rule, spans, traffic, tail)
 
-    def _mean_tails(self, prompt: Prompt) -> tuple[float, float, float]:
-        """A mean call's tail tokens: unmarked, marked, and in the history that it can read back.
+    def _average_tails(self, prompt: Prompt) -> tuple[float, float, float]:
+        """Return a mean call's tail tokens: unmarked, marked, and in readable history.
 
-        Each turn adds a tail that changes, and it stays. A fixed one is sent once. Only an opening
-        call leaves its tail unmarked.
+        A tail that changes is added on each turn and stays. A fixed one is sent once. Only a
+        conversation's first call leaves its tail unmarked.
         """
         changes = prompt.tail and prompt.tail.rate == Rate.REQUEST
         tokens, calls = count_tail(prompt), self._by_turn.items()
@@ -196,15 +202,15 @@ class CallStream:
         )
 
     def _refills_variables(self, served: Prompt) -> bool:
-        """Whether usage shows that callers fill a per-request variable again within a conversation.
+        """Return whether callers fill a per-request variable again within a conversation.
 
         The library fills it once, when the conversation opens.
         """
         has_one = any(block.rate == Rate.REQUEST for block in served.blocks)
         return has_one and self._read_back[self._latest_version] <= 0
 
-    def in_use(self, cache: str) -> LiveEntries:
-        """At an average moment, the entries that are waiting to be read again."""
+    def count_live_entries(self, cache: str) -> LiveEntries:
+        """Count the cache entries that are waiting to be read again at an average moment."""
         warm = self._warm["long" if cache == "long" else "short"]
         per_second = self.calls / self._weight / (self.days * DAY)
         variants = max(warm.variant_seconds * per_second, 1)
@@ -212,16 +218,14 @@ class CallStream:
         copies = {Rate.TENANT: variants, Rate.USER: variants, Rate.CONVERSATION: conversations}
         return LiveEntries(copies, warm.history / (warm.conversation or 1))
 
-    def rates(self, book: PriceBook, model: str) -> RateCard | None:
-        """Today's prices of `model`, averaged over these calls' providers, tariffs and tiers."""
+    def average_rates(self, book: PriceBook, model: str) -> RateCard | None:
+        """Average today's prices of `model` over these calls' providers, tariffs and tiers."""
         shares: defaultdict[RateCard, float] = defaultdict(float)
-        prices = {}
+        get_price = lru_cache(book.get_price)
         for (provider, tariff, size), weight in self._tariffs.items():
-            terms = provider if model == self.model else "", tariff
-            if terms not in prices:
-                prices[terms] = book.price(model, *terms)
-            if price := prices[terms]:
+            if price := get_price(model, provider if model == self.model else "", tariff):
                 shares[price.rates(size)] += weight * max(size, 1)
         total = sum(shares.values())
         parts = [rates.scaled(Decimal(share / total)) for rates, share in shares.items()]
-        return RateCard._make(map(sum, zip(*parts, strict=True))) if parts else None
+        sums: dict = {kind: sum(getattr(part, kind) for part in parts) for kind in RateCard._fields}
+        return RateCard(**sums) if parts else None

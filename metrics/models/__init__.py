@@ -1,11 +1,13 @@
+"""The tables of usage, and of the figures, reports and alerts that come from it."""
+
 from metrics.models.advice import StoredAdvice
 from metrics.models.buckets import Bucket, Organisation
 from metrics.models.events import Calibration, Event, Labels, Mapping, RetentionCutoff
 from metrics.models.inbox import Batch, PendingRebuild, ReleaseCursor
 from metrics.models.prices import Price
 from metrics.models.reports import ReportRevision
-from metrics.models.rollups import Miss, Rollup
-from metrics.models.watch import Alert, Verdict
+from metrics.models.rollups import Miss, MissCause, Rollup
+from metrics.models.watch import Alert, Verdict, VerdictOutcome
 
 __all__ = [
     "Alert",
@@ -16,6 +18,7 @@ __all__ = [
     "Labels",
     "Mapping",
     "Miss",
+    "MissCause",
     "Organisation",
     "PendingRebuild",
     "Price",
@@ -25,4 +28,5 @@ __all__ = [
     "Rollup",
     "StoredAdvice",
     "Verdict",
+    "VerdictOutcome",
 ]

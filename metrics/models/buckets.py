@@ -1,4 +1,4 @@
-"""What providers say that they billed. It is compared with events, and never added to them."""
+"""Usage as providers billed it. It is compared with events, and never added to them."""
 
 from django.db import models
 from django.db.models import F
@@ -6,7 +6,7 @@ from django.utils import timezone
 
 
 class Organisation(models.Model):
-    """How far the polling of one provider account has come. The settings say which to poll."""
+    """The polling state of one provider account. The settings list the accounts to poll."""
 
     provider = models.CharField()
     key_variable = models.CharField(help_text="The environment variable that holds its admin key.")

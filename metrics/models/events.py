@@ -1,4 +1,4 @@
-"""Stored calls, and what is learned from or said about them."""
+"""Stored calls, with the calibrations, mappings and retention cutoffs that apply to them."""
 
 from django.db import models
 from django.db.models import F, Q
@@ -27,15 +27,15 @@ class Labels(models.Model):
 
 
 class Event(models.Model):
-    """The token counts of one model call. `Call` is this row as a light value.
+    """The token counts of one model call. `Call` is the same data without the ORM's cost.
 
-    There are tens of millions of these, so a row is kept small: ids are 64-bit digests, the
-    widest columns come first, and references are plain integers in which 0 means "none".
+    There are tens of millions of these, so a row is kept small: ids are 64-bit digests, the widest
+    columns come first, and references are plain integers in which 0 means "none".
     """
 
-    pk = models.CompositePrimaryKey("digest", "input", "named_id")
+    pk = models.CompositePrimaryKey("digest", "input", "named_prefix_id")
     time = models.FloatField(help_text="Unix seconds.")
-    digest = models.BigIntegerField(help_text="Of the response id.")
+    digest = models.BigIntegerField(help_text="A hash of the response id.")
     labels = models.ForeignKey(
         Labels, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+"
     )
@@ -49,10 +49,10 @@ class Event(models.Model):
         output_field=models.IntegerField(),
         db_persist=True,
     )
-    named_id = models.IntegerField(help_text="The prefix that the event named.")
+    named_prefix_id = models.IntegerField(help_text="The prefix that the event named.")
     prefix_id = models.IntegerField(help_text="Where it counts: named, mapped, 0, or -1 if merged.")
-    version_id = models.IntegerField(help_text="As named.")
-    release_id = models.IntegerField(help_text="As named.")
+    version_id = models.IntegerField(help_text="As the event gave it.")
+    release_id = models.IntegerField(help_text="As the event gave it.")
     input = models.IntegerField(help_text="Uncached, read and written together.")
     read = models.IntegerField()
     written = models.IntegerField()
@@ -96,14 +96,16 @@ class Calibration(models.Model):
     tokens = models.BigIntegerField()
     measured = models.BooleanField(help_text="False while the size rests on a local estimate.")
     history_share = models.FloatField(
-        null=True, help_text="Of the input past the prefix, what its hits read."
+        null=True, help_text="The share of input after the prefix that cache hits read."
     )
-    estimate = models.BigIntegerField(help_text="The local count.")
-    least_input = models.IntegerField()
-    stable_share = models.FloatField(null=True, help_text="Ahead of a per-request variable.")
+    estimated_tokens = models.BigIntegerField(help_text="The size by our own tokenizer.")
+    min_input = models.IntegerField()
+    stable_share = models.FloatField(
+        null=True, help_text="The share before a per-request variable."
+    )
     lifetime = models.IntegerField(help_text="Seconds.")
     sample = models.BinaryField()
-    until = models.FloatField(null=True, help_text="When the sample's last call came, once full.")
+    sample_end = models.FloatField(null=True, help_text="The time of a full sample's last call.")
 
     class Meta:
         constraints = [models.UniqueConstraint("version", "model", name="one_calibration")]
@@ -113,7 +115,7 @@ class Calibration(models.Model):
 
 
 class Mapping(models.Model):
-    """Gives a prefix to traffic that names none, past traffic included."""
+    """A rule that assigns a prefix to calls that name none, including past calls."""
 
     class Kind(models.TextChoices):
         CALLER = "caller"
@@ -132,11 +134,11 @@ class Mapping(models.Model):
 
 
 class RetentionCutoff(models.Model):
-    """Periods before this one take no more events and, once purged, keep their figures for good."""
+    """Periods before this one accept no more events. Once purged, their figures are final."""
 
     quarter = models.IntegerField(primary_key=True)
     created_at = models.DateTimeField(auto_now_add=True)
     purged = models.BooleanField(default=False)
 
     def __str__(self) -> str:
-        return f"seal at quarter {self.quarter}"
+        return f"cutoff at quarter {self.quarter}"

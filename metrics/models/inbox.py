@@ -1,4 +1,4 @@
-"""Due work. Sweeps read these tables, so a lost broker message costs time and never data."""
+"""Queued work. Periodic tasks read these tables, so a lost broker message loses no data."""
 
 import uuid
 
@@ -37,7 +37,7 @@ class Batch(models.Model):
     attempts = models.IntegerField(default=0)
     error = models.TextField(blank=True)
 
-    # Every refusal, for the sender's answer only.
+    # Every refused line. It is sent in the response and is not stored.
     rejected: list[dict[str, object]]
 
     class Meta:
@@ -54,7 +54,7 @@ class Batch(models.Model):
         if self.stored_at is None:
             set_aside = self.attempts >= self.MAX_ATTEMPTS
             return self.Status.FAILED if set_aside else self.Status.QUEUED
-        # Batches that were stored together share that time, and the periods of the first.
+        # Batches stored together share `stored_at`, and their rebuilds point to the first one.
         unfinished = PendingRebuild.objects.filter(batch__stored_at=self.stored_at)
         return self.Status.PROCESSING if unfinished.exists() else self.Status.DONE
 
@@ -64,7 +64,7 @@ class PendingRebuild(models.Model):
 
     prefix_id = models.IntegerField(help_text="0 for unattributed traffic.")
     quarters = ArrayField(models.IntegerField())
-    batch = models.ForeignKey(Batch, models.PROTECT, null=True, related_name="dirty")
+    batch = models.ForeignKey(Batch, models.PROTECT, null=True, related_name="rebuilds")
     due_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:

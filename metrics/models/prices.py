@@ -16,7 +16,7 @@ def _make_rate_field(help_text: str = "", *, optional: bool = False) -> models.D
 
 
 class Price(models.Model):
-    """A team's own price for a model, which beats the published one from its date on."""
+    """A team's own price for a model, which replaces the published one from its date on."""
 
     model = models.CharField(max_length=200, help_text="The model's id, exactly as events give it.")
     since = models.DateField(help_text="The first day, in UTC, on which it applies.")

@@ -13,7 +13,7 @@ class ReportRevision(models.Model):
     prefix = models.ForeignKey("registry.Prefix", models.PROTECT, null=True, related_name="+")
     revision = models.PositiveIntegerField()
     prefix_ids = ArrayField(models.IntegerField(), help_text="A reader must be able to see all.")
-    fingerprint = models.CharField(help_text="Of the figures that it was made from.")
+    fingerprint = models.CharField(help_text="A hash of the figures that it was made from.")
     content = models.TextField(help_text="The report as JSON.")
     created_at = models.DateTimeField(default=clock.now)
 
@@ -23,7 +23,7 @@ class ReportRevision(models.Model):
             models.UniqueConstraint(
                 fields=["monday", "team", "prefix", "revision"],
                 nulls_distinct=False,
-                name="edition_once",
+                name="one_report_revision",
             )
         ]
 

@@ -1,6 +1,7 @@
 """The sums that pages and reports read. Each is kept twice: by quarter-hour and by UTC day."""
 
 from datetime import datetime
+from enum import StrEnum
 from functools import partial
 from typing import Any, Self
 
@@ -8,7 +9,6 @@ from django.db import models
 from django.db.models import Q
 
 from metrics import periods
-from metrics.rollups.causes import MissCause
 
 # Null where nothing in the row could be priced.
 _money_field: Any = partial(models.DecimalField, max_digits=36, decimal_places=12, null=True)
@@ -34,7 +34,7 @@ class PeriodSumsQuerySet(models.QuerySet):
         return self.filter(daily=True)
 
     def between(self, start: datetime, end: datetime) -> Self:
-        """The same sums as `quarters` from far fewer rows, by taking whole days where they fit."""
+        """Return the same sums as `quarters` from fewer rows, using whole days where they fit."""
         start, end = periods.floor_time(start), periods.ceil_time(end)
         first, last = periods.ceil_time(start, periods.DAY), periods.floor_time(end, periods.DAY)
         if first >= last:
@@ -50,9 +50,7 @@ class PeriodSums(models.Model):
     start = models.DateTimeField()
     prefix = _reference_field("registry.Prefix", help_text="Null for unattributed traffic.")
     version = _reference_field("registry.Version", help_text="Null before adoption.")
-    release = _reference_field(
-        "registry.Release", help_text="Null if the version was never released."
-    )
+    release = _reference_field("registry.Release", help_text="Null for an unreleased version.")
     daily = models.BooleanField()
     model = models.TextField()
     environment = models.TextField(help_text="Empty if unknown.")
@@ -80,7 +78,7 @@ class Rollup(PeriodSums):
     hit_requests = models.IntegerField()
     unreported_requests = models.IntegerField()
     unpriced_requests = models.IntegerField()
-    completed_tasks = models.IntegerField(help_text="Each at the last call to report its success.")
+    completed_tasks = models.IntegerField(help_text="Counted at a task's last successful call.")
     input_tokens = models.BigIntegerField(help_text="Uncached, read and written together.")
     read_tokens = models.BigIntegerField()
     write_tokens = models.BigIntegerField()
@@ -94,6 +92,17 @@ class Rollup(PeriodSums):
     output_usd = _money_field(help_text="The part paid for output.")
     task_usd = _money_field(help_text="The part paid for calls that name a task.")
     avoidable_usd = _money_field(help_text="What missed tokens cost above their read price.")
+
+
+class MissCause(StrEnum):
+    TOO_SHORT = "too_short"
+    NOT_MARKED = "not_marked"
+    DRIFT = "drift"
+    VARIABLE = "variable"
+    RELEASE = "release"
+    MODEL_SWITCH = "model_switch"
+    EXPIRED = "expired"
+    UNEXPLAINED = "unexplained"
 
 
 class Miss(PeriodSums):

@@ -1,11 +1,19 @@
+from enum import StrEnum
+
 from django.db import models
 
-from metrics.watch.sequential import VerdictOutcome
 from registry import clock
 
 
+class VerdictOutcome(StrEnum):
+    BETTER = "better"
+    SAME = "same"
+    WORSE = "worse"
+    TOO_LITTLE_DATA = "too_little_data"
+
+
 class Verdict(models.Model):
-    """What the watch makes of a release. Rates are means over units, on the same models."""
+    """How a release compares with its baseline. A unit is a conversation or a single call."""
 
     release = models.OneToOneField(
         "registry.Release", models.PROTECT, primary_key=True, related_name="verdict"

@@ -7,10 +7,9 @@ from typing import Any
 from django.db.models import Exists, IntegerField, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
-from metrics.events import attribution
+from metrics.events.attribution import PRODUCTION
 from metrics.events.pricing import PriceBook
-from metrics.models import Mapping
-from metrics.models.buckets import Bucket
+from metrics.models import Bucket, Mapping
 from metrics.rollups import figures
 from prefixledger import prices
 from registry import access
@@ -21,7 +20,7 @@ KINDS = ("uncached", "read", "written", "written_long", "output")
 
 
 def list_buckets(start: datetime, end: datetime) -> QuerySet:
-    """Each has an `owner`: the prefix that its key, or else its workspace, is mapped to."""
+    """Return buckets with an `owner`: the prefix that the key or the workspace is mapped to."""
     mappings = Mapping.objects.filter(kind=Mapping.Kind.KEY).values("prefix")
     owners = (Subquery(mappings.filter(value=OuterRef(column))) for column in ("key", "workspace"))
     rows = Bucket.objects.filter(start__gte=start, start__lt=end)
@@ -29,7 +28,7 @@ def list_buckets(start: datetime, end: datetime) -> QuerySet:
 
 
 def sum_billed_usage(actor: Actor, start: datetime, end: datetime) -> list[figures.FigureRow]:
-    """A row for each prefix, release and model. Hours that two releases shared have their own."""
+    """Return a row for each prefix, release and model. Hours with two releases get their own."""
     buckets = _annotate_releases(list_buckets(start, end)).select_related("organisation")
     if not actor.is_admin:
         buckets = buckets.filter(owner__in=access.list_prefixes(actor))
@@ -54,10 +53,8 @@ def sum_billed_usage(actor: Actor, start: datetime, end: datetime) -> list[figur
 
 
 def _annotate_releases(buckets: QuerySet) -> QuerySet:
-    """Adds the release in production as the hour began, and whether another came within it."""
-    releases = Release.objects.filter(
-        prefix=OuterRef("owner"), environment__name=attribution.PRODUCTION
-    )
+    """Add the release in production as each hour began, and whether another came within it."""
+    releases = Release.objects.filter(prefix=OuterRef("owner"), environment__name=PRODUCTION)
     start = OuterRef("start")
     live = releases.filter(created_at__lte=start).order_by("-pk")[:1]
     within = releases.filter(created_at__gt=start, created_at__lt=start + timedelta(hours=1))
@@ -72,13 +69,9 @@ def _annotate_releases(buckets: QuerySet) -> QuerySet:
 def _sum_buckets(group: list[Bucket], book: PriceBook) -> dict[str, Any]:
     # A bucket hides the size of each call, so it is priced at the base tier.
     costs = [
-        prices.cost(price.rates(), **{kind: getattr(bucket, kind) for kind in KINDS})
-        for bucket in group
-        if (
-            price := book.price(
-                bucket.model, bucket.organisation.provider, bucket.tariff, bucket.start
-            )
-        )
+        prices.cost(price.rates(), **{kind: getattr(b, kind) for kind in KINDS})
+        for b in group
+        if (price := book.get_price(b.model, b.organisation.provider, b.tariff, b.start))
     ]
     total, read = sum(each.input for each in group), sum(each.read for each in group)
     return {

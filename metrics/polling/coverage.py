@@ -18,9 +18,9 @@ DayAndModel = tuple[date, str]
 class BilledCoverage(NamedTuple):
     billed_tokens: int
     seen_tokens: int
-    """Those for which events arrived."""
+    """The billed tokens for which events arrived."""
     attributed_tokens: int
-    """Those that belong to a prefix, by their events or by a mapping of their key."""
+    """The billed tokens that belong to a prefix, by their events or by a mapping of their key."""
 
     @property
     def share(self) -> float:
@@ -30,9 +30,10 @@ class BilledCoverage(NamedTuple):
 def measure_coverage(
     start: datetime, end: datetime, prefix_ids: Collection[int] | None = None
 ) -> BilledCoverage | None:
-    """None if nothing was billed in the range, or nothing on the keys of those prefixes.
+    """Compare billed tokens with events. Return None if nothing was billed to these prefixes.
 
-    Each day and model is compared by itself, so that events of one cannot cover for another.
+    Each day and model is compared separately, so that a surplus in one cannot hide a gap in
+    another.
     """
     buckets = list_buckets(start, end)
     rollups = Rollup.objects.between(start, end).annotate(owner=F("prefix"))
@@ -46,9 +47,9 @@ def measure_coverage(
     attributed = Counter({key: tokens for key, tokens in (billed | seen).items() if key[1]})
     ceiling = _merge_prefixes(billed)
     return BilledCoverage(
-        billed.total(),
-        (_merge_prefixes(seen) & ceiling).total(),
-        (_merge_prefixes(attributed) & ceiling).total(),
+        billed_tokens=billed.total(),
+        seen_tokens=(_merge_prefixes(seen) & ceiling).total(),
+        attributed_tokens=(_merge_prefixes(attributed) & ceiling).total(),
     )
 
 
@@ -62,7 +63,7 @@ def _sum_tokens(rows: QuerySet, column: str) -> Counter[tuple[DayAndModel, int |
 
 
 def _merge_prefixes(tokens: Counter[tuple[DayAndModel, int | None]]) -> Counter[DayAndModel]:
-    cells: Counter[DayAndModel] = Counter()
-    for (cell, _), count in tokens.items():
-        cells[cell] += count
-    return cells
+    totals: Counter[DayAndModel] = Counter()
+    for (day_and_model, _), count in tokens.items():
+        totals[day_and_model] += count
+    return totals

@@ -1,4 +1,4 @@
-"""Reads each organisation's recent usage. A failure is put off, never slept on in the worker."""
+"""Fetching each organisation's billed usage. A failed poll is rescheduled, with no sleeping."""
 
 import logging
 import os
@@ -16,7 +16,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from metrics import periods
-from metrics.models.buckets import Bucket, Organisation
+from metrics.models import Bucket, Organisation
 from metrics.polling.providers import PROVIDERS, BilledHour, BilledPage
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class PollTarget(NamedTuple):
 
 
 class PollFailed(Exception):
-    """Its text is shown to admins, so it never quotes an answer, which might echo the key."""
+    """Admins see its message, so it must never quote a response, which might echo the key."""
 
     def __init__(self, message: str, wait: float = 0) -> None:
         super().__init__(message)
@@ -56,22 +56,22 @@ def read_poll_targets() -> list[PollTarget]:
 
 
 def poll_due_organisations() -> None:
-    for account in read_poll_targets():
+    for target in read_poll_targets():
         organisation, _ = Organisation.objects.get_or_create(
-            provider=account.provider, key_variable=account.key_variable
+            provider=target.provider, key_variable=target.key_variable
         )
         now = timezone.now()
         due = Organisation.objects.filter(pk=organisation.pk, due_at__lte=now)
         if due.update(due_at=now + INTERVAL):
-            _poll_organisation(account, organisation)
+            _poll_organisation(target, organisation)
 
 
-def _poll_organisation(account: PollTarget, organisation: Organisation) -> None:
+def _poll_organisation(target: PollTarget, organisation: Organisation) -> None:
     now, state = timezone.now(), Organisation.objects.filter(pk=organisation.pk)
     since = organisation.read_until - REREAD if organisation.read_until else now - FIRST_LOOKBACK
     seen: set[datetime] = set()
     try:
-        for hours in _fetch_pages(account, periods.floor_time(since, HOUR.seconds)):
+        for hours in _fetch_pages(target, periods.floor_time(since, HOUR.seconds)):
             _store_page(organisation, hours, seen)
     except PollFailed as error:
         logger.warning("Could not poll %s: %s", organisation, error)
@@ -84,11 +84,11 @@ def _poll_organisation(account: PollTarget, organisation: Organisation) -> None:
 
 @transaction.atomic
 def _store_page(organisation: Organisation, hours: list[BilledHour], seen: set[datetime]) -> None:
-    """Each page commits with its bookmark, so a long catch-up resumes where it stopped."""
+    """Store a page together with `read_until`, so a long catch-up resumes where it stopped."""
     organisation = Organisation.objects.select_for_update().get(pk=organisation.pk)
     try:
         starts = {hour.start for hour in hours}
-        buckets = [bucket for hour in hours for bucket in hour.buckets(organisation=organisation)]
+        buckets = [bucket for hour in hours for bucket in hour.list_buckets(organisation)]
     except ValueError as error:
         raise PollFailed(f"The answer makes no sense: {error}") from None
     # An hour's groups may run over from one page to the next.
@@ -101,12 +101,12 @@ def _store_page(organisation: Organisation, hours: list[BilledHour], seen: set[d
         organisation.save(update_fields=["read_until"])
 
 
-def _fetch_pages(account: PollTarget, since: datetime) -> Iterator[list[BilledHour]]:
-    provider = PROVIDERS[account.provider]
-    key = os.environ.get(account.key_variable, "").strip()
+def _fetch_pages(target: PollTarget, since: datetime) -> Iterator[list[BilledHour]]:
+    provider = PROVIDERS[target.provider]
+    key = os.environ.get(target.key_variable, "").strip()
     if not re.fullmatch(r"[!-~]+", key):
-        raise PollFailed(f"The worker's environment has no key in {account.key_variable}.")
-    url = (account.url or provider.url).rstrip("/") + provider.path
+        raise PollFailed(f"The worker's environment has no key in {target.key_variable}.")
+    url = (target.url or provider.url).rstrip("/") + provider.path
     query, cursors = provider.query(since), set[str]()
     while True:
         page = _fetch_page(f"{url}?{urlencode(query, doseq=True)}", provider.headers(key))

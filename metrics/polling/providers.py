@@ -1,12 +1,12 @@
-"""How to ask Anthropic and OpenAI for hourly usage, and what their answers mean."""
+"""How to ask Anthropic and OpenAI for hourly usage, and how to read their responses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from metrics.models.buckets import Bucket
+from metrics.models import Bucket, Organisation
 from prefixledger.providers.usage.counts import TokenCounts, count_exclusive, count_inclusive
 from prefixledger.providers.usage.parsing import make_tariff
 from prefixledger.providers.usage.schemas import WritesByLifetime
@@ -75,7 +75,7 @@ class BilledGroup(msgspec.Struct):
     input_cache_write_30m_tokens: BilledCount = None
     input_cache_write_12h_tokens: BilledCount = None
 
-    def counts(self) -> TokenCounts:
+    def count_tokens(self) -> TokenCounts:
         output = self.output_tokens or 0
         split = None
         if self.input_tokens is None:
@@ -113,21 +113,18 @@ class BilledHour(msgspec.Struct):
             raise ValueError("a bucket has no start")
         return datetime.fromtimestamp(seconds, UTC)
 
-    def buckets(self, **fields: Any) -> list[Bucket]:
-        return [
-            Bucket(
+    def list_buckets(self, organisation: Organisation) -> Iterator[Bucket]:
+        for group in self.results or ():
+            tier = "batch" if group.batch else group.service_tier
+            yield Bucket(
+                organisation=organisation,
                 start=self.start,
-                key=each.api_key_id or "",
-                workspace=each.workspace_id or each.project_id or "",
-                model=each.model or "",
-                tariff=make_tariff(
-                    "batch" if each.batch else each.service_tier, None, each.inference_geo
-                ),
-                **each.counts()._asdict(),
-                **fields,
+                key=group.api_key_id or "",
+                workspace=group.workspace_id or group.project_id or "",
+                model=group.model or "",
+                tariff=make_tariff(tier, None, group.inference_geo),
+                **group.count_tokens()._asdict(),
             )
-            for each in self.results or ()
-        ]
 
 
 class BilledPage(msgspec.Struct):

@@ -1,4 +1,4 @@
-"""Taking usage in: check what each event names, then commit the batch before acknowledging it."""
+"""Accepting usage: check what each event names, then commit the batch before acknowledging it."""
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -12,7 +12,6 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from xxhash import xxh3_64_intdigest
 
-from metrics import tasks
 from metrics.events import bulk, retention
 from metrics.events.attribution import PRODUCTION
 from metrics.events.calls import UNATTRIBUTED, Call
@@ -46,20 +45,16 @@ def accept_batch(
     """Store the events that `actor` may report, and add the reasons for the rest to `rejected`."""
     events, refusals, calls = list(events), list(rejected), []
     resolve = cache(_IdResolver(actor, [event for _, event in events]).resolve)
-    sealed = retention.get_cutoff_time(min((event.time for _, event in events), default=inf))
-    since, default_caller = sealed.timestamp(), actor.name if actor.is_agent else ""
+    cutoff = retention.get_cutoff_time(min((event.time for _, event in events), default=inf))
+    since, default_caller = cutoff.timestamp(), actor.name if actor.is_agent else ""
     for line, event in events:
         names = resolve(event.prefix, event.version, event.release, event.environment)
         if isinstance(names, str):
             refusals.append((line, names))
         elif event.time < since:
-            refusals.append((line, f"time: figures before {sealed:%Y-%m-%d} are sealed."))
+            refusals.append((line, f"time: figures before {cutoff:%Y-%m-%d} are sealed."))
         else:
-            digest = (
-                _digest_text(event.id)
-                if event.id
-                else _generate_digest(event, line, actor, idempotency_key)
-            )
+            digest = _digest_event(event, line, actor, idempotency_key)
             calls.append(_build_call(event, names, digest, default_caller))
 
     reasons: list[dict[str, object]] = [{"line": n, "reason": why} for n, why in sorted(refusals)]
@@ -80,16 +75,14 @@ def accept_batch(
 
 
 def _wake_a_worker(batch: Batch) -> None:
-    """Not if one is watching the inbox, or was called for an earlier batch that still waits."""
-    if (
-        AdvisoryLock.INBOX.is_free()
-        and not pipeline.list_waiting().filter(received_at__lt=batch.received_at).exists()
-    ):
-        jobs.enqueue_task(tasks.ingest)
+    """Queue the ingest task, unless it is running or was queued for an earlier batch."""
+    earlier = pipeline.list_waiting().filter(received_at__lt=batch.received_at)
+    if AdvisoryLock.INBOX.is_free() and not earlier.exists():
+        jobs.enqueue_task(pipeline.ingest_usage)
 
 
 def list_batches(actor: Actor) -> QuerySet[Batch]:
-    """A batch is its sender's, and any admin's."""
+    """Return the batches that `actor` sent, or all of them for an admin."""
     rows = Batch.objects.defer("payload")
     return rows if actor.is_admin else rows.filter(account=actor.user)
 
@@ -112,9 +105,11 @@ class _IdResolver:
             if numbers := [int(each) for each in labels if each.isdecimal() and len(each) < 10]:
                 named |= Q(prefix__in=self.prefixes.values(), number__in=numbers)
             versions = Version.objects.filter(named, prefix__in=allowed).order_by()
-            for pk, of, digest, number in versions.values_list("id", "prefix", "digest", "number"):
-                version = ResolvedIds(prefix=of, version=pk)
-                self.versions[None, digest] = self.versions[of, str(number)] = version
+            for pk, prefix, digest, number in versions.values_list(
+                "id", "prefix", "digest", "number"
+            ):
+                version = ResolvedIds(prefix=prefix, version=pk)
+                self.versions[None, digest] = self.versions[prefix, str(number)] = version
 
         if ids := {event.release for event in events if event.release}:
             releases = Release.objects.filter(id__in=ids, prefix__in=allowed)
@@ -127,10 +122,10 @@ class _IdResolver:
                 )
 
     def resolve(
-        self, name: str, version: str, release: int | None, place: str
+        self, name: str, version: str, release: int | None, environment: str
     ) -> ResolvedIds | str:
-        """What an event's labels stand for, or the reason to refuse it."""
-        names = ResolvedIds(self.prefixes.get(name, UNATTRIBUTED), environment=place)
+        """Return the ids of what an event names, or the reason to refuse it."""
+        names = ResolvedIds(self.prefixes.get(name, UNATTRIBUTED), environment=environment)
         if name and not names.prefix:
             return _describe_unknown("prefix", name)
         if version:
@@ -139,13 +134,13 @@ class _IdResolver:
                 return _describe_unknown("version", version)
             if names.prefix not in (UNATTRIBUTED, found.prefix):
                 return f"version: it is not a version of {name!r}."
-            names = found._replace(environment=place)
+            names = found._replace(environment=environment)
         if release:
-            if not (served := self.releases.get(release)):
+            if not (released := self.releases.get(release)):
                 return _describe_unknown("release", release)
-            if any(mine and mine != its for mine, its in zip(names, served, strict=True)):
+            if any(mine and mine != its for mine, its in zip(names, released, strict=True)):
                 return f"release: {release} is of another prefix, version or environment."
-            names = served
+            names = released
         if not names.environment and not self.actor.covers_environment(PRODUCTION):
             return names._replace(environment=self.actor.default_environment)
         if names.environment and not self.actor.covers_environment(names.environment):
@@ -157,13 +152,13 @@ def _describe_unknown(field: str, value: object) -> str:
     return f"{field}: there is no {field} {value!r} that this account may report usage for."
 
 
-def _generate_digest(
-    event: UsageEvent, line: int, actor: Actor, idempotency_key: str | None
-) -> int:
-    """A digest for an event that has no id."""
+def _digest_event(event: UsageEvent, line: int, actor: Actor, idempotency_key: str | None) -> int:
+    """Return the digest by which duplicates of this event are recognized."""
+    if event.id:
+        return _digest_text(event.id)
     if not idempotency_key:
         return getrandbits(63)
-    # The counts are part of it, so that a key used again for other events loses none of them.
+    # The counts are included, so that reusing a key for other events loses none of them.
     counts = (event.model, event.uncached, event.read, event.written, event.output, event.extra)
     return _digest_text(repr((actor.name, idempotency_key, line, counts)))
 
@@ -201,6 +196,6 @@ def _build_call(e: UsageEvent, names: ResolvedIds, digest: int, default_caller: 
         key=e.key,
         miss_reason=e.miss_reason,
         digest=digest,
-        named_id=names.prefix,
+        named_prefix_id=names.prefix,
         caller_given=bool(e.caller),
     )

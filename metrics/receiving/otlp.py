@@ -39,9 +39,10 @@ PROTOBUF_OPENERS = b"\x0a\x12\x4a\x8a\x92\xca"
 
 
 def _check_size(body: bytes, openers: bytes) -> None:
-    """A part of two bytes takes a hundred once decoded, so parts are counted beforehand.
+    """Refuse a body with too many parts, since a two-byte part takes 100 bytes once decoded.
 
-    Text holds those bytes too, but too thinly to reach the limit in a body of the size we take.
+    This counts the bytes that can open a part. Text holds those bytes too, but too few of them to
+    reach the limit in a body of the size that we accept.
     """
     if len(body) - len(body.translate(None, openers)) > MAX_PARTS:
         raise InputTooLarge("Too many spans and attributes. Send them in smaller batches.")
@@ -126,22 +127,20 @@ def read_json_spans(body: bytes) -> Iterator[TraceSpan]:
         for scope in group.scope_spans or ():
             for span in scope.spans or ():
                 identity = (span.trace_id + span.span_id).lower()
-                yield TraceSpan(
-                    identity, span.start_time_unix_nano, shared | _read_json_attributes(span)
-                )
+                attributes = shared | _read_json_attributes(span)
+                yield TraceSpan(identity, span.start_time_unix_nano, attributes)
 
 
 def _read_json_attributes(span: _OtlpSpan) -> dict[str, Any]:
     return {
         pair.key: scalar
         for pair in span.attributes or ()
-        if pair.key in KEYS
-        and (value := pair.value)
-        and (scalar := value.string_value or value.int_value or _read_other_scalar(value))
-        is not None
+        if pair.key in KEYS and pair.value and (scalar := _read_scalar(pair.value)) is not None
     }
 
 
-def _read_other_scalar(value: _OtlpValue) -> Any:
+def _read_scalar(value: _OtlpValue) -> Any:
+    if common := value.string_value or value.int_value:
+        return common
     scalars = (value.int_value, value.double_value, value.bool_value)
     return next((scalar for scalar in scalars if scalar is not None), None)

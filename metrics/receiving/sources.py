@@ -11,15 +11,22 @@ from metrics.receiving import inbox
 from metrics.rollups import figures
 from registry import access
 from registry.access import Actor
+from registry.models import User
 
 WINDOW = timedelta(days=7)
 MIN_SILENCE = timedelta(hours=1)
 MIN_BATCHES = 20
-"""A feed needs this many deliveries to have a rhythm that it can break."""
+"""A feed can be called silent only after it has delivered this many batches."""
+SIMULATOR = "(simulator)"
+"""The account that reports the demo's usage. No real account can have this name."""
+
+
+def is_demo() -> bool:
+    return User.objects.filter(username=SIMULATOR).exists()
 
 
 def list_feeds(actor: Actor) -> list[dict[str, Any]]:
-    """A row for each route and account that delivered in the last week."""
+    """Return a row for each route and account that delivered in the last week."""
     now = timezone.now()
     unstored = Q(stored_at=None)
     rows = (
@@ -43,18 +50,18 @@ def list_feeds(actor: Actor) -> list[dict[str, Any]]:
 
 def _describe_feed(row: dict[str, Any], now: datetime) -> dict[str, Any]:
     active = row["last_batch_at"] - row.pop("first_batch_at")
-    # A feed is silent after twenty of its usual gaps. A burst, such as a file, has no rhythm.
+    # A feed is silent after twenty of its usual gaps. A single burst, such as a file, never is.
     regular = row["batches"] >= MIN_BATCHES and active >= MIN_SILENCE
-    patience = max(MIN_SILENCE, active / row["batches"] * MIN_BATCHES)
+    max_gap = max(MIN_SILENCE, active / row["batches"] * MIN_BATCHES)
     return row | {
         "refused": row.pop("refusals_count"),
         "lag_seconds": (now - (row.pop("waiting_since") or now)).total_seconds(),
-        "silent": regular and now - row["last_batch_at"] > patience,
+        "silent": regular and now - row["last_batch_at"] > max_gap,
     }
 
 
 def measure_lag() -> timedelta:
-    """How long the oldest batch that is not yet in the figures has waited."""
+    """Return how long the oldest batch that is not yet in the figures has waited."""
     oldest = [
         Batch.objects.filter(Batch.WAITING).aggregate(at=Min("received_at"))["at"],
         PendingRebuild.objects.aggregate(at=Min("batch__received_at"))["at"],
@@ -64,27 +71,26 @@ def measure_lag() -> timedelta:
 
 
 def list_problem_batches(actor: Actor) -> QuerySet[Batch]:
-    """Batches with refused lines or an error, newest first."""
+    """Return the batches with refused lines or an error, newest first."""
     rows = inbox.list_batches(actor).filter(Q(refused__gt=0) | ~Q(error=""))
     return rows.select_related("account").order_by("-received_at")
 
 
 def list_conflicts(actor: Actor) -> QuerySet[Event]:
-    """Events whose response id also came with another input count. Each counts as a call."""
-    rows = (
-        Event.objects.filter(conflict=True).select_related("labels").order_by("-quarter", "digest")
-    )
-    return rows if actor.is_admin else rows.filter(prefix_id__in=access.list_prefixes(actor))
+    """Return events whose response id also came with another input count. Each is counted."""
+    rows = Event.objects.filter(conflict=True).order_by("-quarter", "digest")
+    if not actor.is_admin:
+        rows = rows.filter(prefix_id__in=access.list_prefixes(actor))
+    return rows.select_related("labels")
 
 
 def measure_data_quality(rollups: QuerySet[Rollup]) -> dict[str, dict[str, float | None]]:
-    """The parts of some traffic that the figures cannot fully use, with both sides of each."""
-    tokens, requests = "input_tokens", "requests"
+    """Return each share of traffic that the figures cannot fully use, with its part and whole."""
     sums = rollups.aggregate(
-        tokens=Sum(tokens, default=0),
-        calls=Sum(requests, default=0),
-        unattributed=Sum(tokens, filter=Q(prefix=None), default=0),
-        by_timeline=Sum(tokens, filter=Q(inferred=True), default=0),
+        tokens=Sum("input_tokens", default=0),
+        calls=Sum("requests", default=0),
+        unattributed=Sum("input_tokens", filter=Q(prefix=None), default=0),
+        by_timeline=Sum("input_tokens", filter=Q(inferred=True), default=0),
         unpriced=Sum("unpriced_requests", default=0),
         unreported=Sum("unreported_requests", default=0),
     )

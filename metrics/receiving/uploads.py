@@ -31,10 +31,12 @@ class UploadResult:
 def load_upload(
     *, actor: Actor, file: BinaryIO, time: datetime | None = None, prefix: str = ""
 ) -> UploadResult:
-    """Store the file's good lines, or nothing if it raises `BadInput`, whose `field` is "time" if
-    the file needs one. `time` and `prefix` go to calls that have none."""
+    """Store the file's valid lines. `time` and `prefix` apply to calls that have none.
+
+    Nothing is stored if this raises `BadInput`, whose `field` is "time" if the file needs one.
+    """
     access.require_person(actor)
-    loaded = UploadResult()
+    result = UploadResult()
     check_size(file, max_bytes=MAX_BYTES, max_lines=MAX_LINES)
     file.seek(0)
     labels = {"prefix": prefix} if prefix else {}
@@ -49,11 +51,11 @@ def load_upload(
                 rejected=rejected + parsed.rejected,
                 source="upload",
             )
-            loaded.accepted += batch.accepted
-            loaded.refused += batch.refused
-            loaded.refusals = (loaded.refusals + batch.refusals)[: inbox.REFUSALS_KEPT]
+            result.accepted += batch.accepted
+            result.refused += batch.refused
+            result.refusals = (result.refusals + batch.refusals)[: inbox.REFUSALS_KEPT]
     except MissingTime as error:
         raise BadInput(f"{error.field} has none, so say when its calls were made", "time") from None
-    if not loaded.accepted and not loaded.refused:
+    if not result.accepted and not result.refused:
         raise BadInput("The file holds no calls.")
-    return loaded
+    return result

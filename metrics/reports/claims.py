@@ -1,7 +1,9 @@
-"""Which release a change in one of the split's factors belongs to."""
+"""Deciding which release caused the change in each factor of the weekly split."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 from metrics.reports.faults import FAULTS, trace_fault
@@ -17,128 +19,110 @@ SIZE_NOISE = 0.02
 
 
 class ReleaseClaim(NamedTuple):
-    """The part of a factor's change that one release answers for."""
+    """The part of a factor's change that one release caused."""
 
-    served: ReleaseNode
+    node: ReleaseNode
     reason: str
     factor: str
     change: float
-    waning: bool = False
-    """It moved the number by touching fewer calls than in the week before."""
+    shrinking: bool = False
+    """True if the change came from the release serving fewer calls than in the week before."""
 
 
 def find_claims(traffic: PrefixTraffic) -> dict[str, list[ReleaseClaim]]:
-    """Every release's claims, by model."""
-    found = {model: list(_claim_within_model(traffic, model)) for model in traffic.cells}
+    """Return every release's claims, by model."""
+    found = {model: list(_claim_within_model(traffic, model)) for model in traffic.by_model}
     for model, claim in _claim_model_changes(traffic):
         found[model].append(claim)
     return found
 
 
 def _claim_within_model(traffic: PrefixTraffic, model: str) -> Iterator[ReleaseClaim]:
-    lineage, cell = traffic.lineage, traffic.cells[model]
-    before, after = (TrafficSums.total(week.values()) for week in cell)
-    if not (before.faithful and after.faithful):
+    lineage, weeks = traffic.lineage, traffic.by_model[model]
+    before, after = (TrafficSums.total(week.values()) for week in weeks)
+    if not (before.undrifted and after.undrifted):
         return
     for cause in FAULTS:
         if getattr(before, cause) or getattr(after, cause):
-            for served, (old, new) in trace_fault(lineage, cell, cause):
-                mended = old / before.faithful - new / after.faithful
-                yield ReleaseClaim(served, cause, "sound", mended, waning=mended > 0)
-    gains = _measure_share_gains(lineage, [cell])
+            for node, (old, new) in trace_fault(lineage, weeks, cause):
+                improvement = old / before.undrifted - new / after.undrifted
+                yield ReleaseClaim(node, cause, "cacheable", improvement, shrinking=improvement > 0)
+    gains = _measure_share_gains(lineage, [weeks])
     sizes = _infer_sizes(lineage, model)
-    for served, step in _measure_steps(lineage, sizes):
-        if abs(step) > SIZE_NOISE * sizes[served]:
-            yield ReleaseClaim(served, "size", "reusable", step * gains[served], gains[served] < 0)
-    lifetimes = {served.traits.cache for served in lineage}
-    if len(lifetimes) > 1 and before.sound and after.sound:
-        eras = _sum_by_era(lineage, [cell], lambda served: served.traits.cache)
-        warmth = {era: tally.warm / tally.sound for era, tally in eras.items() if tally.sound}
-        for served, step in _measure_steps(lineage, warmth):
-            yield ReleaseClaim(served, "lifetime", "warm", step * gains[served], gains[served] < 0)
+    for node, step in _measure_steps(lineage, sizes):
+        if abs(step) > SIZE_NOISE * sizes[node]:
+            yield ReleaseClaim(node, "size", "reusable", step * gains[node], gains[node] < 0)
+    lifetimes = {node.traits.cache for node in lineage}
+    if len(lifetimes) > 1 and before.cacheable and after.cacheable:
+        eras = _sum_by_era(lineage, [weeks], "cache")
+        warmth = {era: sums.warm / sums.cacheable for era, sums in eras.items() if sums.cacheable}
+        for node, step in _measure_steps(lineage, warmth):
+            yield ReleaseClaim(node, "lifetime", "warm", step * gains[node], gains[node] < 0)
 
 
-def _infer_sizes(lineage: Sequence[ReleaseNode], model: str) -> dict[ReleaseNode, float]:
-    """A release that had no calls on this model takes the size of an heir that only reworded it."""
-    sizes: dict[ReleaseNode, float] = {
-        each: each.sizes[model] for each in lineage if model in each.sizes
-    }
-    for served in reversed(lineage):
-        parent = served.parent
-        if (
-            parent
-            and parent not in sizes
-            and served in sizes
-            and not served.traits.may_change("too_short", parent.traits)
-        ):
-            sizes[parent] = sizes[served]
+def _infer_sizes(lineage: Sequence[ReleaseNode], model: str) -> dict[ReleaseNode, int]:
+    """Give a release with no calls on this model the size of a child that only reworded it."""
+    sizes = {node: node.sizes[model] for node in lineage if model in node.sizes}
+    for node in reversed(lineage):
+        parent = node.parent
+        if parent and node in sizes and not node.traits.may_change("too_short", parent.traits):
+            sizes.setdefault(parent, sizes[node])
     return sizes
 
 
 def _claim_model_changes(traffic: PrefixTraffic) -> Iterator[tuple[str, ReleaseClaim]]:
-    lineage, cells = traffic.lineage, list(traffic.cells.values())
-    if len({served.traits.model for served in lineage}) < 2:
+    lineage, every_model = traffic.lineage, list(traffic.by_model.values())
+    if len({node.traits.model for node in lineage}) < 2:
         return
-    eras = _sum_by_era(lineage, cells, lambda served: served.traits.model)
-    gains = _measure_share_gains(lineage, cells)
-    for model, cell in traffic.cells.items():
-        on_model = _sum_by_era(lineage, [cell], lambda served: served.traits.model)
-        shares = {
-            era: on_model.get(era, TrafficSums()).calls / all_.calls
-            for era, all_ in eras.items()
-            if all_.calls
-        }
-        for served, step in _measure_steps(lineage, shares):
-            yield (
-                model,
-                ReleaseClaim(
-                    served, "model", "model_share", step * gains[served], gains[served] < 0
-                ),
-            )
+    eras = _sum_by_era(lineage, every_model, "model")
+    gains = _measure_share_gains(lineage, every_model)
+    for model, weeks in traffic.by_model.items():
+        own = defaultdict(TrafficSums, _sum_by_era(lineage, [weeks], "model"))
+        shares = {era: own[era].calls / total.calls for era, total in eras.items() if total.calls}
+        for node, step in _measure_steps(lineage, shares):
+            gain = gains[node]
+            yield model, ReleaseClaim(node, "model", "model_share", step * gain, gain < 0)
 
 
 def _measure_steps(
     lineage: Sequence[ReleaseNode], values: Mapping[ReleaseNode, float]
 ) -> list[tuple[ReleaseNode, float]]:
-    """How far each release moved a value from where its ancestors had left it."""
+    """Return how much each release changed a value from that of its nearest ancestor."""
     earlier = inherit_values(lineage, values) if len(values) > 1 else {}
-    return [
-        (served, value - earlier[served]) for served, value in values.items() if served in earlier
-    ]
+    return [(node, value - earlier[node]) for node, value in values.items() if node in earlier]
 
 
 def _sum_by_era(
-    lineage: Sequence[ReleaseNode],
-    cells: Sequence[ModelTraffic],
-    trait: Callable[[ReleaseNode], Hashable],
+    lineage: Sequence[ReleaseNode], models: Sequence[ModelTraffic], trait: str
 ) -> dict[ReleaseNode, TrafficSums]:
-    """Both weeks' traffic, under the release that last changed `trait`."""
+    """Sum both weeks' traffic by era. An era starts at a release that changed `trait`."""
     starts: dict[ReleaseNode, ReleaseNode] = {}
-    for served in lineage:
-        parent = served.parent
-        starts[served] = starts[parent] if parent and trait(parent) == trait(served) else served
-    tallies = defaultdict(list)
-    for week in (week for cell in cells for week in cell):
-        for served, tally in week.items():
-            tallies[starts[served]].append(tally)
-    return {start: TrafficSums.total(group) for start, group in tallies.items()}
+    read_trait = attrgetter(f"traits.{trait}")
+    for node in lineage:
+        parent = node.parent
+        starts[node] = starts[parent] if parent and read_trait(parent) == read_trait(node) else node
+    groups = defaultdict(list)
+    for week in chain.from_iterable(models):
+        for node, sums in week.items():
+            groups[starts[node]].append(sums)
+    return {start: TrafficSums.total(group) for start, group in groups.items()}
 
 
 def _measure_share_gains(
-    lineage: Sequence[ReleaseNode], cells: Sequence[ModelTraffic]
+    lineage: Sequence[ReleaseNode], models: Sequence[ModelTraffic]
 ) -> dict[ReleaseNode, float]:
-    """The change in the share of calls that each release and its descendants served."""
+    """Return the change in the share of calls that each release and its descendants served."""
     gains = dict.fromkeys(lineage, 0.0)
     totals = [
-        sum(tally.calls for cell in cells for tally in cell[week].values()) for week in (0, 1)
+        sum(sums.calls for weeks in models for sums in weeks[week].values()) for week in (0, 1)
     ]
     if not all(totals):
         return gains
-    for cell in cells:
-        for sign, week, total in zip((-1, 1), cell, totals, strict=True):
-            for served, tally in week.items():
-                gains[served] += sign * tally.calls / total
-    for served in reversed(lineage):
-        if served.parent:
-            gains[served.parent] += gains[served]
+    for weeks in models:
+        for sign, week, total in zip((-1, 1), weeks, totals, strict=True):
+            for node, sums in week.items():
+                gains[node] += sign * sums.calls / total
+    for node in reversed(lineage):
+        if node.parent:
+            gains[node.parent] += gains[node]
     return gains

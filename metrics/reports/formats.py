@@ -20,22 +20,15 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def render_csv(report: Report) -> str:
-    """One table with every figure. `section` says which of the other columns a row fills."""
+    """Render every figure in one table. `section` says which other columns a row fills."""
     data = json.loads(report.dumps())
-    rows = [
-        {"section": "headline", "message": report.headline, "simulated": report.simulated},
-        *(
-            {"section": name, **data[name]}
-            for name in ("hit_rate", "reuse_rate", "cost_usd", "requests")
-        ),
-        *(
-            {"section": name, **(share or {})}
-            for name, share in data["coverage"].items()
-            if name != "status"
-        ),
-        *({"section": name, **row} for name in _LISTS for row in data[name]),
+    sections: list[tuple[str, ReportRow]] = [
+        ("headline", {"message": report.headline, "simulated": report.simulated}),
+        *((name, data[name]) for name in ("hit_rate", "reuse_rate", "cost_usd", "requests")),
+        *((name, share or {}) for name, share in data["coverage"].items() if name != "status"),
+        *((name, row) for name in _LISTS for row in data[name]),
     ]
-    rows = [{"week": report.week, **_flatten_row(row)} for row in rows]
+    rows = [{"week": report.week, "section": name, **_flatten_row(row)} for name, row in sections]
     columns = list({name: None for row in rows for name in row})
     return "".join(format_csv([columns, *([row.get(name) for name in columns] for row in rows)]))
 
@@ -46,13 +39,8 @@ def _flatten_row(row: ReportRow) -> ReportRow:
 
 
 def render_markdown(report: Report) -> str:
-    lines = [
-        f"# {_escape_markdown(report.title)}",
-        "",
-        _escape_markdown(report.headline),
-        "",
-        _describe_dates(report),
-    ]
+    title, headline = _escape_markdown(report.title), _escape_markdown(report.headline)
+    lines = [f"# {title}", "", headline, "", _describe_dates(report)]
     links: dict[str, int] = {}
     for table in build_tables(report):
         lines += ["", f"## {table.title}", "", *_render_markdown_table(table, links)]
@@ -65,15 +53,15 @@ def render_markdown(report: Report) -> str:
 
 
 def _render_markdown_table(table: ReportTable, links: dict[str, int]) -> Iterator[str]:
-    """Padded, and with its links at the foot, since it also serves terminals and plain mail."""
+    """Pad the columns and number the links, so that it also reads well as plain text."""
 
-    def text(cell: ReportCell) -> str:
+    def render_cell(cell: ReportCell) -> str:
         plain = _escape_markdown(cell.text)
         return f"[{plain}][{links.setdefault(cell.url, len(links) + 1)}]" if cell.url else plain
 
     columns = []
     for (title, numeric), *cells in zip(table.columns, *table.rows, strict=True):
-        texts = [title, *map(text, cells)]
+        texts = [title, *map(render_cell, cells)]
         width = max(map(len, texts))
         texts.insert(1, "-" * (width - 1) + (":" if numeric else "-"))
         columns.append([each.rjust(width) if numeric else each.ljust(width) for each in texts])

@@ -12,7 +12,7 @@ from django.db import connection, transaction
 from django.db.models import BigIntegerField, F, Min, QuerySet, Sum
 from django.db.models.functions import Cast
 
-from metrics.forecasts.advice import get_advice
+from metrics.forecasts.advice import Advice, get_advice
 from metrics.locks import AdvisoryLock
 from metrics.models import Batch, Miss, ReportRevision, Rollup
 from metrics.receiving import sources
@@ -22,7 +22,7 @@ from metrics.reports.scope import ReportScope
 from metrics.reports.weeks import Week
 from registry import access, clock
 from registry.errors import NotFound
-from registry.models import Destination, Team, User
+from registry.models import Destination, Prefix, Team, User
 from registry.notifications import outbox
 
 EVENT = "report.weekly"
@@ -32,12 +32,13 @@ GRACE = timedelta(hours=1)
 _TOKENS = ("input_tokens", "read_tokens", "reusable_tokens", "output_tokens")
 _MONEY = ("cost_usd", "avoidable_usd")
 _SUMMED = [Sum(name) for name in ("requests", "completed_tasks", *_TOKENS, *_MONEY)]
-# These move when a later release claims calls, which leaves every other sum as it was.
+# These change when a later release takes over calls, even though every other sum stays the same.
 _CLAIMED = {
     f"by_{name}": Sum(Cast(name, BigIntegerField()) * F("requests"))
     for name in ("version", "release")
 }
 SumsByPrefix = dict[int | None, list[tuple]]
+Recipients = list[Destination | str]
 
 
 class _StoredMovers(msgspec.Struct):
@@ -45,32 +46,32 @@ class _StoredMovers(msgspec.Struct):
 
 
 def get_report(scope: ReportScope, week: Week, revision: int | None = None) -> Report:
-    """The report from the figures as they are now, or else a revision that was kept."""
+    """Build the report from the current figures, or return a stored revision."""
     if revision:
-        if not (edition := list_revisions(scope, week).filter(revision=revision).first()):
+        if not (stored := list_revisions(scope, week).filter(revision=revision).first()):
             raise NotFound(
                 f"There is no revision {revision} of {week}, or you have no access to it."
             )
-        return msgspec.json.decode(edition.content, type=Report)
-    advised = get_advice(scope.readable, week.start, week.end)
+        return msgspec.json.decode(stored.content, type=Report)
+    advice = get_advice(scope.list_prefixes(), week.start, week.end)
     with _read_snapshot():
         latest = list_revisions(scope, week).defer("content").last()
         if not latest or not _is_current(latest, scope, _sum_figures(week)):
-            return weekly.build_report(scope, week, advised)
-        # The split takes most of a report's time, and the same figures would give the same one.
-        moved = msgspec.json.decode(latest.content, type=_StoredMovers).movers
-        built = weekly.build_report(scope, week, advised, moved)
+            return weekly.build_report(scope, week, advice)
+        # Finding the movers takes most of the time, and the same figures give the same movers.
+        movers = msgspec.json.decode(latest.content, type=_StoredMovers).movers
+        built = weekly.build_report(scope, week, advice, movers)
     return msgspec.structs.replace(built, revision=latest.revision)
 
 
-def _is_current(edition: ReportRevision, scope: ReportScope, sums: SumsByPrefix) -> bool:
-    """Whether it has the figures that this scope has now."""
-    changed_hands = sums.keys() & (scope.prefixes.keys() ^ edition.prefix_ids)
-    return edition.fingerprint == _hash_figures(edition, sums) and not changed_hands
+def _is_current(stored: ReportRevision, scope: ReportScope, sums: SumsByPrefix) -> bool:
+    """Return whether a stored revision has the figures that this scope has now."""
+    reassigned = sums.keys() & (scope.prefixes.keys() ^ stored.prefix_ids)
+    return stored.fingerprint == _hash_figures(stored, sums) and not reassigned
 
 
 def list_revisions(scope: ReportScope, week: Week) -> QuerySet[ReportRevision]:
-    """Oldest first. An edition is for those who may read every prefix in it."""
+    """Return the stored revisions, oldest first. A reader must see every prefix in one."""
     rows = ReportRevision.objects.filter(monday=week.monday, team=scope.team, prefix=scope.prefix)
     if scope.actor.is_admin:
         return rows
@@ -82,13 +83,10 @@ def send_due_reports() -> None:
     # Figures that are catching up after downtime would make a wrong report, or many revisions.
     if sources.measure_lag() > GRACE / 6:
         return
-    last = Week.holding(clock.now() - GRACE).plus(-1)
+    last = Week.containing(clock.now() - GRACE).plus(-1)
     installed = Batch.objects.aggregate(at=Min("received_at"))["at"] or clock.now()
-    week = min(last, Week.holding(installed))
-    sent = {
-        Week(monday)
-        for monday in ReportRevision.objects.values_list("monday", flat=True).distinct()
-    }
+    week = min(last, Week.containing(installed))
+    sent = set(map(Week, ReportRevision.objects.values_list("monday", flat=True).distinct()))
     while week <= last:
         if week not in sent:
             send_week(week)
@@ -98,66 +96,59 @@ def send_due_reports() -> None:
 
 
 def send_week(week: Week) -> None:
-    """The editions and their messages commit together, so a week goes out once or not yet."""
+    """Store a week's reports and queue their messages in one transaction, so they go out once."""
     if not _sum_figures(week):
         return
-    advised = get_advice(ReportScope().readable, week.start, week.end, wait=True)
+    advice = get_advice(Prefix.objects.all(), week.start, week.end, wait=True)
     with _read_snapshot():
-        if (
-            not AdvisoryLock.REPORTS.take()
-            or ReportRevision.objects.filter(monday=week.monday).exists()
-        ):
+        sent = ReportRevision.objects.filter(monday=week.monday)
+        if not AdvisoryLock.REPORTS.try_acquire() or sent.exists():
             return
         sums = _sum_figures(week)
         for scope, recipients in _list_audiences():
             if scope.is_everything or sums.keys() & scope.prefixes.keys():
-                made = _save_revision(
-                    scope, week, weekly.build_report(scope, week, advised), 1, sums
-                )
-                _deliver_report(scope, made, recipients)
+                _deliver_report(scope, _save_revision(scope, week, advice, 1, sums), recipients)
 
 
 def revise_week(week: Week) -> None:
     if not any(_find_stale(week, _sum_figures(week))):
         return
-    advised = get_advice(ReportScope().readable, week.start, week.end, wait=True)
+    advice = get_advice(Prefix.objects.all(), week.start, week.end, wait=True)
     with _read_snapshot():
-        if AdvisoryLock.REPORTS.take():
+        if AdvisoryLock.REPORTS.try_acquire():
             sums = _sum_figures(week)
             for scope, revision in _find_stale(week, sums):
-                _save_revision(
-                    scope, week, weekly.build_report(scope, week, advised), revision + 1, sums
-                )
+                _save_revision(scope, week, advice, revision + 1, sums)
 
 
 def _find_stale(week: Week, sums: SumsByPrefix) -> Iterator[tuple[ReportScope, int]]:
-    """Each scope whose latest revision no longer has the right figures, with that revision."""
-    editions = ReportRevision.objects.filter(monday=week.monday).select_related("team", "prefix")
-    latest = {(each.team, each.prefix): each for each in editions.defer("content")}
-    for (team, prefix), edition in latest.items():
-        # By the prefixes that it had, so that handing one to another team rewrites no history.
-        if _hash_figures(edition, sums) != edition.fingerprint:
-            yield ReportScope(team=team, prefix=prefix), edition.revision
+    """Yield each scope whose latest revision is out of date, with that revision's number."""
+    revisions = ReportRevision.objects.filter(monday=week.monday).select_related("team", "prefix")
+    latest = {(each.team, each.prefix): each for each in revisions.defer("content")}
+    for (team, prefix), stored in latest.items():
+        # Use the prefixes that it had, so that moving one to another team causes no revision.
+        if _hash_figures(stored, sums) != stored.fingerprint:
+            yield ReportScope(team=team, prefix=prefix), stored.revision
 
 
-def _list_audiences() -> Iterator[tuple[ReportScope, list[Destination | str]]]:
-    """Admins get everything, and a team's members what it owns. A destination may name a prefix."""
-    listening = defaultdict(list)
+def _list_audiences() -> Iterator[tuple[ReportScope, Recipients]]:
+    """Yield who gets each report: admins, each team's members, and subscribed destinations."""
+    by_prefix = defaultdict(list)
     for destination in outbox.list_subscribers(EVENT).select_related("prefix"):
-        listening[destination.prefix].append(destination)
+        by_prefix[destination.prefix].append(destination)
     people = access.list_people().exclude(email="").values_list("email", flat=True)
-    yield ReportScope(), [*listening.pop(None, ()), *set(people.filter(role=User.Role.ADMIN))]
+    yield ReportScope(), [*by_prefix.pop(None, ()), *set(people.filter(role=User.Role.ADMIN))]
     for team in Team.objects.filter(prefix__isnull=False).distinct():
         yield ReportScope(team=team), list(set(people.filter(teams=team, role=User.Role.MEMBER)))
-    for prefix, destinations in listening.items():
+    for prefix, destinations in by_prefix.items():
         yield ReportScope(prefix=prefix), [*destinations]
 
 
 def _save_revision(
-    scope: ReportScope, week: Week, report: Report, revision: int, sums: SumsByPrefix
+    scope: ReportScope, week: Week, advice: list[Advice], revision: int, sums: SumsByPrefix
 ) -> Report:
-    report = msgspec.structs.replace(report, revision=revision)
-    edition = ReportRevision(
+    report = msgspec.structs.replace(weekly.build_report(scope, week, advice), revision=revision)
+    stored = ReportRevision(
         monday=week.monday,
         team=scope.team,
         prefix=scope.prefix,
@@ -165,31 +156,31 @@ def _save_revision(
         prefix_ids=list(scope.prefixes),
         content=report.dumps(),
     )
-    edition.fingerprint = _hash_figures(edition, sums)
-    edition.save()
+    stored.fingerprint = _hash_figures(stored, sums)
+    stored.save()
     return report
 
 
-def _deliver_report(scope: ReportScope, made: Report, recipients: list[Destination | str]) -> None:
-    text, html = formats.render_markdown(made), formats.render_html(made)
+def _deliver_report(scope: ReportScope, report: Report, recipients: Recipients) -> None:
+    text, html = formats.render_markdown(report), formats.render_html(report)
     summary = ("week", "team", "prefix", "revision", "url", "headline", "hit_rate", "cost_usd")
-    data = {name: value for name, value in json.loads(made.dumps()).items() if name in summary}
+    data = {name: value for name, value in json.loads(report.dumps()).items() if name in summary}
     for to in recipients:
         by_mail = isinstance(to, str) or to.channel == Destination.Channel.EMAIL
         outbox.queue_message(
             to,
             event=EVENT,
             prefix=scope.prefix,
-            subject=made.title,
-            # A chat shows no tables.
-            text=text if by_mail else f"{made.headline}\n\n{made.url}",
+            subject=report.title,
+            # Chat apps cannot show tables, so they get the headline and a link.
+            text=text if by_mail else f"{report.headline}\n\n{report.url}",
             html=html if by_mail else "",
             data=data,
         )
 
 
 def _sum_figures(week: Week) -> SumsByPrefix:
-    """By prefix, the figures whose change would change the report: this week's and the last's."""
+    """Return, by prefix, the sums of this week and the last on which the report depends."""
     sums = defaultdict(list)
     for each in (week.plus(-1), week):
         rows = Rollup.objects.between(each.start, each.end).values_list("prefix")
@@ -201,18 +192,18 @@ def _sum_figures(week: Week) -> SumsByPrefix:
     return sums
 
 
-def _hash_figures(edition: ReportRevision, sums: SumsByPrefix) -> str:
-    scoped = edition.team or edition.prefix
-    wanted = sums.keys() & edition.prefix_ids if scoped else sums.keys()
+def _hash_figures(stored: ReportRevision, sums: SumsByPrefix) -> str:
+    scoped = stored.team or stored.prefix
+    wanted = sums.keys() & stored.prefix_ids if scoped else sums.keys()
     figures = [(prefix, sums[prefix]) for prefix in sorted(wanted, key=lambda pk: pk or 0)]
     return sha256(msgspec.json.encode(figures)).hexdigest()
 
 
 @contextmanager
 def _read_snapshot() -> Iterator[None]:
-    """A report takes many queries, and adds up only if no rebuild lands between them.
+    """Read from one snapshot, so that a rebuild between two queries cannot skew a report.
 
-    Advice is worked out before it, since storing that from a snapshot could fail to serialize.
+    Get the advice before entering this, because storing it here could fail to serialize.
     """
     outermost = not connection.in_atomic_block
     with transaction.atomic(), connection.cursor() as cursor:

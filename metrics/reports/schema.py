@@ -62,8 +62,8 @@ class Mover(Struct, frozen=True, kw_only=True):
     parts: list[MoverPart]
 
     @property
-    def dollars(self) -> Decimal:
-        """For sums and ranking, to which an unknown cost adds nothing."""
+    def known_cost_usd(self) -> Decimal:
+        """The change in cost for sums and ranking, where an unknown cost counts as zero."""
         return self.cost_change_usd or Decimal(0)
 
 
@@ -85,7 +85,7 @@ class OldCaller(Struct, frozen=True):
     version_number: int
     withdrawn: bool
     requests: int
-    """In the week's last 24 hours."""
+    """The calls in the week's last 24 hours."""
     last_call_at: datetime
 
 
@@ -96,7 +96,7 @@ class TaskCost(Struct, frozen=True):
     model: str
     completed: int
     cost_usd: Decimal | None
-    """Of every call that named a task, completed or not."""
+    """The cost of every call that named a task, completed or not."""
     cost_per_task_usd: Decimal | None
     cost_per_million_tokens_usd: Decimal | None
 
@@ -127,7 +127,7 @@ class Report(Struct, frozen=True, kw_only=True):
     """False while the week is still running."""
     simulated: bool
     revision: int | None = None
-    """The kept revision that has these figures, if one does."""
+    """The stored revision that has these figures, if there is one."""
     url: str
     headline: str
     hit_rate: WeeklyRate
@@ -144,14 +144,11 @@ class Report(Struct, frozen=True, kw_only=True):
     advice: list[ReportRow]
 
     def dumps(self) -> str:
-        """The JSON that the API serves."""
+        """Return the JSON that the API serves."""
         return MsgspecRenderer().render(self).decode()
 
     @property
     def title(self) -> str:
         subject = self.prefix or (self.team and f"team {self.team}")
-        return (
-            f"Weekly report {self.week}"
-            + (f" for {subject}" if subject else "")
-            + (" (simulated data)" if self.simulated else "")
-        )
+        title = f"Weekly report {self.week}" + (f" for {subject}" if subject else "")
+        return f"{title} (simulated data)" if self.simulated else title

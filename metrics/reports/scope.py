@@ -24,7 +24,7 @@ class ReportScope:
     prefix: Prefix | None = None
 
     @classmethod
-    def named(cls, actor: Actor, *, team: str = "", prefix: str = "") -> Self:
+    def from_names(cls, actor: Actor, *, team: str = "", prefix: str = "") -> Self:
         access.require_person(actor)
         teams = Team.objects.filter(name=team)
         if not actor.is_admin:
@@ -36,11 +36,10 @@ class ReportScope:
 
     @property
     def is_everything(self) -> bool:
-        """Only then is unattributed traffic in it, since that belongs to no team."""
+        """Only a report on everything includes unattributed traffic, which has no team."""
         return self.actor.is_admin and not self.team and not self.prefix
 
-    @property
-    def readable(self) -> QuerySet[Prefix]:
+    def list_prefixes(self) -> QuerySet[Prefix]:
         rows = access.list_prefixes(self.actor)
         if self.team:
             rows = rows.filter(owner=self.team)
@@ -50,16 +49,14 @@ class ReportScope:
 
     @cached_property
     def prefixes(self) -> dict[int, Prefix]:
-        return self.readable.in_bulk()
+        return self.list_prefixes().in_bulk()
 
     @property
     def query(self) -> str:
-        """As it is written at the end of an address."""
+        """The query string that selects this scope in a URL."""
         given = {"team": self.team, "prefix": self.prefix}
         return f"?{urlencode({key: one for key, one in given.items() if one})}".rstrip("?")
 
-    def slices(self, table: type[Rollup | Miss], week: Week) -> QuerySet:
-        return self.narrow(table.objects.between(week.start, week.end))
-
-    def narrow(self, rows: QuerySet) -> QuerySet:
+    def filter_week(self, table: type[Rollup | Miss], week: Week) -> QuerySet:
+        rows = table.objects.between(week.start, week.end)
         return rows if self.is_everything else rows.filter(prefix_id__in=list(self.prefixes))

@@ -22,9 +22,9 @@ _WEIGHTS = (_LIGHT, _HEAVY, 64 / 225, _HEAVY, _LIGHT)
 def compute_slopes(
     terms: Iterable[ProductTerm], before: Mapping[str, float], after: Mapping[str, float]
 ) -> dict[str, float]:
-    """Each factor's Shapley value per unit of its own change.
+    """Return each factor's Shapley value per unit of its own change.
 
-    A slope also prices changes that cancel, such as one release's fault replacing another's.
+    A slope can also value changes that cancel out, such as one release's fault replacing another's.
     """
     paths = {
         name: [old + point * (after[name] - old) for point in _POINTS]

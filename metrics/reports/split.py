@@ -1,7 +1,7 @@
 """Split the change in hit rate and in cost between two weeks into parts that add up.
 
 For each prefix on each model, cost and hit rate are sums of products of the factors below. Each
-factor gets its Shapley value, and then releases take the parts that they answer for.
+factor gets its Shapley value, and then each release claims the part that it caused.
 """
 
 from collections import defaultdict
@@ -20,11 +20,11 @@ MOVER_KINDS = {
     "model_share": "model_mix",
     "reusable": "length",
     "other": "length",
-    "faithful": "unexplained",
-    # What no release claims of this one is a standing fault, met by different traffic.
-    "sound": "traffic_pattern",
+    "undrifted": "unexplained",
+    # What no release claims here is an unchanged fault that met different traffic.
+    "cacheable": "traffic_pattern",
     "warm": "traffic_pattern",
-    "lucky": "unexplained",
+    "read": "unexplained",
     "output": "output",
     "read_price": "price",
     "missed_price": "price",
@@ -34,7 +34,7 @@ MOVER_KINDS = {
 """The kind of mover that each factor is reported as."""
 
 _SHARE = ("prefix_share", "model_share")
-_READ = ("reusable", "faithful", "sound", "warm", "lucky")
+_READ = ("reusable", "undrifted", "cacheable", "warm", "read")
 _COST: list[ProductTerm] = [
     (1, ("calls", *_SHARE, *_READ, "read_price")),
     (-1, ("calls", *_SHARE, *_READ, "missed_price")),
@@ -50,16 +50,16 @@ _ROUNDING = 1e-12
 class Effect:
     hit_rate: float = 0.0
     cost: float = 0.0
-    waning: bool = False
+    shrinking: bool = False
 
 
 @dataclass
 class MoverEffects:
     kind: str
     prefix: str | None
-    served: ReleaseNode | None
+    node: ReleaseNode | None
     reasons: dict[str, Effect] = field(default_factory=lambda: defaultdict(Effect))
-    """Its parts: by what a release did, or `drift` within what is unexplained."""
+    """The effect of each thing that a release did, or of `drift` within what is unexplained."""
 
     @property
     def hit_rate(self) -> float:
@@ -71,21 +71,21 @@ class MoverEffects:
 
 
 def split_change(prefixes: Sequence[PrefixTraffic]) -> list[MoverEffects]:
-    """The movers, largest effect on the hit rate first; none unless both weeks had input."""
+    """Return the movers, largest effect on the hit rate first. Both weeks must have input."""
     totals = [_sum_week(prefixes, week) for week in (0, 1)]
     if not all(total.calls and total.reusable + total.other for total in totals):
         return []
     hit_rate_terms = _build_hit_rate_terms(totals)
     movers: dict[tuple[str, str | None, ReleaseNode | None], MoverEffects] = {}
     for traffic in prefixes:
-        for kind, served, reason, effect in _split_prefix(traffic, totals, hit_rate_terms):
-            key = (kind, None if kind == "volume" else traffic.prefix, served)
+        for kind, node, reason, effect in _split_prefix(traffic, totals, hit_rate_terms):
+            key = (kind, None if kind == "volume" else traffic.prefix, node)
             if key not in movers:
                 movers[key] = MoverEffects(*key)
             part = movers[key].reasons[reason]
             part.hit_rate += effect.hit_rate
             part.cost += effect.cost
-            part.waning = effect.waning
+            part.shrinking = effect.shrinking
     moved = [m for m in movers.values() if abs(m.hit_rate) > _ROUNDING or abs(m.cost) > 1e-9]
     return sorted(moved, key=lambda mover: (-round(abs(mover.hit_rate), 12), -abs(mover.cost)))
 
@@ -100,12 +100,12 @@ def round_to_total(amounts: Sequence[float], total: Decimal) -> list[Decimal]:
 
 
 def _sum_week(prefixes: Sequence[PrefixTraffic], week: int) -> TrafficSums:
-    cells = (cell for traffic in prefixes for cell in traffic.cells.values())
-    return TrafficSums.total(tally for cell in cells for tally in cell[week].values())
+    models = (weeks for traffic in prefixes for weeks in traffic.by_model.values())
+    return TrafficSums.total(sums for weeks in models for sums in weeks[week].values())
 
 
 def _build_hit_rate_terms(totals: Sequence[TrafficSums]) -> list[ProductTerm]:
-    """Reads less the mean hit rate's share of input, over mean input per call.
+    """Return terms for (reads - mean hit rate * input) / mean input per call.
 
     Unlike the hit rate this is a sum of products, and yet it changes by exactly as much.
     """
@@ -123,51 +123,49 @@ def _split_prefix(
 ) -> Iterator[tuple[str, ReleaseNode | None, str, Effect]]:
     prefix_calls = [_sum_week([traffic], week).calls for week in (0, 1)]
     for model, claimed in find_claims(traffic).items():
-        weeks = [TrafficSums.total(week.values()) for week in traffic.cells[model]]
+        weeks = [TrafficSums.total(week.values()) for week in traffic.by_model[model]]
         before, after = _evaluate_factors(*map(_list_factor_ratios, weeks, prefix_calls, totals))
         _discount_remnant(before, after)
-        hit_rate, cost = (
-            compute_slopes(hit_rate_terms, before, after),
-            compute_slopes(_COST, before, after),
-        )
+        hit_rate = compute_slopes(hit_rate_terms, before, after)
+        cost = compute_slopes(_COST, before, after)
         left = {factor: after[factor] - before[factor] for factor in before}
-        for served, reason, factor, change, waning in claimed:
+        for node, reason, factor, change, shrinking in claimed:
             left[factor] -= change
             if change:
-                effect = Effect(hit_rate[factor] * change, cost[factor] * change, waning)
-                yield "release", served, reason, effect
+                effect = Effect(hit_rate[factor] * change, cost[factor] * change, shrinking)
+                yield "release", node, reason, effect
         for factor, change in left.items():
             if change:
                 effect = Effect(hit_rate[factor] * change, cost[factor] * change)
-                yield MOVER_KINDS[factor], None, "drift" if factor == "faithful" else "", effect
+                yield MOVER_KINDS[factor], None, "drift" if factor == "undrifted" else "", effect
 
 
 def _list_factor_ratios(
-    cell: TrafficSums, prefix_calls: int, everything: TrafficSums
+    sums: TrafficSums, prefix_calls: int, everything: TrafficSums
 ) -> dict[str, tuple[float, float]]:
-    """Each factor's numerator and denominator."""
+    """Return each factor's numerator and denominator."""
     return {
         "calls": (everything.calls, 1),
         "prefix_share": (prefix_calls, everything.calls),
-        "model_share": (cell.calls, prefix_calls),
-        "reusable": (cell.reusable, cell.calls),
-        "other": (cell.other, cell.calls),
-        "faithful": (cell.faithful, cell.reusable),
-        "sound": (cell.sound, cell.faithful),
-        "warm": (cell.warm, cell.sound),
-        "lucky": (cell.read, cell.warm),
-        "output": (cell.output, cell.calls),
-        "read_price": (cell.read_usd, cell.read),
-        "missed_price": (cell.missed_usd, cell.missed),
-        "other_price": (cell.other_usd, cell.other),
-        "output_price": (cell.output_usd, cell.output),
+        "model_share": (sums.calls, prefix_calls),
+        "reusable": (sums.reusable, sums.calls),
+        "other": (sums.other, sums.calls),
+        "undrifted": (sums.undrifted, sums.reusable),
+        "cacheable": (sums.cacheable, sums.undrifted),
+        "warm": (sums.warm, sums.cacheable),
+        "read": (sums.read, sums.warm),
+        "output": (sums.output, sums.calls),
+        "read_price": (sums.read_usd, sums.read),
+        "missed_price": (sums.missed_usd, sums.missed),
+        "other_price": (sums.other_usd, sums.other),
+        "output_price": (sums.output_usd, sums.output),
     }
 
 
 def _evaluate_factors(
     before: dict[str, tuple[float, float]], after: dict[str, tuple[float, float]]
 ) -> tuple[dict[str, float], dict[str, float]]:
-    """Both weeks' factors. One that is 0/0 takes the other week's value, and so moves nothing."""
+    """Return both weeks' factors. One that is 0/0 takes the other week's value."""
     old, new = (
         {factor: top / bottom for factor, (top, bottom) in week.items() if bottom}
         for week in (before, after)
@@ -177,13 +175,14 @@ def _evaluate_factors(
 
 
 def _discount_remnant(*weeks: dict[str, float]) -> None:
-    """Where a fault takes nearly everything, how the remnant fared says nothing of the rest.
+    """Ignore the warmth of a week in which a fault left almost nothing cacheable.
 
     A few cold calls on an old version would otherwise give `traffic_pattern` half of the fault's
-    effect. So this is treated as 0/0 is, and `sound` takes up the little that it changes.
+    effect. So that week takes the other's `warm` and `read`, and `cacheable` absorbs the
+    difference.
     """
-    thin, full = sorted(weeks, key=lambda week: week["sound"])
-    usual = full["warm"] * full["lucky"]
-    if thin["sound"] < _REMNANT * full["sound"] * usual:
-        thin["sound"] *= thin["warm"] * thin["lucky"] / usual
-        thin["warm"], thin["lucky"] = full["warm"], full["lucky"]
+    faulty, healthy = sorted(weeks, key=lambda week: week["cacheable"])
+    usual = healthy["warm"] * healthy["read"]
+    if faulty["cacheable"] < _REMNANT * healthy["cacheable"] * usual:
+        faulty["cacheable"] *= faulty["warm"] * faulty["read"] / usual
+        faulty["warm"], faulty["read"] = healthy["warm"], healthy["read"]

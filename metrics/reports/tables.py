@@ -1,6 +1,6 @@
-"""A report's sections as tables of text, which every format for people lays out in its own way."""
+"""A report's sections as tables of text, shared by the admin, the email and Markdown."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from metrics.reports.wording import format_points
 from prefixledger.money import format_usd
 
 MAX_ROWS = 15
-"""A mail client cuts a long message short. The JSON and the CSV have every row."""
+"""Mail clients truncate long messages. The JSON and the CSV have every row."""
 UNKNOWN = "–"  # noqa: RUF001
 
 
@@ -32,52 +32,48 @@ class ReportTable(NamedTuple):
     omitted: int
 
 
-def build_tables(report: Report, most_rows: int | None = MAX_ROWS) -> list[ReportTable]:
-    """The sections that have anything in them."""
-    sections = (
-        _tabulate_figures,
-        _tabulate_movers,
-        _tabulate_advice,
-        _tabulate_releases,
-        _tabulate_misses,
-        _tabulate_tasks,
-        _tabulate_overrides,
-        _tabulate_callers,
-        _tabulate_coverage,
-    )
-    found = (section(report, most_rows) for section in sections)
-    return [table for table in found if table.rows]
+def build_tables(report: Report) -> list[ReportTable]:
+    """Return a table for each section of the report that has any rows."""
+    tables = [
+        _tabulate_figures(report),
+        _tabulate_movers(report),
+        _tabulate_advice(report),
+        _tabulate_releases(report),
+        _tabulate_misses(report),
+        _tabulate_tasks(report),
+        _tabulate_overrides(report),
+        _tabulate_callers(report),
+        _tabulate_coverage(report),
+    ]
+    return [table for table in tables if table.rows]
 
 
 def _make_table(
-    title: str, note: str, columns: str, rows: Iterable[Sequence[Any]], most: int | None = None
+    title: str, columns: str, rows: Iterable[Sequence[Any]], note: str = "", *, whole: bool = False
 ) -> ReportTable:
-    """In `columns`, a bar parts the titles, and one that starts with `>` is of numbers."""
+    """`columns` holds titles separated by `|`. A title that starts with `>` is right-aligned."""
     heads = [ReportColumn(head.lstrip(">"), head.startswith(">")) for head in columns.split("|")]
     rows = list(rows)
-    cells = [[_make_cell(value) for value in row] for row in rows[:most]]
-    return ReportTable(title, note, heads, cells, len(rows) - len(cells))
+    cells = [list(map(_make_cell, row)) for row in (rows if whole else rows[:MAX_ROWS])]
+    return ReportTable(title, note, heads, cells, omitted=len(rows) - len(cells))
 
 
-def _make_cell(value: Any) -> ReportCell:
-    if isinstance(value, ReportCell):
-        return value
-    return ReportCell(
-        UNKNOWN if value is None else f"{value:,}" if isinstance(value, int) else value
-    )
+def _make_cell(value: ReportCell | Decimal | int | str | None) -> ReportCell:
+    if value is None:
+        return ReportCell(UNKNOWN)
+    if isinstance(value, Decimal):
+        return ReportCell(format_usd(value))
+    if isinstance(value, int):
+        return ReportCell(f"{value:,}")
+    return ReportCell(value) if isinstance(value, str) else value
 
 
-def _tabulate_figures(report: Report, _: int | None) -> ReportTable:
+def _tabulate_figures(report: Report) -> ReportTable:
     spend, requests = report.cost_usd, report.requests
     rows = [
         ("Hit rate (read of input tokens)", *_format_rate(report.hit_rate)),
         ("Reuse rate (read of reusable tokens)", *_format_rate(report.reuse_rate)),
-        (
-            "Spend",
-            _format_cost(spend.value),
-            _format_cost(spend.previous),
-            _format_cost(spend.change, "+"),
-        ),
+        ("Spend", spend.value, spend.previous, _format_cost_change(spend.change)),
         ("Calls", requests.value, requests.previous, f"{requests.value - requests.previous:+,}"),
     ]
     note = ""
@@ -86,47 +82,37 @@ def _tabulate_figures(report: Report, _: int | None) -> ReportTable:
             f"Of the change in spend, {format_usd(spend.model_choice, '+')} came from model choice "
             f"and {format_usd(spend.layout, '+')} from layout."
         )
-    return _make_table(
-        "The week in figures", note, "Figure|>This week|>The week before|>Change", rows
-    )
+    columns = "Figure|>This week|>The week before|>Change"
+    return _make_table("The week in figures", columns, rows, note, whole=True)
 
 
-def _tabulate_movers(report: Report, most: int | None) -> ReportTable:
-    shown = pick_top_movers(report.movers, most)
-    rows: list[Sequence[Any]] = [
-        (
-            ReportCell(mover.label[0].upper() + mover.label[1:], mover.diff_url),
-            mover.explanation + "".join(_describe_drift(mover)),
-            _format_optional(format_points, mover.hit_rate_change),
-            _format_cost(mover.cost_change_usd, "+"),
-        )
-        for mover in shown
-    ]
+def _tabulate_movers(report: Report) -> ReportTable:
+    shown = _pick_top_movers(report.movers)
+    rows = []
+    for mover in shown:
+        label = ReportCell(mover.label[0].upper() + mover.label[1:], mover.diff_url)
+        how = mover.explanation + "".join(_describe_drift(mover))
+        rows.append((label, how, mover.hit_rate_change, mover.cost_change_usd))
     rate, cost = report.hit_rate.change, report.cost_usd.change
     if others := len(report.movers) - len(shown):
-        left = None if rate is None else rate - sum(each.hit_rate_change or 0 for each in shown)
-        unpaid = None if cost is None else cost - sum(each.dollars for each in shown)
-        rows.append(
-            (
-                f"{others:,} smaller movers",
-                "",
-                _format_optional(format_points, left),
-                _format_cost(unpaid, "+"),
-            )
-        )
+        rate_left = None if rate is None else rate - sum(m.hit_rate_change or 0 for m in shown)
+        cost_left = None if cost is None else cost - sum(m.known_cost_usd for m in shown)
+        rows.append((ReportCell(f"{others:,} smaller movers"), "", rate_left, cost_left))
     if rows:
-        rows.append(
-            ("The whole change", "", _format_optional(format_points, rate), _format_cost(cost, "+"))
-        )
-    return _make_table("What moved the numbers", "", "Mover|How|>Hit rate|>Spend", rows)
+        rows.append((ReportCell("The whole change"), "", rate, cost))
+    cells = (
+        (label, how, _format_rate_change(points), _format_cost_change(usd))
+        for label, how, points, usd in rows
+    )
+    return _make_table("What moved the numbers", "Mover|How|>Hit rate|>Spend", cells, whole=True)
 
 
-def pick_top_movers(movers: Sequence[Mover], most: int | None) -> list[Mover]:
-    """The first movers, and the dearest too, since volume and price leave the hit rate alone."""
-    if most is None or len(movers) <= most:
-        return list(movers)
-    by_cost = sorted(range(len(movers)), key=lambda at: -abs(movers[at].dollars))
-    return [movers[at] for at in sorted({*range(most // 2), *by_cost[: most // 2]})]
+def _pick_top_movers(movers: list[Mover]) -> list[Mover]:
+    """Pick the largest by hit rate and by cost, since volume and price do not move the hit rate."""
+    if len(movers) <= MAX_ROWS:
+        return movers
+    by_cost = sorted(range(len(movers)), key=lambda index: -abs(movers[index].known_cost_usd))
+    return [movers[index] for index in sorted({*range(MAX_ROWS // 2), *by_cost[: MAX_ROWS // 2]})]
 
 
 def _describe_drift(mover: Mover) -> Iterable[str]:
@@ -135,22 +121,22 @@ def _describe_drift(mover: Mover) -> Iterable[str]:
             yield f" (drift: {format_points(part.hit_rate_change)})"
 
 
-def _tabulate_advice(report: Report, most: int | None) -> ReportTable:
+def _tabulate_advice(report: Report) -> ReportTable:
     rows = (
-        (row["prefix"], row["message"].replace("`", ""), _format_cost(row["weekly_usd"]))
+        (row["prefix"], row["message"].replace("`", ""), _read_usd(row["weekly_usd"]))
         for row in report.advice
     )
-    return _make_table("Advice", "", "Prefix|What to do|>Saves a week", rows, most)
+    return _make_table("Advice", "Prefix|What to do|>Saves a week", rows)
 
 
-def _tabulate_releases(report: Report, most: int | None) -> ReportTable:
+def _tabulate_releases(report: Report) -> ReportTable:
     rows = (
         (
             row["prefix"] or "unattributed",
             ReportCell(_name_release(row), row["diff_url"]),
             row["model"],
             _format_hit_rate(row),
-            _format_cost(row["cost_usd"]),
+            _read_usd(row["cost_usd"]),
             row["author"],
             ", ".join(row["approvers"]) or None,
             row["verdict"] and row["verdict"].replace("_", " "),
@@ -158,7 +144,7 @@ def _tabulate_releases(report: Report, most: int | None) -> ReportTable:
         for row in report.releases
     )
     columns = "Prefix|Release|Model|>Hit rate|>Spend|Author|Approvers|Verdict"
-    return _make_table("Hit rate by release and model", "", columns, rows, most)
+    return _make_table("Hit rate by release and model", columns, rows)
 
 
 def _name_release(row: ReportRow) -> str:
@@ -175,40 +161,39 @@ def _format_hit_rate(row: ReportRow) -> str:
     return _format_share(ReportShare(row["hit_rate"], row["read_tokens"], row["input_tokens"]))
 
 
-def _tabulate_misses(report: Report, _: int | None) -> ReportTable:
+def _tabulate_misses(report: Report) -> ReportTable:
     rows = (
         (
             row["cause"].replace("_", " "),
             row["tokens"],
             row["estimated_tokens"],
-            _format_cost(row["cost_usd"]),
+            _read_usd(row["cost_usd"]),
         )
         for row in report.misses
     )
     note = "The cost is what was paid for these tokens, less what reading them would have cost."
-    return _make_table(
-        "Why tokens were missed", note, "Cause|>Tokens|>Of which estimated|>Cost", rows
-    )
+    columns = "Cause|>Tokens|>Of which estimated|>Cost"
+    return _make_table("Why tokens were missed", columns, rows, note, whole=True)
 
 
-def _tabulate_tasks(report: Report, most: int | None) -> ReportTable:
+def _tabulate_tasks(report: Report) -> ReportTable:
     rows = (
         (
             row.prefix or "unattributed",
             row.version_number,
             row.model,
-            _format_cost(row.cost_usd),
+            row.cost_usd,
             row.completed,
-            _format_cost(row.cost_per_task_usd),
-            _format_cost(row.cost_per_million_tokens_usd),
+            row.cost_per_task_usd,
+            row.cost_per_million_tokens_usd,
         )
         for row in report.tasks
     )
     columns = "Prefix|>Version|Model|>Spend on tasks|>Completed|>Per task|>Per million tokens"
-    return _make_table("Cost per completed task", "", columns, rows, most)
+    return _make_table("Cost per completed task", columns, rows)
 
 
-def _tabulate_overrides(report: Report, most: int | None) -> ReportTable:
+def _tabulate_overrides(report: Report) -> ReportTable:
     rows = (
         (
             row.prefix,
@@ -220,10 +205,10 @@ def _tabulate_overrides(report: Report, most: int | None) -> ReportTable:
         for row in report.overrides
     )
     note = "An admin released these past a closed gate."
-    return _make_table("Overrides", note, "Prefix|>Release|When|By|Reason", rows, most)
+    return _make_table("Overrides", "Prefix|>Release|When|By|Reason", rows, note)
 
 
-def _tabulate_callers(report: Report, most: int | None) -> ReportTable:
+def _tabulate_callers(report: Report) -> ReportTable:
     rows = (
         (
             row.caller,
@@ -234,10 +219,10 @@ def _tabulate_callers(report: Report, most: int | None) -> ReportTable:
         for row in report.old_callers
     )
     columns = "Caller|Prefix|Version|>Calls in the last day"
-    return _make_table("Callers still on old versions", "", columns, rows, most)
+    return _make_table("Callers still on old versions", columns, rows)
 
 
-def _tabulate_coverage(report: Report, _: int | None) -> ReportTable:
+def _tabulate_coverage(report: Report) -> ReportTable:
     coverage = report.coverage
     billed = _format_share(coverage.billed) if coverage.billed else coverage.status
     rows = [
@@ -247,16 +232,12 @@ def _tabulate_coverage(report: Report, _: int | None) -> ReportTable:
     ]
     if coverage.unattributed:
         rows.insert(0, ("Input tokens that name no prefix", _format_share(coverage.unattributed)))
-    return _make_table("How far to trust this", "", "Check|>Share", rows)
+    return _make_table("How far to trust this", "Check|>Share", rows, whole=True)
 
 
 def _format_rate(rate: WeeklyRate) -> tuple[str, str, str | None]:
     previous = ReportShare(rate.previous, rate.previous_numerator, rate.previous_denominator)
-    return (
-        _format_share(rate),
-        _format_share(previous),
-        _format_optional(format_points, rate.change),
-    )
+    return (_format_share(rate), _format_share(previous), _format_rate_change(rate.change))
 
 
 def _format_share(share: ReportShare) -> str:
@@ -265,10 +246,14 @@ def _format_share(share: ReportShare) -> str:
     return f"{share.value:.1%} ({share.numerator:,} of {share.denominator:,})"
 
 
-def _format_cost(amount: Decimal | str | None, plus: str = "") -> str | None:
-    # A kept report's rows hold money as JSON does.
-    return _format_optional(lambda known: format_usd(Decimal(known), plus), amount)
+def _format_rate_change(change: float | None) -> str | None:
+    return None if change is None else format_points(change)
 
 
-def _format_optional(show: Callable[[Any], str], value: Any) -> str | None:
-    return None if value is None else show(value)
+def _format_cost_change(change: Decimal | None) -> str | None:
+    return None if change is None else format_usd(change, "+")
+
+
+def _read_usd(amount: Decimal | str | None) -> Decimal | None:
+    """The rows of a stored report come from JSON, where money is a string."""
+    return None if amount is None else Decimal(amount)

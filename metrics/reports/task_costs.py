@@ -1,4 +1,4 @@
-"""Cost per completed task, which shows a model that is cheaper per token and dearer per task."""
+"""Cost per completed task, which exposes a model that is cheap per token but not per task."""
 
 from decimal import Decimal
 
@@ -13,8 +13,8 @@ from prefixledger.money import round_usd
 
 
 def list_task_costs(scope: ReportScope, week: Week, history: ReleaseHistory) -> list[TaskCost]:
-    """By prefix, version and model, for the prefixes that completed any task."""
-    rows = scope.slices(Rollup, week)
+    """Return a row for each prefix, version and model, where the prefix completed any task."""
+    rows = scope.filter_week(Rollup, week)
     with_tasks = set(rows.filter(completed_tasks__gt=0).values_list("prefix", flat=True).distinct())
     if not with_tasks:
         return []

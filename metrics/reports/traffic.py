@@ -1,10 +1,10 @@
-"""What the weekly split works on: sums of traffic, and the releases that served it."""
+"""The input of the weekly split: sums of traffic, and the releases that served it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from metrics.reports.traits import DocumentTraits
+from metrics.rollups.traits import DocumentTraits
 
 
 class TrafficSums(NamedTuple):
@@ -30,10 +30,10 @@ class TrafficSums(NamedTuple):
     output_usd: float = 0.0
 
     @classmethod
-    def total(cls, tallies: Iterable["TrafficSums"]) -> "TrafficSums":
-        return cls(*map(sum, zip(*tallies, strict=True)))
+    def total(cls, sums: Iterable["TrafficSums"]) -> "TrafficSums":
+        return cls(*map(sum, zip(*sums, strict=True)))
 
-    # Each of these is the one before it, and the tokens that one more group of causes took.
+    # Each property adds the tokens missed for one more group of causes to the one before.
 
     @property
     def warm(self) -> int:
@@ -41,18 +41,18 @@ class TrafficSums(NamedTuple):
         return self.read + self.unexplained
 
     @property
-    def sound(self) -> int:
+    def cacheable(self) -> int:
         """Tokens that would have been read, had calls come often enough and to one model."""
         return self.warm + self.expired + self.model_switch
 
     @property
-    def faithful(self) -> int:
+    def undrifted(self) -> int:
         """Reusable tokens that were sent as they were released."""
-        return self.sound + self.too_short + self.not_marked + self.variable + self.release
+        return self.cacheable + self.too_short + self.not_marked + self.variable + self.release
 
     @property
     def reusable(self) -> int:
-        return self.faithful + self.drift
+        return self.undrifted + self.drift
 
     @property
     def missed(self) -> int:
@@ -61,13 +61,13 @@ class TrafficSums(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ReleaseNode:
-    """A release, or a version that was called without one, in its line of descent."""
+    """A release, or a version that was called without one, linked to its parent."""
 
     release: int | None = None
     version: int | None = None
     environment: str = ""
     parent: "ReleaseNode | None" = field(default=None, repr=False)
-    """What it carries on from: the release it replaced, or the one that a rollback went back to."""
+    """The release that it replaced, or the one that a rollback went back to."""
     traits: DocumentTraits = field(default_factory=DocumentTraits)
     sizes: Mapping[str, int] = field(default_factory=dict)
     """The calibrated tokens of its prefix, by model."""
@@ -75,8 +75,8 @@ class ReleaseNode:
 
 NO_RELEASE = ReleaseNode()
 
-SumsByRelease = dict[ReleaseNode, TrafficSums]
-ModelTraffic = tuple[SumsByRelease, SumsByRelease]
+SumsByNode = dict[ReleaseNode, TrafficSums]
+ModelTraffic = tuple[SumsByNode, SumsByNode]
 """One prefix on one model, in the earlier week and in the later."""
 
 
@@ -86,18 +86,18 @@ class PrefixTraffic:
 
     prefix: str | None
     lineage: list[ReleaseNode]
-    """Everything that `cells` mentions, and its ancestors, parents first."""
-    cells: Mapping[str, ModelTraffic]
+    """Every node in `by_model` and its ancestors, parents first."""
+    by_model: Mapping[str, ModelTraffic]
 
 
 def inherit_values(
     lineage: Sequence[ReleaseNode], values: Mapping[ReleaseNode, float]
 ) -> dict[ReleaseNode, float]:
-    """For each release, the value of its nearest ancestor that has one."""
+    """Map each release to the value of its nearest ancestor that has one."""
     found: dict[ReleaseNode, float] = {}
-    for served in lineage:
-        if served.parent and served.parent in values:
-            found[served] = values[served.parent]
-        elif served.parent in found:
-            found[served] = found[served.parent]
+    for node in lineage:
+        if node.parent and node.parent in values:
+            found[node] = values[node.parent]
+        elif node.parent in found:
+            found[node] = found[node.parent]
     return found

@@ -6,26 +6,14 @@ from decimal import Decimal
 
 from django.conf import settings
 
-from metrics.demo import is_demo
 from metrics.forecasts.advice import Advice
 from metrics.models import Miss, Rollup
 from metrics.polling.coverage import measure_coverage
 from metrics.receiving import sources
-from metrics.reports import wording
+from metrics.reports import schema, wording
 from metrics.reports.history import ReleaseHistory
 from metrics.reports.movers import find_movers
-from metrics.reports.schema import (
-    GateOverride,
-    Mover,
-    OldCaller,
-    Report,
-    ReportCoverage,
-    ReportRow,
-    ReportShare,
-    WeeklyCount,
-    WeeklyRate,
-    WeeklySpend,
-)
+from metrics.reports.schema import Mover, Report, ReportRow, ReportShare, WeeklyRate, WeeklySpend
 from metrics.reports.scope import ReportScope
 from metrics.reports.task_costs import list_task_costs
 from metrics.reports.weeks import Week
@@ -34,24 +22,23 @@ from registry import clock
 
 
 def build_report(
-    scope: ReportScope, week: Week, advice: Sequence[Advice], moved: list[Mover] | None = None
+    scope: ReportScope, week: Week, advice: Sequence[Advice], movers: list[Mover] | None = None
 ) -> Report:
-    """`advice` may cover more prefixes than the scope does. `moved` is the split, if known."""
+    """Build a report. `advice` may cover other prefixes too. Pass `movers` if they are known."""
     names = {prefix.name for prefix in scope.prefixes.values()}
-    before, after = (
-        figures.sum_rollups(scope.slices(Rollup, each))[0] for each in (week.plus(-1), week)
-    )
+    [before] = figures.sum_rollups(scope.filter_week(Rollup, week.plus(-1)))
+    [after] = figures.sum_rollups(scope.filter_week(Rollup, week))
     history = ReleaseHistory(scope.prefixes)
     hit_rate = _compare_rate(before, after, "hit_rate", "read_tokens", "input_tokens")
     old_cost, new_cost = before["cost_usd"], after["cost_usd"]
     cost_change = None if None in (old_cost, new_cost) else new_cost - old_cost
-    if moved is None:
-        rated = hit_rate.change is not None
-        moved = find_movers(scope, week, history, rated=rated, cost_change=cost_change)
+    if movers is None:
+        movers = find_movers(scope, week, history, hit_rate.change is not None, cost_change)
+    model, layout = (None, None) if cost_change is None else _split_spend(movers)
     spend = WeeklySpend(
-        value=new_cost, previous=old_cost, change=cost_change, **_split_spend(moved, cost_change)
+        value=new_cost, previous=old_cost, change=cost_change, model_choice=model, layout=layout
     )
-    requests = WeeklyCount(value=after["requests"], previous=before["requests"])
+    requests = schema.WeeklyCount(value=after["requests"], previous=before["requests"])
     return Report(
         week=str(week),
         start=week.start,
@@ -60,15 +47,15 @@ def build_report(
         team=scope.team.name if scope.team else None,
         prefix=scope.prefix.name if scope.prefix else None,
         complete=week.end <= clock.now(),
-        simulated=is_demo(),
+        simulated=sources.is_demo(),
         url=f"{settings.PUBLIC_URL}/admin/reports/{week}/{scope.query}",
-        headline=wording.write_headline(hit_rate, spend, requests, moved),
+        headline=wording.write_headline(hit_rate, spend, requests, movers),
         hit_rate=hit_rate,
         reuse_rate=_compare_rate(before, after, "reuse_rate", "reused_tokens", "reusable_tokens"),
         cost_usd=spend,
         requests=requests,
-        movers=moved,
-        misses=figures.sum_misses(scope.slices(Miss, week)),
+        movers=movers,
+        misses=figures.sum_misses(scope.filter_week(Miss, week)),
         releases=_list_releases(scope, week, history),
         overrides=list(_list_overrides(scope, week, history)),
         old_callers=list(_list_old_callers(scope, week)),
@@ -94,23 +81,20 @@ def _compare_rate(
     )
 
 
-def _split_spend(moved: Sequence[Mover], change: Decimal | None) -> dict[str, Decimal | None]:
-    """How much of the change in spend came from model choice, and how much from layout."""
-    if change is None:
-        return {"model_choice": None, "layout": None}
+def _split_spend(movers: Sequence[Mover]) -> tuple[Decimal, Decimal]:
+    """Return how much of the change in spend came from model choice, and how much from layout."""
     model = layout = Decimal(0)
-    for mover in moved:
+    for mover in movers:
         by_model = sum(part.cost_change_usd or 0 for part in mover.parts if part.reason == "model")
-        model += mover.dollars if mover.kind == "model_mix" else by_model
-        layout += mover.dollars - by_model if mover.kind == "release" else 0
-    return {"model_choice": model, "layout": layout}
+        model += mover.known_cost_usd if mover.kind == "model_mix" else by_model
+        layout += mover.known_cost_usd - by_model if mover.kind == "release" else 0
+    return model, layout
 
 
 def _list_releases(scope: ReportScope, week: Week, history: ReleaseHistory) -> list[ReportRow]:
-    """Dearest first."""
-    rows = figures.sum_rollups(
-        scope.slices(Rollup, week), ("prefix", "release", "version", "model")
-    )
+    """Return the figures of each release on each model, the most expensive first."""
+    by = ("prefix", "release", "version", "model")
+    rows = figures.sum_rollups(scope.filter_week(Rollup, week), by)
     authors = {each.digest: each.author__username for each in history.versions.values()}
     for row in rows:
         release = history.releases.get(row["release"])
@@ -121,17 +105,17 @@ def _list_releases(scope: ReportScope, week: Week, history: ReleaseHistory) -> l
             "released_at": release and release.created_at,
             "approvers": sorted(history.approvers.get(release and release.change_id, ())),
             "verdict": release and release.verdict__outcome,
-            "diff_url": history.diff_url(row["release"]),
+            "diff_url": history.get_diff_url(row["release"]),
         }
     return sorted(rows, key=lambda row: (-(row["cost_usd"] or 0), -row["input_tokens"]))
 
 
 def _list_overrides(
     scope: ReportScope, week: Week, history: ReleaseHistory
-) -> Iterator[GateOverride]:
+) -> Iterator[schema.GateOverride]:
     for release in history.releases.values():
         if release.override and week.start <= release.created_at < week.end:
-            yield GateOverride(
+            yield schema.GateOverride(
                 prefix=scope.prefixes[release.prefix_id].name,
                 environment=release.environment__name,
                 release=release.id,
@@ -142,13 +126,12 @@ def _list_overrides(
             )
 
 
-def _list_old_callers(scope: ReportScope, week: Week) -> Iterator[OldCaller]:
-    """Those of the week's last day."""
+def _list_old_callers(scope: ReportScope, week: Week) -> Iterator[schema.OldCaller]:
+    """Yield the callers that used a replaced version on the week's last day."""
     end = max(week.start, min(week.end, clock.now()))
-    for each in callers.find_stragglers(
-        scope.readable, max(week.start, end - timedelta(days=1)), end
-    ):
-        yield OldCaller(
+    start = max(week.start, end - timedelta(days=1))
+    for each in callers.find_stragglers(scope.list_prefixes(), start, end):
+        yield schema.OldCaller(
             prefix=each.version.prefix.name,
             environment=each.environment.name,
             caller=each.caller,
@@ -160,20 +143,18 @@ def _list_old_callers(scope: ReportScope, week: Week) -> Iterator[OldCaller]:
         )
 
 
-def _measure_coverage(scope: ReportScope, week: Week) -> ReportCoverage:
+def _measure_coverage(scope: ReportScope, week: Week) -> schema.ReportCoverage:
     shares = {
         name: ReportShare(share["share"], int(share["part"] or 0), int(share["whole"] or 0))
-        for name, share in sources.measure_data_quality(scope.slices(Rollup, week)).items()
+        for name, share in sources.measure_data_quality(scope.filter_week(Rollup, week)).items()
     }
-    billed = measure_coverage(
-        week.start, week.end, None if scope.is_everything else list(scope.prefixes)
-    )
-    return ReportCoverage(
+    prefix_ids, billed = None if scope.is_everything else list(scope.prefixes), None
+    if found := measure_coverage(week.start, week.end, prefix_ids):
+        billed = ReportShare(found.share, found.attributed_tokens, found.billed_tokens)
+    return schema.ReportCoverage(
         unattributed=shares["unattributed"] if scope.is_everything else None,
         unpriced=shares["unpriced"],
         unreported=shares["unreported"],
-        billed=ReportShare(billed.share, billed.attributed_tokens, billed.billed_tokens)
-        if billed
-        else None,
+        billed=billed,
         status="reconciled" if billed else "not reconciled",
     )

@@ -17,9 +17,9 @@ class Week:
 
     @classmethod
     def parse(cls, text: str) -> "Week":
-        """`2026-W52`, or `last` for the latest whole week, or `current`."""
+        """Parse `2026-W52`, `last` (the latest whole week) or `current`."""
         if text in ("last", "current"):
-            return cls.holding(clock.now()).plus(-1 if text == "last" else 0)
+            return cls.containing(clock.now()).plus(-1 if text == "last" else 0)
         match = re.fullmatch(r"(2\d{3}|19[7-9]\d)-?W(\d\d?)", text, re.IGNORECASE | re.ASCII)
         if not match:
             raise BadInput("write it as 2026-W52, or say last or current", field="week")
@@ -29,7 +29,7 @@ class Week:
             raise BadInput(f"{match[1]} has no week {match[2]}", field="week") from None
 
     @classmethod
-    def holding(cls, moment: datetime) -> "Week":
+    def containing(cls, moment: datetime) -> "Week":
         day = moment.astimezone(get_report_zone()).date()
         return cls(day - timedelta(days=day.weekday()))
 

@@ -6,11 +6,11 @@ from decimal import Decimal
 from metrics.reports import split
 from metrics.reports.schema import Mover, WeeklyCount, WeeklyRate, WeeklySpend
 from metrics.reports.traffic import NO_RELEASE, ReleaseNode
-from metrics.reports.traits import DocumentTraits
+from metrics.rollups.traits import DocumentTraits
 from prefixledger.money import format_usd
 
 STEADY = 0.005
-"""A change of hit rate under half a point is no news, and then the headline is about spend."""
+"""When the hit rate changes by less than this, the headline is about spend."""
 
 # Each kind's name, then how it raises the bill and how it lowers it.
 _KINDS = {
@@ -46,48 +46,45 @@ def name_mover(mover: split.MoverEffects) -> str:
 
 
 def explain_mover(mover: split.MoverEffects) -> str:
-    """How it moved the figures, as a phrase that can follow a comma."""
+    """Say how a mover changed the figures, as a phrase that can follow a comma."""
     reason = max(mover.reasons, key=lambda name: (abs(mover.reasons[name].hit_rate), name))
     effect = mover.reasons[reason]
-    if mover.served and reason == "release" and effect.waning:
+    if mover.node and not effect.shrinking:
+        return f"by {_describe_edit(mover.node, reason)}"
+    if mover.node and reason == "release":
         return "by no longer having to fill a cold cache"
-    if mover.served:
-        deed = _describe_edit(mover.served, reason)
-        return (
-            f"by reaching fewer calls than before, after {deed}" if effect.waning else f"by {deed}"
-        )
+    if mover.node:
+        return f"by reaching fewer calls than before, after {_describe_edit(mover.node, reason)}"
     if reason == "drift":
-        return (
-            f"as {'more' if effect.hit_rate < 0 else 'fewer'} calls drifted from what was released"
-        )
-    # Unpriced traffic has no bill to go by.
+        count = "more" if effect.hit_rate < 0 else "fewer"
+        return f"as {count} calls drifted from what was released"
+    # Unpriced traffic has no cost, so its hit rate gives the direction.
     return _KINDS[mover.kind][1 if (mover.cost or -mover.hit_rate) > 0 else 2]
 
 
-def _describe_edit(served: ReleaseNode, reason: str) -> str:
-    parent = served.parent or NO_RELEASE
-    new, old = served.traits, parent.traits
+def _describe_edit(node: ReleaseNode, reason: str) -> str:
+    parent = node.parent or NO_RELEASE
+    new, old = node.traits, parent.traits
     if reason == "variable":
         return _describe_variable_edit(new, old)
     if reason == "size":
-        before, after = (max(each.sizes.values(), default=0) for each in (parent, served))
+        before, after = (max(each.sizes.values(), default=0) for each in (parent, node))
         if not (before and after):
             return "changing the size of the prefix"
         verb = "trimming" if after < before else "growing"
         return f"{verb} the prefix from {before:,} to {after:,} tokens"
+    unmarked = "turning the cache off" if new.cache == "none" else "going out with no cache marker"
     return {
         "model": f"moving from {old.model or 'no model'} to {new.model or 'no model'}",
         "lifetime": f"changing the cache lifetime from {old.cache} to {new.cache}",
         "too_short": "leaving the prefix under the model's minimum for caching",
-        "not_marked": "turning the cache off"
-        if new.cache == "none"
-        else "going out with no cache marker",
+        "not_marked": unmarked,
         "release": "rewriting the cache as it went live",
     }[reason]
 
 
 def _describe_variable_edit(new: DocumentTraits, old: DocumentTraits) -> str:
-    if not (names := new.moved(old)):
+    if not (names := new.list_moved(old)):
         return "keeping a variable ahead of text that could be cached"
     verb = "moving" if names[0] in old.variables else "adding"
     return f"{verb} {{{{{names[0]}}}}} to {new.variables[names[0]].where}"
@@ -130,12 +127,12 @@ def _describe_top_mover(top: Mover, change: float, places: int) -> str:
 def _describe_spend(spend: WeeklySpend, movers: Sequence[Mover]) -> str:
     if not (spend.change and movers) or spend.value is None or spend.previous is None:
         return ""
-    top = max(movers, key=lambda mover: abs(mover.dollars))
+    top = max(movers, key=lambda mover: abs(mover.known_cost_usd))
     return (
         f" and spend {'rose' if spend.change > 0 else 'fell'} "
         f"from {format_money(spend.previous)} to "
         f"{format_money(spend.value)}; the largest mover was {top.label}, at "
-        f"{format_money(top.dollars, '+')}, {top.explanation}"
+        f"{format_money(top.known_cost_usd, '+')}, {top.explanation}"
     )
 
 
@@ -144,7 +141,7 @@ def format_points(change: float) -> str:
 
 
 def format_money(amount: Decimal, plus: str = "") -> str:
-    """In a sentence, the cents of a large amount are only noise."""
-    return (
-        format_usd(round(amount, 0), plus)[:-3] if abs(amount) >= 100 else format_usd(amount, plus)
-    )
+    """Format an amount for a sentence, leaving out the cents from $100 up."""
+    if abs(amount) < 100:
+        return format_usd(amount, plus)
+    return format_usd(round(amount, 0), plus).removesuffix(".00")

@@ -30,27 +30,29 @@ class Straggler(NamedTuple):
 def find_stragglers(
     prefixes: QuerySet[Prefix], start: datetime | None = None, end: datetime | None = None
 ) -> list[Straggler]:
-    """Who used a version after it was replaced, latest first; by default in the last day."""
+    """Return who used a version after it was replaced, latest first. The default is one day."""
     end = end or clock.now()
     calls = Rollup.objects.between(start or end - timedelta(days=1), end)
     uses: list[Any] = list(
         calls.filter(prefix__in=prefixes, release__isnull=False)
-        .values("version", "caller", place=F("release__environment"))
+        .values("version", "caller", env=F("release__environment"))
         .annotate(count=Sum("requests"), last=Max("last_at"))
     )
-    ended = _find_replacements({use["place"] for use in uses}, end)
+    ended = _find_replacements({use["env"] for use in uses}, end)
     late = [
         use | {"last_call_at": at, "withdrawn": ending.withdraws_id == use["version"]}
         for use in uses
-        if (ending := ended.get((use["place"], use["version"])))
+        if (ending := ended.get((use["env"], use["version"])))
         and (at := datetime.fromtimestamp(use["last"], UTC)) > ending.created_at + IN_FLIGHT_GRACE
     ]
-    places = Environment.objects.select_related("prefix").in_bulk({use["place"] for use in late})
-    light = Version.objects.select_related("prefix").defer("stored")
-    versions = light.in_bulk({use["version"] for use in late})
+    environments = Environment.objects.select_related("prefix").in_bulk(
+        {use["env"] for use in late}
+    )
+    without_text = Version.objects.select_related("prefix").defer("stored")
+    versions = without_text.in_bulk({use["version"] for use in late})
     found = [
         Straggler(
-            environment=places[use["place"]],
+            environment=environments[use["env"]],
             version=versions[use["version"]],
             caller=use["caller"] or None,
             requests=use["count"],
@@ -63,35 +65,32 @@ def find_stragglers(
 
 
 def find_withdrawn_callers(prefixes: QuerySet[Prefix]) -> list[Straggler]:
-    """The callers that keep a rollback from being effective."""
-    return [
-        each for each in find_stragglers(prefixes, clock.now() - QUIET_PERIOD) if each.withdrawn
-    ]
+    """Return the callers that still use a version that a rollback withdrew."""
+    recent = find_stragglers(prefixes, clock.now() - QUIET_PERIOD)
+    return [straggler for straggler in recent if straggler.withdrawn]
 
 
 def _find_replacements(environments: set[int], by: datetime) -> dict[tuple[int, int], Any]:
-    """By environment and version, the release that stopped serving it."""
+    """Map each environment and version to the release that stopped serving it."""
     releases = Release.objects.filter(environment__in=environments, created_at__lte=by)
     ends: dict[tuple[int, int], Any] = {}
     serving: dict[int, set[int]] = {}
     fields = ("environment_id", "version_id", "kind", "withdraws_id", "created_at")
     for release in releases.values_list(*fields, named=True).order_by("id"):
-        place, version = release.environment_id, release.version_id
-        served = serving.setdefault(place, set())
+        environment_id, version = release.environment_id, release.version_id
+        served = serving.setdefault(environment_id, set())
         if release.kind != Release.Kind.CANARY:
-            ends |= {(place, old): release for old in served}
+            ends |= {(environment_id, old): release for old in served}
             served.clear()
         served.add(version)
-        ends.pop((place, version), None)
+        ends.pop((environment_id, version), None)
     return ends
 
 
 def measure_rollout_share(actor: Actor, rollout: Rollout) -> dict[str, float | None]:
-    """Of the last hour's calls to a rollout's prefixes, the share with its fragment version."""
-    prefixes = rollout.changes.values("environment__prefix")
-    calls = figures.filter_visible(Rollup, actor).quarters(
-        clock.now() - timedelta(hours=1), clock.now()
-    )
+    """Return the share of the last hour's calls that used a rollout's fragment version."""
+    prefixes, now = rollout.changes.values("environment__prefix"), clock.now()
+    calls = figures.filter_visible(Rollup, actor).quarters(now - timedelta(hours=1), now)
     calls = calls.filter(prefix__in=prefixes, environment=rollout.environment)
     updated = Q(version__in=rollout.fragment_version.included_in.all())
     sums = calls.aggregate(

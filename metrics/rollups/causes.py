@@ -1,67 +1,30 @@
-"""Why a token was missed. Pure: calls go in by time, and each one's causes come out."""
+"""Finding why a call missed the cache, from the calls before it and without any queries."""
 
 from collections import defaultdict
-from enum import StrEnum
 from math import inf
 
 from msgspec import Struct
 
+from metrics.calibration.profiles import CacheProfile
+from metrics.calibration.sizes import NOISE_TOKENS
 from metrics.events.calls import Call
-from prefixledger.cache.rules import CacheRule, get_rule
+from metrics.models import MissCause
 
-
-class MissCause(StrEnum):
-    TOO_SHORT = "too_short"
-    NOT_MARKED = "not_marked"
-    DRIFT = "drift"
-    VARIABLE = "variable"
-    RELEASE = "release"
-    MODEL_SWITCH = "model_switch"
-    EXPIRED = "expired"
-    UNEXPLAINED = "unexplained"
-
-
-NOISE_TOKENS = 16
 NOISE_SHARE = 0.01
 ESTIMATE_ERROR = 0.25
 """How far from its estimated place a cache point may really lie."""
 
 
-class CacheProfile(Struct, frozen=True):
-    """A version on one model. Calls that have no version get one of size 0."""
-
-    rule: CacheRule
-    lifetime: int
-    size: int = 0
-    stable: int | None = None
-    """Tokens up to the last cache point ahead of a per-request variable, if there is one."""
-    measured: bool = True
-    history_share: float = 0.0
-
-
-class CacheProfiles(dict[tuple[int, str], CacheProfile]):
-    """One prefix's, by version id and model."""
-
-    def __missing__(self, key: tuple[int, str]) -> CacheProfile:
-        rule = get_rule(key[1])
-        return self.setdefault(key, CacheProfile(rule, rule.lifetime()))
-
-    @property
-    def reach(self) -> int:
-        """How long, in seconds, a call can affect others outside its conversation."""
-        return max((profile.lifetime for profile in self.values() if profile.size), default=0)
-
-
 class MissedRange(Struct, frozen=True, gc=False):
-    """A stretch of one call's input, as token positions."""
+    """A part of one call's input that missed the cache, as token positions."""
 
     cause: MissCause
     start: int
     end: int
     estimated: bool = False
 
-    def before(self, position: int) -> int:
-        """How many of its tokens lie ahead of a position."""
+    def count_before(self, position: int) -> int:
+        """Count its tokens that lie before a position."""
         return max(0, min(position, self.end) - self.start)
 
 
@@ -72,7 +35,7 @@ class PreviousTurn(Struct, frozen=True, gc=False):
 
 
 class MissClassifier:
-    """What one prefix's earlier calls left in the providers' caches."""
+    """Tracks what one prefix's calls left in the providers' caches. Calls must come by time."""
 
     def __init__(self) -> None:
         # Each maps to the time when that entry expires.
@@ -89,10 +52,13 @@ class MissClassifier:
         if call.conversation is not None:
             self._turns[call.conversation] = PreviousTurn(call, version, until)
 
-    def misses(
+    def find_misses(
         self, call: Call, version: int, profile: CacheProfile, first: bool
     ) -> list[MissedRange]:
-        """The reusable tokens that a call did not read. `first` is for its release and model."""
+        """Return the reusable tokens that a call did not read.
+
+        `first` is True if this is the first call of its release on its model.
+        """
         previous = self._turns.get(call.conversation)
         most = call.input - call.tail
         prefix = reusable = min(profile.size, most)
@@ -101,24 +67,22 @@ class MissClassifier:
         if not call.reported or _is_noise(call.read, reusable, profile.rule.step):
             return []
 
-        fault, stable = (
-            _find_overriding_cause(call, reusable, profile),
-            _find_stable_end(call, profile),
-        )
+        override = _find_overriding_cause(call, reusable, profile)
+        stable = _find_stable_end(call, profile)
         found: list[MissedRange] = []
         if call.read < prefix:
-            cause = MissCause.RELEASE if first else self._prefix_cause(call, version)
-            found += _split_range(call.read, prefix, stable, fault, cause, not profile.measured)
+            cause = MissCause.RELEASE if first else self._find_prefix_cause(call, version)
+            found += _split_range(call.read, prefix, stable, override, cause, not profile.measured)
         if previous:
             start = max(call.read, prefix)
             cause = _find_history_cause(call, version, previous)
-            found += _split_range(start, reusable, stable, fault, cause, False)
+            found += _split_range(start, reusable, stable, override, cause, False)
         elif call.conversation is None:
             guess = round(profile.history_share * (most - prefix))
-            found += _split_range(prefix, prefix + guess, stable, fault, cause, True)
+            found += _split_range(prefix, prefix + guess, stable, override, cause, True)
         return found
 
-    def _prefix_cause(self, call: Call, version: int) -> MissCause:
+    def _find_prefix_cause(self, call: Call, version: int) -> MissCause:
         entries = self._versions[version]
         if entries.get((call.model, call.cache_scope), -inf) < call.time:
             warm = {model for (model, _), until in entries.items() if until >= call.time}
@@ -131,29 +95,25 @@ class MissClassifier:
 
 
 def _is_noise(read: int, reusable: int, step: int) -> bool:
-    # A step cache rounds every read down, which is nobody's fault.
+    # Some providers round every read down to a step, which is not a miss.
     gap = reusable - read
     return gap < NOISE_TOKENS or gap < NOISE_SHARE * reusable or (gap < step and read > 0)
 
 
 def _split_range(
-    start: int, end: int, stable: int, fault: MissCause | None, cause: MissCause, estimated: bool
+    start: int, end: int, stable: int, override: MissCause | None, cause: MissCause, estimated: bool
 ) -> list[MissedRange]:
-    """A stretch has its own cause only up to `stable`, and only if the call has no fault."""
+    """Blame `cause` up to `stable` and a variable after it, unless `override` takes it all."""
     if start >= end:
         return []
-    if fault or end <= stable:
-        return [MissedRange(fault or cause, start, end, estimated)]
-    if start >= stable:
-        return [MissedRange(MissCause.VARIABLE, start, end, estimated)]
-    return [
-        MissedRange(cause, start, stable, estimated),
-        MissedRange(MissCause.VARIABLE, stable, end, estimated),
-    ]
+    if override or end <= stable:
+        return [MissedRange(override or cause, start, end, estimated)]
+    behind = MissedRange(MissCause.VARIABLE, max(start, stable), end, estimated)
+    return [MissedRange(cause, start, stable, estimated), behind] if start < stable else [behind]
 
 
 def _find_overriding_cause(call: Call, reusable: int, profile: CacheProfile) -> MissCause | None:
-    """A cause that takes all of a call's missed tokens."""
+    """Return the cause that explains all of a call's missed tokens, if there is one."""
     if reusable < profile.rule.minimum:
         return MissCause.TOO_SHORT
     if profile.rule.needs_marker and not call.read and not call.written:
@@ -162,7 +122,7 @@ def _find_overriding_cause(call: Call, reusable: int, profile: CacheProfile) -> 
 
 
 def _find_stable_end(call: Call, profile: CacheProfile) -> int:
-    """Where the tokens that a per-request variable spoils begin."""
+    """Return the position after which a per-request variable prevents any read."""
     if profile.stable is None:
         return call.input
     reached = call.read >= (1 - ESTIMATE_ERROR) * profile.stable - NOISE_TOKENS

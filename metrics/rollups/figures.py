@@ -64,10 +64,10 @@ _SUMS = {
 def resolve_range(
     start: datetime | None = None, end: datetime | None = None
 ) -> tuple[datetime, datetime]:
-    """A range widened to whole quarter-hours. By default, the seven days up to now."""
+    """Widen a range to whole quarter-hours. The default is the seven days up to now."""
     now = clock.now()
     start = start or (end or now) - timedelta(days=7)
-    # The rest of today adds only calls from fast clocks, and lets one row stand for the day.
+    # Ending at midnight lets one daily row stand for today, and adds only calls from fast clocks.
     end = end or periods.floor_time(now, periods.DAY) + timedelta(days=1)
     return periods.floor_time(start), periods.ceil_time(end)
 
@@ -75,7 +75,7 @@ def resolve_range(
 def filter_visible(
     table: type[Rollup | Miss], actor: Actor, prefix: Prefix | None = None
 ) -> PeriodSumsQuerySet:
-    """Unattributed traffic belongs to no team, so only admins see it."""
+    """Return the rows that `actor` may see. Only admins see unattributed traffic."""
     rows = table.objects.all()
     if not actor.is_admin:
         rows = rows.filter(prefix__in=access.list_prefixes(actor))
@@ -90,7 +90,7 @@ def query_hit_rate(
     start: datetime | None = None,
     end: datetime | None = None,
 ) -> list[FigureRow]:
-    """A row for each combination of `by` that has calls, or one total if `by` is empty."""
+    """Return a row for each combination of `by` that has calls, or one total if `by` is empty."""
     return sum_rollups(filter_range(filter_visible(Rollup, actor, prefix), by, start, end), by)
 
 
@@ -101,12 +101,12 @@ def filter_range(
 
 
 def sum_rollups(rollups: QuerySet, by: Sequence[str] = ()) -> list[FigureRow]:
-    """The same for any rollups that have been narrowed to a range."""
+    """Sum rollups that are already narrowed to a range, in the rows of `query_hit_rate`."""
     return [add_rates(sums) for sums in group_rollups(rollups, by)]
 
 
 def group_rollups(rollups: QuerySet, by: Sequence[str]) -> Sequence[FigureRow]:
-    """Lazy, so that a page of it is all that leaves the database. `finish` makes each a row."""
+    """Return lazy sums, so that a caller can fetch one page. Pass each row to `add_rates`."""
     keys = _get_group_columns(by)
     sums = {f"_{name}": value for name, value in _SUMS.items()}
     if not keys:
@@ -115,7 +115,7 @@ def group_rollups(rollups: QuerySet, by: Sequence[str]) -> Sequence[FigureRow]:
 
 
 def _get_group_columns(by: Iterable[str]) -> dict[str, Any]:
-    # Django will not let a result share a field's name, so each takes a mark for now.
+    # Django refuses an annotation named like a field, so each name starts with "_" for now.
     return {f"_{name}": value for key in by for name, value in GROUP_COLUMNS[key].items()}
 
 
@@ -148,12 +148,11 @@ def query_misses(
 
 
 def sum_misses(misses: QuerySet, by: Iterable[str] = ()) -> list[FigureRow]:
-    """A row for each cause that occurred, dearest first."""
+    """Return a row for each cause that occurred, the most expensive first."""
     keys = _get_group_columns(by)
     causes: dict[tuple, list[FigureRow]] = defaultdict(list)
-    for part in misses.values("cause", "estimated", "provider_reason", **keys).annotate(
-        count=Sum("tokens"), usd=Sum("cost_usd")
-    ):
+    groups = misses.values("cause", "estimated", "provider_reason", **keys)
+    for part in groups.annotate(count=Sum("tokens"), usd=Sum("cost_usd")):
         causes[*(part[key] for key in keys), part["cause"]].append(part)
     names = [*(key[1:] for key in keys), "cause"]
     found = [

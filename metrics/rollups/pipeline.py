@@ -1,4 +1,4 @@
-"""The sweep from acknowledged batches to figures. It is safe to run anywhere, twice, or killed."""
+"""Turning queued batches into figures. Any step is safe to run twice, or to kill."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -6,6 +6,7 @@ from datetime import timedelta
 from time import monotonic, sleep
 from typing import Any, TypeVar
 
+from celery import shared_task
 from django.db import connection, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
@@ -14,18 +15,18 @@ from metrics.events import pending_rebuilds, storing
 from metrics.locks import AdvisoryLock
 from metrics.models import Batch, PendingRebuild
 from metrics.rollups import rebuilding
-from registry import access, audit
+from registry import access, audit, jobs
 from registry.access import Actor
 
 logger = logging.getLogger(__name__)
 Work = TypeVar("Work")
 
 STORING_SECONDS = 0.3
-"""Batches are stored for this long before a rebuild, which then serves them all at once."""
+"""Batches are stored for this long, and then one rebuild covers all of them."""
 LINGER_SECONDS = 0.06
 EVENTS_PER_STORE = 10_000
 BACKLOG_ROWS = 10
-"""How much history a rebuild takes on beside new events."""
+"""The rows of older pending rebuilds that one step takes on beside those of new batches."""
 # Nearly every statement is thousands of small index look-ups in rows too new to have statistics.
 PLANNER_SETTINGS = """
     SET LOCAL jit = off; SET LOCAL work_mem = '64MB';
@@ -34,28 +35,36 @@ PLANNER_SETTINGS = """
 RETRY_AFTER = timedelta(minutes=1)
 
 
+@shared_task(base=jobs.RetryingTask)
+def ingest_usage() -> None:
+    deadline = monotonic() + 60  # Stop even under load, so that other tasks get their turn.
+    while monotonic() < deadline and process_next_batch(in_worker=True):
+        pass
+
+
 def process_all() -> None:
     """Do the due work, until there is none that this process can take."""
     while process_next_batch():
         pass
 
 
-def process_next_batch(linger: float = 0, call_help: Callable[[], None] | None = None) -> bool:
-    """Store for a while, then rebuild. Gives whether there was anything to do.
+def process_next_batch(*, in_worker: bool = False) -> bool:
+    """Store batches for a while, then rebuild. Return False if there was nothing to do.
 
-    Stores begin at least `linger` seconds apart, so that a burst of small batches shares a few.
-    `call_help` fetches another worker, to go on storing during the rebuild.
+    A worker waits between stores, so that small batches are stored together. It also queues a
+    second worker, which goes on storing during the rebuild.
     """
-    with AdvisoryLock.INBOX.held() as alone:
-        if not alone:
-            return False  # Whoever is storing will rebuild; doing it now would only slow them.
-        pause, stored = monotonic() + STORING_SECONDS, False
-        while (started := monotonic()) < pause and store_next_batches():
+    with AdvisoryLock.INBOX.try_hold() as acquired:
+        if not acquired:
+            return False  # The worker that is storing will also rebuild.
+        deadline, stored = monotonic() + STORING_SECONDS, False
+        while (started := monotonic()) < deadline and store_next_batches():
             stored = True
-            sleep(max(0, started + linger - monotonic()))
-    # During a pause, each worker that was called would only call the next.
-    if call_help and list_waiting().exists() and AdvisoryLock.EVENTS.is_free():
-        call_help()
+            if in_worker:
+                sleep(max(0, started + LINGER_SECONDS - monotonic()))
+    # While the pipeline is paused, each worker that was queued would only queue the next.
+    if in_worker and list_waiting().exists() and AdvisoryLock.EVENTS.is_free():
+        jobs.enqueue_task(ingest_usage)
     return rebuild_next_periods() or stored
 
 
@@ -65,7 +74,7 @@ def list_waiting() -> QuerySet[Batch]:
 
 @transaction.atomic
 def store_next_batches() -> bool:
-    batches = AdvisoryLock.EVENTS.take() and _pick_next_batches()
+    batches = AdvisoryLock.EVENTS.try_acquire() and _pick_next_batches()
     if batches and (error := _run_isolated(storing.store_batches, batches)):
         failed = Batch.objects.filter(pk__in=[batch.pk for batch in batches])
         failed.update(attempts=F("attempts") + 1, error=error)
@@ -73,12 +82,11 @@ def store_next_batches() -> bool:
 
 
 def _pick_next_batches() -> list[Batch]:
-    """Small ones are stored together, but one that has failed before goes alone."""
+    """Pick small batches to store together. One that has failed before is stored alone."""
     batches: list[Batch] = []
     events = 0
-    for batch in (
-        list_waiting().only("accepted", "attempts").order_by("attempts", "received_at")[:200]
-    ):
+    waiting = list_waiting().only("accepted", "attempts").order_by("attempts", "received_at")
+    for batch in waiting[:200]:
         if batches and (batch.attempts or events >= EVENTS_PER_STORE):
             break
         batches.append(batch)
@@ -101,7 +109,7 @@ def retry_failed_batches() -> None:
 
 @transaction.atomic
 def rebuild_next_periods() -> bool:
-    if not AdvisoryLock.FIGURES.take():
+    if not AdvisoryLock.FIGURES.try_acquire():
         return False
     pending_rebuilds.queue_new_releases()
     due = PendingRebuild.objects.filter(due_at__lte=timezone.now()).order_by("id")
@@ -117,16 +125,13 @@ def rebuild_next_periods() -> bool:
 
 
 def _rebuild_pending(rows: Sequence[Any]) -> None:
-    rebuilding.rebuild_periods(
-        pending_rebuilds.group_periods(
-            (row.prefix_id, each) for row in rows for each in row.quarters
-        )
-    )
+    pairs = ((row.prefix_id, quarter) for row in rows for quarter in row.quarters)
+    rebuilding.rebuild_periods(pending_rebuilds.group_periods(pairs))
     PendingRebuild.objects.filter(pk__in=[row.id for row in rows]).delete()
 
 
 def _run_isolated(step: Callable[[Work], None], work: Work) -> str:
-    """Run a step so that its failure undoes only itself, and name the failure."""
+    """Run a step in a savepoint. Return the name of its exception, or "" if it succeeds."""
     try:
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute(PLANNER_SETTINGS)

@@ -5,6 +5,7 @@ from operator import itemgetter
 from typing import Any
 
 from metrics.calibration import samples
+from metrics.calibration.profiles import load_profiles
 from metrics.events import bulk, pending_rebuilds, queries, retention
 from metrics.events.calls import UNATTRIBUTED, Periods
 from metrics.events.pending_rebuilds import PeriodSets
@@ -20,27 +21,30 @@ SumsModel = type[Rollup | Miss]
 def rebuild_periods(periods: PeriodSets) -> None:
     """Bring these periods up to date, and any others whose figures rest on them."""
     periods = retention.drop_purged(periods)
-    books = AccountingContext(periods)
-    earlier = books.profiles
-    stale = samples.update_calibrations(periods, books)
-    for prefix in books.prefix_ids:
-        # A call that came or went may have warmed the cache for those after it.
-        ahead = quarter_offsets(max(earlier[prefix].reach, books.profiles[prefix].reach))
+    context = AccountingContext(periods)
+    earlier, stale = context.profiles, pending_rebuilds.group_periods(())
+    if samples.update_samples(periods, context.timelines):
+        context.profiles = load_profiles(context.prefix_ids)
+        stale = samples.find_stale_periods(earlier, context.profiles)
+    for prefix in context.prefix_ids:
+        # A call that was added or removed affects the calls within one cache lifetime after it.
+        lifetime = max(earlier[prefix].max_lifetime, context.profiles[prefix].max_lifetime)
+        ahead = quarter_offsets(lifetime)
         periods[prefix] = {q + step for q in periods[prefix] | stale[prefix] for step in ahead}
     while periods := retention.drop_purged(periods):
-        _rewrite_periods(periods, books)
-        # Only a release's first call may blame the release, so both its old and new place change.
-        before, books.firsts = books.firsts, load_first_calls(periods)
+        _rewrite_periods(periods, context)
+        # Only a release's first call can miss as `release`. If it moved, rebuild both periods.
+        before, context.first_calls = context.first_calls, load_first_calls(periods)
         periods = pending_rebuilds.group_periods(
             (prefix, quarter_of(time))
-            for prefix, firsts in books.firsts.items()
-            for key, now in firsts.items()
+            for prefix, first_calls in context.first_calls.items()
+            for key, now in first_calls.items()
             if (was := before[prefix].get(key, now)) != now
             for time in (was, now)
         )
 
 
-def _rewrite_periods(periods: Periods, books: AccountingContext) -> None:
+def _rewrite_periods(periods: Periods, context: AccountingContext) -> None:
     days = pending_rebuilds.group_periods(
         (prefix, quarter - quarter % QUARTERS_A_DAY)
         for prefix, quarters in periods.items()
@@ -50,10 +54,10 @@ def _rewrite_periods(periods: Periods, books: AccountingContext) -> None:
         _delete_rows(table, periods, QUARTER, daily=False)
         _delete_rows(table, days, DAY, daily=True)
 
-    found = tallies.tally_calls(books.bookings(periods))
+    found = tallies.tally_calls(context.cost_calls(periods))
     while some := list(islice(found, _TALLIES_PER_COPY)):
-        _insert_rows(Rollup, [tally.rollup_row() for tally in some])
-        _insert_rows(Miss, [row for tally in some for row in tally.miss_rows()])
+        _insert_rows(Rollup, [tally.build_rollup_row() for tally in some])
+        _insert_rows(Miss, [row for tally in some for row in tally.build_miss_rows()])
 
     for table in tallies.KEYS:
         _sum_days(table, days)
@@ -84,7 +88,7 @@ def _sum_days(table: SumsModel, days: Periods) -> None:
 
 
 def _build_rows_sql(table: SumsModel, seconds: int, *, daily: bool) -> str:
-    """SQL for the rows that start within so many seconds of each due period's start."""
+    """Return SQL for the rows that start within `seconds` of each due period's start."""
     rows = f"""
         SELECT * FROM {table._meta.db_table}
         WHERE daily = {daily} AND start >= since AND start < since + interval '{seconds} seconds'

@@ -1,4 +1,4 @@
-"""Adding booked calls up into the rows of `Rollup` and `Miss`. Pure."""
+"""Adding up costed calls into the rows of `Rollup` and `Miss`, without any queries."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -13,19 +13,11 @@ from metrics.periods import QUARTER, start_of
 from metrics.rollups.accounting import CostedCall
 from metrics.rollups.causes import MissedRange
 
-_SLICE = ("prefix_id", "version_id", "release_id", "model", "environment")
-_MONEY = (
-    "cost_usd",
-    "list_usd",
-    "read_usd",
-    "missed_usd",
-    "output_usd",
-    "task_usd",
-    "avoidable_usd",
-)
+_SHARED_KEYS = ("prefix_id", "version_id", "release_id", "model", "environment")
+_MONEY = tuple(field.name for field in Rollup._meta.fields if field.name.endswith("_usd"))
 KEYS: dict[type[Rollup | Miss], tuple[str, ...]] = {
-    Rollup: (*_SLICE, "caller", "inferred"),
-    Miss: (*_SLICE, "cause", "estimated", "provider_reason"),
+    Rollup: (*_SHARED_KEYS, "caller", "inferred"),
+    Miss: (*_SHARED_KEYS, "cause", "estimated", "provider_reason"),
 }
 VALUES: dict[type[Rollup | Miss], tuple[str, ...]] = {
     Rollup: (
@@ -40,21 +32,21 @@ VALUES: dict[type[Rollup | Miss], tuple[str, ...]] = {
 
 
 class UnreadTokens(Struct, gc=False):
-    """Input that was not read. `long` is a part of `written`, and that of `count`."""
+    """Input that was not read. `count` includes `written`, which includes `long`."""
 
     count: int = 0
     written: int = 0
     long: int = 0
 
-    def cost(self, rates: TokenRates) -> int:
-        return rates.unread(self.count, self.written, self.long)
+    def price(self, rates: TokenRates) -> int:
+        return rates.price_unread(self.count, self.written, self.long)
 
 
 class CallTally(Struct):
-    """The calls of one quarter-hour that are alike, also in their rates, so are priced at once."""
+    """The sums of one quarter-hour's calls that share their keys and their prices."""
 
     first: Call
-    place: Attribution
+    attribution: Attribution
     rates: TokenRates | None
     last_at: float = 0
     calls: int = 0
@@ -88,17 +80,17 @@ class CallTally(Struct):
             tokens = self.misses.get(key) or self.misses.setdefault(key, UnreadTokens())
             tokens.count += miss.end - miss.start
             # Reads come first, then long writes, then short writes, then uncached input.
-            tokens.written += miss.before(call.read + call.written)
+            tokens.written += miss.count_before(call.read + call.written)
             if call.written_long:
-                tokens.long += miss.before(call.read + call.written_long)
+                tokens.long += miss.count_before(call.read + call.written_long)
 
-    def rollup_row(self) -> dict[str, Any]:
+    def build_rollup_row(self) -> dict[str, Any]:
         missed = sum(tokens.count for tokens in self.misses.values())
         guessed = (tokens for (_, estimated, _), tokens in self.misses.items() if estimated)
         return {
-            **self._slice(),
+            **self._build_keys(),
             "caller": self.first.caller,
-            "inferred": self.place.inferred,
+            "inferred": self.attribution.inferred,
             "first_at": self.first.time,
             "last_at": self.last_at,
             "requests": self.requests,
@@ -113,20 +105,19 @@ class CallTally(Struct):
             "output_tokens": self.output,
             "reusable_tokens": self.read + missed,
             "estimated_tokens": sum(tokens.count for tokens in guessed),
-            **(self._costs(self.rates, missed) if self.rates else dict.fromkeys(_MONEY)),
+            **(self._price_calls(self.rates, missed) if self.rates else dict.fromkeys(_MONEY)),
         }
 
-    def _costs(self, rates: TokenRates, missed: int) -> dict[str, Any]:
+    def _price_calls(self, rates: TokenRates, missed: int) -> dict[str, Any]:
         read = self.read * rates.read
-        unread = rates.unread(self.input - self.read, self.written, self.written_long)
+        unread = rates.price_unread(self.input - self.read, self.written, self.written_long)
         output = self.output * rates.output + self.calls * rates.media_output
         cost = read + unread + self.calls * rates.media_input + output
-        paid = sum(tokens.cost(rates) for tokens in self.misses.values())
+        paid = sum(tokens.price(rates) for tokens in self.misses.values())
+        at_list = self.input * rates.input + self.calls * rates.media_list + output
         return {
             "cost_usd": picos_to_usd(cost),
-            "list_usd": picos_to_usd(
-                self.input * rates.input + self.calls * rates.media_list + output
-            ),
+            "list_usd": picos_to_usd(at_list),
             "read_usd": picos_to_usd(read),
             "missed_usd": picos_to_usd(paid),
             "output_usd": picos_to_usd(output),
@@ -134,43 +125,42 @@ class CallTally(Struct):
             "avoidable_usd": picos_to_usd(paid - missed * rates.read),
         }
 
-    def miss_rows(self) -> Iterator[dict[str, Any]]:
+    def build_miss_rows(self) -> Iterator[dict[str, Any]]:
         rates = self.rates
         for (cause, estimated, provider_reason), tokens in self.misses.items():
+            picos = tokens.price(rates) - tokens.count * rates.read if rates else None
             yield {
-                **self._slice(),
+                **self._build_keys(),
                 "cause": str(cause),
                 "estimated": estimated,
                 "provider_reason": provider_reason,
                 "tokens": tokens.count,
-                "cost_usd": picos_to_usd(tokens.cost(rates) - tokens.count * rates.read)
-                if rates
-                else None,
+                "cost_usd": None if picos is None else picos_to_usd(picos),
             }
 
-    def _slice(self) -> dict[str, Any]:
+    def _build_keys(self) -> dict[str, Any]:
         return {
             "daily": False,
             "start": start_of(self.first.quarter),
             "prefix_id": self.first.prefix_id or None,
-            "version_id": self.place.version or None,
-            "release_id": self.place.release or None,
+            "version_id": self.attribution.version or None,
+            "release_id": self.attribution.release or None,
             "model": self.first.model,
-            "environment": self.place.environment,
+            "environment": self.attribution.environment,
         }
 
 
-def tally_calls(bookings: Iterable[CostedCall]) -> Iterator[CallTally]:
-    """Tallies of calls that come by prefix and time, each given as soon as it is whole."""
+def tally_calls(costed_calls: Iterable[CostedCall]) -> Iterator[CallTally]:
+    """Yield each tally as soon as it is complete. The calls must come by prefix and time."""
     tallies: dict[tuple, CallTally] = {}
     prefix, end = None, 0.0
-    for booking in bookings:
-        call = booking.call
+    for costed in costed_calls:
+        call = costed.call
         if call.time >= end or call.prefix_id != prefix:
             yield from tallies.values()
             tallies, prefix, end = {}, call.prefix_id, (call.quarter + 1) * QUARTER
-        key = (booking.place, call.model, call.caller, call.task is None, booking.rates)
+        key = (costed.attribution, call.model, call.caller, call.task is None, costed.rates)
         if (tally := tallies.get(key)) is None:
-            tally = tallies[key] = CallTally(call, booking.place, booking.rates)
-        tally.add(call, booking.misses)
+            tally = tallies[key] = CallTally(call, costed.attribution, costed.rates)
+        tally.add(call, costed.misses)
     yield from tallies.values()

@@ -1,4 +1,4 @@
-"""Telling a prefix's owners, and rolling back for those who asked."""
+"""Alerting a prefix's owners, and rolling back automatically where they have opted in."""
 
 from metrics.models import Alert, Verdict
 from registry import access
@@ -33,24 +33,24 @@ def send_alert(
 
 
 def handle_worse_release(verdict: Verdict) -> None:
-    """Call inside the verdict's transaction. A release that is no longer served needs no alert."""
+    """Alert and perhaps roll back, if the release is still served. Call this in a transaction."""
     release = verdict.release
     environment = prefixes.lock_environment(SYSTEM, release.environment)
-    told = Alert.objects.filter(release=release).exists()
-    if told or release not in (environment.live, environment.canary):
+    alerted = Alert.objects.filter(release=release).exists()
+    if alerted or release not in (environment.live, environment.canary):
         return
     name = f"Release {release.number} of {release.prefix} in {environment}"
     if obstacle := _explain_no_rollback(release, environment):
         subject, ending = f"{name} reuses less of the cache and costs more", obstacle
     else:
         reason = f"The watch judged release {release.number}. {verdict}"
-        back = rollback.roll_back(actor=SYSTEM, environment=environment, reason=reason)
-        subject, ending = f"{name} was worse, and was rolled back", f"{back.version} is live."
+        restored = rollback.roll_back(actor=SYSTEM, environment=environment, reason=reason)
+        subject, ending = f"{name} was worse, and was rolled back", f"{restored.version} is live."
     send_alert(Alert.Kind.WORSE, release.prefix, subject, f"{verdict} {ending}", release)
 
 
 def _explain_no_rollback(release: Release, environment: Environment) -> str:
-    """Why this release is not rolled back automatically, or "" if it is."""
+    """Return why this release cannot be rolled back automatically, or "" if it can."""
     if not environment.prefix.auto_rollback:
         return "It is still served: automatic rollback is off for this prefix."
     if release.kind == Release.Kind.ROLLBACK:

@@ -1,28 +1,30 @@
-"""From booked calls to the units that the watch counts."""
+"""Turning costed calls into the observations that a verdict compares."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 
 from metrics.events.pricing import PICO, TokenRates
-from metrics.reports.traits import DocumentTraits
+from metrics.models import MissCause
 from metrics.rollups.accounting import CostedCall
-from metrics.rollups.causes import MissCause
+from metrics.rollups.traits import DocumentTraits
 from metrics.watch.sequential import Observation
 from prefixledger.cache.rules import get_rule
+from registry.models import Release
 
 WARM_UP_SECONDS = 60
 WARM_UP_HITS = 5
 """Calls that start together all miss. That is warm-up, until either limit is reached."""
 
 
-def list_ignored_causes(
-    old: DocumentTraits, new: DocumentTraits, *, canary: bool
-) -> set[MissCause]:
-    """The causes that come from warm-up or from traffic, and so count on neither side."""
+def list_ignored_causes(release: Release) -> set[MissCause]:
+    """Return the causes that come from warm-up or traffic, and so count on neither side."""
+    assert release.previous
+    old = DocumentTraits.from_document(release.previous.version.document)
+    new = DocumentTraits.from_document(release.version.document)
     causes = {MissCause.RELEASE, MissCause.MODEL_SWITCH}
     # A small canary is called seldom, so its entries expire where the control's would not.
-    if canary or old.cache == new.cache:
+    if release.canary or old.cache == new.cache:
         causes.add(MissCause.EXPIRED)
     if not new.may_change(MissCause.VARIABLE, old):
         causes.add(MissCause.VARIABLE)
@@ -39,52 +41,52 @@ class _ObservationSums:
 
 
 class ObservationCollector:
-    """One side of a comparison. It takes calls in order of time."""
+    """Collects the observations of a release or of its baseline. Calls must come by time."""
 
-    def __init__(self, excuses: Collection[MissCause], rates: dict[str, TokenRates]) -> None:
-        """Both sides share `rates`, so that a new price never passes for a release's doing."""
+    def __init__(self, ignored: Collection[MissCause], rates: dict[str, TokenRates]) -> None:
+        """Both sides must share `rates`, so that a price change is not blamed on the release."""
         self.calls = 0
-        self._excuses, self._rates = excuses, rates
+        self._ignored, self._rates = ignored, rates
         self._warm_at: dict[str, float] = {}
         self._hits: Counter[str] = Counter()
-        self._units: dict[Hashable, _ObservationSums] = {}
+        self._sums: dict[Hashable, _ObservationSums] = {}
 
-    def add(self, booking: CostedCall) -> None:
-        call = booking.call
+    def add(self, costed: CostedCall) -> None:
+        call = costed.call
         if call.extra or not call.reported:
             return
         self.calls += 1
         if call.model not in self._rates:
-            self._rates[call.model] = booking.rates or _assume_rates(call.model)
+            self._rates[call.model] = costed.rates or _assume_rates(call.model)
         rates = self._rates[call.model]
-        excuses = self._excuses
-        if self._is_warming(booking):
-            excuses = {*excuses, MissCause.UNEXPLAINED}
-            # Its hits go with its misses, or they would hide a fall that comes after them.
-            if all(miss.cause in excuses for miss in booking.misses):
+        ignored = self._ignored
+        if self._is_warming(costed):
+            ignored = {*ignored, MissCause.UNEXPLAINED}
+            # Skip warm-up hits along with warm-up misses, or they would hide a later fall.
+            if all(miss.cause in ignored for miss in costed.misses):
                 return
         key = (self.calls,) if call.conversation is None else call.conversation
-        unit = self._units.get(key) or self._units.setdefault(key, _ObservationSums(call.model))
-        unit.calls += 1
-        unit.read += call.read
-        unit.cost += rates.paid(call, call.input)
-        for miss in booking.misses:
+        sums = self._sums.get(key) or self._sums.setdefault(key, _ObservationSums(call.model))
+        sums.calls += 1
+        sums.read += call.read
+        sums.cost += rates.price_input(call, call.input)
+        for miss in costed.misses:
             tokens = miss.end - miss.start
-            if miss.cause in excuses:
-                paid = rates.paid(call, miss.end) - rates.paid(call, miss.start)
-                unit.cost -= paid - tokens * rates.read
+            if miss.cause in ignored:
+                paid = rates.price_input(call, miss.end) - rates.price_input(call, miss.start)
+                sums.cost -= paid - tokens * rates.read
             else:
-                unit.missed += tokens
+                sums.missed += tokens
 
-    def _is_warming(self, booking: CostedCall) -> bool:
-        call = booking.call
+    def _is_warming(self, costed: CostedCall) -> bool:
+        call = costed.call
         warm_at = self._warm_at.setdefault(call.model, call.time + WARM_UP_SECONDS)
         # A cold call may still read a span that the release left as it was.
-        cold = not call.read or any(miss.cause is MissCause.UNEXPLAINED for miss in booking.misses)
+        cold = not call.read or any(miss.cause is MissCause.UNEXPLAINED for miss in costed.misses)
         self._hits[call.model] += not cold
         return call.time < warm_at and self._hits[call.model] <= WARM_UP_HITS
 
-    def units(self) -> list[Observation]:
+    def list_observations(self) -> list[Observation]:
         return [
             Observation(
                 model=sums.model,
@@ -92,7 +94,7 @@ class ObservationCollector:
                 calls=sums.calls,
                 input_cost=sums.cost,
             )
-            for sums in self._units.values()
+            for sums in self._sums.values()
             if sums.read + sums.missed
         ]
 

@@ -7,9 +7,10 @@ the chance that it ever reaches ODDS is at most 1 / ODDS, however often one look
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from math import log, log1p, sqrt
 from statistics import fmean
+
+from metrics.models import VerdictOutcome
 
 ODDS = 100
 TOLERANCE = 0.03
@@ -17,16 +18,9 @@ TOLERANCE = 0.03
 TUNED_FALL = 0.17
 """The fall past the tolerance that the bets are sized to catch soonest."""
 MIN_BASELINE = 20
-"""The units that a model's baseline needs before anything is compared with it."""
+"""The observations that a model's baseline needs before anything is compared with it."""
 SAME_WITHIN = 0.10
 Z = 2.576  # 99%, two-sided.
-
-
-class VerdictOutcome(StrEnum):
-    BETTER = "better"
-    SAME = "same"
-    WORSE = "worse"
-    TOO_LITTLE_DATA = "too_little_data"
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,38 +47,25 @@ class ReuseComparison:
     """Input cost per call, as a multiple of the baseline's."""
 
 
-@dataclass(frozen=True)
 class _ReuseStats:
-    size: int
-    mean: float
-    error: float
-    cost_per_call: float
-
-    @classmethod
-    def of(cls, units: Sequence[Observation]) -> "_ReuseStats":
+    def __init__(self, units: Sequence[Observation]) -> None:
         rates = [unit.reuse for unit in units]
-        # One imagined hit and one miss keep a short run of equal rates from looking certain.
+        self.size, self.mean = len(rates), fmean(rates)
+        # Adding one hit and one miss keeps a short run of equal rates from looking certain.
         padded = [*rates, 0.0, 1.0]
         centre = fmean(padded)
-        error = sqrt(fmean((rate - centre) ** 2 for rate in padded) / len(padded))
-        cost = sum(unit.input_cost for unit in units) / sum(unit.calls for unit in units)
-        return cls(size=len(units), mean=fmean(rates), error=error, cost_per_call=cost)
-
-    @property
-    def margin(self) -> float:
-        """The tolerance, widened for a baseline too small to be known that well."""
-        return max(TOLERANCE, 1.8 * self.error)
+        self.error = sqrt(fmean((rate - centre) ** 2 for rate in padded) / len(padded))
+        self.margin = max(TOLERANCE, 1.8 * self.error)  # A small baseline needs a wider one.
+        calls = sum(unit.calls for unit in units)
+        self.cost_per_call = sum(unit.input_cost for unit in units) / calls
 
 
 def compare_reuse(
     baseline: Iterable[Observation], watched: Iterable[Observation]
 ) -> ReuseComparison:
     """Judge `watched`, in order of time, on the models for which there is a baseline."""
-    bases = {
-        model: sample
-        for model, sample in _summarize_by_model(baseline).items()
-        if sample.size >= MIN_BASELINE
-    }
+    by_model = _summarize_by_model(baseline)
+    bases = {model: stats for model, stats in by_model.items() if stats.size >= MIN_BASELINE}
     units = [unit for unit in watched if unit.model in bases]
     if not units:
         return ReuseComparison(VerdictOutcome.TOO_LITTLE_DATA)
@@ -98,7 +79,7 @@ def compare_reuse(
     usual_cost = sum(bases[unit.model].cost_per_call * unit.calls for unit in units)
     cost_ratio = sum(unit.input_cost for unit in units) / usual_cost if usual_cost else 1.0
     return ReuseComparison(
-        outcome=_decide_outcome(units, bases, (low, high), cost_ratio),
+        outcome=_decide_outcome(units, bases, low, high, cost_ratio),
         units=len(units),
         baseline_units=sum(old.size for old, _ in pairs),
         reuse_rate=rate,
@@ -112,10 +93,10 @@ def compare_reuse(
 def _decide_outcome(
     units: Sequence[Observation],
     bases: dict[str, _ReuseStats],
-    interval: tuple[float, float],
+    low: float,
+    high: float,
     cost_ratio: float,
 ) -> VerdictOutcome:
-    low, high = interval
     floors = {model: base.mean - base.margin for model, base in bases.items()}
     miss_floors = {model: 1 - base.mean - base.margin for model, base in bases.items()}
     # A bad start that later calls have made up for is no longer a fall.
@@ -131,7 +112,7 @@ def _decide_outcome(
 
 
 def is_below_floors(observations: Iterable[tuple[float, float]]) -> bool:
-    """Whether values from 0 to 1, each paired with its floor, lie below their floors on average."""
+    """Test whether values from 0 to 1, each paired with a floor, are below it on average."""
     stake = 0.0
     for value, floor in observations:
         if floor <= 0:
@@ -148,4 +129,4 @@ def _summarize_by_model(units: Iterable[Observation]) -> dict[str, _ReuseStats]:
     groups = defaultdict(list)
     for unit in units:
         groups[unit.model].append(unit)
-    return {model: _ReuseStats.of(group) for model, group in groups.items()}
+    return {model: _ReuseStats(group) for model, group in groups.items()}

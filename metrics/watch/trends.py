@@ -24,33 +24,28 @@ MIN_SWING = Decimal("0.3")
 STEADY_VOLUME = 0.1
 MIN_SPEND = 1
 ALERT_COOLDOWN = timedelta(days=2)
-"""A lasting change stays in both windows for this long, and should be told once."""
+"""A lasting change is detected for this long, and should raise only one alert."""
 
-Trend = tuple[int, str, str]
-"""A prefix's id, what happened to it, and the figures."""
+Trend = tuple[Alert.Kind, int, str, str]
+"""The kind of alert, a prefix's id, a summary, and a sentence with the figures."""
 
 
 @transaction.atomic
 def check_trends() -> None:
-    AdvisoryLock.WATCH.wait()
+    AdvisoryLock.WATCH.acquire()
     now = clock.now()
-    told = set(
-        Alert.objects.filter(created_at__gt=now - ALERT_COOLDOWN).values_list("kind", "prefix")
-    )
-    findings = {
-        Alert.Kind.DROP: [*_find_drops(now, HOUR, "hour"), *_find_drops(now, DAY, "day")],
-        Alert.Kind.SPEND: list(_find_swings(now)),
-    }
-    for kind, found in findings.items():
-        for pk, news, text in found:
-            if (kind, pk) not in told:
-                told.add((kind, pk))
-                prefix = Prefix.objects.get(pk=pk)
-                alerts.send_alert(kind, prefix, f"{prefix}: {news}", text)
+    recent = Alert.objects.filter(created_at__gt=now - ALERT_COOLDOWN)
+    alerted = set(recent.values_list("kind", "prefix"))
+    trends = [*_find_drops(now, HOUR, "hour"), *_find_drops(now, DAY, "day"), *_find_swings(now)]
+    for kind, pk, summary, text in trends:
+        if (kind, pk) not in alerted:
+            alerted.add((kind, pk))
+            prefix = Prefix.objects.get(pk=pk)
+            alerts.send_alert(kind, prefix, f"{prefix}: {summary}", text)
 
 
 def _find_drops(now: datetime, window: timedelta, name: str) -> Iterator[Trend]:
-    """Each release is compared with itself on the same model, so no release can be the reason."""
+    """Compare each release with its own last week on the same model, to rule out releases."""
     start = periods.floor_time(now - window)
     before, after = _sum_reuse(start - WEEK, start), _sum_reuse(start, now)
     compared = defaultdict(list)
@@ -60,15 +55,18 @@ def _find_drops(now: datetime, window: timedelta, name: str) -> Iterator[Trend]:
             compared[row["prefix"]].append(row)
     for prefix, rows in compared.items():
         count = sum(row["calls"] for row in rows)
-        got = sum(row["read"] for row in rows)
-        whole = sum(row["reusable"] for row in rows)
+        read = sum(row["read"] for row in rows)
+        reusable = sum(row["reusable"] for row in rows)
         expected = sum(row["expected"] for row in rows)
-        if count >= MIN_CALLS and (expected - got) / whole >= MIN_DROP:
-            news = (
-                f"reuse rate fell from {expected / whole:.0%} to {got / whole:.0%} with no release"
+        if count >= MIN_CALLS and (expected - read) / reusable >= MIN_DROP:
+            fall = f"from {expected / reusable:.0%} to {read / reusable:.0%}"
+            causes = figures.sum_misses(Miss.objects.between(start, now).filter(prefix=prefix))
+            cause = max(causes, key=lambda row: row["tokens"])["cause"]
+            text = (
+                f"In the last {name}, {count:,} calls read {read:,} of {reusable:,} reusable "
+                f"tokens. The commonest cause of a miss was {cause}."
             )
-            text = f"In the last {name}, {count:,} calls read {got:,} of {whole:,} reusable tokens."
-            yield prefix, news, text + _describe_main_cause(prefix, start, now)
+            yield Alert.Kind.DROP, prefix, f"reuse rate fell {fall} with no release", text
 
 
 def _sum_reuse(start: datetime, end: datetime) -> dict[tuple, figures.FigureRow]:
@@ -79,12 +77,6 @@ def _sum_reuse(start: datetime, end: datetime) -> dict[tuple, figures.FigureRow]
     return {(row["prefix"], row["release"], row["model"]): dict(row) for row in sums}
 
 
-def _describe_main_cause(prefix: int, start: datetime, end: datetime) -> str:
-    causes = figures.sum_misses(Miss.objects.between(start, end).filter(prefix=prefix))
-    chief = max(causes, key=lambda row: row["tokens"])
-    return f" The commonest cause of a miss was {chief['cause']}."
-
-
 def _find_swings(now: datetime) -> Iterator[Trend]:
     end = periods.floor_time(now)
     before = _sum_spend(end - 2 * DAY, end - DAY)
@@ -92,16 +84,16 @@ def _find_swings(now: datetime) -> Iterator[Trend]:
         usual_calls, usual = before.get(prefix, (0, Decimal(0)))
         steady = usual_calls >= MIN_CALLS and abs(calls / usual_calls - 1) <= STEADY_VOLUME
         if steady and usual and abs(cost / usual - 1) > MIN_SWING and max(cost, usual) >= MIN_SPEND:
-            news = f"spend {'rose' if cost > usual else 'fell'} by {abs(cost / usual - 1):.0%}"
+            summary = f"spend {'rose' if cost > usual else 'fell'} by {abs(cost / usual - 1):.0%}"
             text = (
                 f"The last day cost {format_usd(cost)} for {calls:,} calls, "
                 f"and the day before {format_usd(usual)} for {usual_calls:,}."
             )
-            yield prefix, f"{news} at steady volume", text
+            yield Alert.Kind.SPEND, prefix, f"{summary} at steady volume", text
 
 
 def _sum_spend(start: datetime, end: datetime) -> dict[int, tuple[int, Decimal]]:
-    """Of priced calls only, so that a model with no price never looks like a saving."""
+    """Sum only priced calls, so that a model with no price never looks like a saving."""
     rows = Rollup.objects.between(start, end).filter(prefix__isnull=False, cost_usd__isnull=False)
     sums = rows.values_list("prefix").annotate(
         priced=Sum(F("requests") - F("unpriced_requests")), cost=Sum("cost_usd")

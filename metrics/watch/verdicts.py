@@ -14,7 +14,6 @@ from metrics.events.pricing import TokenRates
 from metrics.locks import AdvisoryLock
 from metrics.models import Rollup, Verdict
 from metrics.periods import quarter_of
-from metrics.reports.traits import DocumentTraits
 from metrics.rollups.accounting import AccountingContext
 from metrics.watch import alerts
 from metrics.watch.observations import ObservationCollector, list_ignored_causes
@@ -27,17 +26,17 @@ WATCHED_FOR = timedelta(days=7)
 """The watch reads a release's first calls, up to either limit."""
 BASELINE_CALLS = 5_000
 MAX_CALLS_READ = 250_000
-"""A canary's calls lie among its control's, so this bounds the reading for a very small one."""
+"""A canary's calls are mixed with its control's, so this limits the work for a tiny canary."""
 MIN_GROWTH = 0.05
 RECHECK_AFTER = timedelta(minutes=2)
 
 
 def judge_due_releases(seconds: float = inf) -> None:
-    """Newest first. What does not fit in the time waits for the next sweep, and ingest does not."""
+    """Judge the newest releases first. Those that do not fit in `seconds` wait for the next run."""
     due, deadline = list(_find_due_releases()), monotonic() + seconds
     for release, calls in due:
         with transaction.atomic():
-            if monotonic() > deadline or not AdvisoryLock.WATCH.take():
+            if monotonic() > deadline or not AdvisoryLock.WATCH.try_acquire():
                 return
             verdict = judge_release(release, calls)
             if verdict.outcome == VerdictOutcome.WORSE:
@@ -45,16 +44,16 @@ def judge_due_releases(seconds: float = inf) -> None:
 
 
 def judge_release(release: Release, calls: int) -> Verdict:
-    quarters, whole = _select_quarters(release)
+    quarters, complete = _select_quarters(release)
     comparison = _compare_with_baseline(release, quarters)
-    # A worse verdict stands, since people and the automatic rollback have acted on it.
-    settled = comparison.outcome is VerdictOutcome.WORSE or whole
+    # A worse verdict is final, because people and the automatic rollback have acted on it.
+    settled = comparison.outcome is VerdictOutcome.WORSE or complete
     facts = asdict(comparison) | {"calls": calls, "settled": settled, "judged_at": clock.now()}
     return Verdict.objects.update_or_create(release=release, defaults=facts)[0]
 
 
 def _find_due_releases() -> Iterator[tuple[Release, int]]:
-    """Releases that have new evidence, each with the calls that it and its baseline have had."""
+    """Yield each release that has new evidence, with the calls of it and its baseline."""
     now = clock.now()
     serving = Q(environment__live=F("pk")) | Q(environment__canary=F("pk"))
     releases = Release.objects.filter(serving | Q(created_at__gte=now - WATCHED_FOR))
@@ -67,65 +66,60 @@ def _find_due_releases() -> Iterator[tuple[Release, int]]:
     counts = dict(days.values_list("release").annotate(Sum("requests")))
     for release in found:
         if own := counts.get(release.pk):
-            # More calls of the baseline are news only while it is small.
+            # More baseline calls matter only while the baseline is small.
             calls = own + min(counts.get(release.previous_id, 0), BASELINE_CALLS // 5)
             last = getattr(release, "verdict", None)
             if not last or _may_have_changed(last, calls - last.calls, own):
                 yield release, calls
 
 
-def _may_have_changed(last: Verdict, fresh: int, own: int) -> bool:
+def _may_have_changed(last: Verdict, new_calls: int, own: int) -> bool:
     """A few more calls cannot overturn many good ones, but they can settle a doubtful verdict."""
     doubtful = last.low is None or last.low < -TOLERANCE
     waited = clock.now() - last.judged_at >= RECHECK_AFTER
-    return abs(fresh) >= MIN_GROWTH * own or bool(fresh and doubtful and waited)
+    return abs(new_calls) >= MIN_GROWTH * own or bool(new_calls and doubtful and waited)
 
 
 def _select_quarters(release: Release) -> tuple[list[int], bool]:
-    """Where both sides' calls lie, and whether the watch has now seen all that it will."""
+    """Return the quarter-hours to compare, and whether the watch has reached its limits."""
     assert release.previous
     rows = Rollup.objects.filter(daily=False, prefix=release.prefix_id)
     own = _count_calls(rows.filter(release=release), "start")
     end = min(_take_quarters(own, WATCHED_CALLS)[-1], own[0][0] + WATCHED_FOR)
     everyone = dict(_count_calls(rows.filter(start__range=(own[0][0], end)), "start"))
-    watched = _take_quarters(
-        [(start, everyone[start]) for start, _ in own if start <= end], MAX_CALLS_READ
-    )
+    to_read = [(start, everyone[start]) for start, _ in own if start <= end]
+    watched = _take_quarters(to_read, MAX_CALLS_READ)
     before = rows.filter(
         version=release.previous.version_id,
         release__environment=release.environment_id,
         start__lte=watched[-1],
-    )
-    baseline = _take_quarters(
-        _count_calls(before.exclude(release=release), "-start"), BASELINE_CALLS
-    )
+    ).exclude(release=release)
+    baseline = _take_quarters(_count_calls(before, "-start"), BASELINE_CALLS)
     quarters = sorted({quarter_of(start.timestamp()) for start in watched + baseline})
     return quarters, bool(baseline) and len(watched) < len(own)
 
 
 def _count_calls(rollups: QuerySet[Rollup], order: str) -> list[tuple[datetime, int]]:
-    return list(
-        rollups.values_list("start").annotate(Sum("requests")).order_by(order)[:WATCHED_CALLS]
-    )
+    counts = rollups.values_list("start").annotate(Sum("requests"))
+    return list(counts.order_by(order)[:WATCHED_CALLS])
 
 
 def _take_quarters(counts: list[tuple[datetime, int]], limit: int) -> list[datetime]:
-    """The quarters that it takes to reach `limit` calls."""
+    """Return the first quarter-hours that together reach `limit` calls."""
     ahead = accumulate((calls for _, calls in counts), initial=0)
     return [start for (start, _), calls in zip(counts, ahead, strict=False) if calls < limit]
 
 
 def _compare_with_baseline(release: Release, quarters: list[int]) -> ReuseComparison:
     assert release.previous
-    old, new = (DocumentTraits.of(each.version.document) for each in (release.previous, release))
-    excuses = list_ignored_causes(old, new, canary=bool(release.canary))
+    ignored = list_ignored_causes(release)
     rates: dict[str, TokenRates] = {}
-    before, after = ObservationCollector(excuses, rates), ObservationCollector(excuses, rates)
+    before, after = ObservationCollector(ignored, rates), ObservationCollector(ignored, rates)
     control = (release.previous.version_id, release.environment.name)
-    for each in AccountingContext([release.prefix_id]).bookings({release.prefix_id: quarters}):
-        if each.place.release == release.pk:
+    for costed in AccountingContext([release.prefix_id]).cost_calls({release.prefix_id: quarters}):
+        if costed.attribution.release == release.pk:
             if after.calls < WATCHED_CALLS:
-                after.add(each)
-        elif (each.place.version, each.place.environment) == control:
-            before.add(each)
-    return compare_reuse(before.units(), after.units())
+                after.add(costed)
+        elif (costed.attribution.version, costed.attribution.environment) == control:
+            before.add(costed)
+    return compare_reuse(before.list_observations(), after.list_observations())

@@ -4,13 +4,12 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
-from metrics.demo import is_demo
-from metrics.models import Event, ReportRevision, Verdict
+from metrics.models import Event, MissCause, ReportRevision, Verdict
+from metrics.receiving.sources import is_demo
 from metrics.reports import revisions
 from metrics.reports.scope import ReportScope
 from metrics.reports.split import MOVER_KINDS
 from metrics.reports.weeks import Week
-from metrics.rollups.causes import MissCause
 from registry import clock
 from registry.access import SYSTEM
 from registry.models import Change, Environment, Release, Rollout

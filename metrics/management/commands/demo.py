@@ -3,15 +3,16 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError
 from django.db import transaction
 
-from metrics.demo import is_demo, story
+from metrics.demo import story
 from metrics.models import Batch
+from metrics.receiving.sources import is_demo
 from registry.models import Fragment, Prefix
 
 
 class Command(BaseCommand):
     help = "Fill an empty database with five weeks of simulated history."
 
-    # All or nothing, since releases cannot be deleted to start again.
+    # One transaction, because the releases of a half-finished demo could not be deleted.
     @transaction.atomic
     def handle(self, **options: Any) -> None:
         if is_demo():

@@ -16,9 +16,9 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         with transaction.atomic():
-            locks.AdvisoryLock.FIGURES.wait()
+            locks.AdvisoryLock.FIGURES.acquire()
             samples.recalibrate_all()
             prefixes = [UNATTRIBUTED, *Prefix.objects.values_list("pk", flat=True)]
-            pending_rebuilds.queue_periods(pending_rebuilds.list_all_periods(prefixes))
+            pending_rebuilds.queue_prefixes(prefixes)
         pipeline.process_all()
-        self.stdout.write("Done, but for any periods that a worker took on.")
+        self.stdout.write("Done. A running worker may still be rebuilding some periods.")

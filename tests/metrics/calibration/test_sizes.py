@@ -48,8 +48,10 @@ def test_a_clock_spoils_what_follows_the_last_cache_point_ahead_of_it():
     half = "Answer briefly and kindly. " * 500
     sections = [{"name": "rules", "text": half}, {"name": "clock", "text": half + "{{now}}"}]
     document = Document.parse({"system": sections, "variables": {"now": "request"}})
-    assert SizeEstimate.of(document, SONNET).stable_share == pytest.approx(0.5, abs=0.01)
-    assert SizeEstimate.of(document, "gpt-4.1").stable_share == pytest.approx(1, abs=0.01)
+    assert SizeEstimate.from_document(document, SONNET).stable_share == pytest.approx(0.5, abs=0.01)
+    assert SizeEstimate.from_document(document, "gpt-4.1").stable_share == pytest.approx(
+        1, abs=0.01
+    )
 
 
 def test_only_the_first_200_calls_count_and_a_late_one_rebooks_the_rest(feed):

@@ -29,7 +29,7 @@ TIMELINE = ReleaseTimeline(
     ],
 )
 def test_a_call_belongs_to_what_it_names(time, version, release, environment, expected):
-    assert TIMELINE.locate(time, version, release, environment) == expected
+    assert TIMELINE.attribute_call(time, version, release, environment) == expected
 
 
 def test_a_release_claims_the_calls_that_came_before_it(feed):

@@ -21,7 +21,7 @@ def copies(draw):
         read=read,
         written=written,
         written_long=draw(st.integers(0, written)),
-        named_id=named,
+        named_prefix_id=named,
         prefix_id=named,
         version_id=draw(st.integers(0, 2)) if named else 0,
         conversation=draw(st.none() | st.integers(-1, 1)),
@@ -38,7 +38,7 @@ def test_copies_merge_alike_in_any_order_and_grouping(calls, random):
 
 
 def test_an_unattributed_copy_stops_counting_only_with_a_single_match():
-    loose, one, two = (Call(0, 100, named_id=n, prefix_id=n) for n in range(3))
+    loose, one, two = (Call(0, 100, named_prefix_id=n, prefix_id=n) for n in range(3))
     assert [row.prefix_id for row in merge_copies([loose, one])] == [MERGED, 1]
     assert [row.prefix_id for row in merge_copies([loose, one, two])] == [0, 1, 2]
 

@@ -98,12 +98,12 @@ def test_a_prefix_that_always_hits_can_only_be_shortened(simulation):
 def test_a_request_replays_only_the_dearest_and_then_reads_what_is_stored(
     cast, simulation, monkeypatch, django_assert_num_queries
 ):
-    monkeypatch.setattr(advising, "REQUEST_WORK", 1.5 * advising.WORK_OF_A_REPLAY)
+    monkeypatch.setattr(advising, "REQUEST_BUDGET", 1.5 * advising.REPLAY_OVERHEAD)
     simulation.serve(CLOCK, every(240, days=1))
     simulation.serve(CLOCK, every(240, days=2), prefix=cast.add_prefix("dearer"))
     assert {each.prefix for each in advised()} == {"dearer"}
     assert advising.count_pending(Prefix.objects.all(), MONDAY, NEXT_MONDAY) == 1
-    advising.refresh(MONDAY.isoformat(), NEXT_MONDAY.isoformat())
+    advising.refresh_advice(MONDAY.isoformat(), NEXT_MONDAY.isoformat())
     with django_assert_num_queries(4):
         assert {each.prefix for each in advised()} == {"dearer", "support"}
 

@@ -87,7 +87,7 @@ def api(db, settings, monkeypatch, time_machine):
     def poll(at, provider="anthropic"):
         settings.POLL = f"{provider}:ADMIN_KEY@http://127.0.0.1:{server.server_port}"
         time_machine.move_to(minute(at), tick=False)
-        tasks.poll()
+        tasks.poll_providers()
         return Organisation.objects.get()
 
     server.poll = poll
@@ -155,7 +155,7 @@ def test_a_missing_key_or_a_key_in_place_of_its_name_is_explained(api, monkeypat
     assert "no key in ADMIN_KEY" in api.poll(0).error
     settings.POLL = "anthropic:sk-ant-admin"
     with pytest.raises(ImproperlyConfigured, match="not the key"):
-        tasks.poll()
+        tasks.poll_providers()
 
 
 def test_openais_inclusive_and_null_counts_become_disjoint(api):

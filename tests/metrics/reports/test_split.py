@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from metrics.reports.shapley import compute_slopes
 from metrics.reports.split import round_to_total, split_change
 from metrics.reports.traffic import PrefixTraffic, ReleaseNode, TrafficSums
-from metrics.reports.traits import DocumentTraits
+from metrics.rollups.traits import DocumentTraits
 from prefixledger.documents.document import Document
 
 RULES = "Be brief. " * 100
@@ -18,7 +18,7 @@ RULES = "Be brief. " * 100
 def served(number, parent=None, *, text=RULES, size=None, **keys):
     variables = {"now": "request", "shop": "tenant"}
     document = {"system": [{"name": "rules", "text": text}], "variables": variables, **keys}
-    traits = DocumentTraits.of(Document.parse(document))
+    traits = DocumentTraits.from_document(Document.parse(document))
     return ReleaseNode(number, number, "production", parent, traits, {"m": size} if size else {})
 
 
@@ -32,7 +32,7 @@ def calls(count, size=1000, **missed_shares):
 
 def moved(lineage, before, after):
     movers = split_change([PrefixTraffic("p", lineage, {"m": (before, after)})])
-    return [(m.kind, m.served and m.served.release) for m in movers if abs(m.hit_rate) > 0.005]
+    return [(m.kind, m.node and m.node.release) for m in movers if abs(m.hit_rate) > 0.005]
 
 
 @given(st.lists(st.tuples(st.floats(0, 2), st.floats(0, 2)), min_size=1, max_size=5))
@@ -179,7 +179,7 @@ def test_a_remnant_of_other_misses_takes_no_share_of_a_fault(cause):
     clock = served(2, first, text="{{now}}" + RULES)
     cell = ({first: calls(1000)}, {first: calls(10, **{cause: 1}), clock: calls(990, variable=1)})
     top, *others = split_change([PrefixTraffic("p", [first, clock], {"m": cell})])
-    assert top.served is clock
+    assert top.node is clock
     assert sum(abs(mover.hit_rate) for mover in others) < 0.01
 
 

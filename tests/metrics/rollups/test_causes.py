@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from metrics.calibration.profiles import CacheProfile
 from metrics.events.calls import Call
-from metrics.rollups.causes import CacheProfile, MissClassifier
+from metrics.rollups.causes import MissClassifier
 from prefixledger.cache.rules import get_rule
 
 PREFIX = CacheProfile(get_rule("claude-sonnet-4-6"), lifetime=300, size=5000)
@@ -19,11 +20,11 @@ def call(time=0, read=0, size=5400, model="a", **fields):
 
 def causes(*calls, profile=PREFIX, first=False, versions=()):
     """The missed tokens of the last call, by cause."""
-    memory, versions = MissClassifier(), versions or [1] * len(calls)
+    classifier, versions = MissClassifier(), versions or [1] * len(calls)
     for earlier, version in zip(calls[:-1], versions, strict=False):
-        memory.remember(earlier, version, profile)
+        classifier.remember(earlier, version, profile)
     found = Counter()
-    for miss in memory.misses(calls[-1], versions[-1], profile, first):
+    for miss in classifier.find_misses(calls[-1], versions[-1], profile, first):
         found[miss.cause] += miss.end - miss.start
     return found
 
@@ -74,7 +75,7 @@ def test_history_is_judged_by_the_conversation_and_leaves_out_the_tail(fields, v
 
 def test_without_a_conversation_the_history_is_an_estimate():
     profile = replace(PREFIX, history_share=0.5)
-    misses = MissClassifier().misses(call(size=7000), 1, profile, first=False)
+    misses = MissClassifier().find_misses(call(size=7000), 1, profile, first=False)
     assert [(miss.end, miss.estimated) for miss in misses] == [(5000, False), (6000, True)]
 
 
@@ -91,10 +92,10 @@ def test_misses_run_without_a_gap_from_the_read_to_within_the_input(
     read, rest, history, size, stable, conversation
 ):
     profile = replace(PREFIX, size=size, stable=stable, history_share=0.7)
-    memory = MissClassifier()
-    memory.remember(call(size=history, conversation=conversation), 1, profile)
+    classifier = MissClassifier()
+    classifier.remember(call(size=history, conversation=conversation), 1, profile)
     turn = call(1, read, read + rest, written=0, conversation=conversation)
     position = read
-    for miss in memory.misses(turn, 1, profile, first=False):
+    for miss in classifier.find_misses(turn, 1, profile, first=False):
         assert position == miss.start < miss.end <= turn.input
         position = miss.end

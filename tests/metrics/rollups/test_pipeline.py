@@ -6,7 +6,7 @@ import pytest
 import time_machine
 from django.db import connection, transaction
 
-from metrics import locks, tasks
+from metrics import locks
 from metrics.events import retention
 from metrics.locks import AdvisoryLock
 from metrics.models import Batch, Event
@@ -115,24 +115,24 @@ def test_a_batch_wakes_a_worker_only_if_none_is_watching_or_called(feed, monkeyp
         with closing(connection):
             feed.post(event())
 
-    with ThreadPoolExecutor() as web, AdvisoryLock.INBOX.held():
+    with ThreadPoolExecutor() as web, AdvisoryLock.INBOX.try_hold():
         web.submit(post_from_the_web).result()
     assert not wakes
     pipeline.process_all()
     feed.post(event())
     feed.post(event())
-    assert wakes == [tasks.ingest]
+    assert wakes == [pipeline.ingest_usage]
 
 
 @pytest.mark.django_db(transaction=True)
 def test_a_worker_calls_no_other_during_a_pause(feed, monkeypatch):
     feed.post(event())
     wakes = []
-    monkeypatch.setattr(tasks, "enqueue_task", wakes.append)
+    monkeypatch.setattr(jobs, "enqueue_task", wakes.append)
 
     def work():
         with closing(connection):
-            tasks.ingest.run()
+            pipeline.ingest_usage.run()
 
     with ThreadPoolExecutor() as worker, transaction.atomic():
         locks.pause_pipeline()
@@ -143,10 +143,10 @@ def test_a_worker_calls_no_other_during_a_pause(feed, monkeypatch):
 @pytest.mark.django_db(transaction=True)
 def test_a_held_lock_keeps_other_workers_out_until_it_is_let_go():
     def another_worker():
-        with closing(connection), AdvisoryLock.SLOW_JOB.held() as taken:
+        with closing(connection), AdvisoryLock.SLOW_JOB.try_hold() as taken:
             return taken
 
     with ThreadPoolExecutor() as workers:
-        with AdvisoryLock.SLOW_JOB.held():
+        with AdvisoryLock.SLOW_JOB.try_hold():
             assert not workers.submit(another_worker).result()
         assert workers.submit(another_worker).result()

@@ -1,4 +1,4 @@
-"""The few facts about a document that decide what a release of it can be blamed for."""
+"""The few facts about a document that decide which causes of misses an edit can affect."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ REWORDING = 0.1
 
 
 class VariablePosition(NamedTuple):
-    """A variable's first slot. `block` and `slot` are the shares of the prefix ahead of each."""
+    """Where a variable first occurs. `block` and `slot` are the share of text before each."""
 
     rate: Rate
     block: float
@@ -26,10 +26,10 @@ class DocumentTraits:
     cache: str = "short"
     characters: int = 0
     variables: Mapping[str, VariablePosition] = field(default_factory=dict)
-    """Those ahead of the tail that change between calls."""
+    """The variables before the tail whose values change between calls."""
 
     @classmethod
-    def of(cls, document: Document) -> Self:
+    def from_document(cls, document: Document) -> Self:
         blocks = list(_list_blocks(document))
         characters = sum(length for _, length, _ in blocks)
         variables: dict[str, VariablePosition] = {}
@@ -46,27 +46,27 @@ class DocumentTraits:
         return cls(document.model, document.cache, characters, variables)
 
     def may_change(self, cause: str, earlier: "DocumentTraits") -> bool:
-        """Whether going from `earlier` to this could change how much is missed as `cause`."""
+        """Return whether the edit from `earlier` could change the tokens missed as `cause`."""
         if cause == "variable":
-            return bool(self.moved(earlier) or earlier.moved(self))
+            return bool(self.list_moved(earlier) or earlier.list_moved(self))
         if cause == "too_short":
             return abs(self.characters - earlier.characters) > REWORDING * earlier.characters
         return self.cache != earlier.cache
 
-    def moved(self, earlier: "DocumentTraits") -> list[str]:
-        """The variables that are new, or changed in rate or place: the fastest first."""
+    def list_moved(self, earlier: "DocumentTraits") -> list[str]:
+        """List the variables that are new or changed rate or position, fastest-changing first."""
         names = [
             name
-            for name, place in self.variables.items()
+            for name, position in self.variables.items()
             if not (old := earlier.variables.get(name))
-            or old.rate != place.rate
-            or max(abs(old.block - place.block), abs(old.slot - place.slot)) > REWORDING
+            or old.rate != position.rate
+            or max(abs(old.block - position.block), abs(old.slot - position.slot)) > REWORDING
         ]
         return sorted(names, key=lambda name: -self.variables[name].rate)
 
 
 def _list_blocks(document: Document) -> Iterator[tuple[str, int, list[tuple[str, int, int]]]]:
-    """Each block's label and length, and the name, offset and line of each slot in it."""
+    """Yield each block's label and length, and the name, offset and line of each of its slots."""
     for tool in document.tools:
         if isinstance(tool, ToolSlot):
             yield "the tools", 0, [(tool.slot, 0, 0)]
