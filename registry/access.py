@@ -1,4 +1,4 @@
-"""Who may do what. Every route asks here, and whatever is not granted is refused."""
+"""Access control. Every route asks here, and anything that is not granted is refused."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -38,14 +38,14 @@ _OUT_OF_SCOPE = "This token's scope does not include the environment {!r}."
 
 @dataclass(frozen=True)
 class Actor:
-    """An account, narrowed by the token that it came with. `SYSTEM` is the server itself."""
+    """Who is acting: an account, limited by its token's scope. `SYSTEM` is the server itself."""
 
     user: User | None
     token: Token | None = None
 
     @property
     def name(self) -> str:
-        # No account can have this name.
+        # No account can be named "(system)".
         return self.user.username if self.user else "(system)"
 
     @property
@@ -58,7 +58,7 @@ class Actor:
 
     @property
     def is_admin(self) -> bool:
-        """An admin's token with a scope is not one: it could issue itself a wider token."""
+        """A token with a scope does not count, because an admin could issue a wider token."""
         return self.role == User.Role.ADMIN and not self.is_scoped
 
     @property
@@ -73,7 +73,7 @@ class Actor:
 
     @property
     def audience(self) -> Hashable:
-        """Equal only for actors who get the same answer to every fetch."""
+        """A key that is equal only for actors who get the same response to every fetch."""
         scope = self.token and (tuple(self.token.prefixes), tuple(self.token.environments))
         return self.role, self.name if self.role == User.Role.MEMBER else None, scope
 
@@ -110,14 +110,14 @@ def list_prefixes(actor: Actor, action: Action = Action.VIEW) -> QuerySet[Prefix
     rows = _filter_granted(Prefix, actor, action)
     if actor.token and not actor.covers_prefix(Token.EVERY):
         rows = rows.filter(name__in=actor.token.prefixes)
-    # Policy and grants reach every environment.
+    # Policy and grants affect every environment, so managing needs all of them in scope.
     if action == Action.MANAGE and not actor.covers_environment(Token.EVERY):
         return rows.none()
     return rows
 
 
 def list_fragments(actor: Actor, action: Action = Action.VIEW) -> QuerySet[Fragment]:
-    """A token with a scope only reads them, and only those that its prefixes already include."""
+    """A token with a scope can only view, and only the fragments that its prefixes include."""
     rows = _filter_granted(Fragment, actor, action)
     if not actor.is_scoped:
         return rows
@@ -126,11 +126,10 @@ def list_fragments(actor: Actor, action: Action = Action.VIEW) -> QuerySet[Fragm
 
 
 def list_changes(actor: Actor) -> QuerySet[Change]:
-    """A fragment's owners see a change that needs their approval."""
+    """List the changes to the actor's prefixes, and those that they must approve for a fragment."""
     guarded = Change.objects.filter(guarded_fragments__in=list_fragments(actor, Action.MANAGE))
-    return Change.objects.filter(
-        Q(environment__prefix__in=list_prefixes(actor)) | Q(pk__in=guarded)
-    )
+    visible = Q(environment__prefix__in=list_prefixes(actor))
+    return Change.objects.filter(visible | Q(pk__in=guarded))
 
 
 def is_allowed(actor: Actor, action: Action, subject: Owned) -> bool:
@@ -142,7 +141,7 @@ def _list_allowed(model: type[Owned], actor: Actor, action: Action) -> QuerySet[
 
 
 def list_holders(action: Action, *subjects: Owned) -> QuerySet[User]:
-    """The people who may do this by a grant or through the owning team. Admins may as well."""
+    """List the people who may do this through a grant or the owning team, and not as admins."""
     on = {f"{kind}__in": [each for each in subjects if each.kind == kind] for kind in _KINDS}
     grants = Grant.objects.filter(_GRANTS_FOR[action], Q(**on, _connector=Q.OR))
     owning = [each.owner_id for each in subjects]
@@ -155,7 +154,7 @@ def list_people() -> QuerySet[User]:
 
 
 def explain_refusal(actor: Actor, action: Action, subject: Owned, environment: str = "") -> str:
-    """Why this is refused and who can do it, or "" if it is allowed."""
+    """Say why the action is refused and whom to ask. Return "" if it is allowed."""
     if environment and not actor.covers_environment(environment):
         return _OUT_OF_SCOPE.format(environment)
     if is_allowed(actor, action, subject):
@@ -168,8 +167,8 @@ def explain_refusal(actor: Actor, action: Action, subject: Owned, environment: s
 
 def require_access(actor: Actor, action: Action, subject: Owned, environment: str = "") -> None:
     if reason := explain_refusal(actor, action, subject, environment):
-        seeing = Action.FETCH if isinstance(subject, Prefix) else Action.VIEW
-        if not is_allowed(actor, seeing, subject):
+        read_action = Action.FETCH if isinstance(subject, Prefix) else Action.VIEW
+        if not is_allowed(actor, read_action, subject):
             raise _not_found_error(subject.kind, subject.name)
         raise Forbidden(reason)
 
@@ -179,9 +178,9 @@ def require_scope(actor: Actor, environment: str) -> None:
         raise Forbidden(_OUT_OF_SCOPE.format(environment))
 
 
-def require_admin(actor: Actor, doing: str) -> None:
+def require_admin(actor: Actor, task: str) -> None:
     if not actor.is_admin:
-        raise Forbidden(f"Only an admin can {doing}, and not with a token that has a scope.")
+        raise Forbidden(f"Only an admin can {task}, and not with a token that has a scope.")
 
 
 def require_person(actor: Actor) -> None:

@@ -1,4 +1,4 @@
-"""The append-only record of every write."""
+"""The audit log, an append-only record of every write."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -19,10 +19,10 @@ COLUMNS = ["id", "created_at", "actor", "token", "action", "prefix", "fragment",
 def record_entry(
     actor: Actor, action: str, summary: str, subject: Owned | None = None, /, **data: Any
 ) -> AuditEntry:
-    """Call inside the write's transaction. `summary` continues a sentence that the actor starts.
+    """Record a write, inside its transaction. `summary` follows the actor's name in a sentence.
 
-    On commit, every web process hears of it and forgets the fetches that it remembered: those of
-    `subject`, or all of them if there is none. So a write that reaches further must name none.
+    On commit, every web process drops its cached fetches of `subject`, or all of them if there is
+    no subject. So a write that affects more than one prefix or fragment must not name one.
     """
     entry = AuditEntry.objects.create(
         actor=actor.name,
@@ -50,7 +50,7 @@ def list_entries(
     start: datetime | None = None,
     end: datetime | None = None,
 ) -> QuerySet[AuditEntry]:
-    """What `actor` may read, newest first. `action` may be a first part, such as `change`."""
+    """List what `actor` may read, newest first. `action` may be a family, such as `change`."""
     rows = AuditEntry.objects.select_related("prefix", "fragment")
     if not actor.is_admin:
         rows = rows.filter(
@@ -67,7 +67,7 @@ def list_entries(
 
 
 def export_rows(rows: QuerySet[AuditEntry]) -> Iterator[list[Any]]:
-    """A header and a row an entry, for `spreadsheet.download`."""
+    """Yield a header and then one row for each entry, for `spreadsheet.stream_csv`."""
     yield COLUMNS
     columns = [f"{name}__name" if name in ("prefix", "fragment") else name for name in COLUMNS]
     for pk, time, *cells, data in rows.values_list(*columns).iterator():

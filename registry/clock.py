@@ -1,4 +1,4 @@
-"""The time that records are stamped with, which the demo sets to write a history."""
+"""The current time, for stamping records. The demo freezes it in order to write a history."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

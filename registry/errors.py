@@ -1,4 +1,4 @@
-"""Refusals. The API answers each with its status, and the admin shows its text on the form."""
+"""The errors that refuse a request. The API's error `code` is the class name in snake case."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ class Forbidden(Refusal):
 
 
 class NotFound(Refusal):
-    """Also raised for what exists but may not be seen, so that names do not leak."""
+    """Also raised for something that exists but is hidden, so that names do not leak."""
 
     status = 404
 

@@ -1,4 +1,4 @@
-"""Due work is rows in our own tables, so a broker message is only a wake-up call."""
+"""Background tasks. Due work is kept in our own tables, so a message only wakes a worker."""
 
 import logging
 from typing import Any
@@ -10,7 +10,7 @@ logger = logging.getLogger(__name__)
 
 
 class RetryingTask(Task):
-    """The base of every task: `@shared_task(base=Job)`. It must be safe to run twice."""
+    """The base of every task: `@shared_task(base=RetryingTask)`. A task may run twice."""
 
     acks_late = True
     ignore_result = True

@@ -1,10 +1,10 @@
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db.models import Model, QuerySet
 
 ModelT = TypeVar("ModelT", bound=Model)
 
 
-def get_or_none(rows: QuerySet[ModelT]) -> ModelT | None:
-    """`first` where at most one row fits. Django is slow to order a query of many columns."""
-    return next(iter(rows.order_by()), None)
+def get_or_none(rows: QuerySet[ModelT], **lookup: Any) -> ModelT | None:
+    """Like `first()` for a unique lookup, without the ordering that Django is slow to build."""
+    return next(iter(rows.filter(**lookup).order_by()), None)

@@ -1,4 +1,4 @@
-"""CSV in which users' text stays text."""
+"""CSV output that a spreadsheet cannot mistake for formulas."""
 
 import csv
 import io
@@ -8,16 +8,16 @@ from itertools import islice
 
 from django.http import StreamingHttpResponse
 
-_ROWS_PER_CHUNK = 1000  # Sending a piece of a response costs as much as making ten rows.
+_ROWS_PER_CHUNK = 1000  # Sending one chunk costs as much as formatting ten rows.
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 def format_csv(rows: Iterable[Iterable[object]]) -> Iterator[str]:
-    """Runs of whole lines, for a streaming response or `"".join(...)`. None is an empty cell."""
+    """Yield the CSV in chunks of whole lines. None becomes an empty cell."""
     cells = (map(_escape_cell, row) for row in rows)
-    while run := list(islice(cells, _ROWS_PER_CHUNK)):
-        csv.writer(lines := io.StringIO()).writerows(run)
+    while chunk := list(islice(cells, _ROWS_PER_CHUNK)):
+        csv.writer(lines := io.StringIO()).writerows(chunk)
         yield lines.getvalue()
 
 

@@ -1,4 +1,4 @@
-"""Writes check their own input, so the API, the admin and commands refuse the same things."""
+"""Validation for every write, so that the API, the admin and commands refuse the same input."""
 
 import re
 from typing import Any, TypeVar
@@ -20,7 +20,7 @@ def check_text(text: Any, field: str) -> None:
 
 
 def check_row(row: models.Model) -> None:
-    """Hold a row's plain values to the limits that its fields declare."""
+    """Check a row's values, other than relations, against the limits that its fields declare."""
     for field in row._meta.concrete_fields:
         if field.is_relation or field.primary_key:
             continue
@@ -42,7 +42,7 @@ def save_row(row: SavedT) -> SavedT:
 
 
 def save_named_row(row: SavedT) -> SavedT:
-    """The unique index decides whether the name is free, since looking first would race."""
+    """Save a row with a unique name. The index detects a clash, since a lookup could race."""
     try:
         with transaction.atomic():
             return save_row(row)

@@ -59,7 +59,7 @@ def show_rollout(request: AdminRequest, pk: int) -> HttpResponse:
         "states": states,
         "released": sum(state.change.status == "released" for state in states),
         "approvable": sum(
-            bool(s.awaited) and not s.conflicts and s.counts(request.user) for s in states
+            bool(s.awaited) and not s.conflicts and s.can_approve(request.user) for s in states
         ),
         "ready": sum(state.is_open for state in states),
         "share": callers.measure_rollout_share(actor, found),

@@ -54,7 +54,7 @@ def list_versions(request: AdminRequest, name: str) -> HttpResponse:
         "subject": prefix,
         "page": paginate(request, versions.list_versions(prefix)),
         "environments": environments,
-        "withdrawn": {digest for env in environments for digest in history.find_replacements(env)},
+        "withdrawn": {digest for env in environments for digest in history.find_withdrawals(env)},
     }
     return render(request, "dashboard/versions.html", context)
 

@@ -1,0 +1,1 @@
+"""The REST API for reporting usage and for reading figures."""

@@ -1,4 +1,4 @@
-"""How django-allauth signs people in: no open sign-up, and groups that decide teams."""
+"""Adapters for django-allauth. Sign-up is closed, and a user's groups decide their teams."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ class AccountAdapter(DefaultAccountAdapter):
 
 
 class OidcAdapter(DefaultSocialAccountAdapter):
-    """Whoever the identity provider vouches for becomes a member, with no grants."""
+    """Anyone who signs in through the identity provider becomes a member with no grants."""
 
     def is_open_for_signup(self, request: HttpRequest, sociallogin: Any) -> bool:
         return True
@@ -59,9 +59,8 @@ def _record_unlinking(socialaccount: Any, **_: Any) -> None:
 
 def _record_link(verb: str, identity: Any) -> None:
     user, summary = identity.user, f"{verb} the single sign-on identity {identity.uid}"
-    audit.record_entry(
-        Actor(user), f"user.{verb}", summary, user=user.username, subject=identity.uid
-    )
+    facts = {"user": user.username, "subject": identity.uid}
+    audit.record_entry(Actor(user), f"user.{verb}", summary, **facts)
 
 
 def _read_groups(sociallogin: Any) -> list[str]:

@@ -1,4 +1,4 @@
-"""Bearer tokens. Only a digest is kept, so a secret can be shown just once."""
+"""Bearer tokens. Only a hash is stored, so a secret can be shown just once."""
 
 import hashlib
 import secrets
@@ -17,12 +17,12 @@ from registry.models import Environment, Token, User
 from registry.models.ownership import validate_name
 from registry.rows import get_or_none
 
-# Last use is written this rarely, so that a fetch is not a write.
-LAST_USE_STEP = timedelta(minutes=1)
+# A token's last use is saved at most this often, so that most requests write nothing.
+LAST_USE_INTERVAL = timedelta(minutes=1)
 
 
 class TokenExpired(Refusal):
-    """It has a code of its own, because an agent keeps its copy after this refusal alone."""
+    """It has its own error code, because an agent keeps its copy only after this refusal."""
 
     status = 401
 
@@ -42,7 +42,7 @@ def issue_token(
     expires_at: datetime | None = None,
     label: str = "",
 ) -> tuple[Token, str]:
-    """The token and its secret. An agent's must name its prefixes, or `*` for all of them."""
+    """Return a new token and its secret. An agent's token must name its prefixes, or `*`."""
     if user != actor.user or actor.is_agent or actor.token:
         # A member's token cannot issue another, or revoking a leaked one would not end the leak.
         access.require_admin(actor, "issue this token (members issue their own in the admin)")
@@ -104,12 +104,12 @@ def get_token(actor: Actor, pk: int) -> Token:
 
 
 def authenticate_token(secret: str) -> Token | None:
-    """The valid token with this secret. Raise `TokenExpired` if expiry is its only fault."""
-    token = get_or_none(Token.objects.select_related("user").filter(digest=_hash_secret(secret)))
+    """Return the valid token with this secret. Raise `TokenExpired` if it has merely expired."""
+    token = get_or_none(Token.objects.select_related("user"), digest=_hash_secret(secret))
     if not token or token.revoked_at or not token.user.is_active:
         return None
     now = clock.now()
-    if not token.last_used_at or now - token.last_used_at >= LAST_USE_STEP:
+    if not token.last_used_at or now - token.last_used_at >= LAST_USE_INTERVAL:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)
     if token.status == "expired":
         raise TokenExpired(token)

@@ -1,4 +1,4 @@
-"""Accounts and teams. Accounts are deactivated, never deleted or renamed: history names them."""
+"""Accounts and teams. An account is never deleted or renamed, because history names it."""
 
 from collections.abc import Iterable
 
@@ -45,7 +45,7 @@ def update_user(
     is_active: bool | None = None,
     password: str = "",
 ) -> User:
-    """Whatever is None or empty stays as it is."""
+    """Update an account. An argument that is None, or an empty password, changes nothing."""
     access.require_admin(actor, "change an account")
     admins = User.objects.filter(role=User.Role.ADMIN, is_active=True)
     # Locked, so that two admins cannot remove each other at once.
@@ -73,7 +73,7 @@ def update_user(
 def save_team(
     *, actor: Actor, name: str, members: Iterable[User] | None = None, group: str | None = None
 ) -> Team:
-    """Create the team of this name, or change it. Whatever is None stays as it is."""
+    """Create or update the team with this name. An argument that is None changes nothing."""
     access.require_admin(actor, "change a team")
     validation.check_row(Team(name=name, group=group or ""))
     team, _ = Team.objects.select_for_update(no_key=True).get_or_create(name=name)
@@ -90,12 +90,12 @@ def save_team(
 
 @transaction.atomic
 def sync_teams(*, user: User, groups: list[str]) -> None:
-    """Teams that name a group follow the identity provider. Other teams are left alone."""
-    held = set(user.teams.exclude(group=""))
-    due = {team for team in Team.objects.exclude(group="") if team.group in groups}
-    user.teams.remove(*held - due)
-    user.teams.add(*due - held)
-    for verb, teams in (("joined", due - held), ("left", held - due)):
+    """Make the user's teams match their identity provider's groups. Other teams are unchanged."""
+    current = set(user.teams.exclude(group=""))
+    wanted = {team for team in Team.objects.exclude(group="") if team.group in groups}
+    user.teams.remove(*current - wanted)
+    user.teams.add(*wanted - current)
+    for verb, teams in (("joined", wanted - current), ("left", current - wanted)):
         for team in teams:
             summary = f"{verb} the team {team}, following the group {team.group}"
             audit.record_entry(

@@ -25,10 +25,10 @@ def report_expired_fetch(token: Token, name: str = "", digest: str = "") -> bool
         return False
     rows = access.list_prefixes(Actor(token.user, token), Action.FETCH)
     rows = rows.filter(versions__digest=digest) if digest else rows.filter(name=name)
-    told = Exists(_list_alerts(token).filter(prefix=OuterRef("pk")))
-    found = rows.order_by().values_list("pk", told)
-    for pk, is_told in found:
-        if not is_told:
+    alerted = Exists(_list_alerts(token).filter(prefix=OuterRef("pk")))
+    found = rows.order_by().values_list("pk", alerted)
+    for pk, is_alerted in found:
+        if not is_alerted:
             _alert_owners(token, Prefix.objects.get(pk=pk))
     return bool(found)
 

@@ -1,4 +1,4 @@
-"""What a fetch is answered with. It reads only, and needs no worker."""
+"""Decides which version a fetch receives. It only reads, and it needs no worker."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,9 +10,9 @@ from registry.access import Action, Actor
 from registry.errors import Forbidden, NotFound
 from registry.models import Environment, Release, Version
 from registry.prompts import prefixes
-from registry.releasing import history
+from registry.releasing.history import Withdrawal, find_withdrawals
 
-# Enough for any client's cache, and few enough for a proxy's limit on headers.
+# How many ids the headers list: enough for a client's cache, and within a proxy's limit on size.
 RECENTLY_WITHDRAWN = 30
 RECENTLY_FINISHING = 10
 
@@ -26,50 +26,45 @@ class RunningCanary(NamedTuple):
         return bool(key) and is_in_canary(self.version, key, self.percent)
 
 
-class Withdrawal(NamedTuple):
-    replacement: str
-    let_finish: bool
-
-
 @dataclass(frozen=True)
 class ServedRelease:
     release: Release
     withdrawn: list[str]
     finishing: list[str]
-    # The one that is running, whichever side this caller is on.
+    # The running canary, whether or not this caller is in it.
     canary: RunningCanary | None
 
 
 def choose_release(actor: Actor, name: str, environment: str, key: str = "") -> ServedRelease:
-    """Without a key, the control."""
-    place = _get_environment(actor, name, environment)
-    if not (release := place.live):
+    """Choose between the live release and the canary. Without a key, choose the live one."""
+    env = _get_environment(actor, name, environment)
+    if not (release := env.live):
         raise NotFound(f"Nothing has been released to {environment} of {name} yet.")
     canary = None
-    if running := place.canary:
+    if running := env.canary:
         canary = RunningCanary(running.version.digest, running.pk, running.canary or 0)
         release = running if canary.includes_key(key) else release
-    withdrawals = _get_withdrawals(place)
+    withdrawals = _get_withdrawals(env)
     withdrawn = list(withdrawals)[:RECENTLY_WITHDRAWN]
     finishing = [id for id in withdrawn if withdrawals[id].let_finish][:RECENTLY_FINISHING]
     return ServedRelease(release, withdrawn, finishing, canary)
 
 
 def find_withdrawal(actor: Actor, version: Version, environment: str = "") -> Withdrawal | None:
-    """How this version was withdrawn, if it was. An agent gets only what was released."""
+    """Return how the version was withdrawn, if it was. Refuse an agent an unreleased version."""
     if environment:
-        places = [_get_environment(actor, version.prefix.name, environment)]
+        candidates = [_get_environment(actor, version.prefix.name, environment)]
     else:
         rows = version.prefix.environments.all()
-        places = [place for place in rows if actor.covers_environment(place.name)]
-        places.sort(key=lambda place: place.name != actor.default_environment)
+        candidates = [env for env in rows if actor.covers_environment(env.name)]
+        candidates.sort(key=lambda env: env.name != actor.default_environment)
     if actor.is_agent:
         released = set(version.releases.values_list("environment", flat=True))
-        places = [place for place in places if place.pk in released]
-        if not places:
+        candidates = [env for env in candidates if env.pk in released]
+        if not candidates:
             where = environment or "this token's environments"
             raise Forbidden(f"That version has not been released to {where}.")
-    return _get_withdrawals(places[0]).get(version.digest) if places else None
+    return _get_withdrawals(candidates[0]).get(version.digest) if candidates else None
 
 
 def _get_withdrawals(environment: Environment) -> dict[str, Withdrawal]:
@@ -79,11 +74,8 @@ def _get_withdrawals(environment: Environment) -> dict[str, Withdrawal]:
 
 @lru_cache(maxsize=1024)
 def _load_withdrawals(pk: int, *latest_release: object) -> dict[str, Withdrawal]:
-    """Only a release changes them. Its time is in the key because a restore can reuse its id."""
-    environment = Environment(pk=pk)
-    replacements = history.find_replacements(environment)
-    finishing = history.find_finishing_versions(environment) if replacements else frozenset()
-    return {id: Withdrawal(other, id in finishing) for id, other in replacements.items()}
+    """Cached until the next release. The key holds its time because a restore can reuse its id."""
+    return find_withdrawals(Environment(pk=pk))
 
 
 def _get_environment(actor: Actor, name: str, environment: str) -> Environment:

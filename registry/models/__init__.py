@@ -1,3 +1,5 @@
+"""The registry's tables."""
+
 from registry.models.accounts import Team, Token, User
 from registry.models.audit import AuditEntry
 from registry.models.changes import Change, Review, Rollout

@@ -52,7 +52,7 @@ class Team(models.Model):
 
 
 class Token(models.Model):
-    """Its scope holds names, so that it can be issued before its prefixes exist."""
+    """A token's scope holds names, so that it can be issued before its prefixes exist."""
 
     EVERY = "*"
 

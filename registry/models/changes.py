@@ -43,14 +43,14 @@ class Change(models.Model):
     reason = models.CharField(max_length=10_000)
     status = models.CharField(max_length=10, choices=Status, default=Status.OPEN, db_index=True)
     author = models.ForeignKey(User, models.PROTECT, "+")
-    # Whoever saved, proposed or rebased it: their approval never counts.
+    # Everyone who saved, proposed or rebased it. Their approval never counts.
     contributors = models.ManyToManyField(User, related_name="+")
     # A rebase starts a new revision, which earlier approvals do not cover.
     revision = models.PositiveIntegerField(default=1)
     # The newest release of the environment when this revision was made.
     seen_release = models.PositiveIntegerField(default=0)
     touched = ArrayField(models.TextField(), default=list, blank=True)
-    # Those that it takes back, or updates to a text that none of their owners saved.
+    # The fragments that it reverts, or updates to a text that no owner saved. Owners must approve.
     guarded_fragments = models.ManyToManyField(Fragment, related_name="+", blank=True)
     checks = models.JSONField(default=list, blank=True)
     forecast = models.JSONField(null=True, blank=True)

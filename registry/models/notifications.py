@@ -38,7 +38,7 @@ class Destination(models.Model):
 
     @property
     def shown_address(self) -> str:
-        """The path of a webhook's URL is often its only secret."""
+        """The address without a URL's path, which is often a webhook's only secret."""
         if self.channel == self.Channel.EMAIL:
             return self.address
         url = urlsplit(self.address)
@@ -46,7 +46,7 @@ class Destination(models.Model):
 
 
 class Delivery(models.Model):
-    """One message for one recipient: the outbox while it is pending, and then the log."""
+    """One message for one recipient. Pending rows are the outbox, and the others are the log."""
 
     class Status(models.TextChoices):
         PENDING = "pending"

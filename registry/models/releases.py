@@ -36,9 +36,9 @@ class Release(models.Model):
 
     class Kind(models.TextChoices):
         RELEASE = "release"
-        CANARY = "canary"  # Starts or raises one.
+        CANARY = "canary"  # Starts or raises a canary.
         PROMOTE = "promote"
-        ROLLBACK = "rollback"  # Aborts a canary, too.
+        ROLLBACK = "rollback"  # Also used to abort a canary.
 
     prefix = models.ForeignKey(Prefix, models.PROTECT, "releases")
     number = models.PositiveIntegerField()
@@ -48,7 +48,7 @@ class Release(models.Model):
     canary = models.PositiveSmallIntegerField("canary percent", null=True, blank=True)
     # The release that was fully served when this one was made.
     previous = models.ForeignKey("self", models.PROTECT, "+", null=True, blank=True)
-    # The version that a rollback left behind.
+    # The version that a rollback took out of service.
     withdraws = models.ForeignKey(Version, models.PROTECT, "withdrawals", null=True, blank=True)
     # Conversations that are running on the withdrawn version may stay on it.
     let_finish = models.BooleanField(default=False, db_default=False)

@@ -40,7 +40,7 @@ class Version(models.Model):
     parent = models.ForeignKey("self", models.PROTECT, "+", null=True, blank=True)
     base = models.ForeignKey("self", models.PROTECT, "+", null=True, blank=True)
     created_at = models.DateTimeField(default=clock.now)
-    # What an import claims. `author` and `created_at` are always the real account and time.
+    # The author and date that an import gives. `author` and `created_at` say who imported it.
     original_author = models.CharField(max_length=300, blank=True)
     original_date = models.DateTimeField(null=True, blank=True)
 

@@ -1,4 +1,4 @@
-"""One message by email, Slack incoming webhook or Standard Webhooks."""
+"""Sends one message by email, Slack incoming webhook or Standard Webhooks."""
 
 import html
 import json
@@ -15,7 +15,7 @@ TIMEOUT = urllib3.Timeout(total=10)
 
 
 class DeliveryError(Exception):
-    """Its text goes in the delivery log, so it never holds a URL."""
+    """Its text is shown in the delivery log, so it must not hold a URL, which may be secret."""
 
 
 def send_delivery(delivery: Delivery) -> None:

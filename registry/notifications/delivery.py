@@ -1,4 +1,4 @@
-"""Sending what is due in the outbox, at least once."""
+"""Sends the outbox's messages when they are due, each at least once."""
 
 import logging
 from datetime import timedelta
@@ -12,7 +12,7 @@ from registry.notifications import channels
 
 logger = logging.getLogger(__name__)
 
-# The waits after each failure. The first outlasts a send, so it also covers a killed worker.
+# The delay after each failure. The first is longer than a send, so it also covers a killed worker.
 RETRY_DELAYS = [timedelta(minutes=minutes) for minutes in (1, 2, 5, 30, 120, 300, 600)]
 LOG_RETENTION = timedelta(days=90)
 
@@ -24,7 +24,7 @@ def send_due_messages() -> None:
             channels.send_delivery(delivery)
         except Exception as error:
             _record_failure(delivery, error)
-            # A dead address costs one timeout a sweep, however many messages wait for it.
+            # Skip its other messages, so that a dead address costs only one timeout per run.
             if delivery.destination or isinstance(error, TimeoutError):
                 reachable = reachable.exclude(destination=delivery.destination)
         else:
@@ -39,8 +39,8 @@ def purge_delivery_log() -> None:
 
 
 @transaction.atomic
-def _claim_delivery(among: QuerySet[Delivery]) -> Delivery | None:
-    due = among.filter(status=Delivery.Status.PENDING, due_at__lte=clock.now())
+def _claim_delivery(deliveries: QuerySet[Delivery]) -> Delivery | None:
+    due = deliveries.filter(status=Delivery.Status.PENDING, due_at__lte=clock.now())
     if delivery := due.select_for_update(skip_locked=True).order_by("due_at", "pk").first():
         delivery.due_at = clock.now() + RETRY_DELAYS[min(delivery.attempts, len(RETRY_DELAYS) - 1)]
         delivery.attempts += 1

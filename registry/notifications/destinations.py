@@ -1,4 +1,4 @@
-"""Where notifications go. They make the server call out, so only admins set them."""
+"""Where notifications go. Only admins manage destinations, since the server connects to them."""
 
 import base64
 import secrets
@@ -37,7 +37,7 @@ def create_destination(
     prefix: Prefix | None = None,
     events: Sequence[str] = (),
 ) -> Destination:
-    """A webhook's `secret` is for the caller to show now, and never again."""
+    """Create a destination. The caller shows a webhook's `secret` now, and never again."""
     access.require_admin(actor, "set destinations")
     destination = Destination(
         name=name, channel=channel, address=address, prefix=prefix, events=list(events)
@@ -74,7 +74,7 @@ def send_test(*, actor: Actor, destination: Destination) -> Delivery:
 
 @transaction.atomic
 def retry_delivery(*, actor: Actor, delivery: Delivery) -> Delivery:
-    """Try now. One that had been given up gets a single further attempt."""
+    """Send a message again now. One that has already failed for good gets one more attempt."""
     unsent = list_deliveries(actor).filter(pk=delivery.pk).exclude(status=Delivery.Status.SENT)
     if not unsent.update(status=Delivery.Status.PENDING, due_at=clock.now()):
         raise Conflict("That message has already been sent.")

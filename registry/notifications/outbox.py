@@ -1,4 +1,4 @@
-"""Messages are rows, written in the transaction of whatever they tell of and sent after it."""
+"""The outbox. A message is saved in its event's transaction, and is sent after the commit."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,7 +14,7 @@ from registry.notifications import tasks
 def announce_entry(
     entry: AuditEntry, *, text: str = "", link: str = "", users: Iterable[User] = ()
 ) -> None:
-    """Tell of a recorded write. Its actor needs no email about it."""
+    """Announce the write that `entry` records. The person who made it gets no email."""
     announce_event(
         event=entry.action,
         prefix=entry.prefix,
@@ -36,11 +36,11 @@ def announce_event(
     users: Iterable[User] = (),
     data: dict[str, Any] | None = None,
 ) -> list[Delivery]:
-    """Tell every destination that listens, and email `users`. `link` is a path on this server."""
+    """Queue a message for each subscriber, and an email for `users`. `link` is a local path."""
     url = settings.PUBLIC_URL + (link or (f"/admin/prefixes/{prefix}/" if prefix else "/admin/"))
-    listening = list_subscribers(event).filter(Q(prefix=None) | Q(prefix=prefix))
+    subscribers = list_subscribers(event).filter(Q(prefix=None) | Q(prefix=prefix))
     emails = sorted({user.email for user in users if user.email and user.is_active})
-    recipients: list[Destination | str] = [*listening, *emails]
+    recipients: list[Destination | str] = [*subscribers, *emails]
     body = f"{text}\n\n{url}".lstrip()
     facts = {"prefix": prefix and prefix.name, "url": url, **(data or {})}
     return [
@@ -59,7 +59,7 @@ def queue_message(
     prefix: Prefix | None = None,
     data: dict[str, Any] | None = None,
 ) -> Delivery:
-    """One message for one destination or email address. A webhook gets `data`; an email, `html`."""
+    """Queue a message for a destination or an email address. Only webhooks receive `data`."""
     delivery = Delivery.objects.create(
         destination=None if isinstance(to, str) else to,
         recipient=str(to),
@@ -75,6 +75,6 @@ def queue_message(
 
 
 def list_subscribers(event: str) -> QuerySet[Destination]:
-    """Those that listen for this event, whatever their prefix."""
+    """List the active destinations that subscribe to this event, for any prefix."""
     names = [event, event.partition(".")[0]]
     return Destination.objects.filter(Q(events=[]) | Q(events__overlap=names), active=True)

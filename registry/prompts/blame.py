@@ -1,4 +1,4 @@
-"""For each line of a live version, the version that brought it."""
+"""Finds the version that introduced each line of a live version."""
 
 import json
 from collections import defaultdict
@@ -25,25 +25,25 @@ class BlameLine:
     reason: str = ""
 
 
-# Lines whose origin is still being sought, by their block and index in some version.
+# The lines whose origin is not yet known, by their block and index in some version.
 UntracedLines = dict[tuple[BlockKey, int], set[BlameLine]]
 
 
 def blame_lines(environment: Environment) -> list[BlameLine]:
-    """Lines are followed back through what each version replaced here, and through its parent."""
+    """Trace each line back through every version's parent and the version that it replaced."""
     if not (live := environment.live_version):
         return []
     rows = environment.releases.values_list("version", "previous__version", "reason")
     first_release = {version: (replaced, reason) for version, replaced, reason in rows}
-    held = _split_blocks(live.document)
+    live_blocks = _split_blocks(live.document)
     lines = {
         (key, index): BlameLine(*key, index + 1, text, live)
-        for key, texts in held.items()
+        for key, texts in live_blocks.items()
         for index, text in enumerate(texts)
     }
-    # Sought lines wait for an older version, along with the blocks of the one that they are in.
+    # By the id of an older version: the lines to look for in it, with their own version's blocks.
     waiting: dict[int, list[tuple[LinesByBlock, UntracedLines]]] = defaultdict(list)
-    waiting[live.pk].append((held, {place: {line} for place, line in lines.items()}))
+    waiting[live.pk].append((live_blocks, {place: {line} for place, line in lines.items()}))
     history = live.prefix.versions.filter(pk__lte=live.pk).select_related("author")
     for version in history.iterator(chunk_size=20):
         if version.pk not in waiting:
@@ -65,23 +65,23 @@ def _trace_lines(
     older: LinesByBlock, waiting: list[tuple[LinesByBlock, UntracedLines]]
 ) -> UntracedLines:
     found: UntracedLines = {}
-    for newer, sought in waiting:
-        for key in {key for key, _ in sought}:
+    for newer, untraced in waiting:
+        for key in {key for key, _ in untraced}:
             source = key if key in older else _find_old_key(older, newer, key)
             for new, old in _match_unchanged_lines(older.get(source, []), newer[key]):
-                if lines := sought.get((key, new)):
+                if lines := untraced.get((key, new)):
                     found.setdefault((source, old), set()).update(lines)
     return found
 
 
 def _find_old_key(older: LinesByBlock, newer: LinesByBlock, key: BlockKey) -> BlockKey:
-    """The vanished block that shares most lines with this new one."""
+    """Guess the old name of a new block: the removed block that shares the most lines with it."""
     gone, texts = [each for each in older if each not in newer], set(newer[key])
     return max(gone, key=lambda each: len(texts.intersection(older[each])), default=key)
 
 
 def _match_unchanged_lines(old: list[str], new: list[str]) -> Iterator[tuple[int, int]]:
-    """The new and the old index of each line that stayed."""
+    """Pair the new and the old index of each line that did not change."""
     runs = list(find_differences(old, new))
     removed, added = ({index for run in runs for index in run[side]} for side in (0, 1))
     return zip(

@@ -22,7 +22,7 @@ def create_fragment(*, actor: Actor, name: str, description: str = "", owner: st
 def save_version(
     *, actor: Actor, fragment: Fragment, text: str, message: str
 ) -> tuple[FragmentVersion, bool]:
-    """Its newest version, and whether that is new. No prefix changes until a rollout."""
+    """Save a text. Return its version and whether that is new. Prefixes change only by rollout."""
     fragment = ownership.lock_subject(actor, Action.EDIT, fragment)
     version = draft_version(fragment, text)
     version.author, version.message = actor.account, message
@@ -33,14 +33,13 @@ def save_version(
     facts = {"fragment": fragment.name, "number": version.number, "message": message}
     entry = audit.record_entry(actor, "fragment.saved", f"saved {version}", fragment, **facts)
     prefixes = {environment.prefix for environment in list_environments(fragment)}
-    outbox.announce_entry(
-        entry, text=message, users=access.list_holders(Action.MANAGE, fragment, *prefixes)
-    )
+    owners = access.list_holders(Action.MANAGE, fragment, *prefixes)
+    outbox.announce_entry(entry, text=message, users=owners)
     return version, True
 
 
 def draft_version(fragment: Fragment, text: str) -> FragmentVersion:
-    """The next version, unsaved, so that an edit can be priced first."""
+    """Build the next version without saving it, so that an edit can be priced first."""
     validation.check_text(text, "text")
     if len(text.encode()) > MAX_BYTES:
         raise BadInput(f"is over the limit of {MAX_BYTES >> 20} MB", "text")
@@ -48,7 +47,7 @@ def draft_version(fragment: Fragment, text: str) -> FragmentVersion:
 
 
 def get_version(fragment: Fragment, number: int | None = None) -> FragmentVersion:
-    """The newest by default. The caller has already checked access to the fragment."""
+    """Get a version, by default the newest. The caller has already checked access."""
     rows = fragment.versions.all() if number is None else fragment.versions.filter(number=number)
     if version := rows.first():
         return version
@@ -56,6 +55,6 @@ def get_version(fragment: Fragment, number: int | None = None) -> FragmentVersio
 
 
 def list_environments(fragment: Fragment) -> QuerySet[Environment]:
-    """Every environment whose live version includes it, whoever may see them."""
+    """List every environment whose live version includes the fragment, without checking access."""
     rows = Environment.objects.filter(live__version__fragments__fragment=fragment)
     return rows.select_related("prefix").distinct()

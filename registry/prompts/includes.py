@@ -1,4 +1,4 @@
-"""Filling in the fragments that a document pins."""
+"""Fills in the text of the fragments that a document includes."""
 
 from django.db.models import Q, QuerySet
 
@@ -14,13 +14,13 @@ from registry.rows import get_or_none
 def resolve_includes(
     actor: Actor, prefix: Prefix, document: Document
 ) -> tuple[Document, list[FragmentVersion]]:
-    """The document with each included section's text, and the fragments' versions it took."""
+    """Return the document with its fragments filled in, and the versions of those fragments."""
     if not any(section.include for section in document.system):
         return document, []
-    # What the prefix already holds, its editors can already read.
-    held = FragmentVersion.objects.filter(included_in__prefix=prefix)
+    # A prefix's editors may use any fragment version that the prefix already includes.
+    included = FragmentVersion.objects.filter(included_in__prefix=prefix)
     readable = FragmentVersion.objects.filter(
-        Q(fragment__in=access.list_fragments(actor)) | Q(pk__in=held)
+        Q(fragment__in=access.list_fragments(actor)) | Q(pk__in=included)
     )
     found: dict[int, FragmentVersion] = {}
     size = 0
@@ -33,7 +33,7 @@ def resolve_includes(
 
 
 def insert_fragments(document: Document, found: dict[int, FragmentVersion]) -> Document:
-    """The document with these fragments' versions at these places among its system sections."""
+    """Return the document with each fragment version at its index in the system sections."""
     system = list(document.data["system"])
     for index, version in found.items():
         name = document.system[index].name
@@ -45,9 +45,7 @@ def _get_pinned_version(
     readable: QuerySet[FragmentVersion], section: Section, field: str
 ) -> FragmentVersion:
     name, _, number = str(section.include).partition("@")
-    version = get_or_none(
-        readable.select_related("fragment").filter(fragment__name=name, number=number)
-    )
+    version = get_or_none(readable.select_related("fragment"), fragment__name=name, number=number)
     if not version:
         fault = f"there is no fragment {section.include}, or you have no access to it"
         raise BadInput(fault, f"{field}.include")

@@ -1,4 +1,4 @@
-"""Owning teams and grants, which work alike for prefixes and fragments."""
+"""Owning teams and grants. Their subject is a prefix or a fragment, and both work alike."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from registry.notifications import outbox
 
 
 def lock_row(subject: OwnedT) -> OwnedT:
-    """Writes to one prefix or fragment queue on its row. Rows that only refer to it do not."""
+    """Lock the row and read it again. Rows that only refer to it can still be inserted."""
     return type(subject)._default_manager.select_for_update(no_key=True).get(pk=subject.pk)
 
 
@@ -24,7 +24,7 @@ def lock_subject(actor: Actor, action: Action, subject: OwnedT, environment: str
 
 
 def create_subject(actor: Actor, subject: OwnedT, owner: str) -> OwnedT:
-    """Whoever creates it owns it, through the owning team or else by a grant."""
+    """Save a new prefix or fragment. Its creator owns it, through the team or by a grant."""
     access.require_person(actor)
     validation.check_row(subject)
     if not actor.covers_prefix(subject.name) if isinstance(subject, Prefix) else actor.is_scoped:
@@ -34,8 +34,8 @@ def create_subject(actor: Actor, subject: OwnedT, owner: str) -> OwnedT:
     summary = f"created the {subject.kind} {subject}"
     audit.record_entry(actor, f"{subject.kind}.created", summary, subject, owner=subject.owner.name)
     if actor.user and not subject.owner.members.contains(actor.user):
-        given = Grant.objects.create(user=actor.user, role="owner", **{subject.kind: subject})
-        _record_grant(actor, "grant.added", "granted", given)
+        grant = Grant.objects.create(user=actor.user, role="owner", **{subject.kind: subject})
+        _record_grant(actor, "grant.added", "granted", grant)
     return subject
 
 
@@ -48,9 +48,8 @@ def update_subject(
         subject.description = description or ""
         validation.save_row(subject)
         summary = f"changed the description of {subject}"
-        audit.record_entry(
-            actor, f"{subject.kind}.described", summary, subject, description=description
-        )
+        action = f"{subject.kind}.described"
+        audit.record_entry(actor, action, summary, subject, description=description)
     if owner and owner != subject.owner.name:
         earlier_owners = list(access.list_holders(Action.MANAGE, subject))
         summary = f"handed {subject} from team {subject.owner} to team {owner}"
@@ -73,19 +72,19 @@ def grant_role(
     team: Team | None = None,
     section: str = "",
 ) -> Grant:
-    """Give a role to an account or a team, in place of any that it held here."""
+    """Give a role to an account or a team, replacing any role that it had here."""
     subject = lock_subject(actor, Action.MANAGE, subject)
     if bool(user) == bool(team):
         raise BadInput("name either a user or a team", "user")
     if section and (role != Grant.Role.OWNER or not isinstance(subject, Prefix)):
         raise BadInput("only the owner role of a prefix can be given for a section", "section")
-    place: dict[str, Any] = {subject.kind: subject, "user": user, "team": team, "section": section}
-    validation.check_row(Grant(role=role, **place))
-    if held := Grant.objects.filter(**place).exclude(role=role).first():
-        revoke_grant(actor=actor, grant=held)
-    given, _ = Grant.objects.get_or_create(role=role, **place)
-    _record_grant(actor, "grant.added", "granted", given)
-    return given
+    key: dict[str, Any] = {subject.kind: subject, "user": user, "team": team, "section": section}
+    validation.check_row(Grant(role=role, **key))
+    if old := Grant.objects.filter(**key).exclude(role=role).first():
+        revoke_grant(actor=actor, grant=old)
+    grant, _ = Grant.objects.get_or_create(role=role, **key)
+    _record_grant(actor, "grant.added", "granted", grant)
+    return grant
 
 
 @transaction.atomic
@@ -103,13 +102,12 @@ def _record_grant(actor: Actor, action: str, verb: str, grant: Grant) -> None:
     facts = {"holder": grant.holder, "role": grant.role, "section": grant.section}
     entry = audit.record_entry(actor, action, f"{verb} {grant} on {subject}", subject, **facts)
     if grant.role == Grant.Role.OWNER:
-        outbox.announce_entry(
-            entry, users=[*access.list_holders(Action.MANAGE, subject), *grant.users]
-        )
+        owners = access.list_holders(Action.MANAGE, subject)
+        outbox.announce_entry(entry, users=[*owners, *grant.users])
 
 
 def _get_or_create_team(actor: Actor, name: str) -> Team:
-    """A new team holds only the account of the same name, so nobody gains by naming one first."""
+    """A new team holds only the account of the same name, so creating one gives no access."""
     try:
         validation.check_row(Team(name=name))
     except BadInput as error:
@@ -118,7 +116,6 @@ def _get_or_create_team(actor: Actor, name: str) -> Team:
     if created:
         team.members.set(access.list_people().filter(username=name))
         members = [user.username for user in team.members.all()]
-        audit.record_entry(
-            actor, "team.saved", f"created the team {team}", team=name, members=members
-        )
+        summary = f"created the team {team}"
+        audit.record_entry(actor, "team.saved", summary, team=name, members=members)
     return team

@@ -38,8 +38,8 @@ def set_policy(*, actor: Actor, prefix: Prefix, **policy: Unpack[Policy]) -> Pre
         for key, value in changed.items():
             setattr(prefix, key, value)
         validation.save_row(prefix)
-        told = ", ".join(f"{key} from {before[key]} to {changed[key]}" for key in changed)
-        summary = f"changed the policy of {prefix}: {told}"
+        edits = ", ".join(f"{key} from {before[key]} to {changed[key]}" for key in changed)
+        summary = f"changed the policy of {prefix}: {edits}"
         entry = audit.record_entry(
             actor, "policy.changed", summary, prefix, before=before, after=changed
         )
@@ -66,15 +66,15 @@ def set_environment(*, actor: Actor, prefix: Prefix, name: str, protected: bool)
 
 
 def get_environment(prefix: Prefix, name: str) -> Environment:
-    """As it is now. The caller has already checked access to the prefix."""
+    """Read an environment from the database. The caller has already checked access."""
     rows = prefix.environments.select_related("live__version", "canary__version")
-    if environment := name.isprintable() and get_or_none(rows.filter(name=name)):
+    if environment := name.isprintable() and get_or_none(rows, name=name):
         return environment
     known = ", ".join(prefix.environments.values_list("name", flat=True))
     raise NotFound(f"{prefix} has no environment {name!r}. It has {known}.", field="environment")
 
 
 def lock_environment(actor: Actor, environment: Environment) -> Environment:
-    """Check that `actor` may edit here, and read it again with every other writer shut out."""
+    """Check that `actor` may edit the environment, lock its prefix, and read it again."""
     prefix = ownership.lock_subject(actor, Action.EDIT, environment.prefix, environment.name)
     return get_environment(prefix, environment.name)

@@ -1,4 +1,4 @@
-"""What an edit touches, and how two edits of one base combine. Pure functions of documents."""
+"""Pure functions that find what an edit touches, and merge two edits of one document."""
 
 from collections.abc import Iterator
 from itertools import accumulate
@@ -27,7 +27,10 @@ class MergeConflict(Conflict):
 
 
 def list_touched(before: Document, after: Document) -> list[str]:
-    """The system sections and other keys that are added, removed, edited, moved or reread."""
+    """List the system sections and other keys that are added, removed, edited or moved.
+
+    A section also counts if the template syntax, or a variable that it uses, has changed.
+    """
     old, new = _get_sections(before), _get_sections(after)
     keys = _find_differing(before.data, after.data) - {"system"}
     names = _find_differing(old, new) | _find_moved(old, new) | keys
@@ -36,26 +39,25 @@ def list_touched(before: Document, after: Document) -> list[str]:
     if keys & {"syntax", "jinja"}:
         return sorted(names | set(new))
     variables = _find_differing(_get_variables(before), _get_variables(after))
-    return sorted(
-        names.union(_find_parts_using(before, variables), _find_parts_using(after, variables))
-    )
+    names.update(_find_parts_using(before, variables), _find_parts_using(after, variables))
+    return sorted(names)
 
 
 def find_reverted_pins(before: Document, after: Document) -> dict[str, str]:
-    """The pins, by fragment name, that `after` drops or replaces with an older one."""
+    """Find the pins that `after` drops or replaces with an older one, by fragment name."""
     old, new = _get_oldest_pins(before), _get_oldest_pins(after)
     return {name: f"{name}@{number}" for name, number in old.items() if new.get(name, 0) < number}
 
 
 def find_updated_pins(before: Document, after: Document) -> set[str]:
-    """The pins that `after` brings, of fragments that `before` already includes."""
+    """Find the new pins in `after` of fragments that `before` already includes."""
     old, new = ({section.include for section in each.system} for each in (before, after))
     included = _get_oldest_pins(before)
     return {pin for pin in new - old if pin and pin.partition("@")[0] in included}
 
 
 def merge_documents(base: Document, ours: Document, live: Document) -> Document:
-    """`live` with the edits that `ours` made to `base`, unless both edited the same part."""
+    """Apply to `live` the edits that `ours` made to `base`. Raise if both edited one part."""
     if live == base:
         return ours
     documents = (base, ours, live)
@@ -80,7 +82,7 @@ def _merge_parts(base: NamedParts, ours: NamedParts, live: NamedParts) -> NamedP
 
 
 def _merge_order(base: NamedParts, ours: NamedParts, live: NamedParts) -> list[str]:
-    """The order of whichever side moved something, with the other's additions where it put them."""
+    """Take the order of the side that moved something, and insert the other side's additions."""
     if _find_moved(base, ours) and _find_moved(base, live) and _find_moved(ours, live):
         raise MergeConflict([f"the order of {name}" for name in sorted(_find_moved(ours, live))])
     leader, follower = (ours, live) if _find_moved(base, ours) else (live, ours)
@@ -103,7 +105,7 @@ def _find_differing(old: NamedParts, new: NamedParts) -> set[str]:
 
 
 def _find_moved(old: NamedParts, new: NamedParts) -> set[str]:
-    """Every name that has changed sides with another."""
+    """Find each name whose order relative to some other name has changed."""
     places = {name: place for place, name in enumerate(name for name in old if name in new)}
     names = [name for name in new if name in places]
     furthest = accumulate((places[name] for name in names), max)
@@ -144,6 +146,5 @@ def _get_tool_params(document: Document) -> NamedParts:
 
 
 def _get_oldest_pins(document: Document) -> dict[str, int]:
-    """The oldest pin of each fragment."""
     pins = (section.include.split("@") for section in document.system if section.include)
     return dict(sorted(((name, int(number)) for name, number in pins), reverse=True))

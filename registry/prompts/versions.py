@@ -28,9 +28,9 @@ def save_version(
     original_date: datetime | None = None,
     author: User | None = None,
 ) -> tuple[Version, bool]:
-    """The version with this content (a mapping or a Document), and whether it is new.
+    """Save a mapping or a Document. Return its version, and whether that is new.
 
-    `author` is for a rebase, whose lines are still their writer's.
+    A rebase passes `author`, so that the lines stay attributed to the person who wrote them.
     """
     access.require_access(actor, Action.EDIT, prefix)
     if base and base.prefix_id != prefix.pk:
@@ -49,7 +49,7 @@ def save_version(
     latest = prefix.versions.defer("stored").order_by("-number").first()
     version.number, version.parent = latest.number + 1 if latest else 1, base or latest
     validation.check_row(version)
-    if existing := get_or_none(prefix.versions.filter(digest=version.digest)):
+    if existing := get_or_none(prefix.versions.all(), digest=version.digest):
         return existing, False
     version.save()
     version.fragments.add(*fragments)
@@ -59,15 +59,13 @@ def save_version(
 
 
 def list_versions(prefix: Prefix) -> QuerySet[Version]:
-    """Newest first, without their documents."""
+    """List the versions, newest first, without loading their documents."""
     rows = prefix.versions.select_related("author", "parent", "base")
     return rows.defer("stored", "parent__stored", "base__stored")
 
 
 def get_version(actor: Actor, digest: str, action: Action = Action.VIEW) -> Version:
-    version = digest.isprintable() and get_or_none(
-        _list_allowed(actor, action).filter(digest=digest)
-    )
+    version = digest.isprintable() and get_or_none(_list_allowed(actor, action), digest=digest)
     if not version:
         raise NotFound(f"There is no version {digest!r}, or you have no access to it.")
     return version
@@ -75,16 +73,15 @@ def get_version(actor: Actor, digest: str, action: Action = Action.VIEW) -> Vers
 
 def get_by_number(actor: Actor, name: str, number: int, action: Action = Action.VIEW) -> Version:
     rows = _list_allowed(actor, action)
-    version = name.isprintable() and get_or_none(rows.filter(prefix__name=name, number=number))
+    version = name.isprintable() and get_or_none(rows, prefix__name=name, number=number)
     if not version:
         raise NotFound(f"There is no version {name}@{number}, or you have no access to it.")
     return version
 
 
 def _list_allowed(actor: Actor, action: Action) -> QuerySet[Version]:
-    return Version.objects.select_related("prefix").filter(
-        prefix__in=access.list_prefixes(actor, action)
-    )
+    allowed = access.list_prefixes(actor, action)
+    return Version.objects.select_related("prefix").filter(prefix__in=allowed)
 
 
 def _parse_document(document: Any) -> Document:

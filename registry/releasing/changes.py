@@ -1,4 +1,4 @@
-"""Proposing a version for an environment, and moving a proposal onto what is live."""
+"""Proposing a version for an environment, and rebasing a proposal onto the live version."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -32,7 +32,7 @@ def propose_change(
     base: Version | None = None,
     rollout: Rollout | None = None,
 ) -> tuple[Change, bool]:
-    """The change, and whether it is new: repeating an open proposal returns that one."""
+    """Return the change and whether it is new. Repeating an open proposal returns that one."""
     access.require_access(actor, Action.EDIT, version.prefix, environment)
     if base and base.prefix_id != version.prefix_id:
         raise BadInput(f"is not a version of {version.prefix}", "base")
@@ -69,9 +69,7 @@ def rebase_change(*, actor: Actor, change: Change) -> Change:
     if not state.needs_rebase:
         raise Conflict("Its base is live, so there is nothing to rebase.")
     original, live = change.version, environment.live_version
-    merged = sections.merge_documents(
-        _get_document(change.base), original.document, _get_document(live)
-    )
+    merged = sections.merge_documents(*map(_get_document, (change.base, original, live)))
     change.environment, change.base = environment, live
     change.version = Version(prefix=change.prefix, number=original.number, stored=merged.dumps())
     _check_against_live(change)
@@ -79,13 +77,13 @@ def rebase_change(*, actor: Actor, change: Change) -> Change:
         latest = prefixes.lock_environment(actor, environment).latest
         if latest != environment.latest or not _filter_same_revision(change).exists():
             raise Conflict(f"Change {change.pk} moved while it was being rebased. Try again.")
-        edit: dict[str, Any] = {
-            "document": merged,
-            "message": original.message,
-            "author": original.author,
-        }
         change.version, _ = versions.save_version(
-            actor=actor, prefix=change.prefix, base=live, **edit
+            actor=actor,
+            prefix=change.prefix,
+            base=live,
+            document=merged,
+            message=original.message,
+            author=original.author,
         )
         change.revision += 1
         _submit_revision(actor, change, "rebased")
@@ -93,9 +91,9 @@ def rebase_change(*, actor: Actor, change: Change) -> Change:
 
 
 def rerun_checks(change: Change) -> Change:
-    """Run the checks again, since traffic, prices and the budget move while a change waits."""
-    read = ("version", "environment__prefix", "environment__live__version")
-    change = Change.objects.select_related(*read).get(pk=change.pk)
+    """Run the checks again, since traffic, prices and the budget can change during review."""
+    related = ("version", "environment__prefix", "environment__live__version")
+    change = Change.objects.select_related(*related).get(pk=change.pk)
     if change.status == Change.Status.OPEN:
         checks.run_checks(change)
         _filter_same_revision(change).update(checks=change.checks, forecast=change.forecast)
@@ -103,9 +101,8 @@ def rerun_checks(change: Change) -> Change:
 
 
 def get_change(actor: Actor, pk: int) -> Change:
-    if change := get_or_none(
-        access.list_changes(actor).select_related("environment__prefix").filter(pk=pk)
-    ):
+    rows = access.list_changes(actor).select_related("environment__prefix")
+    if change := get_or_none(rows, pk=pk):
         return change
     raise NotFound(f"There is no change {pk}, or you have no access to it.")
 
@@ -117,7 +114,7 @@ def require_open(change: Change) -> Change:
 
 
 def clean_canary_percent(environment: Environment, percent: int) -> int | None:
-    """None for 100, which is a full release."""
+    """Validate a percentage. Return None for 100, which is a full release."""
     if not 1 <= percent <= 100:
         raise BadInput("must be a percentage from 1 to 100", "canary")
     if percent < 100 and not environment.live:
@@ -138,7 +135,7 @@ def _get_document(version: Version | None) -> Document:
 
 
 def _check_against_live(change: Change) -> None:
-    """Checks can be slow and a rollback must never wait for one, so call this before the lock."""
+    """Run the checks. Call this before locking, so that a rollback never waits for a check."""
     environment, live = change.environment, change.environment.live_version
     if live and live.stored == change.version.stored:
         raise AlreadyLive(f"{live} is already live in {environment}.")
@@ -147,7 +144,7 @@ def _check_against_live(change: Change) -> None:
 
 
 def _find_unreviewed_fragments(pins: set[str]) -> Iterator[str]:
-    """The fragments whose pinned text no owner saved. An editor's could say nothing at all."""
+    """Yield the fragments whose pinned text no owner saved. An editor could have emptied it."""
     rows = FragmentVersion.objects.select_related("fragment").defer("text")
     for name, _, number in (pin.partition("@") for pin in pins):
         version = rows.get(fragment__name=name, number=int(number))
@@ -156,15 +153,13 @@ def _find_unreviewed_fragments(pins: set[str]) -> Iterator[str]:
 
 
 def _submit_revision(actor: Actor, change: Change, verb: str) -> None:
-    # It can be released only while its base is live, so these are then measured against that.
+    # A change can be released only while its base is live, so it is compared with its base.
     before, after = _get_document(change.base), change.version.document
     change.touched = sections.list_touched(before, after)
     change.save()
     change.contributors.add(actor.account, change.version.author)
-    guarded = [
-        *sections.find_reverted_pins(before, after),
-        *_find_unreviewed_fragments(sections.find_updated_pins(before, after)),
-    ]
+    guarded = list(sections.find_reverted_pins(before, after))
+    guarded += _find_unreviewed_fragments(sections.find_updated_pins(before, after))
     change.guarded_fragments.set(Fragment.objects.filter(name__in=guarded))
     entry = audit.record_entry(
         actor,

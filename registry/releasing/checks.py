@@ -1,4 +1,4 @@
-"""The gate's checks. They need figures, so settings.GATE_CHECKS lists them by dotted path.
+"""The gate's checks. They live in `metrics`, so settings.GATE_CHECKS lists them by dotted path.
 
 Each is `check(change: Change, live: Version | None) -> Assessment`, and the change may be unsaved.
 """
@@ -28,7 +28,7 @@ class Assessment:
 
 
 def run_checks(change: Change) -> None:
-    """Set the change's `checks` and `forecast`, measured against what is live. Saves nothing."""
+    """Set the change's `checks` and `forecast` against the live version, without saving."""
     live = change.environment.live_version
     results = [import_string(path)(change, live) for path in settings.GATE_CHECKS]
     change.checks = _escape_nuls([asdict(check) for result in results for check in result.checks])
@@ -36,7 +36,7 @@ def run_checks(change: Change) -> None:
 
 
 def _escape_nuls(value: Any) -> Any:
-    """A finding can quote a document's NUL, which jsonb refuses."""
+    """A finding can quote a NUL character from a document, and jsonb cannot store one."""
     match value:
         case str():
             return value.replace("\0", "\\x00")

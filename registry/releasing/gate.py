@@ -1,4 +1,4 @@
-"""Whether a change may be released, and if not, what is missing and who can supply it."""
+"""The gate decides whether a change may be released, what is missing, and who can supply it."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ class RequiredApproval:
         return user in self.approvers or (self.admins_count and user.role == User.Role.ADMIN)
 
     @property
-    def request(self) -> str:
+    def message(self) -> str:
         names = " or ".join(user.username for user in self.approvers)
         who = f"ask {names}" if names else "it has no owner besides the change's own authors"
         return f"It needs approval from an owner of {self.of}: {who}."
@@ -35,7 +35,7 @@ class GateState:
     change: Change
     approvals: list[RequiredApproval]
     needs_rebase: bool
-    # What nobody can override.
+    # The reasons against a release that not even an admin can override.
     conflicts: list[str]
 
     @property
@@ -45,14 +45,14 @@ class GateState:
 
     @property
     def objections(self) -> list[str]:
-        """What an admin can override."""
+        """The missing approvals and failed checks, which an admin can override."""
         protected = self.change.environment.protected
         failed = [check["message"] for check in self.change.checks if protected and check["blocks"]]
-        return [approval.request for approval in self.awaited] + failed
+        return [approval.message for approval in self.awaited] + failed
 
     @property
     def missing(self) -> list[str]:
-        """Everything in the way, as sentences that say what to do."""
+        """Everything that blocks the release, as sentences that say what to do."""
         if self.conflicts or not self.objections:
             return self.conflicts
         how = f'prefixledger release {self.change.pk} --override "REASON"'
@@ -62,15 +62,15 @@ class GateState:
     def is_open(self) -> bool:
         return not self.missing
 
-    def contributed(self, user: User) -> bool:
+    def is_contributor(self, user: User) -> bool:
         return user in self.change.contributors.all()
 
-    def counts(self, user: User) -> bool:
-        return not self.contributed(user) and any(each.accepts(user) for each in self.approvals)
+    def can_approve(self, user: User) -> bool:
+        return not self.is_contributor(user) and any(each.accepts(user) for each in self.approvals)
 
 
 def prefetch_details(changes: QuerySet[Change]) -> QuerySet[Change]:
-    """These changes with all that `judge` reads, in a number of queries that does not grow."""
+    """Load everything that `evaluate_change` reads, in a fixed number of queries."""
     withdrawals = Release.objects.filter(
         environment=OuterRef("environment"),
         withdraws=OuterRef("version"),
@@ -89,7 +89,7 @@ def prefetch_details(changes: QuerySet[Change]) -> QuerySet[Change]:
 
 
 def load_state(change: Change) -> GateState:
-    """The gate as it is now."""
+    """Read the change from the database again, and evaluate its gate."""
     return evaluate_change(prefetch_details(Change.objects.filter(pk=change.pk)).get())
 
 
@@ -98,7 +98,7 @@ def load_states(changes: QuerySet[Change]) -> list[GateState]:
 
 
 def list_awaiting_review(actor: Actor) -> list[GateState]:
-    """The open changes that need an approval which `actor` can give."""
+    """List the open changes that need an approval which `actor` can give."""
     user = actor.account
     rows = access.list_changes(actor).filter(status=Change.Status.OPEN).exclude(contributors=user)
     return [
@@ -109,7 +109,7 @@ def list_awaiting_review(actor: Actor) -> list[GateState]:
 
 
 def evaluate_change(change: Change) -> GateState:
-    """`change` must come from `detailed`."""
+    """Evaluate the gate for a change that comes from `prefetch_details`."""
     stale = change.status == Change.Status.OPEN and _explain_staleness(change)
     conflicts = [stale] if stale else list(_find_conflicts(change))
     return GateState(change, list(_list_approvals(change)), bool(stale), conflicts)
@@ -150,19 +150,20 @@ def _list_approvals(change: Change) -> Iterator[RequiredApproval]:
 def _find_approval(
     change: Change, of: str, owners: Iterable[User], admins_count: bool = False
 ) -> RequiredApproval:
-    """Approvals are weighed now, so one from somebody who has since lost the role lapses."""
+    """Roles are checked now, so an approval lapses when its author loses the role."""
     contributors = change.contributors.all()
 
-    def may(user: User) -> bool:
+    def is_eligible(user: User) -> bool:
         return user.is_active and user.role != User.Role.AGENT and user not in contributors
 
-    needed = RequiredApproval(of, sorted(filter(may, set(owners)), key=str), admins_count, None)
+    approvers = sorted(filter(is_eligible, set(owners)), key=str)
+    needed = RequiredApproval(of, approvers, admins_count, given_by=None)
     approved = (
         review.user
         for review in change.reviews.all()
         if review.verdict == Review.Verdict.APPROVE and review.revision == change.revision
     )
-    given_by = next((user for user in approved if may(user) and needed.accepts(user)), None)
+    given_by = next(filter(needed.accepts, filter(is_eligible, approved)), None)
     return replace(needed, given_by=given_by)
 
 

@@ -1,4 +1,4 @@
-"""Releasing a change, and moving its canary on."""
+"""Releasing a change, and raising or promoting its canary."""
 
 from django.db import transaction
 from django.db.models import Max
@@ -15,9 +15,9 @@ from registry.releasing import changes, gate
 def release_change(
     *, actor: Actor, change: Change, override: str = "", canary: int | None = None
 ) -> Release:
-    """`override` is an admin's reason for passing a closed gate. An open gate does not use it.
+    """Release a change. `override` is an admin's reason for passing a closed gate.
 
-    `canary` starts at another percentage than the one proposed, which the approvals also cover.
+    `canary` starts at a different percentage than the one proposed. The approvals cover that too.
     """
     access.require_access(actor, Action.EDIT, change.prefix, change.environment.name)
     if override := override.strip():
@@ -36,7 +36,7 @@ def release_change(
             _require_raise(environment, canary)
         change.status = Change.Status.RELEASED
         change.save(update_fields=["status", "canary"])
-        made = Release(
+        release = Release(
             environment=environment,
             version=change.version,
             canary=change.canary,
@@ -44,26 +44,26 @@ def release_change(
             reason=change.reason,
             override=override if state.objections else "",
         )
-        return append_release(actor, made, overridden=state.objections)
+        return append_release(actor, release, overridden=state.objections)
 
 
+@transaction.atomic
 def raise_canary(
     *, actor: Actor, environment: Environment, percent: int, expected: Release | None = None
 ) -> Release:
     """The approval that started a canary covers raising it. At 100 it is promoted."""
-    with transaction.atomic():
-        environment = lock_at_release(actor, environment, expected)
-        running = require_canary(environment)
-        _require_raise(environment, percent)
-        made = Release(
-            environment=environment,
-            version=running.version,
-            canary=changes.clean_canary_percent(environment, percent),
-            change=running.change,
-            reason=running.reason,
-            override=running.override,
-        )
-        return append_release(actor, made)
+    environment = lock_at_release(actor, environment, expected)
+    running = require_canary(environment)
+    _require_raise(environment, percent)
+    release = Release(
+        environment=environment,
+        version=running.version,
+        canary=changes.clean_canary_percent(environment, percent),
+        change=running.change,
+        reason=running.reason,
+        override=running.override,
+    )
+    return append_release(actor, release)
 
 
 def promote_canary(
@@ -81,7 +81,7 @@ def require_canary(environment: Environment) -> Release:
 def lock_at_release(
     actor: Actor, environment: Environment, expected: Release | None
 ) -> Environment:
-    """`expected` is the newest release that the caller saw, so a second click does nothing."""
+    """Lock the environment. Refuse if `expected`, which the caller saw, is no longer newest."""
     environment = prefixes.lock_environment(actor, environment)
     if expected and expected != environment.latest:
         raise Conflict(f"{environment} has had another release since you looked. Look again.")
@@ -89,7 +89,7 @@ def lock_at_release(
 
 
 def append_release(actor: Actor, release: Release, **facts: object) -> Release:
-    """The only way that an environment moves. The caller holds the lock and has checked access."""
+    """Make a release take effect. The caller holds the lock and has checked access."""
     environment = release.environment
     release.prefix = environment.prefix
     release.number = release.prefix.releases.aggregate(last=Max("number", default=0))["last"] + 1
@@ -102,7 +102,9 @@ def append_release(actor: Actor, release: Release, **facts: object) -> Release:
     else:
         environment.live, environment.canary = release, None
     environment.save(update_fields=["live", "canary"])
-    _announce_release(release, _record_release(actor, release, facts))
+    text = release.reason + (f"\nOverride: {release.override}" if release.override else "")
+    owners = access.list_holders(Action.MANAGE, release.prefix) if environment.protected else ()
+    outbox.announce_entry(_record_release(actor, release, facts), text=text, users=owners)
     return release
 
 
@@ -120,15 +122,12 @@ def _choose_kind(release: Release) -> Release.Kind:
 
 
 def _record_release(actor: Actor, release: Release, facts: dict[str, object]) -> AuditEntry:
-    place = release.environment
+    version, env = release.version, release.environment
     action, summary = {
-        Release.Kind.RELEASE: ("made", f"released {release.version} to {place}"),
-        Release.Kind.CANARY: (
-            "canary",
-            f"released {release.version} to {release.canary}% of {place}",
-        ),
-        Release.Kind.PROMOTE: ("promoted", f"promoted {release.version} to all of {place}"),
-        Release.Kind.ROLLBACK: ("rolled_back", f"rolled {place} back to {release.version}"),
+        Release.Kind.RELEASE: ("made", f"released {version} to {env}"),
+        Release.Kind.CANARY: ("canary", f"released {version} to {release.canary}% of {env}"),
+        Release.Kind.PROMOTE: ("promoted", f"promoted {version} to all of {env}"),
+        Release.Kind.ROLLBACK: ("rolled_back", f"rolled {env} back to {version}"),
     }[Release.Kind(release.kind)]
     if release.let_finish:
         summary += ", letting running conversations finish"
@@ -138,8 +137,8 @@ def _record_release(actor: Actor, release: Release, facts: dict[str, object]) ->
         summary + (", overriding the gate" if release.override else ""),
         release.prefix,
         release=release.pk,
-        environment=place.name,
-        version=release.version.digest,
+        environment=env.name,
+        version=version.digest,
         canary=release.canary,
         withdraws=release.withdraws and release.withdraws.digest,
         change=release.change_id,
@@ -147,10 +146,3 @@ def _record_release(actor: Actor, release: Release, facts: dict[str, object]) ->
         override=release.override,
         **facts,
     )
-
-
-def _announce_release(release: Release, entry: AuditEntry) -> None:
-    text = release.reason + (f"\nOverride: {release.override}" if release.override else "")
-    protected = release.environment.protected
-    owners = access.list_holders(Action.MANAGE, release.prefix) if protected else ()
-    outbox.announce_entry(entry, text=text, users=owners)

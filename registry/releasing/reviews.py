@@ -16,7 +16,7 @@ from registry.releasing import changes, gate
 def approve_change(
     *, actor: Actor, change: Change, comment: str = "", revision: int | None = None
 ) -> Review:
-    """`revision` is the one that the reviewer read, so that a rebase cannot slip under them."""
+    """Approve the `revision` that the reviewer read. Refuse if it has been rebased since."""
     state = _lock_change(actor, change)
     changes.require_open(state.change)
     if reason := explain_approval_refusal(actor, state):
@@ -47,28 +47,26 @@ def add_comment(*, actor: Actor, change: Change, comment: str) -> Review:
 
 
 def explain_approval_refusal(actor: Actor, state: gate.GateState) -> str:
-    """Why `actor` cannot approve this change and who can, or "" if they can."""
-    if state.counts(actor.account):
+    """Say why `actor` cannot approve this change, and who can. Return "" if they can."""
+    if state.can_approve(actor.account):
         return ""
     fault = (
         "You saved, proposed or rebased this change, so your approval would not count."
-        if state.contributed(actor.account)
+        if state.is_contributor(actor.account)
         else "You own nothing that this change touches."
     )
     return " ".join([fault, *state.missing])
 
 
 def can_reject(actor: Actor, state: gate.GateState) -> bool:
-    return state.counts(actor.account) or state.contributed(actor.account)
+    return state.can_approve(actor.account) or state.is_contributor(actor.account)
 
 
 def _lock_change(actor: Actor, change: Change) -> gate.GateState:
     ownership.lock_row(change.prefix)
     change = changes.get_change(actor, change.pk)
-    if not (
-        actor.covers_prefix(change.prefix.name)
-        and actor.covers_environment(change.environment.name)
-    ):
+    prefix, environment = change.prefix.name, change.environment.name
+    if not (actor.covers_prefix(prefix) and actor.covers_environment(environment)):
         raise Forbidden("This change is outside this token's scope.")
     return gate.load_state(change)
 
@@ -82,7 +80,6 @@ def _add_review(actor: Actor, change: Change, verdict: str, verb: str, text: str
     summary = f"{did} {change}, {change.version} for {change.environment}"
     facts = {"change": change.pk, "revision": change.revision, "comment": text}
     entry = audit.record_entry(actor, f"change.{verb}", summary, change.prefix, **facts)
-    outbox.announce_entry(
-        entry, text=text, link=changes.get_admin_path(change), users=change.contributors.all()
-    )
+    link = changes.get_admin_path(change)
+    outbox.announce_entry(entry, text=text, link=link, users=change.contributors.all())
     return review

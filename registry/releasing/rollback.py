@@ -1,4 +1,4 @@
-"""Going back. It needs a reason, but no approval and no worker."""
+"""Rollback. It needs a reason, but no approval and no worker."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ class RollbackPlan:
     # The canary's version, the live one, or both in that order.
     withdraws: list[Version]
     aborts_canary: bool
-    # Further back than the default, which needs an owner.
+    # Only an owner may go further back than the default target.
     needs_owner: bool
     # The pins, by fragment name, that callers would stop receiving.
     takes_back: dict[str, str]
@@ -28,7 +28,7 @@ class RollbackPlan:
 
 
 def plan_rollback(environment: Environment, to: Version | None = None) -> RollbackPlan:
-    """What a rollback would do. `history.rollback_targets` lists what `to` may be."""
+    """Work out what a rollback would do. `to` must be one of `history.list_rollback_targets`."""
     targets = history.list_rollback_targets(environment)
     if not targets:
         raise Conflict(
@@ -63,28 +63,28 @@ def roll_back(
     expected: Release | None = None,
     let_finish: bool = False,
 ) -> Release:
-    """`expected` is the newest release that the caller saw, so a second click does nothing.
+    """Roll back, unless the newest release is no longer `expected`, as after a second click.
 
     Running conversations move at their next user turn, unless `let_finish` is set.
     """
     environment = releases.lock_at_release(actor, environment, expected)
-    planned = plan_rollback(environment, to)
-    if planned.needs_owner and (
+    plan = plan_rollback(environment, to)
+    if plan.needs_owner and (
         refusal := access.explain_refusal(Actor(actor.user), Action.MANAGE, environment.prefix)
     ):
         raise Forbidden(f"Only an owner can go further back than the default. {refusal}")
-    returns = [*planned.withdraws[1:], planned.to]
-    for left, version in zip(planned.withdraws, returns, strict=True):
+    replacements = [*plan.withdraws[1:], plan.to]
+    for withdrawn, version in zip(plan.withdraws, replacements, strict=True):
         release = Release(
             environment=environment,
             version=version,
-            withdraws=left,
+            withdraws=withdrawn,
             reason=reason,
             let_finish=let_finish,
         )
-        releases.append_release(actor, release, takes_back=list(planned.takes_back.values()))
-    for fragment in Fragment.objects.filter(name__in=planned.takes_back):
-        _notify_fragment_owners(fragment, planned.takes_back[fragment.name], release)
+        releases.append_release(actor, release, takes_back=list(plan.takes_back.values()))
+    for fragment in Fragment.objects.filter(name__in=plan.takes_back):
+        _notify_fragment_owners(fragment, plan.takes_back[fragment.name], release)
     return release
 
 
@@ -97,7 +97,7 @@ def abort_canary(
     expected: Release | None = None,
     let_finish: bool = False,
 ) -> Release:
-    """A rollback that does nothing but abort a canary."""
+    """Roll back a running canary, and refuse if there is none."""
     releases.require_canary(releases.lock_at_release(actor, environment, expected))
     return roll_back(actor=actor, environment=environment, reason=reason, let_finish=let_finish)
 

@@ -6,6 +6,7 @@ does not hold back the others.
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -34,7 +35,7 @@ class FragmentUse:
 @dataclass(frozen=True)
 class FragmentImpact:
     uses: list[FragmentUse]
-    # How many more prefixes serve it that the reader may not see.
+    # How many other prefixes serve the fragment but are hidden from the reader.
     hidden: int
 
 
@@ -48,9 +49,9 @@ class RolloutOutcome:
 def measure_impact(
     actor: Actor, target: FragmentVersion, environment: str = "production"
 ) -> FragmentImpact:
-    """`target` may be a `fragments.draft`."""
+    """Check and price an update of each prefix to `target`, which may be an unsaved draft."""
     access.require_access(actor, Action.VIEW, target.fragment)
-    uses = [_assess_use(place, target) for place in _list_environments(actor, target, environment)]
+    uses = [_assess_use(env, target) for env in _list_environments(actor, target, environment)]
     total = fragments.list_environments(target.fragment).filter(name=environment).count()
     return FragmentImpact(uses, total - len(uses))
 
@@ -64,15 +65,13 @@ def start_rollout(
         rollout = Rollout(fragment_version=target, environment=environment, reason=reason)
         validation.check_row(rollout)
         behind = [
-            place
-            for place in _list_environments(actor, target, environment)
-            if any(number < target.number for number in _find_pins(place, target).values())
+            env
+            for env in _list_environments(actor, target, environment)
+            if any(number < target.number for number in _find_pins(env, target).values())
         ]
         if not behind:
             raise Conflict(f"No prefix that you can see is behind {target} in {environment}.")
-        if all(
-            access.explain_refusal(actor, Action.EDIT, each.prefix, environment) for each in behind
-        ):
+        if all(access.explain_refusal(actor, Action.EDIT, env.prefix, env.name) for env in behind):
             raise Forbidden(f"You can edit none of the prefixes that are behind {target}.")
         if earlier := target.rollouts.filter(environment=environment).first():
             rollout = earlier
@@ -81,24 +80,15 @@ def start_rollout(
             rollout.save()
             summary = f"started the rollout of {rollout}"
             audit.record_entry(actor, "fragment.rollout", summary, fragment, rollout=rollout.pk)
-    return rollout, [
-        _attempt_step(each.prefix, None, _open_change, actor, rollout, each, reason)
-        for each in behind
-    ]
+    return rollout, [_try_to_propose(actor, rollout, env, reason) for env in behind]
 
 
 def approve_rollout(*, actor: Actor, rollout: Rollout, comment: str = "") -> list[RolloutOutcome]:
-    return _apply_to_open_changes(
-        actor,
-        rollout,
-        lambda change: reviews.approve_change(actor=actor, change=change, comment=comment),
-    )
+    return _apply_to_open_changes(actor, rollout, partial(reviews.approve_change, comment=comment))
 
 
 def release_rollout(*, actor: Actor, rollout: Rollout) -> list[RolloutOutcome]:
-    return _apply_to_open_changes(
-        actor, rollout, lambda change: releases.release_change(actor=actor, change=change)
-    )
+    return _apply_to_open_changes(actor, rollout, releases.release_change)
 
 
 def list_rollouts(actor: Actor) -> QuerySet[Rollout]:
@@ -123,54 +113,52 @@ def _list_environments(
     return rows.order_by("prefix__name")
 
 
-def _get_live_version(place: Environment) -> Version:
-    assert place.live
-    return place.live.version
+def _get_live_version(env: Environment) -> Version:
+    assert env.live
+    return env.live.version
 
 
-def _find_pins(place: Environment, target: FragmentVersion) -> dict[int, int]:
-    """The fragment's pinned number at each index among the live system sections."""
-    pins = (
-        (section.include or "").partition("@")
-        for section in _get_live_version(place).document.system
-    )
+def _find_pins(env: Environment, target: FragmentVersion) -> dict[int, int]:
+    """Map the index of each live section that includes the fragment to its pinned number."""
+    system = _get_live_version(env).document.system
+    pins = ((section.include or "").partition("@") for section in system)
     name = target.fragment.name
     return {index: int(pin[2]) for index, pin in enumerate(pins) if pin[0] == name}
 
 
-def _update_document(place: Environment, target: FragmentVersion) -> Document:
-    found = dict.fromkeys(_find_pins(place, target), target)
-    return includes.insert_fragments(_get_live_version(place).document, found)
+def _update_document(env: Environment, target: FragmentVersion) -> Document:
+    found = dict.fromkeys(_find_pins(env, target), target)
+    return includes.insert_fragments(_get_live_version(env).document, found)
 
 
-def _assess_use(place: Environment, target: FragmentVersion) -> FragmentUse:
-    pin = f"{target.fragment}@{min(_find_pins(place, target).values())}"
+def _assess_use(env: Environment, target: FragmentVersion) -> FragmentUse:
+    pin = f"{target.fragment}@{min(_find_pins(env, target).values())}"
     try:
-        version = Version(prefix=place.prefix, stored=_update_document(place, target).dumps())
+        version = Version(prefix=env.prefix, stored=_update_document(env, target).dumps())
     except BadInput as error:
         fault = checks.CheckResult("document", str(error), blocks=True, severity="error")
-        return FragmentUse(place.prefix, pin, [asdict(fault)], None)
-    change = Change(environment=place, version=version, base=_get_live_version(place))
+        return FragmentUse(env.prefix, pin, [asdict(fault)], None)
+    change = Change(environment=env, version=version, base=_get_live_version(env))
     checks.run_checks(change)
-    return FragmentUse(place.prefix, pin, change.checks, change.forecast)
+    return FragmentUse(env.prefix, pin, change.checks, change.forecast)
 
 
-def _open_change(actor: Actor, rollout: Rollout, place: Environment, reason: str) -> Change:
-    access.require_access(actor, Action.EDIT, place.prefix, place.name)
-    if waiting := rollout.changes.filter(environment=place, status=Change.Status.OPEN).first():
+def _open_change(actor: Actor, rollout: Rollout, env: Environment, reason: str) -> Change:
+    access.require_access(actor, Action.EDIT, env.prefix, env.name)
+    if waiting := rollout.changes.filter(environment=env, status=Change.Status.OPEN).first():
         return waiting
-    target, base = rollout.fragment_version, _get_live_version(place)
+    target, base = rollout.fragment_version, _get_live_version(env)
     version, _ = versions.save_version(
         actor=actor,
-        prefix=place.prefix,
-        document=_update_document(place, target),
+        prefix=env.prefix,
+        document=_update_document(env, target),
         message=f"Update to {target} by {target.author}: {target.message}"[:10_000],
         base=base,
     )
     return changes.propose_change(
         actor=actor,
         version=version,
-        environment=place.name,
+        environment=env.name,
         reason=reason,
         base=base,
         rollout=rollout,
@@ -178,20 +166,23 @@ def _open_change(actor: Actor, rollout: Rollout, place: Environment, reason: str
 
 
 def _apply_to_open_changes(
-    actor: Actor, rollout: Rollout, act: Callable[[Change], object]
+    actor: Actor, rollout: Rollout, write: Callable[..., object]
 ) -> list[RolloutOutcome]:
-    rows = (
-        access.list_changes(actor).filter(rollout=rollout, status=Change.Status.OPEN).order_by("pk")
-    )
-    rows = rows.select_related("environment__prefix")
-    return [_attempt_step(change.prefix, change, act, change) for change in rows]
+    rows = access.list_changes(actor).filter(rollout=rollout, status=Change.Status.OPEN)
+    outcomes = []
+    for change in rows.select_related("environment__prefix").order_by("pk"):
+        try:
+            write(actor=actor, change=change)
+            outcomes.append(RolloutOutcome(change.prefix, change))
+        except (BadInput, Refusal) as error:
+            outcomes.append(RolloutOutcome(change.prefix, change, str(error)))
+    return outcomes
 
 
-def _attempt_step(
-    prefix: Prefix, change: Change | None, act: Callable[..., Any], *args: Any
+def _try_to_propose(
+    actor: Actor, rollout: Rollout, env: Environment, reason: str
 ) -> RolloutOutcome:
     try:
-        result = act(*args)
+        return RolloutOutcome(env.prefix, _open_change(actor, rollout, env, reason))
     except (BadInput, Refusal) as error:
-        return RolloutOutcome(prefix, change, str(error))
-    return RolloutOutcome(prefix, change or result)
+        return RolloutOutcome(env.prefix, None, str(error))

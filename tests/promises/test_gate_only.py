@@ -62,7 +62,7 @@ def test_only_the_release_and_rollback_functions_make_a_release():
     """So the admin, the jobs and the commands have no way of their own."""
     root = Path(__file__).parents[2]
     makes = re.compile(
-        r"(?<!class )\bRelease\(|releases\.(append|create)\(|Release\.objects\.\w*create"
+        r"(?<!class )\bRelease\(|releases\.(append_release|create)\(|Release\.objects\.\w*create"
     )
     sources = (
         path
@@ -70,4 +70,4 @@ def test_only_the_release_and_rollback_functions_make_a_release():
         for path in (root / app).rglob("*.py")
     )
     found = {str(path.relative_to(root)) for path in sources if makes.search(path.read_text())}
-    assert found == {"registry/releases.py", "registry/rollback.py"}
+    assert found == {"registry/releasing/releases.py", "registry/releasing/rollback.py"}

@@ -110,6 +110,6 @@ def test_replaying_the_audit_log_gives_the_current_state(cast):
             assert replay.canary.get(place.name) == (
                 canary and (canary.version.digest, canary.canary)
             )
-            assert replay.withdrawn[place.name] == set(history.find_replacements(place))
+            assert replay.withdrawn[place.name] == set(history.find_withdrawals(place))
     seen = set(AuditEntry.objects.values_list("action", flat=True))
     assert {"change.rebased", "release.canary", "release.promoted", "release.rolled_back"} <= seen

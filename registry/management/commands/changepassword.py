@@ -10,7 +10,7 @@ from registry.models import User
 
 
 class Command(BaseCommand):
-    """Stands in for Django's own, which would leave no audit entry."""
+    """Replaces Django's command, which would leave no audit entry."""
 
     help = "Set an account's password."
     requires_system_checks: list[str] = []

@@ -9,6 +9,7 @@ from registry import clock
 from registry.access import Actor
 from registry.accounts import tokens
 from registry.errors import Forbidden
+from registry.fetch import cache
 from registry.models import AuditEntry, Token, User
 from tests.support.cast import Api, Person
 
@@ -75,7 +76,7 @@ def test_a_token_shows_its_last_use_and_ends_when_revoked_or_expired(cast):
     cast.release("a")
     expiry = clock.now() + timedelta(days=1)
     bot = Person("bot", "agent", prefixes=["support"], expires_at=expiry)
-    assert bot.api.get(LIVE).wsgi_request.META["prefixledger.remember"] == expiry.timestamp()
+    assert bot.api.get(LIVE).wsgi_request.META[cache.REUSABLE_UNTIL] == expiry.timestamp()
     assert Token.objects.get(user=bot.user).last_used_at
     with clock.freeze_time(expiry):
         assert status(bot.secret) == 401
