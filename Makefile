@@ -6,7 +6,7 @@ BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT := $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq
 
-.PHONY: run demo test test-lowest lint fuzz bench setup postgres pins
+.PHONY: run demo test test-fast test-lowest lint fuzz bench setup postgres pins
 
 run: setup  ## Start the server
 	@exec $(BIN)/prefixledger-server up --port $(PORT)
@@ -17,6 +17,10 @@ demo: setup  ## Start it on five weeks of simulated history, in a home of its ow
 
 test: .venv/requirements-dev.done postgres
 	$(BIN)/pytest -rfEs --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder $(ARGS)
+
+# These tests wait for no server, so one worker for each core is enough.
+test-fast:  ## Leave out the slow tests; tests/conftest.py says which they are
+	$(MAKE) test ARGS="-m 'not slow' --numprocesses=$$(getconf _NPROCESSORS_ONLN) $(ARGS)"
 
 # The older versions come first on the path of the tests, and not of the servers that they start.
 test-lowest: .tools/lowest/pins.txt postgres  ## Test the library at its dependencies' lower bounds

@@ -25,9 +25,26 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
+# A test is marked slow if it uses one of these fixtures, is in one of these folders, or commits to
+# the database, which then has to be emptied. A file that is slow for another reason marks itself.
+SLOW_FIXTURES = {
+    *("stack", "new_stack", "fleet", "live_server"),  # A real server.
+    *("llama", "strict", "browser"),  # Another program, or the providers' SDKs.
+    *("simulation", "shared_data"),  # Thousands of calls.
+}
+SLOW_FOLDERS = ("tests/promises/", "tests/upgrade/")
+
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail the run if any test skips.")
+
+
+def pytest_itemcollected(item):
+    commits = any(mark.kwargs.get("transaction") for mark in item.iter_markers("django_db"))
+    if commits or SLOW_FIXTURES & {*item.fixturenames} or item.nodeid.startswith(SLOW_FOLDERS):
+        item.add_marker("slow")
+    if "shared_data" in item.fixturenames:
+        item.add_marker("recorded")
 
 
 @pytest.hookimpl(optionalhook=True)

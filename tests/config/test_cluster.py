@@ -12,6 +12,8 @@ import pytest
 from config.launcher.cluster import Cluster
 from config.launcher.home import Home
 
+pytestmark = pytest.mark.slow
+
 
 def ask(url):
     with psycopg.connect(url) as connection:

@@ -12,6 +12,8 @@ from tests.support import rest
 from tests.support.programs import eventually, required
 from tests.support.stack import Stack
 
+pytestmark = pytest.mark.slow
+
 
 def have_ended(processes):
     def runs(process):

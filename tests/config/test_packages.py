@@ -21,6 +21,8 @@ from tests.support import rest
 from tests.support.programs import eventually, required
 from tests.support.stack import Stack, family, kill
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 OFFLINE = ("--quiet", "--no-deps", "--no-build-isolation", "--no-index")
 SECRETS = {"POSTGRES_PASSWORD": "p@ss/word", "PREFIXLEDGER_SECRET_KEY": secrets.token_hex(32)}

@@ -18,6 +18,8 @@ from metrics.rollups import pipeline
 from registry import clock
 from tests.dashboard.scene import FORMULA, MARKUP, add_rows, document, send, spoil
 
+pytestmark = pytest.mark.slow
+
 
 def is_file(address):
     return ".csv" in address

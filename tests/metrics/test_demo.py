@@ -14,6 +14,8 @@ from registry import clock
 from registry.access import SYSTEM
 from registry.models import Change, Environment, Release, Rollout
 
+pytestmark = pytest.mark.slow
+
 
 @clock.freeze_time(datetime(2026, 10, 5, 0, 30, tzinfo=UTC))
 def test_the_demo_shows_every_cause_and_every_kind_of_mover(db):

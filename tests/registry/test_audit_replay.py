@@ -4,10 +4,14 @@ from collections import defaultdict
 from contextlib import suppress
 from random import Random
 
+import pytest
+
 from registry.errors import Refusal
 from registry.models import AuditEntry, Change, Review, Version
 from registry.releasing import changes, history, releases, reviews
 from tests.support.cast import sections
+
+pytestmark = pytest.mark.slow
 
 
 class Replay:

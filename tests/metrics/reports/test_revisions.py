@@ -14,6 +14,8 @@ from registry.notifications import outbox, tasks
 from tests.metrics.reports.test_weekly import CLOCK, STABLE, WEEK, report, warm
 from tests.support.feed import SONNET, event, minute
 
+pytestmark = pytest.mark.slow
+
 PAST = -4 * WEEK
 """The Monday of 2026-W48."""
 

@@ -5,6 +5,8 @@ import pytest
 from tests.metrics.scenarios import KINDS
 from tests.metrics.trials import trial
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_report_finds_the_truth_in_one_scenario_of_each_kind(db):
     """benchmarks/attribution.py runs twenty of each."""

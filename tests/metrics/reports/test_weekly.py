@@ -11,6 +11,8 @@ from registry.models import Grant, Team
 from tests.support.cast import sections
 from tests.support.feed import SONNET, event
 
+pytestmark = pytest.mark.slow
+
 WEEK = 7 * 1440
 RULES = "Answer briefly. " * 2000
 STABLE = sections(persona="Hello.\nBe kind.", rules=RULES)

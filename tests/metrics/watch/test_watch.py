@@ -9,6 +9,8 @@ from tests.metrics.reports.test_weekly import CLOCK, RULES, STABLE, warm
 from tests.support.cast import sections
 from tests.support.feed import event, minute
 
+pytestmark = pytest.mark.slow
+
 REWORDED = sections(persona="Hello.\nBe very kind.", rules=RULES)
 
 

@@ -16,6 +16,8 @@ from prefixledger import BadInput, Client
 from tests.support.gateway import Exchange, Gateway
 from tests.support.programs import eventually, required
 
+pytestmark = pytest.mark.slow
+
 KILLED = -signal.SIGTERM
 OPENING = """
 import os, signal, sys, threading, time
