@@ -31,6 +31,16 @@ app.autodiscover_tasks(["registry.notifications"])
 @signals.setup_logging.connect
 def configure_logging(**_: Any) -> None:
     logging.config.dictConfig(settings.LOGGING)
+    consumer = logging.getLogger("celery.worker.consumer.consumer")
+    consumer.addFilter(lambda record: "Received unregistered task" not in record.getMessage())
+
+
+@signals.task_unknown.connect
+def log_unknown_task(name: str, **_: Any) -> None:
+    """Celery would log a traceback, but a message only wakes a worker, so no work is lost."""
+    logging.getLogger(__name__).warning(
+        "Skipped a message for %s, a task of another version. Periodic tasks do its work.", name
+    )
 
 
 @signals.worker_init.connect

@@ -65,6 +65,11 @@ def test_unfinished_batches_give_the_figures_that_the_release_would_have(before,
         assert_kept(records.read_twin(api, name), before.twin)
 
 
+def test_a_message_for_a_renamed_task_is_skipped_without_an_error(upgraded):
+    eventually(lambda: "Skipped a message for metrics.tasks.ingest" in upgraded.log)
+    assert '"ERROR"' not in upgraded.log
+
+
 def test_stored_calls_count_once_when_resent_and_rebuild_to_the_same_figures(before, upgraded):
     api = upgraded.api()
     upgraded.run("rebuild")
