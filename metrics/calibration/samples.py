@@ -23,15 +23,18 @@ from registry.models import Version
 CalibrationKey = tuple[int, int, str]
 """The ids of a prefix and a version, and a model."""
 
+Timelines = Mapping[int, ReleaseTimeline]
+Samples = dict[CalibrationKey, list[SampledCall]]
+
 _decode = msgspec.msgpack.Decoder(list[SampledCall]).decode
 
 _CALL_GROUPS = f"""
-    SELECT due.*, kind.* FROM {queries.PERIODS_SQL}, LATERAL (
+    SELECT due.*, call_group.* FROM {queries.PERIODS_SQL}, LATERAL (
         SELECT version_id, labels_id, min(time) AS first, max(time) AS last, count(*) AS calls
         FROM metrics_event
         WHERE prefix_id = due.prefix_id AND quarter = due.quarter AND reported AND NOT extra
         GROUP BY version_id, labels_id
-    ) AS kind WHERE due.prefix_id > 0 ORDER BY quarter
+    ) AS call_group WHERE due.prefix_id > 0 ORDER BY quarter
 """
 
 
@@ -48,7 +51,7 @@ def find_stale_periods(
     )
 
 
-def update_samples(periods: Periods, timelines: Mapping[int, ReleaseTimeline]) -> bool:
+def update_samples(periods: Periods, timelines: Timelines) -> bool:
     """Update each version's sample from these periods, and return True if any of them changed."""
     since = min(map(min, periods.values()), default=0) * QUARTER
     rows = Calibration.objects.filter(prefix__in=list(periods))
@@ -89,15 +92,14 @@ def _build_samples(
     stored: dict[CalibrationKey, Calibration],
     settled: set[CalibrationKey],
     periods: Periods,
-    timelines: Mapping[int, ReleaseTimeline],
-) -> dict[CalibrationKey, list[SampledCall]]:
-    samples: dict[CalibrationKey, list[SampledCall]] = defaultdict(list)
+    timelines: Timelines,
+) -> Samples:
+    samples: Samples = defaultdict(list)
     for key, row in stored.items():
         renewed = periods[row.prefix_id]
         samples[key] = [s for s in _decode(row.sample) if quarter_of(s.time) not in renewed]
-    ends = dict.fromkeys(settled, -inf) | {
-        key: row.sample_end or inf for key, row in stored.items()
-    }
+    ends = dict.fromkeys(settled, -inf)
+    ends |= {key: row.sample_end or inf for key, row in stored.items()}
     wanted = pending_rebuilds.group_periods(_find_periods_to_sample(periods, ends, timelines))
     for call in queries.load_calls(wanted) if wanted else ():
         prefix = call.prefix_id
@@ -113,22 +115,22 @@ def _build_samples(
 
 
 def _find_periods_to_sample(
-    periods: Periods, ends: Mapping[CalibrationKey, float], timelines: Mapping[int, ReleaseTimeline]
+    periods: Periods, ends: Mapping[CalibrationKey, float], timelines: Timelines
 ) -> Iterator[tuple[int, int]]:
     """Yield the periods that may hold a call early enough for a sample. Most hold none."""
     counted: Counter[CalibrationKey] = Counter()
     filled_in: dict[CalibrationKey, int] = {}
-    for kind in bulk.stream_rows(_CALL_GROUPS, queries.encode_periods(periods), namedtuple_row):
-        prefix, quarter, texts = kind.prefix_id, kind.quarter, labels.get_labels(kind.labels_id)
+    for group in bulk.stream_rows(_CALL_GROUPS, queries.encode_periods(periods), namedtuple_row):
+        prefix, quarter, texts = group.prefix_id, group.quarter, labels.get_labels(group.labels_id)
         timeline = timelines[prefix]
-        version = _resolve_version(timeline, kind.version_id, kind.first, texts["environment"])
+        version = _resolve_version(timeline, group.version_id, group.first, texts["environment"])
         key = prefix, version, texts["model"]
-        if not kind.version_id and timeline.find_next_release_time(kind.first) <= kind.last:
+        if not group.version_id and timeline.find_next_release_time(group.first) <= group.last:
             yield prefix, quarter  # These calls may belong to several versions.
         elif (
-            version and kind.first <= ends.get(key, inf) and quarter <= filled_in.get(key, quarter)
+            version and group.first <= ends.get(key, inf) and quarter <= filled_in.get(key, quarter)
         ):
-            counted[key] += kind.calls
+            counted[key] += group.calls
             if counted[key] >= SAMPLE_SIZE:
                 filled_in[key] = quarter
             yield prefix, quarter
@@ -138,9 +140,7 @@ def _resolve_version(timeline: ReleaseTimeline, named: int, time: float, environ
     return named or timeline.attribute_call(time, 0, 0, environment).version
 
 
-def _save_samples(
-    samples: dict[CalibrationKey, list[SampledCall]], stored: dict[CalibrationKey, Calibration]
-) -> None:
+def _save_samples(samples: Samples, stored: dict[CalibrationKey, Calibration]) -> None:
     Calibration.objects.filter(pk__in=[stored[key].pk for key in samples if key in stored]).delete()
     versions = Version.objects.only("digest").in_bulk({version for _, version, _ in samples})
     Calibration.objects.bulk_create(

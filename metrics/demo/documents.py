@@ -69,6 +69,7 @@ _LOOK_UP = _make_tool(
     "lookup_order", "Find an order, with its items and delivery status.", "number"
 )
 _SEARCH = _make_tool("search_articles", "Search the help centre and return five passages.", "query")
+
 _LEGAL = {"include": "legal-disclaimer@1"}
 
 DOCUMENTS: dict[str, DemoJson] = {
@@ -164,7 +165,7 @@ SHORTER_EXAMPLES = _write_policy(100)
 def edit_section(
     document: DemoJson, section: str, old: str, new: str, **variables: str
 ) -> DemoJson:
-    """A copy in which `old`, or the whole section if that is empty, has become `new`."""
+    """Return a copy with `old` replaced by `new`. An empty `old` replaces the whole section."""
     result = deepcopy(document)
     found = next(each for each in result["system"] if each.get("name") == section)
     found["text"] = found["text"].replace(old, new, 1) if old else new

@@ -83,10 +83,8 @@ def _replay_model(
     kept, rewritten = impact.count_kept_and_rewritten(old, new, scale)
     notes = list(_list_model_assumptions(stream, new))
     one_off = daily = per_thousand = None
-    old_rates, new_rates = (
-        stream.average_rates(book, old.model),
-        stream.average_rates(book, new.model),
-    )
+    old_rates = stream.average_rates(book, old.model)
+    new_rates = stream.average_rates(book, new.model)
     if old_rates and new_rates:
         in_use = stream.count_live_entries(document.cache) if find_divergence(old, new) else None
         one_off = round_usd(impact.price_rewrite(new, kept, new_rates, scale, in_use))

@@ -71,7 +71,7 @@ class AdviceContext:
 
     @cached_property
     def best_cache(self) -> str:
-        """The cheapest `cache` setting once variables are fixed, which would else favour none."""
+        """The cheapest setting with variables already moved, since a clock would favour `none`."""
         fixed = fix_document(self.document)
         return min(_LIFETIME_KINDS, key=lambda cache: self.price(_with_cache(cache)(fixed)))
 
@@ -118,9 +118,8 @@ def _advise_lifetime(context: AdviceContext) -> Iterator[Remedy]:
         "none": "too few writes are read, so it pays more than list",
     }
     message = f"Set `cache: {best}`, because {why[best]}: {gaps}."
-    yield Remedy(
-        _LIFETIME_KINDS[best], context.current - context.price(context.with_best_cache), message
-    )
+    saving = context.current - context.price(context.with_best_cache)
+    yield Remedy(_LIFETIME_KINDS[best], saving, message)
 
 
 def _advise_quiet_paths(context: AdviceContext) -> Iterator[Remedy]:

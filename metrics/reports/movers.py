@@ -13,12 +13,7 @@ from metrics.reports import split, wording
 from metrics.reports.history import ReleaseHistory
 from metrics.reports.schema import Mover, MoverPart
 from metrics.reports.scope import ReportScope
-from metrics.reports.traffic import (
-    NO_RELEASE,
-    PrefixTraffic,
-    ReleaseNode,
-    TrafficSums,
-)
+from metrics.reports.traffic import NO_RELEASE, PrefixTraffic, ReleaseNode, TrafficSums
 from metrics.reports.weeks import Week
 from prefixledger.money import round_usd
 
@@ -82,12 +77,8 @@ def _sum_traffic(scope: ReportScope, week: Week) -> Iterator[tuple[TrafficKey, T
 
 def _count_other_as_missed(sums: TrafficSums) -> TrafficSums:
     """Count all unread input as missed, since without a version the reusable part is unknown."""
-    return sums._replace(
-        unexplained=sums.unexplained + sums.other,
-        missed_usd=sums.missed_usd + sums.other_usd,
-        other=0,
-        other_usd=0,
-    )
+    tokens, paid = sums.unexplained + sums.other, sums.missed_usd + sums.other_usd
+    return sums._replace(unexplained=tokens, missed_usd=paid, other=0, other_usd=0)
 
 
 def _describe_mover(

@@ -19,15 +19,13 @@ KEYS: dict[type[Rollup | Miss], tuple[str, ...]] = {
     Rollup: (*_SHARED_KEYS, "caller", "inferred"),
     Miss: (*_SHARED_KEYS, "cause", "estimated", "provider_reason"),
 }
-VALUES: dict[type[Rollup | Miss], tuple[str, ...]] = {
-    Rollup: (
-        *("first_at", "last_at", "requests", "hit_requests"),
-        *("unreported_requests", "unpriced_requests", "completed_tasks"),
-        *("input_tokens", "read_tokens", "write_tokens", "output_tokens"),
-        *("reusable_tokens", "estimated_tokens"),
-        *_MONEY,
-    ),
-    Miss: ("tokens", "cost_usd"),
+VALUES = {
+    table: tuple(
+        field.attname
+        for field in table._meta.fields
+        if field.attname not in ("id", "daily", "start", *keys)
+    )
+    for table, keys in KEYS.items()
 }
 
 
