@@ -14,7 +14,8 @@ from typing import Any
 from django.http import QueryDict
 
 from dashboard.components.formatting import pretty_json
-from prefixledger.documents.document import Document, Variable
+from prefixledger.documents.document import Document
+from prefixledger.documents.slots import Variable
 from prefixledger.errors import BadInput
 from prefixledger.loading import name_file_in_errors
 from prefixledger.loading.parsing import parse_json

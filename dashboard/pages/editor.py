@@ -18,8 +18,8 @@ from dashboard.templatetags.ui import page_url
 from metrics.forecasts.forecast import forecast_change
 from metrics.forecasts.gate import lint_for_prefix
 from prefixledger.cache.prompt import Prompt
-from prefixledger.documents.document import CacheSetting, Document, Rate
-from prefixledger.documents.slots import SlotSyntax
+from prefixledger.documents.document import CacheSetting, Document
+from prefixledger.documents.slots import Rate, SlotSyntax
 from prefixledger.errors import BadInput
 from prefixledger.lint.fix import MovedText, fix_document, list_moves
 from prefixledger.loading import load_text
@@ -104,7 +104,9 @@ def _assess_document(document: Document, environment: Environment) -> dict[str, 
         "forecast": forecast.as_json(),
         "findings": lint_for_prefix(environment.prefix, document),
         "fixable": bool(list_moves(document)),
-        "layouts": [LayoutBar(Prompt.of(document, document.model or forecast.models[0].model))],
+        "layouts": [
+            LayoutBar(Prompt.from_document(document, document.model or forecast.models[0].model))
+        ],
     }
 
 

@@ -91,7 +91,7 @@ def show_prefix(request: AdminRequest, name: str) -> HttpResponse:
         "withdrawn_callers": callers.find_withdrawn_callers(Prefix.objects.filter(pk=prefix.pk)),
         "edit_refusal": access.explain_refusal(actor, Action.EDIT, prefix),
         "version": version,
-        "layouts": [LayoutBar(Prompt.of(version.document))] if version else [],
+        "layouts": [LayoutBar(Prompt.from_document(version.document))] if version else [],
     }
     return render(request, "dashboard/prefix.html", context)
 

@@ -77,7 +77,7 @@ def show_version(request: AdminRequest, name: str, number: int | None = None) ->
             "serving": serving,
             "tools": tools,
             "page": paginate(request, shown, LINES_PER_PAGE),
-            "layouts": [LayoutBar(Prompt.of(version.document))],
+            "layouts": [LayoutBar(Prompt.from_document(version.document))],
             "edit_refusal": access.explain_refusal(request.actor, Action.EDIT, prefix),
         }
     return render(request, "dashboard/version.html", context)

@@ -49,7 +49,7 @@ def load_profiles(prefix_ids: Iterable[int]) -> defaultdict[int, CacheProfiles]:
             rule=rule,
             lifetime=row.lifetime,
             size=row.tokens,
-            stable=None if share is None else int(rule.keeps(round(row.tokens * share))),
+            stable=None if share is None else int(rule.count_cacheable(round(row.tokens * share))),
             measured=row.measured,
             history_share=history_shares.get(row.prefix_id, 0.0),
         )

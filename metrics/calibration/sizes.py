@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 from metrics.events.calls import Call
+from prefixledger.cache.model import count_warm_read
 from prefixledger.cache.prompt import Prompt
-from prefixledger.cache.replay import count_readable
 from prefixledger.cache.rules import CacheRule
 from prefixledger.cache.spans import make_spans
 from prefixledger.documents.document import Document
@@ -52,11 +52,11 @@ class SizeEstimate(NamedTuple):
 
     @classmethod
     def from_document(cls, document: Document, model: str) -> Self:
-        prompt = Prompt.of(document, model)
+        prompt = Prompt.from_document(document, model)
         rule, spans = prompt.rule, make_spans(prompt)
         tokens = sum(span.tokens for span in spans)
         fastest = max((slot.rate for block in prompt.blocks for slot in block.slots), default=None)
-        stable = max(count_readable(rule, spans).values(), default=0) / (tokens or 1)
+        stable = count_warm_read(rule, spans) / (tokens or 1)
         share = stable if fastest == Rate.REQUEST else None
         return cls(
             rule=rule,

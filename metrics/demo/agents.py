@@ -156,7 +156,7 @@ class Simulation:
 
 
 def _build_spans(version: Version, model: str) -> tuple[list[CacheSpan], int]:
-    prompt = Prompt.of(version.document, model)
+    prompt = Prompt.from_document(version.document, model)
     # Joined into one span for each rate, which makes the simulation several times quicker.
     spans = []
     for rate, group in groupby(make_spans(prompt), attrgetter("rate")):

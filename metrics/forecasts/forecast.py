@@ -75,8 +75,8 @@ def _replay_model(
     stream: CallStream, document: Document, live: Document | None, book: PriceBook
 ) -> tuple[CostImpact, Bill, Bill]:
     """Return the impact on one model's calls, and their daily bills before and after."""
-    old = Prompt.of(live or EMPTY_DOCUMENT, stream.model)
-    new = Prompt.of(document, _pick_new_model(stream.model, document, live))
+    old = Prompt.from_document(live or EMPTY_DOCUMENT, stream.model)
+    new = Prompt.from_document(document, _pick_new_model(stream.model, document, live))
     calls, scale = stream.calls / stream.days, stream.sizes.scale
     before = (stream.replay(old) if live else stream.billed).times(calls)
     after = stream.replay(new).times(calls)
@@ -115,8 +115,8 @@ def _forecast_without_traffic(
     document: Document, live: Document | None, book: PriceBook
 ) -> Forecast:
     current = live or EMPTY_DOCUMENT
-    old = Prompt.of(current, current.model or document.model)
-    new = Prompt.of(document, document.model or current.model)
+    old = Prompt.from_document(current, current.model or document.model)
+    new = Prompt.from_document(document, document.model or current.model)
     price = book.get_price(new.model)
     found = impact.price_change(old, new, rates=price.rates(new.tokens) if price else None)
     what = "the extra cost" if live else "the prefix's cost"
@@ -171,7 +171,7 @@ def _list_lookback_assumptions(traffic: RecordedTraffic, document: Document) -> 
 
 
 def _list_slot_assumptions(document: Document) -> Iterator[str]:
-    prompt = Prompt.of(document)
+    prompt = Prompt.from_document(document)
     if slots := [f"`{fault.subject}`" for fault in _check_undeclared(document, prompt)]:
         yield f"Undeclared, and so assumed never to change: {', '.join(slots[:10])}."
     for block in prompt.blocks:

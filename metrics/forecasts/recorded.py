@@ -14,10 +14,11 @@ from metrics.forecasts.sampling import QuarterSummary
 from metrics.forecasts.streams import CallStream, VersionSizes
 from metrics.models import Calibration, Rollup
 from metrics.periods import DAY, QUARTER
+from prefixledger.cache.model import count_warm_read
 from prefixledger.cache.prompt import Prompt
-from prefixledger.cache.replay import count_readable
 from prefixledger.cache.spans import count_ahead, make_spans
-from prefixledger.documents.document import Document, Rate
+from prefixledger.documents.document import Document
+from prefixledger.documents.slots import Rate
 from registry import clock
 from registry.models import Prefix
 
@@ -99,14 +100,15 @@ def _load_sizes(prefix: Prefix, model: str, served: Document) -> VersionSizes:
         version: tokens * (1 if exact or (scale < 1 and not measured) else scale)
         for version, tokens, exact in known.values_list("version_id", "tokens", "measured")
     }
-    return VersionSizes(scale, measured, count_ahead(Prompt.of(served, model)) * scale, by_version)
+    tokens = count_ahead(Prompt.from_document(served, model)) * scale
+    return VersionSizes(scale, measured, tokens, by_version)
 
 
 def _measure_scale(known: Calibration) -> float:
     """Return the model's real tokens for each estimated token."""
-    prompt = Prompt.of(known.version.document, known.model)
+    prompt = Prompt.from_document(known.version.document, known.model)
     size, estimate = float(known.tokens), count_ahead(prompt)
-    stable = max(count_readable(prompt.rule, make_spans(prompt)).values(), default=0)
+    stable = count_warm_read(prompt.rule, make_spans(prompt))
     has_clock = any(block.rate == Rate.REQUEST for block in prompt.blocks)
     if has_clock and not known.measured and stable >= ENOUGH_TOKENS:
         # A per-request variable hides the full size, but reads still measure the part before it.

@@ -15,7 +15,8 @@ from prefixledger.cache.prompt import Prompt
 from prefixledger.cache.replay import LIFETIMES
 from prefixledger.cache.rules import format_lifetime
 from prefixledger.cache.spans import count_ahead
-from prefixledger.documents.document import Document, Rate
+from prefixledger.documents.document import Document
+from prefixledger.documents.slots import Rate
 from prefixledger.lint.fix import MovedText, fix_document, list_moves, reorder_by_rate
 from prefixledger.prices import RateCard
 
@@ -57,7 +58,7 @@ class AdviceContext:
     def price(self, document: Document, shrink: float = 1) -> Decimal:
         total = Decimal(0)
         for stream, rates in self.streams:
-            bill = stream.replay(Prompt.of(document, stream.model), shrink)
+            bill = stream.replay(Prompt.from_document(document, stream.model), shrink)
             total += _price_week(stream, bill, rates)
         return total
 
@@ -67,7 +68,7 @@ class AdviceContext:
 
     @cached_property
     def prompt(self) -> Prompt:
-        return Prompt.of(self.document, self.streams[0][0].model)
+        return Prompt.from_document(self.document, self.streams[0][0].model)
 
     @cached_property
     def best_cache(self) -> str:
@@ -125,8 +126,8 @@ def _advise_lifetime(context: AdviceContext) -> Iterator[Remedy]:
 def _advise_quiet_paths(context: AdviceContext) -> Iterator[Remedy]:
     """Skip models that the best lifetime would fix, so that no saving is counted twice."""
     for stream, rates in context.streams:
-        bill = stream.replay(Prompt.of(context.document, stream.model))
-        best = stream.replay(Prompt.of(context.with_best_cache, stream.model))
+        bill = stream.replay(Prompt.from_document(context.document, stream.model))
+        best = stream.replay(Prompt.from_document(context.with_best_cache, stream.model))
         paid = _price_week(stream, bill, rates)
         at_list = _price_week(stream, Bill(bill.input), rates)
         cache = "long" if context.document.cache == "long" else "short"

@@ -15,7 +15,8 @@ from prefixledger.cache.replay import DAY, LIFETIMES, TrafficProfile, WarmShares
 from prefixledger.cache.rules import get_rule
 from prefixledger.cache.spans import count_tail, make_spans
 from prefixledger.diff.impact import LiveEntries
-from prefixledger.documents.document import Document, Rate
+from prefixledger.documents.document import Document
+from prefixledger.documents.slots import Rate
 from prefixledger.prices import RateCard
 
 # Reads that pass the prefix by less than this are the framing of the next message.
@@ -155,7 +156,8 @@ class CallStream:
         )
 
     def _find_variant_rate(self) -> Rate | None:
-        rates = {slot.rate for block in Prompt.of(self.served).blocks for slot in block.slots}
+        blocks = Prompt.from_document(self.served).blocks
+        rates = {slot.rate for block in blocks for slot in block.slots}
         # A variant that digests a per-request value never repeats, and so says nothing.
         unique = Rate.REQUEST in rates and not self._warm["long"].variant
         if unique or self._with_variant <= self._weight / 2:
@@ -165,7 +167,7 @@ class CallStream:
     def replay(self, prompt: Prompt, shrink: float = 1) -> Bill:
         """Return the mean bill of a call, had they all been made with `prompt`."""
         scale, traffic = self.sizes.scale, self.traffic
-        served = Prompt.of(self.served, self.model)
+        served = Prompt.from_document(self.served, self.model)
         unmarked, marked, more_history = (
             (new - old) * scale
             for new, old in zip(

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from prefixledger.documents.document import Document, Rate, ToolSlot
+from prefixledger.documents.document import Document, ToolSlot
 from prefixledger.documents.json_values import dump_compact
+from prefixledger.documents.slots import Rate
 
 REWORDING = 0.1
 """An edit that shifts less than this share of a prefix leaves its layout as it was."""

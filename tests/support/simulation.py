@@ -12,7 +12,7 @@ from prefixledger.cache.model import CacheSpan, PromptCache
 from prefixledger.cache.prompt import Prompt
 from prefixledger.cache.rules import get_rule
 from prefixledger.cache.spans import count_tail, make_spans
-from prefixledger.documents.document import Rate
+from prefixledger.documents.slots import Rate
 from prefixledger.prices import price_of
 from prefixledger.providers.usage import UsageEvent
 from registry import clock
@@ -40,7 +40,7 @@ def bills(document, calls, scale=1, refills=False):
     for call in calls:
         if call.model not in caches:
             caches[call.model] = PromptCache(get_rule(call.model))
-            prompt = Prompt.of(document, call.model)
+            prompt = Prompt.from_document(document, call.model)
             layouts[call.model] = make_spans(prompt, scale), count_tail(prompt) * scale
         spans, tail = layouts[call.model]
         if call.conversation and not refills:

@@ -85,7 +85,8 @@ def price_loss(
         total = round(size * agent.tokens_per_character)
     # A step cache rounds both ends down, which evens out over many calls.
     kept, possible = (end * total / size for end in (readable.kept, readable.possible))
-    missed = (possible if rule.keeps(possible) else 0) - (kept if rule.keeps(kept) else 0)
+    missed = possible if rule.count_cacheable(possible) else 0
+    missed -= kept if rule.count_cacheable(kept) else 0
     if has_expired(earlier.time, call):
         missed = 0  # The entry would have expired in any case.
     missed = round(min(missed, total - counts.read) if counts else missed)

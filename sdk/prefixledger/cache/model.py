@@ -49,7 +49,7 @@ class Bill(NamedTuple):
 def find_cache_points(rule: CacheRule, spans: Sequence[CacheSpan]) -> Iterator[tuple[int, float]]:
     """Yield each span at which a call stores an entry: its index, and the entry's tokens."""
     for index, end in enumerate(accumulate(span.tokens for span in spans)):
-        if (spans[index].marker or not rule.needs_marker) and (kept := rule.keeps(end)):
+        if (spans[index].marker or not rule.needs_marker) and (kept := rule.count_cacheable(end)):
             yield index, kept
 
 
@@ -95,7 +95,7 @@ class PromptCache:
         del hashes[0]
         read = 0.0
         if (hit := self._find_hit(spans, hashes, time)) is not None:
-            read = self.rule.keeps(sum(span.tokens for span in spans[: hit + 1]))
+            read = self.rule.count_cacheable(sum(span.tokens for span in spans[: hit + 1]))
             self._entries[hashes[hit]] = time, self._entries[hashes[hit]][1]
         for index, _ in find_cache_points(self.rule, spans):
             self._entries[hashes[index]] = time, self.rule.lifetime(spans[index].marker or "")

@@ -32,7 +32,7 @@ class Prompt(Struct, frozen=True, dict=True):
     is_request: bool = False
 
     @classmethod
-    def of(cls, document: Document, model: str | None = None, api: str = "") -> Self:
+    def from_document(cls, document: Document, model: str | None = None, api: str = "") -> Self:
         model = model or document.model or ""
         blocks = tuple(block for block in list_blocks(document) if is_in_prefix(document, block))
         markers = place_markers(blocks, get_rule(model, api), document.cache)

@@ -66,7 +66,7 @@ class CacheRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only
         """Return the first part that is lost when a setting such as `reasoning.effort` changes."""
         return next((part for part, names in self.voiding.items() if setting in names), None)
 
-    def keeps(self, tokens: float) -> float:
+    def count_cacheable(self, tokens: float) -> float:
         """Return how many tokens of a matching prefix of this length the cache can serve."""
         kept = tokens - tokens % self.step if self.step > 1 else tokens
         return kept if kept >= self.minimum else 0

@@ -8,8 +8,8 @@ from prefixledger import loading
 from prefixledger.cli.output import echo
 from prefixledger.cli.versions import derive_prefix_name, format_version, name_option, save_version
 from prefixledger.client.remote import RegistryConnection
-from prefixledger.documents.document import Document, Rate
-from prefixledger.documents.slots import SlotSyntax
+from prefixledger.documents.document import Document
+from prefixledger.documents.slots import Rate, SlotSyntax
 from prefixledger.errors import BadInput
 from prefixledger.loading import git, guessing
 from prefixledger.loading.writing import write_document

@@ -4,8 +4,8 @@ import math
 import string
 from hashlib import sha256
 
-from prefixledger.documents.document import Document, Rate
-from prefixledger.documents.slots import SlotValues
+from prefixledger.documents.document import Document
+from prefixledger.documents.slots import Rate, SlotValues
 from prefixledger.errors import BadInput
 from prefixledger.rendering import Renderer
 from prefixledger.rendering.template import FilledValues

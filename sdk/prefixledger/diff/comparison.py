@@ -86,7 +86,7 @@ def compare_prompts(
 
 def _make_prompt(side: DiffSide, model: str | None) -> Prompt:
     if isinstance(side, Document):
-        return Prompt.of(side, model)
+        return Prompt.from_document(side, model)
     return structs.replace(side, model=model or "")
 
 

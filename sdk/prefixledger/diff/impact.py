@@ -82,7 +82,7 @@ def count_kept_and_rewritten(
         kept = cache.send(spans).read
     elif divergence:
         shared = count_ahead(divergence.prompt, divergence.position, divergence.offset)
-        kept = min(rule.keeps(shared * scale), steady)
+        kept = min(rule.count_cacheable(shared * scale), steady)
     changed = divergence or kept < steady
     return kept, sum(span.tokens for span in spans) - kept if changed else 0
 

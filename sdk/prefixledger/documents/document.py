@@ -14,17 +14,6 @@ from prefixledger.documents.slots import NAME, Rate, Slot, SlotSyntax, TemplateE
 from prefixledger.documents.tools import JsonObject, Tool, read_tools
 from prefixledger.errors import BadInput
 
-__all__ = [
-    "KEYS",
-    "Document",
-    "Message",
-    "Rate",
-    "Section",
-    "ToolSlot",
-    "Variable",
-    "make_version_id",
-]
-
 MAX_BLOCKS = 10_000
 SCOPES = "for"  # The key in `params` of the settings for one API or for some models.
 

@@ -30,7 +30,7 @@ def find_violations(
     subject: Document | Prompt, model: str | None = None, api: str = ""
 ) -> tuple[Prompt, list[Violation]]:
     if isinstance(subject, Document):
-        prompt = Prompt.of(subject, model, api)
+        prompt = Prompt.from_document(subject, model, api)
         found = [*check_refusals(subject, prompt), *check_variables(subject, prompt)]
         if subject.cache == "none" and prompt.rule.needs_marker:
             return prompt, found

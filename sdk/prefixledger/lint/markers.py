@@ -68,7 +68,7 @@ def _check_fixed_part(prompt: Prompt) -> Iterator[Violation]:
     size = round(count_ahead(prompt, fixed))
     question = find_opening_question(prompt)
     ahead = [at for at in markers if at < (fixed if question is None else question)]
-    if not prompt.rule.keeps(size) or ahead:
+    if not prompt.rule.count_cacheable(size) or ahead:
         return
     remedy = "Put a marker at the end of the fixed part."
     if question in markers:

@@ -49,7 +49,9 @@ def _check_break_even(prompt: Prompt) -> Iterator[Violation]:
     write = rule.write_long if markers[max(markers)] == "long" else rule.write
     needed, written = find_break_even(write, rule.read), count_ahead(prompt, max(markers) + 1)
     stable = count_ahead(prompt, max((at + 1 for at in markers if at < position), default=0))
-    if needed and rule.keeps(written) and (share := rule.keeps(stable) / written) < needed:
+    if not (needed and rule.count_cacheable(written)):
+        return
+    if (share := rule.count_cacheable(stable) / written) < needed:
         reason = (
             f"A new conversation reads {share:.0%} of what is marked, and with writes at "
             f"{write:g}x caching only breaks even at {needed:.1%}."

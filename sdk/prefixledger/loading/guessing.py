@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
-from prefixledger.documents.document import Document, Rate
-from prefixledger.documents.slots import NAME, PATTERNS
+from prefixledger.documents.document import Document
+from prefixledger.documents.slots import NAME, PATTERNS, Rate
 from prefixledger.errors import BadInput
 
 JINJA_SUFFIXES = {".j2", ".jinja", ".jinja2"}

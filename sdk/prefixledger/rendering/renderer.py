@@ -49,7 +49,9 @@ class Renderer:
                 raise BadInput(message, f"system[{index}].include")
         self.document, self.api = document, get_api(api)
         self.model = model or document.model or ""
-        self.prompt = Prompt.of(document, resolve_alias(self.model, document.model, api), api)
+        self.prompt = Prompt.from_document(
+            document, resolve_alias(self.model, document.model, api), api
+        )
         self.template = PrefixTemplate(document, self.prompt, self.api, self._open_slots)
         self._identity = prefix, make_version_id(prefix, document.stored)
         self._limits = get_limits(self.prompt.model, api)

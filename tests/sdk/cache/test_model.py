@@ -14,7 +14,7 @@ from prefixledger.cache.replay import LIFETIMES, TrafficProfile, WarmShares, rep
 from prefixledger.cache.rules import CacheRule, get_rule
 from prefixledger.cache.spans import count_ahead, make_spans
 from prefixledger.diff.impact import count_kept_and_rewritten
-from prefixledger.documents.document import Rate
+from prefixledger.documents.slots import Rate
 from prefixledger.prices import RateCard
 from prefixledger.providers.usage import count_response
 

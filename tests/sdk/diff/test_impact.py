@@ -12,7 +12,9 @@ CLOCK = document("It is {{now}}.\nHello.\n" + rules(5000))
 
 
 def cost(before, after, model=SONNET, calls_per_day=10_000):
-    return price_change(Prompt.of(before, model), Prompt.of(after, model), calls_per_day)
+    return price_change(
+        Prompt.from_document(before, model), Prompt.from_document(after, model), calls_per_day
+    )
 
 
 @pytest.mark.parametrize("model", [SONNET, "gpt-6-sol", "gpt-4o", "gemini-2.5-flash"])

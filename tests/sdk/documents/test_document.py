@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prefixledger.documents.document import Document, Rate, make_version_id
+from prefixledger.documents.document import Document, make_version_id
+from prefixledger.documents.slots import Rate
 from prefixledger.errors import BadInput
 
 CHARACTERS = ' a"\\{}\r\n\t\x00é\u0301\ufeff\u2028🍵'

@@ -63,7 +63,7 @@ def test_jinja_slots_are_where_a_variable_is_used_and_not_where_it_is_mentioned(
     text = "{# now #}{{ 'now' }}{{ a.now }}{% raw %}{{ now }}{% endraw %}\n {% include 'clock' %}"
     document = document_of(text, "jinja", ["now"], jinja={"templates": {"clock": "{{ now }}"}})
 
-    place = Prompt.of(document).first_variable()
+    place = Prompt.from_document(document).first_variable()
 
     assert (place.line, place.column) == (2, 2)
 

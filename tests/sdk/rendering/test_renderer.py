@@ -299,7 +299,7 @@ def test_a_variable_in_a_tool_is_filled_and_located():
     data = {"tools": [{"name": "a", "description": "For {{shop}}"}], "variables": {"shop": "user"}}
 
     assert build("anthropic", data, shop='"x"')["tools"][0]["description"] == 'For "x"'
-    assert Prompt.of(Document.parse(data)).first_variable().path == "$.description"
+    assert Prompt.from_document(Document.parse(data)).first_variable().path == "$.description"
 
 
 @pytest.mark.parametrize(
