@@ -90,7 +90,11 @@ const answer = await fetch(`${env.ANTHROPIC_BASE_URL ?? "https://api.anthropic.c
 });
 if (!answer.ok) throw new Error(await answer.text());
 const { id, model, usage, content } = await answer.json();
-console.log(content.map((block: any) => block.text ?? "").join(""));
+for (const block of content) {
+  if (block.type === "text") console.log(block.text);
+  // A real agent would run the tool and send its result back.
+  if (block.type === "tool_use") console.log(`Tool call: ${block.name} ${JSON.stringify(block.input)}`);
+}
 
 // Only the counts are reported, and a failure to report never fails the call.
 const event = { id, model, usage, version: copy.id, release: copy.release, environment };

@@ -14,14 +14,14 @@ from tests.support.programs import eventually
 def ask(node, llama, stack, shop, gateway, tmp_path):
     """Both the registry and the provider are behind the gateway, which so sees what is sent."""
 
-    def route(registry, exchange):
+    def route(registry, edit_reply, exchange):
         if exchange.path == "/v1/messages":
-            exchange.relay(upstream=llama.url)
+            exchange.relay(edit_reply, upstream=llama.url)
         else:
             registry(exchange)
 
-    def run(target, registry=Exchange.relay):
-        gateway.fault = partial(route, registry)
+    def run(target, registry=Exchange.relay, edit_reply=bytes):
+        gateway.fault = partial(route, registry, edit_reply)
         env = stack.env | {"PREFIXLEDGER_TOKEN": shop.token, "ANTHROPIC_API_KEY": "unused"}
         env |= dict.fromkeys(("PREFIXLEDGER_URL", "ANTHROPIC_BASE_URL"), gateway.url)
         command = [node, ROOT / "examples/agent.ts", target, "Hello", '{"shop": "{{now}} $&"}']
@@ -57,6 +57,16 @@ def test_it_fills_slots_follows_a_rollback_survives_an_outage_and_reports(shop, 
     assert request["messages"][-1]["content"][0]["text"].startswith("It is 20")
     [row] = shop.rows("version,release", requests=1)
     assert (row["version"], row["release"]) == (stable, rollback["id"])
+
+
+def test_it_shows_an_answer_that_is_only_a_tool_call(shop, ask):
+    def call_tool(reply):
+        call = {"type": "tool_use", "id": "toolu_1", "name": "weigh", "input": {"id": 12}}
+        return json.dumps(json.loads(reply) | {"content": [call]}).encode()
+
+    shop.release("Be kind.")
+
+    assert ask(shop.name, edit_reply=call_tool).stdout == 'Tool call: weigh {"id":12}\n'
 
 
 def test_it_stops_when_its_token_is_revoked(shop, ask):
