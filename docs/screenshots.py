@@ -5,7 +5,7 @@ from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
 
-from tests.support.programs import required
+from tests.support.browser import find_browser
 from tests.support.stack import Stack
 
 IMAGES = Path(__file__).with_name("images")
@@ -26,7 +26,7 @@ def shoot(page: Page, password: str) -> None:
 
 
 def main() -> None:
-    chromium = required("chromium", "`apt-get install chromium`.")
+    chromium = find_browser()
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
         stack = Stack(Path(folder, "home")).start("--demo")
         try:
