@@ -20,7 +20,7 @@ from prefixledger.diff import impact
 from prefixledger.diff.divergence import find_divergence
 from prefixledger.diff.impact import CostImpact
 from prefixledger.documents.document import Document
-from prefixledger.lint.variables import _check_undeclared
+from prefixledger.lint.variables import check_undeclared_slots
 from prefixledger.money import round_usd
 from prefixledger.providers.model_ids import normalise_model
 from registry import clock
@@ -172,7 +172,7 @@ def _list_lookback_assumptions(traffic: RecordedTraffic, document: Document) -> 
 
 def _list_slot_assumptions(document: Document) -> Iterator[str]:
     prompt = Prompt.from_document(document)
-    if slots := [f"`{fault.subject}`" for fault in _check_undeclared(document, prompt)]:
+    if slots := [f"`{fault.subject}`" for fault in check_undeclared_slots(document, prompt)]:
         yield f"Undeclared, and so assumed never to change: {', '.join(slots[:10])}."
     for block in prompt.blocks:
         if block.kind == "slot" and block.slots[0].tokens is None:

@@ -33,7 +33,7 @@ def check_variables(document: Document, prompt: Prompt) -> Iterator[Violation]:
         yield from _check_volatile_settings(document, prompt)
         yield from _check_order(slots)
         yield from _check_split_cache(prompt, slots)
-    yield from _check_undeclared(document, prompt)
+    yield from check_undeclared_slots(document, prompt)
     for position, block in enumerate(prompt.blocks):
         if block.part == "system" and not (section := document.system[block.index]).resolved:
             reason = f"The text of {section.include} is in the registry, so it was not checked."
@@ -112,7 +112,7 @@ def _check_split_cache(prompt: Prompt, slots: list[tuple[int, Slot]]) -> Iterato
         yield Violation("split-cache", severity, reason, remedy, position, slot.start, slot.name)
 
 
-def _check_undeclared(document: Document, prompt: Prompt) -> Iterator[Violation]:
+def check_undeclared_slots(document: Document, prompt: Prompt) -> Iterator[Violation]:
     """Report text that looks like a slot but is sent as it is, once for each spelling."""
     seen = set()
     for position, block in enumerate((*prompt.blocks, prompt.tail)):
