@@ -1,4 +1,3 @@
-import gc
 import logging.config
 import os
 import warnings
@@ -9,8 +8,6 @@ from celery import Celery, Task, signals
 from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from django.conf import settings
 from django.db import close_old_connections
-
-from prefixledger.documents import tokens
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 # These warnings, on running as root and on reconnecting, name options that operators cannot set.
@@ -26,6 +23,7 @@ app = Celery("prefixledger")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
 app.autodiscover_tasks(["registry.notifications"])
+app.autodiscover_tasks(["registry.releasing"], related_name="rollout_jobs")
 
 
 @signals.setup_logging.connect
@@ -41,12 +39,6 @@ def log_unknown_task(name: str, **_: Any) -> None:
     logging.getLogger(__name__).warning(
         "Skipped a message for %s, a task of another version. Periodic tasks do its work.", name
     )
-
-
-@signals.worker_init.connect
-def share_memory_with_children(**_: Any) -> None:
-    tokens.count_tokens("")  # Loads the vocabulary.
-    gc.freeze()  # A collection writes to every object that it visits, which copies the page.
 
 
 @signals.task_prerun.connect

@@ -107,8 +107,16 @@ def celery(context: click.Context) -> None:
 
     os.environ["CELERY_SKIP_CHECKS"] = "1"  # They would load every view into every worker.
     app = "beat" if context.args[:1] == ["beat"] else "app"
+
+    def run_celery(arguments: list[str]) -> None:
+        cli([f"--app=config.celery:{app}", "--quiet", *arguments], auto_envvar_prefix="CELERY")
+
     with ensure_database():
-        cli([f"--app=config.celery:{app}", "--quiet", *context.args], auto_envvar_prefix="CELERY")
+        if context.args[:1] == ["worker"] and "--help" not in context.args:
+            from config.workers import run_workers
+
+            context.exit(run_workers(run_celery, context.args[1:]))
+        run_celery(context.args)
 
 
 @main.command()

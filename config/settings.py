@@ -240,6 +240,10 @@ CELERY_BROKER_TRANSPORT_OPTIONS = {
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 HEARTBEAT_FILE = read_env("HEARTBEAT_FILE")
 CELERY_DB_REUSE_MAX = 1000
+# Ingest has a queue and a worker to itself. See config/workers.py.
+INGEST_QUEUE = "celery"
+CELERY_TASK_ROUTES = {"metrics.rollups.*": {"queue": INGEST_QUEUE}}
+CELERY_TASK_DEFAULT_QUEUE = "slow"
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_WORKER_CONCURRENCY = read_number("WORKERS", 2)
@@ -249,6 +253,7 @@ CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # No state file for a kill to c
 CELERY_BEAT_SCHEDULE = {
     **schedule_task(2, "metrics.rollups.pipeline.ingest_usage"),
     **schedule_task(15, "registry.tasks.deliver"),
+    **schedule_task(15, "registry.releasing.rollout_jobs.run_rollout_jobs"),
     **schedule_task(20, "metrics.tasks.judge_releases"),
     **schedule_task(60, "metrics.tasks.poll_providers"),
     **schedule_task(120, "metrics.tasks.send_reports"),

@@ -4,39 +4,36 @@ from celery import shared_task
 
 from metrics.events import retention
 from metrics.forecasts import advice  # noqa: F401
-from metrics.locks import AdvisoryLock
 from metrics.polling import fetching
 from metrics.reports import revisions
 from metrics.rollups import pipeline
 from metrics.watch import trends, verdicts
-from registry.jobs import RetryingTask
+from registry.jobs import SlowTask
 from registry.notifications import delivery
 
 
-@shared_task(base=RetryingTask)
+@shared_task(base=SlowTask)
 def clean_up() -> None:
     pipeline.retry_failed_batches()
     retention.purge_expired()
     delivery.purge_delivery_log()
 
 
-@shared_task(base=RetryingTask)
+@shared_task(base=SlowTask)
 def poll_providers() -> None:
     fetching.poll_due_organisations()
 
 
-@shared_task(base=RetryingTask)
+@shared_task(base=SlowTask)
 def judge_releases() -> None:
     verdicts.judge_due_releases(seconds=3)
 
 
-@shared_task(base=RetryingTask)
+@shared_task(base=SlowTask)
 def check_trends() -> None:
     trends.check_trends()
 
 
-@shared_task(base=RetryingTask)
+@shared_task(base=SlowTask)
 def send_reports() -> None:
-    with AdvisoryLock.SLOW_JOB.try_hold() as acquired:
-        if acquired:
-            revisions.send_due_reports()
+    revisions.send_due_reports()

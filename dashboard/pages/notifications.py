@@ -1,5 +1,6 @@
 """Destinations, and the log of what was sent to them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
@@ -16,8 +17,13 @@ from registry.models import Delivery, Destination, Prefix
 from registry.notifications import destinations
 
 
+class NotificationAdmin(ListAdmin):
+    def get_context(self, request: AdminRequest, rows: Sequence[Any]) -> dict[str, Any]:
+        return {"mail_backoff": destinations.get_mail_backoff(request.actor)}
+
+
 @register_list(Destination, "destinations")
-class DestinationAdmin(ListAdmin):
+class DestinationAdmin(NotificationAdmin):
     search_fields = ["name"]
     list_filter = [filter_by("channel")]
 
@@ -26,7 +32,7 @@ class DestinationAdmin(ListAdmin):
 
 
 @register_list(Delivery, "deliveries")
-class DeliveryAdmin(ListAdmin):
+class DeliveryAdmin(NotificationAdmin):
     search_fields = ["subject", "recipient"]
     list_filter = [filter_by("status"), filter_by("event")]
     filter_by_date = True

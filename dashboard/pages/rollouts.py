@@ -1,6 +1,5 @@
 """Rollouts: opening a change for each prefix that includes a fragment, and releasing them."""
 
-from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -8,11 +7,9 @@ from dashboard.components.forms import PageForm, TextareaField
 from dashboard.site import AdminRequest, site
 from metrics.rollups import callers
 from registry import access
-from registry.models import Environment, Rollout
+from registry.models import Environment, RolloutJob
 from registry.prompts import fragments
-from registry.releasing import gate, rollouts
-
-MAX_WARNINGS = 10
+from registry.releasing import gate, rollout_jobs, rollouts
 
 
 class RolloutForm(PageForm):
@@ -26,10 +23,10 @@ def start_rollout(request: AdminRequest, name: str, number: int) -> HttpResponse
     environment = request.GET.get("environment") or Environment.PRODUCTION
 
     def perform(reason: str) -> HttpResponse:
-        started = rollouts.start_rollout(
+        rollout = rollout_jobs.queue_start(
             actor=actor, target=target, reason=reason, environment=environment
         )
-        return _report_outcomes(request, "opened", *started)
+        return redirect("admin:rollout", rollout.pk)
 
     form = RolloutForm.bind(request, reason=target.message)
     return form.handle(
@@ -46,16 +43,17 @@ def start_rollout(request: AdminRequest, name: str, number: int) -> HttpResponse
 @site.page("rollouts/<int:pk>/", "rollout")
 def show_rollout(request: AdminRequest, pk: int) -> HttpResponse:
     actor, found = request.actor, rollouts.get_rollout(request.actor, pk)
-    if "approve" in request.POST:
-        outcomes = rollouts.approve_rollout(actor=actor, rollout=found)
-        return _report_outcomes(request, "approved", found, outcomes)
-    if "release" in request.POST:
-        outcomes = rollouts.release_rollout(actor=actor, rollout=found)
-        return _report_outcomes(request, "released", found, outcomes)
+    for action in (RolloutJob.Action.APPROVE, RolloutJob.Action.RELEASE):
+        if action in request.POST:
+            rollout_jobs.queue_action(actor=actor, rollout=found, action=action)
+            return redirect("admin:rollout", pk)
+    # Read this first, so that a job which ends meanwhile makes the page load again.
+    progress = rollout_jobs.list_progress(actor, found)
     states = gate.load_states(access.list_changes(actor).filter(rollout=found))
     context = {
         "title": f"Rollout of {found}",
         "rollout": found,
+        "progress": progress,
         "states": states,
         "released": sum(state.change.status == "released" for state in states),
         "approvable": sum(
@@ -67,11 +65,8 @@ def show_rollout(request: AdminRequest, pk: int) -> HttpResponse:
     return render(request, "dashboard/rollout.html", context)
 
 
-def _report_outcomes(
-    request: AdminRequest, verb: str, rollout: Rollout, outcomes: list[rollouts.RolloutOutcome]
-) -> HttpResponse:
-    refused = [outcome for outcome in outcomes if outcome.refusal]
-    messages.info(request, f"Changes {verb}: {len(outcomes) - len(refused)} of {len(outcomes)}.")
-    for outcome in refused[:MAX_WARNINGS]:
-        messages.warning(request, f"{outcome.prefix}: {outcome.refusal}")
-    return redirect("admin:rollout", rollout.pk)
+@site.page("rollouts/<int:pk>/progress/", "rollout_progress")
+def show_progress(request: AdminRequest, pk: int) -> HttpResponse:
+    """The part of a rollout's page that its script refreshes while a job runs."""
+    progress = rollout_jobs.list_progress(request.actor, rollouts.get_rollout(request.actor, pk))
+    return render(request, "dashboard/parts/rollout_progress.html", {"progress": progress})

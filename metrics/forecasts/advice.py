@@ -16,7 +16,6 @@ from metrics.forecasts.forecast import PERIOD
 from metrics.forecasts.recorded import load_traffic
 from metrics.forecasts.remedies import EDITS, AdviceContext, find_remedies
 from metrics.forecasts.sampling import FULL_REPLAY_CALLS
-from metrics.locks import AdvisoryLock
 from metrics.models import Miss, Rollup, StoredAdvice
 from prefixledger.errors import BadInput
 from prefixledger.money import round_usd
@@ -81,7 +80,7 @@ def get_advice(
             continue
         work += REPLAY_OVERHEAD + min(state.requests, FULL_REPLAY_CALLS)
         if work > REQUEST_BUDGET and not wait:
-            jobs.enqueue_task(refresh_advice, start.isoformat(), end.isoformat())
+            jobs.enqueue_task(refresh_period_advice, start.isoformat(), end.isoformat())
             break
         stored[pk] = _store_advice(by_id[pk], state, start, end)
     return _rank_advice(stored.values())
@@ -118,18 +117,19 @@ def _rank_advice(stored: Iterable[StoredAdvice]) -> list[Advice]:
     return sorted(found, key=lambda each: (-each.weekly_usd, each.prefix, each.kind))
 
 
-@shared_task(base=jobs.RetryingTask)
-def refresh_advice(start: str | None = None, end: str | None = None) -> None:
-    """Bring every prefix's advice for a period up to date: by default, the last seven days."""
+@shared_task(base=jobs.SlowTask)
+def refresh_advice() -> None:
+    """Bring every prefix's advice on the last seven days up to date."""
     now = clock.now()
-    since = datetime.fromisoformat(start) if start else now - PERIOD
-    until = datetime.fromisoformat(end) if end else now
     StoredAdvice.objects.filter(last_day__lt=now - KEPT_FOR).delete()
-    for prefix in Prefix.objects.all():
-        with transaction.atomic():
-            if not AdvisoryLock.SLOW_JOB.try_acquire():
-                return  # Another slow task is running, and the other workers must stay free.
-            get_advice([prefix], since, until, wait=True)
+    get_advice(Prefix.objects.all(), now - PERIOD, now, wait=True)
+
+
+@shared_task(base=jobs.SlowTask)
+def refresh_period_advice(start: str, end: str) -> None:
+    """Finish what a request left out. As a separate task, it cannot take the hourly one's turn."""
+    since, until = datetime.fromisoformat(start), datetime.fromisoformat(end)
+    get_advice(Prefix.objects.all(), since, until, wait=True)
 
 
 @transaction.atomic

@@ -81,3 +81,23 @@ class Delivery(models.Model):
 
     def __str__(self) -> str:
         return f"{self.event} to {self.recipient}"
+
+
+class Backoff(models.Model):
+    """A destination that is down. It gets nothing until `retry_at`, and a success deletes this."""
+
+    # Without a destination, it is the mail server.
+    destination = models.OneToOneField(
+        Destination, models.CASCADE, related_name="backoff", null=True
+    )
+    since = models.DateTimeField(default=clock.now)
+    failures = models.PositiveIntegerField(default=0)
+    error = models.TextField(blank=True)
+    retry_at = models.DateTimeField(default=clock.now)
+
+    def __str__(self) -> str:
+        return f"back-off of {self.destination or 'the mail server'}"
+
+    @property
+    def is_active(self) -> bool:
+        return self.retry_at > clock.now()

@@ -2,6 +2,9 @@
 
 import html
 import json
+import multiprocessing
+from multiprocessing.pool import ThreadPool
+from smtplib import SMTPDataError, SMTPRecipientsRefused
 
 import urllib3
 from django.conf import settings
@@ -12,13 +15,30 @@ from registry import clock
 from registry.models import Delivery, Destination
 
 TIMEOUT = urllib3.Timeout(total=10)
+# A timeout applies to each read, so it never stops a server that answers a byte at a time.
+DEADLINE_SECONDS = 30
+# These statuses refuse one message. After any other failure, the next would probably fail too.
+MESSAGE_REFUSALS = (400, 413, 422)
 
 
 class DeliveryError(Exception):
     """Its text is shown in the delivery log, so it must not hold a URL, which may be secret."""
 
 
+class DestinationDown(DeliveryError):
+    """The fault is with the destination or the mail server, and not with this message."""
+
+
 def send_delivery(delivery: Delivery) -> None:
+    """Send in another thread, which is abandoned at the deadline and must not use the database."""
+    with ThreadPool(1) as pool:
+        try:
+            pool.apply_async(_send_by_channel, [delivery]).get(DEADLINE_SECONDS)
+        except multiprocessing.TimeoutError:
+            raise DestinationDown(f"No full answer came in {DEADLINE_SECONDS} seconds.") from None
+
+
+def _send_by_channel(delivery: Delivery) -> None:
     to = delivery.destination
     if to and not to.active:
         raise DeliveryError("The destination is switched off.")
@@ -35,7 +55,12 @@ def send_delivery(delivery: Delivery) -> None:
 def _send_email(address: str, delivery: Delivery) -> None:
     if ".smtp." in settings.EMAIL_BACKEND and not settings.EMAIL_HOST:
         raise DeliveryError("Email is not set up. Set PREFIXLEDGER_EMAIL_HOST.")
-    send_mail(delivery.subject, delivery.text, None, [address], html_message=delivery.html)
+    try:
+        send_mail(delivery.subject, delivery.text, None, [address], html_message=delivery.html)
+    except (SMTPDataError, SMTPRecipientsRefused):
+        raise
+    except OSError as error:
+        raise DestinationDown(f"The mail server failed ({error}).") from None
 
 
 def _post_signed(to: Destination, delivery: Delivery) -> None:
@@ -64,8 +89,9 @@ def _post_json(url: str, body: str, headers: dict[str, str]) -> None:
             preload_content=False,
         )
     except urllib3.exceptions.HTTPError as error:
-        raise DeliveryError(f"The address did not answer ({type(error).__name__}).") from None
+        raise DestinationDown(f"The address did not answer ({type(error).__name__}).") from None
     response.close()
     if response.status >= 300:
         hint = " Redirects are not followed." if response.status < 400 else ""
-        raise DeliveryError(f"The address answered {response.status}.{hint}")
+        failure = DeliveryError if response.status in MESSAGE_REFUSALS else DestinationDown
+        raise failure(f"The address answered {response.status}.{hint}")

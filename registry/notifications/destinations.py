@@ -13,8 +13,9 @@ from prefixledger.errors import BadInput
 from registry import access, audit, clock, jobs, validation
 from registry.access import Actor
 from registry.errors import Conflict
-from registry.models import Delivery, Destination, Prefix
+from registry.models import Backoff, Delivery, Destination, Prefix
 from registry.notifications import outbox, tasks
+from registry.notifications.delivery import end_backoff
 
 EVENT_FAMILIES = {
     "change": ("proposed", "rebased", "approved", "rejected", "commented"),
@@ -58,6 +59,7 @@ def set_active(*, actor: Actor, destination: Destination, active: bool) -> Desti
     access.require_admin(actor, "set destinations")
     destination.active = active
     destination.save(update_fields=["active"])
+    end_backoff(destination.pk)
     summary = f"switched the destination {destination} {'on' if active else 'off'}"
     audit.record_entry(actor, "destination.switched", summary, name=destination.name, active=active)
     return destination
@@ -67,6 +69,7 @@ def set_active(*, actor: Actor, destination: Destination, active: bool) -> Desti
 def send_test(*, actor: Actor, destination: Destination) -> Delivery:
     access.require_admin(actor, "test a destination")
     entry = audit.record_entry(actor, "destination.tested", f"sent a test message to {destination}")
+    end_backoff(destination.pk)
     return outbox.queue_message(
         destination, event=entry.action, subject=str(entry), text="It arrived."
     )
@@ -79,6 +82,7 @@ def retry_delivery(*, actor: Actor, delivery: Delivery) -> Delivery:
     if not unsent.update(status=Delivery.Status.PENDING, due_at=clock.now()):
         raise Conflict("That message has already been sent.")
     audit.record_entry(actor, "delivery.retried", f"retried {delivery}", delivery=delivery.pk)
+    end_backoff(delivery.destination_id)
     jobs.enqueue_task(tasks.deliver)
     delivery.refresh_from_db()
     return delivery
@@ -86,12 +90,17 @@ def retry_delivery(*, actor: Actor, delivery: Delivery) -> Delivery:
 
 def list_destinations(actor: Actor) -> QuerySet[Destination]:
     access.require_admin(actor, "see destinations")
-    return Destination.objects.select_related("prefix")
+    return Destination.objects.select_related("prefix", "backoff")
+
+
+def get_mail_backoff(actor: Actor) -> Backoff | None:
+    access.require_admin(actor, "see destinations")
+    return Backoff.objects.filter(destination=None).first()
 
 
 def list_deliveries(actor: Actor) -> QuerySet[Delivery]:
     access.require_admin(actor, "see or retry deliveries")
-    return Delivery.objects.select_related("prefix", "destination")
+    return Delivery.objects.select_related("prefix", "destination__backoff")
 
 
 def _validate_destination(destination: Destination) -> None:

@@ -14,11 +14,11 @@ from django.db.models import Q, QuerySet
 
 from prefixledger.documents.document import Document
 from prefixledger.errors import BadInput
-from registry import access, audit, validation
+from registry import access, audit, jobs, validation
 from registry.access import Action, Actor
 from registry.errors import Conflict, Forbidden, NotFound, Refusal
 from registry.models import Change, Environment, FragmentVersion, Prefix, Rollout, Version
-from registry.prompts import fragments, includes, ownership, versions
+from registry.prompts import fragments, includes, ownership, prefixes, versions
 from registry.releasing import changes, checks, releases, reviews
 
 
@@ -60,27 +60,42 @@ def start_rollout(
     *, actor: Actor, target: FragmentVersion, reason: str, environment: str = "production"
 ) -> tuple[Rollout, list[RolloutOutcome]]:
     """Open a change for each prefix that is behind. Starting again adds to the same rollout."""
-    with transaction.atomic():
-        fragment = ownership.lock_subject(actor, Action.VIEW, target.fragment)
-        rollout = Rollout(fragment_version=target, environment=environment, reason=reason)
-        validation.check_row(rollout)
-        behind = [
-            env
-            for env in _list_environments(actor, target, environment)
-            if any(number < target.number for number in _find_pins(env, target).values())
-        ]
-        if not behind:
-            raise Conflict(f"No prefix that you can see is behind {target} in {environment}.")
-        if all(access.explain_refusal(actor, Action.EDIT, env.prefix, env.name) for env in behind):
-            raise Forbidden(f"You can edit none of the prefixes that are behind {target}.")
-        if earlier := target.rollouts.filter(environment=environment).first():
-            rollout = earlier
-        else:
-            rollout.author = actor.account
-            rollout.save()
-            summary = f"started the rollout of {rollout}"
-            audit.record_entry(actor, "fragment.rollout", summary, fragment, rollout=rollout.pk)
+    rollout, behind = prepare_rollout(actor, target, reason, environment)
     return rollout, [_try_to_propose(actor, rollout, env, reason) for env in behind]
+
+
+@transaction.atomic
+def prepare_rollout(
+    actor: Actor, target: FragmentVersion, reason: str, environment: str
+) -> tuple[Rollout, list[Environment]]:
+    """Find or create the rollout, and list the environments that are behind."""
+    fragment = ownership.lock_subject(actor, Action.VIEW, target.fragment)
+    rollout = Rollout(fragment_version=target, environment=environment, reason=reason)
+    validation.check_row(rollout)
+    serving = _list_environments(actor, target, environment)
+    if not (behind := [env for env in serving if _is_behind(env, target)]):
+        raise Conflict(f"No prefix that you can see is behind {target} in {environment}.")
+    if all(access.explain_refusal(actor, Action.EDIT, env.prefix, env.name) for env in behind):
+        raise Forbidden(f"You can edit none of the prefixes that are behind {target}.")
+    if earlier := target.rollouts.filter(environment=environment).first():
+        return earlier, behind
+    rollout.author = actor.account
+    rollout.save()
+    summary = f"started the rollout of {rollout}"
+    audit.record_entry(actor, "fragment.rollout", summary, fragment, rollout=rollout.pk)
+    return rollout, behind
+
+
+def open_change(actor: Actor, rollout: Rollout, env: Environment, reason: str) -> Change:
+    """Open the rollout's change for one prefix, or return the one that is open already."""
+    access.require_access(actor, Action.EDIT, env.prefix, env.name)
+    # Without the lock, two people who start the rollout at once would each open a change.
+    with jobs.hold_lock(f"rollout {rollout.pk} in environment {env.pk}"):
+        if waiting := rollout.changes.filter(environment=env, status=Change.Status.OPEN).first():
+            return waiting
+        return _propose_update(
+            actor, rollout, prefixes.get_environment(env.prefix, env.name), reason
+        )
 
 
 def approve_rollout(*, actor: Actor, rollout: Rollout, comment: str = "") -> list[RolloutOutcome]:
@@ -89,6 +104,11 @@ def approve_rollout(*, actor: Actor, rollout: Rollout, comment: str = "") -> lis
 
 def release_rollout(*, actor: Actor, rollout: Rollout) -> list[RolloutOutcome]:
     return _apply_to_open_changes(actor, rollout, releases.release_change)
+
+
+def list_open_changes(actor: Actor, rollout: Rollout) -> QuerySet[Change]:
+    rows = access.list_changes(actor).filter(rollout=rollout, status=Change.Status.OPEN)
+    return rows.select_related("environment__prefix").order_by("pk")
 
 
 def list_rollouts(actor: Actor) -> QuerySet[Rollout]:
@@ -126,6 +146,10 @@ def _find_pins(env: Environment, target: FragmentVersion) -> dict[int, int]:
     return {index: int(pin[2]) for index, pin in enumerate(pins) if pin[0] == name}
 
 
+def _is_behind(env: Environment, target: FragmentVersion) -> bool:
+    return any(number < target.number for number in _find_pins(env, target).values())
+
+
 def _update_document(env: Environment, target: FragmentVersion) -> Document:
     found = dict.fromkeys(_find_pins(env, target), target)
     return includes.insert_fragments(_get_live_version(env).document, found)
@@ -143,11 +167,10 @@ def _assess_use(env: Environment, target: FragmentVersion) -> FragmentUse:
     return FragmentUse(env.prefix, pin, change.checks, change.forecast)
 
 
-def _open_change(actor: Actor, rollout: Rollout, env: Environment, reason: str) -> Change:
-    access.require_access(actor, Action.EDIT, env.prefix, env.name)
-    if waiting := rollout.changes.filter(environment=env, status=Change.Status.OPEN).first():
-        return waiting
+def _propose_update(actor: Actor, rollout: Rollout, env: Environment, reason: str) -> Change:
     target, base = rollout.fragment_version, _get_live_version(env)
+    if not _is_behind(env, target):
+        raise Conflict(f"{env.prefix} is no longer behind {target} in {env.name}.")
     version, _ = versions.save_version(
         actor=actor,
         prefix=env.prefix,
@@ -168,9 +191,8 @@ def _open_change(actor: Actor, rollout: Rollout, env: Environment, reason: str) 
 def _apply_to_open_changes(
     actor: Actor, rollout: Rollout, write: Callable[..., object]
 ) -> list[RolloutOutcome]:
-    rows = access.list_changes(actor).filter(rollout=rollout, status=Change.Status.OPEN)
     outcomes = []
-    for change in rows.select_related("environment__prefix").order_by("pk"):
+    for change in list_open_changes(actor, rollout):
         try:
             write(actor=actor, change=change)
             outcomes.append(RolloutOutcome(change.prefix, change))
@@ -183,6 +205,6 @@ def _try_to_propose(
     actor: Actor, rollout: Rollout, env: Environment, reason: str
 ) -> RolloutOutcome:
     try:
-        return RolloutOutcome(env.prefix, _open_change(actor, rollout, env, reason))
+        return RolloutOutcome(env.prefix, open_change(actor, rollout, env, reason))
     except (BadInput, Refusal) as error:
         return RolloutOutcome(env.prefix, None, str(error))

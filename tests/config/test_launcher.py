@@ -8,11 +8,19 @@ from http.client import HTTPConnection
 import psutil
 import pytest
 
+from config.launcher.cluster import Cluster
+from config.launcher.home import Home
 from tests.support import rest
 from tests.support.programs import eventually, required
 from tests.support.stack import Stack
 
 pytestmark = pytest.mark.slow
+
+QUEUE_A_MESSAGE = """
+from registry.notifications import outbox
+to = Destination.objects.create(name="chat", channel="slack", address="{url}")
+outbox.queue_message(to, event="release.made", subject="Released", text="")
+"""
 
 
 def have_ended(processes):
@@ -113,3 +121,21 @@ def test_a_backup_restores_into_a_new_home(stack, backup, new_stack, tmp_path):
 def test_a_restore_never_overwrites_data(stack, backup):
     refused = stack.run("restore", backup, check=False)
     assert (refused.returncode, "never overwrites" in refused.stderr) == (1, True)
+
+
+def test_a_worker_on_its_own_serves_both_queues_and_replaces_a_killed_slow_worker(
+    migrated_home, receiver
+):
+    stack = Stack(migrated_home("worker"))
+    with Cluster(Home(stack.home)).running() as stack.env["DATABASE_URL"]:
+        worker = psutil.Popen([stack.server, "celery", "worker"], env=stack.env)
+        try:
+            eventually(lambda: len(worker.children(recursive=True)) == 4)
+            [slow] = [child for child in worker.children() if not child.children()]
+            slow.kill()
+            stack.run("shell", "--command", QUEUE_A_MESSAGE.format(url=receiver.url))
+            eventually(lambda: receiver.received)
+            parts = worker.children(recursive=True)
+        finally:
+            worker.kill()
+        assert have_ended(parts)

@@ -5,6 +5,7 @@ import pytest
 from django.core import checks
 from django.db import OperationalError, connection
 
+from registry.jobs import SlowTask
 from tests.support.stack import Stack
 
 
@@ -83,3 +84,16 @@ def test_every_scheduled_task_exists(settings):
 
     app.loader.import_default_modules()
     assert settings.CELERY_BEAT_SCHEDULE.keys() <= app.tasks.keys()
+
+
+def test_only_ingest_uses_its_queue_and_the_slow_tasks_cannot_take_every_thread(settings):
+    from config.celery import app
+    from config.workers import SLOW_THREADS
+
+    app.loader.import_default_modules()
+    ours = [task for name, task in app.tasks.items() if name.startswith(("metrics.", "registry."))]
+    slow = [task for task in ours if isinstance(task, SlowTask)]
+    for task in ours:
+        queue = app.amqp.router.route({}, task.name)["queue"].name
+        assert queue == ("slow" if task in slow else settings.INGEST_QUEUE), task.name
+    assert sum(task.max_running for task in slow) < SLOW_THREADS

@@ -13,10 +13,10 @@ from metrics.watch import verdicts
 from prefixledger.providers.usage import UsageEvent
 from registry import clock
 from registry.accounts import tokens, users
-from registry.models import Delivery
+from registry.models import Backoff, Delivery, RolloutStep
 from registry.notifications import destinations
 from registry.prompts import fragments, ownership
-from registry.releasing import reviews, rollouts
+from registry.releasing import reviews, rollout_jobs, rollouts
 
 MARKUP = '"></script></textarea><img src=x onerror=alert(1)>'
 FORMULA = "=HYPERLINK(1)"
@@ -24,6 +24,7 @@ FORMULA = "=HYPERLINK(1)"
 RULES = "".join(f"Rule {n}: {'be brief and cite the order number; ' * 20}\n" for n in range(12))
 POST_ONLY = {"advice_open", "batch_retry", "delivery_retry", "editor_preview"}
 POST_ONLY |= {"destination_switch", "destination_test"}
+PAGE_PARTS = {"rollout_progress"}
 
 
 def document(opening, *more, **keys):
@@ -73,9 +74,11 @@ def add_rows(cast, name):
         **admin, model=name + MARKUP, since=date(2026, 1, 1), input=one, output=one
     )
     mapping = mappings.set_mapping(**admin, kind="caller", value=name + MARKUP, prefix=prefix)
-    destinations.create_destination(
+    destination = destinations.create_destination(
         **admin, name=name + MARKUP, channel="email", address="team@example.com"
     )
+    for down in (destination, None):
+        Backoff.objects.get_or_create(destination=down, failures=2, error=MARKUP)
     fragments.create_fragment(**admin, name=name, description=MARKUP)
     Alert.objects.create(kind="drop", prefix=prefix, subject=MARKUP, text=MARKUP)
     Organisation.objects.create(provider="openai", key_variable=name, error=MARKUP)
@@ -101,11 +104,14 @@ def build(cast):
     ownership.update_subject(**admin, subject=cast.prefix, description=MARKUP)
     newer, _ = fragments.save_version(**admin, fragment=legal, text=f"New {MARKUP}", message=MARKUP)
     rollout, _ = rollouts.start_rollout(**admin, target=newer, reason=MARKUP)
+    rollout_jobs.queue_action(**admin, rollout=rollout, action="release")
+    RolloutStep.objects.update(done=True, refusal=MARKUP)
     trial = cast.add_prefix("trial")
     cast.release("One", prefix=trial)
     cast.release("Two", prefix=trial, canary=20)
     rows = add_rows(cast, "first") | {"rollout": rollout}
-    pages = {page.name: _address(page, rows) for page in site.pages if page.name not in POST_ONLY}
+    skipped = POST_ONLY | PAGE_PARTS
+    pages = {page.name: _address(page, rows) for page in site.pages if page.name not in skipped}
     pages["canary"] = pages["canary"].replace("support", "trial")
     pages["diff"] += f"?from={good.version.digest}&to={bad.version.digest}"
     for name in ("usage", "usage_csv"):

@@ -9,6 +9,7 @@ from metrics.rollups import pipeline
 from registry.accounts import tokens
 from registry.models import Change, Destination, Prefix, Team
 from registry.prompts import fragments
+from registry.releasing import rollout_jobs
 from tests.dashboard.scene import document, spoil
 
 ROLLBACK = "/admin/prefixes/support/environments/production/rollback/"
@@ -140,8 +141,10 @@ def test_a_fragment_is_priced_saved_and_rolled_out_in_bulk(cast, signed_in):
     assert legal.versions.count() == 1
     editor.post("/admin/fragments/legal/edit/", edit)
     rollout = editor.post("/admin/fragments/legal/versions/2/rollout/", {"reason": "Update"}).url
+    rollout_jobs.run_rollout_jobs()
     signed_in(cast.owner).post(rollout, {"approve": ""})
-    assert "Changes released: 1 of 1." in editor.post(rollout, {"release": ""}, follow=True).text
+    editor.post(rollout, {"release": ""})
+    rollout_jobs.run_rollout_jobs()
     assert cast.environment().live_version.document.system[-1].text == "One\nThree"
 
 

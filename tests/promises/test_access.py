@@ -18,7 +18,7 @@ from django.urls import URLResolver, get_resolver, resolve
 
 from registry.models import AuditEntry, Fragment, Team, User
 from registry.prompts import fragments, ownership
-from registry.releasing import reviews, rollouts
+from registry.releasing import reviews, rollout_jobs, rollouts
 from tests.support.cast import Person, sections
 from tests.support.matrix import AGENTS, EVERYONE, READERS, SECRET
 
@@ -119,6 +119,8 @@ def attempt(call, values, new_entries, token_client, session_client):
                 method, path, body, "application/json", headers=call.headers
             )
         text = response.getvalue().decode(errors="replace")
+        if is_form and "/rollouts/" in path:
+            rollout_jobs.run_rollout_jobs()
         wrote = new_entries.exists()
         transaction.set_rollback(True)
     status = response.status_code

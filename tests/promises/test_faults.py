@@ -14,6 +14,7 @@ from tests.support import rest
 from tests.support.programs import eventually
 
 BATCH = 400
+RULES = "Be brief, and cite the order number. " * 220
 
 
 def served(apis, prefix):
@@ -67,6 +68,30 @@ def test_without_the_database_warm_fetches_answer_and_writes_are_told_to_wait(fl
     finally:
         fleet.start_database()
     assert apis[1].post("/prefixes", json={"name": "cold"}).status_code == 201
+
+
+def test_a_webhook_that_hangs_delays_nothing_else(fleet, receiver, hanging_receiver):
+    api, _ = fleet.apis()
+    rest.publish(api, "hooked")
+    rest.ok(api.patch("/prefixes/hooked", json={"auto_rollback": True}))
+    for name, server in (("hanging", hanging_receiver), ("healthy", receiver)):
+        hook = {"name": name, "channel": "webhook", "address": server.url, "events": ["release"]}
+        rest.ok(api.post("/destinations", json=hook | {"prefix": "hooked"}))
+    *_, good, bad = versions = [rest.save(api, "hooked", f"{n} {RULES}") for n in range(10)]
+    for version in versions:
+        rest.release(api, version)
+    eventually(lambda: hanging_receiver.received and len(receiver.received) == 10)
+
+    missed = {"usage": {"input_tokens": 2400, "cache_read_input_tokens": 0, "output_tokens": 90}}
+    calls = rest.events(good, "good", 200) + [e | missed for e in rest.events(bad, "bad", 200)]
+    rest.wait_for(api, rest.ok(api.post("/usage", json=calls))["batch"])
+    fleet.stacks[0].run("celery", "call", "metrics.tasks.judge_releases")
+    eventually(lambda: served([api], "hooked") == [good])
+
+    # All of that happened during the first attempt, which has neither ended nor been repeated.
+    log = rest.ok(api.get("/deliveries", params={"status": "pending"}))["results"]
+    assert {each["error"] for each in log if each["recipient"] == "hanging"} == {""}
+    assert len(hanging_receiver.received) == 1
 
 
 class Load:

@@ -103,7 +103,7 @@ def test_a_request_replays_only_the_dearest_and_then_reads_what_is_stored(
     simulation.serve(CLOCK, every(240, days=2), prefix=cast.add_prefix("dearer"))
     assert {each.prefix for each in advised()} == {"dearer"}
     assert advising.count_pending(Prefix.objects.all(), MONDAY, NEXT_MONDAY) == 1
-    advising.refresh_advice(MONDAY.isoformat(), NEXT_MONDAY.isoformat())
+    advising.refresh_period_advice(MONDAY.isoformat(), NEXT_MONDAY.isoformat())
     with django_assert_num_queries(4):
         assert {each.prefix for each in advised()} == {"dearer", "support"}
 

@@ -47,6 +47,7 @@ CALLS = [
     *pages(PEOPLE, "/admin", "changes.csv releases.csv audit.csv usage.csv?by=caller"),
     *pages(ADMINS, "/admin", "accounts/ destinations/ deliveries/ deliveries.csv"),
     *pages(VIEWERS, "/admin", "prefixes/support/ fragments/legal/ rollouts/{rollout}/"),
+    *pages(VIEWERS, "/admin", "rollouts/{rollout}/progress/"),
     *pages(VIEWERS, "/admin", "changes/{change}/ diff/?from={old}&to={live}"),
     *pages(VIEWERS, "/admin", "usage/?prefix=support reports/{week}/?prefix=support"),
     *pages(VIEWERS, SUPPORT, "document/ versions/ versions/1/ settings/"),

@@ -1,8 +1,7 @@
 import json
-import threading
+import socket
 from datetime import timedelta
 from email import message_from_bytes, policy
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -10,35 +9,13 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from config.launcher.cluster import find_free_port
 from registry import clock
-from registry.models import Delivery
-from registry.notifications import delivery, outbox
+from registry.models import Backoff, Delivery
+from registry.notifications import channels, delivery, outbox
 from tests.support import rest
 from tests.support.cast import at_once
 from tests.support.programs import eventually
 
 SMTP_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
-
-
-class Receiver(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        self.server.received.append((self.path, body, dict(self.headers)))
-        self.send_response(self.server.status)
-        self.send_header("Location", "/elsewhere")
-        self.end_headers()
-
-    def log_message(self, *args):
-        pass
-
-
-@pytest.fixture
-def receiver():
-    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
-        server.received, server.status = [], 200
-        server.url = f"http://127.0.0.1:{server.server_port}/secret-path"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 class Mailbox:
@@ -165,6 +142,83 @@ def test_a_destination_that_is_down_holds_up_nobody_else(cast, receiver, mailout
         cast.release(text)
     delivery.send_due_messages()
     assert (len(receiver.received), len(mailoutbox)) == (1, 6)
+
+
+def send_later(**delay):
+    with clock.freeze_time(clock.now() + timedelta(**delay)):
+        delivery.send_due_messages()
+
+
+def test_a_dead_destination_is_left_alone_for_longer_each_time_until_it_answers(
+    cast, receiver, client
+):
+    add(cast, "webhook", receiver.url)
+    receiver.status = 503
+    for text in "abc":
+        cast.release(text, "staging")
+    tried = []
+    for seconds in (0, 15, 30, 61, 122, 183):
+        send_later(seconds=seconds)
+        tried.append(len(receiver.received))
+    assert tried == [1, 1, 1, 2, 2, 3]
+    client.force_login(cast.admin.user)
+    assert "3 times. The address answered 503." in client.get("/admin/destinations/").text
+
+    receiver.status = 200
+    send_later(minutes=9)
+    assert not Delivery.objects.exclude(status="sent").exists()
+    assert "Failing since" not in client.get("/admin/destinations/").text
+
+
+@pytest.mark.parametrize("path", ["/destinations/{hook}/test", "/deliveries/{message}/retry"])
+def test_an_admin_need_not_wait_for_a_backoff(cast, receiver, path):
+    hook = add(cast, "webhook", receiver.url)["id"]
+    receiver.status = 503
+    cast.release("a", "staging")
+    delivery.send_due_messages()
+    receiver.status = 200
+    cast.admin.api.post(path.format(hook=hook, message=Delivery.objects.get(destination=hook).pk))
+    delivery.send_due_messages()
+    assert (len(receiver.received), Backoff.objects.count()) == (2, 0)
+
+
+def test_a_refusal_of_one_message_does_not_delay_the_next(cast, receiver):
+    add(cast, "webhook", receiver.url)
+    receiver.status = 413
+    for text in "ab":
+        cast.release(text, "staging")
+    delivery.send_due_messages()
+    assert (len(receiver.received), Backoff.objects.count()) == (2, 0)
+
+
+def test_messages_do_not_wait_for_a_dead_destination_for_ever(cast, receiver):
+    hook = add(cast, "webhook", receiver.url)["id"]
+    receiver.status = 404
+    for text in "abc":
+        cast.release(text, "staging")
+    for hours, failed in ((0, 0), (17, 0), (18, 2)):
+        send_later(hours=hours)
+        assert Delivery.objects.filter(destination=hook, status="failed").count() == failed
+
+
+def test_an_answer_that_never_ends_is_a_failure(cast, hanging_receiver, monkeypatch):
+    monkeypatch.setattr(channels, "DEADLINE_SECONDS", 0.2)
+    hook = add(cast, "webhook", hanging_receiver.url)["id"]
+    cast.release("a", "staging")
+    delivery.send_due_messages()
+    assert Backoff.objects.get(destination=hook).error.startswith("No full answer came")
+
+
+def test_a_mail_server_that_is_down_is_tried_once_and_shown(cast, settings, client):
+    settings.EMAIL_BACKEND = SMTP_BACKEND
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        settings.EMAIL_HOST, settings.EMAIL_PORT = closed.getsockname()
+        cast.release("a")
+        delivery.send_due_messages()
+    assert sorted(each.attempts for each in Delivery.objects.all()) == [0, 0, 1]
+    client.force_login(cast.admin.user)
+    assert "Email to people is not getting through" in client.get("/admin/deliveries/").text
 
 
 def test_the_log_is_pruned_but_nothing_unsent_is(db):
