@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Callable
 from ctypes import c_bool
+from importlib import import_module
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any
@@ -27,12 +28,16 @@ from prefixledger.documents import tokens
 
 # More than the slow tasks' `max_running` together. A thread is started only when it is needed.
 SLOW_THREADS = 24
+# Celery would import these only after the fork, so each worker would have its own copy.
+WORKER_MODULES = ("celery.apps.worker", "celery.worker.consumer", "config.broker")
 RunCelery = Callable[[list[str]], None]
 
 
 def run_workers(run_celery: RunCelery, options: list[str]) -> int:
     """Run until the ingest worker ends, and return its status. It gets the operator's `options`."""
     app.loader.import_default_modules()
+    for module in WORKER_MODULES:
+        import_module(module)
     tokens.count_tokens("")  # Loads the vocabulary.
     gc.freeze()  # A collection writes to every object that it visits, which copies the page.
 

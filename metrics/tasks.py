@@ -1,11 +1,11 @@
-"""The periodic tasks. Two that queue themselves live beside their work, and register on import."""
+"""The periodic tasks. Those that queue themselves live beside their work."""
 
 from celery import shared_task
 
 from metrics.events import retention
 from metrics.forecasts import advice  # noqa: F401
 from metrics.polling import fetching
-from metrics.reports import revisions
+from metrics.reports import revisions, snapshots
 from metrics.rollups import pipeline
 from metrics.watch import trends, verdicts
 from registry.jobs import SlowTask
@@ -37,3 +37,4 @@ def check_trends() -> None:
 @shared_task(base=SlowTask)
 def send_reports() -> None:
     revisions.send_due_reports()
+    snapshots.refresh_latest_snapshots()

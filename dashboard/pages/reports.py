@@ -1,5 +1,6 @@
 """The weekly report as a page, with a waterfall from last week's number to this week's."""
 
+from datetime import datetime
 from functools import partial
 from typing import Any, Literal
 
@@ -14,7 +15,7 @@ from dashboard.components.formatting import percent, percentage_points, spaced_n
 from dashboard.components.forms import PageForm
 from dashboard.site import AdminRequest, site
 from metrics.models import Rollup
-from metrics.reports import revisions, tables
+from metrics.reports import revisions, snapshots, tables
 from metrics.reports.formats import FORMATS
 from metrics.reports.schema import Mover, Report
 from metrics.reports.scope import ReportScope
@@ -36,13 +37,21 @@ class ReportScopeForm(PageForm):
     prefix = forms.CharField(required=False)  # type: ignore[assignment]
     team = forms.CharField(required=False)
     revision = forms.IntegerField(required=False, min_value=1, max_value=10**9)
+    fresh = forms.BooleanField(required=False)
 
 
 @site.page("reports/", "reports")
 @site.page("reports/<week>/", "report")
 def show_report(request: AdminRequest, week: str = "") -> HttpResponse:
     chosen = Week.parse(week) if week else _get_latest_week(request)
-    scope, report = _load_report(request, chosen)
+    scope, given = _read_query(request)
+    kept = revisions.list_revisions(scope, chosen).defer("content")
+    as_of: datetime | None
+    if number := given["revision"]:
+        report = revisions.get_report(scope, chosen, number)
+        as_of = kept.get(revision=number).created_at
+    else:
+        report, as_of = snapshots.get_recent_report(scope, chosen, fresh=given["fresh"])
     waterfalls = [_make_waterfall(report, unit) for unit in WATERFALLS if report.movers]
     readable = access.list_prefixes(request.actor)
     context = {
@@ -51,7 +60,8 @@ def show_report(request: AdminRequest, week: str = "") -> HttpResponse:
         "week": chosen,
         "earlier": chosen.plus(-1),
         "later": chosen.plus(1) if report.complete else None,
-        "revisions": revisions.list_revisions(scope, chosen).defer("content"),
+        "revisions": kept,
+        "as_of": as_of,
         "prefixes": readable,
         "teams": Team.objects.filter(pk__in=readable.values("owner")),
         "extensions": ["csv", "md", "json"],
@@ -68,7 +78,8 @@ def show_report(request: AdminRequest, week: str = "") -> HttpResponse:
 def download_report(request: AdminRequest, week: str, ending: str) -> HttpResponse:
     if ending not in ("json", *FORMATS):
         raise NotFound(f"A report comes as .json, .{', .'.join(FORMATS)}.")
-    _, report = _load_report(request, Week.parse(week))
+    scope, given = _read_query(request)
+    report = revisions.get_report(scope, Week.parse(week), given["revision"])
     if ending == "json":
         return HttpResponse(json.encode(report), content_type="application/json")
     return FORMATS[ending].response(report)
@@ -82,10 +93,10 @@ def _get_latest_week(request: AdminRequest) -> Week:
     return current.plus(-1) if earlier.exists() else current
 
 
-def _load_report(request: AdminRequest, week: Week) -> tuple[ReportScope, Report]:
+def _read_query(request: AdminRequest) -> tuple[ReportScope, dict[str, Any]]:
     given = ReportScopeForm(request.GET).require_valid()
     scope = ReportScope.from_names(request.actor, team=given["team"], prefix=given["prefix"])
-    return scope, revisions.get_report(scope, week, given["revision"])
+    return scope, given
 
 
 def _make_waterfall(report: Report, unit: Literal["percent", "usd"]) -> Chart | None:

@@ -5,7 +5,7 @@ from metrics.models.buckets import Bucket, Organisation
 from metrics.models.events import Calibration, Event, Labels, Mapping, RetentionCutoff
 from metrics.models.inbox import Batch, PendingRebuild, ReleaseCursor
 from metrics.models.prices import Price
-from metrics.models.reports import ReportRevision
+from metrics.models.reports import PendingReport, ReportRevision, ReportSnapshot, RollupChange
 from metrics.models.rollups import Miss, MissCause, Rollup
 from metrics.models.watch import Alert, Verdict, VerdictOutcome
 
@@ -21,11 +21,14 @@ __all__ = [
     "MissCause",
     "Organisation",
     "PendingRebuild",
+    "PendingReport",
     "Price",
     "ReleaseCursor",
     "ReportRevision",
+    "ReportSnapshot",
     "RetentionCutoff",
     "Rollup",
+    "RollupChange",
     "StoredAdvice",
     "Verdict",
     "VerdictOutcome",

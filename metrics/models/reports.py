@@ -29,3 +29,35 @@ class ReportRevision(models.Model):
 
     def __str__(self) -> str:
         return f"revision {self.revision} of the week from {self.monday}"
+
+
+class RollupChange(models.Model):
+    """A UTC day whose rollups or misses were written. Triggers on those tables add these rows.
+
+    A day may repeat, because a unique index would make one writer wait for another.
+    """
+
+    day = models.DateField()
+
+    def __str__(self) -> str:
+        return f"a change on {self.day}"
+
+
+class PendingReport(models.Model):
+    """A week whose report must be sent or checked for a revision, once the week has ended."""
+
+    monday = models.DateField(primary_key=True)
+
+    def __str__(self) -> str:
+        return f"the week from {self.monday}"
+
+
+class ReportSnapshot(models.Model):
+    """The latest copy of a report that is too slow to build for each view of its page."""
+
+    key = models.CharField(primary_key=True, help_text="A hash of its week and its scope.")
+    built_at = models.DateTimeField()
+    content = models.TextField(help_text="The report as JSON.")
+
+    def __str__(self) -> str:
+        return f"a report as of {self.built_at}"

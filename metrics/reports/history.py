@@ -19,6 +19,9 @@ _RELEASE_FIELDS = (
     *("id", "prefix_id", "number", "environment__name", "version_id", "kind", "previous_id"),
     *("withdraws_id", "change_id", "actor", "override", "created_at", "verdict__outcome"),
 )
+# By digest. A version never changes, and its traits are far smaller than its document.
+_traits_cache: dict[str, DocumentTraits] = {}
+_MAX_CACHED_TRAITS = 20_000
 
 
 class ReleaseHistory:
@@ -54,12 +57,7 @@ class ReleaseHistory:
 
     def build_lineages(self) -> dict[int | None, dict[int, ReleaseNode]]:
         """Return each prefix's releases by id, each linked to its parent."""
-        released = Release.objects.filter(prefix__in=self.prefix_ids).values("version")
-        texts = Version.objects.filter(pk__in=released).values_list("pk", "stored")
-        traits = {
-            pk: DocumentTraits.from_document(Document.loads(text))
-            for pk, text in texts.iterator(chunk_size=100)
-        }
+        traits = self._load_traits()
         sizes: dict[int, dict[str, int]] = defaultdict(dict)
         calibrations = Calibration.objects.filter(prefix__in=self.prefix_ids)
         for version, model, tokens in calibrations.values_list("version", "model", "tokens"):
@@ -83,6 +81,21 @@ class ReleaseHistory:
             )
             lineage[release.id] = latest[key] = node
         return found
+
+    def _load_traits(self) -> dict[int, DocumentTraits]:
+        """Return the traits of each released version, and parse only those that are not cached."""
+        digests = {
+            row.version_id: self.versions[row.version_id].digest for row in self.releases.values()
+        }
+        traits = {
+            pk: known for pk, digest in digests.items() if (known := _traits_cache.get(digest))
+        }
+        texts = Version.objects.filter(pk__in=digests.keys() - traits).values_list("pk", "stored")
+        for pk, text in texts.iterator(chunk_size=100):
+            traits[pk] = DocumentTraits.from_document(Document.loads(text))
+            if len(_traits_cache) < _MAX_CACHED_TRAITS:
+                _traits_cache[digests[pk]] = traits[pk]
+        return traits
 
     def _continues(self, release: Any, same: ReleaseNode) -> bool:
         """A rollback, a promotion or a wider canary continues its version's last release."""

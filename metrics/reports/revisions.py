@@ -4,17 +4,17 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import UTC, datetime, time, timedelta
 from hashlib import sha256
 
 import msgspec
 from django.db import connection, transaction
-from django.db.models import BigIntegerField, F, Min, QuerySet, Sum
+from django.db.models import BigIntegerField, Exists, F, OuterRef, QuerySet, Sum
 from django.db.models.functions import Cast
 
 from metrics.forecasts.advice import Advice, get_advice
 from metrics.locks import AdvisoryLock
-from metrics.models import Batch, Miss, ReportRevision, Rollup
+from metrics.models import Batch, Miss, PendingReport, ReportRevision, Rollup, RollupChange
 from metrics.receiving import sources
 from metrics.reports import formats, weekly
 from metrics.reports.schema import Mover, Report
@@ -80,19 +80,36 @@ def list_revisions(scope: ReportScope, week: Week) -> QuerySet[ReportRevision]:
 
 
 def send_due_reports() -> None:
+    """Send or revise the reports of the finished weeks whose figures have changed."""
+    _queue_changed_weeks()
     # Figures that are catching up after downtime would make a wrong report, or many revisions.
     if sources.measure_lag() > GRACE / 6:
         return
     last = Week.containing(clock.now() - GRACE).plus(-1)
-    installed = Batch.objects.aggregate(at=Min("received_at"))["at"] or clock.now()
-    week = min(last, Week.containing(installed))
-    sent = set(map(Week, ReportRevision.objects.values_list("monday", flat=True).distinct()))
-    while week <= last:
-        if week not in sent:
-            send_week(week)
-        week = week.plus(1)
-    for week in sent:
-        revise_week(week)
+    sent = Exists(ReportRevision.objects.filter(monday=OuterRef("monday")))
+    due = PendingReport.objects.filter(monday__lte=last.monday).annotate(sent=sent)
+    for pending in due.order_by("sent", "monday"):
+        week = Week(pending.monday)
+        if pending.sent:
+            revise_week(week)
+        elif week == last or Batch.objects.filter(received_at__lt=week.end).exists():
+            send_week(week)  # Older weeks from before the installation are a backfill.
+        pending.delete()
+
+
+@transaction.atomic
+def _queue_changed_weeks() -> None:
+    """Queue the weeks that each changed day overlaps, and the next, whose report compares them."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"WITH taken AS (DELETE FROM {RollupChange._meta.db_table} RETURNING day)"
+            " SELECT DISTINCT day FROM taken"
+        )
+        days = [day for (day,) in cursor]
+    ends = (datetime.combine(day, end, UTC) for day in days for end in (time.min, time.max))
+    mondays = {Week.containing(end).plus(ahead).monday for end in ends for ahead in (0, 1)}
+    pending = [PendingReport(monday=monday) for monday in mondays]
+    PendingReport.objects.bulk_create(pending, ignore_conflicts=True)
 
 
 def send_week(week: Week) -> None:

@@ -1,17 +1,22 @@
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
 import pytest
 from django.core import mail
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from metrics.events import repricing
-from metrics.models import Batch, ReportRevision, Rollup
+from metrics.forecasts.advice import refresh_advice
+from metrics.models import Batch, ReportRevision, Rollup, StoredAdvice
 from metrics.reports import revisions, weekly
 from metrics.rollups import pipeline
+from metrics.tasks import send_reports
 from registry import clock
 from registry.models import Delivery, Destination, Grant, Prefix, Team
 from registry.notifications import outbox, tasks
 from tests.metrics.reports.test_weekly import CLOCK, STABLE, WEEK, report, warm
+from tests.support.cast import at_once
 from tests.support.feed import SONNET, event, minute
 
 pytestmark = pytest.mark.slow
@@ -146,3 +151,42 @@ def test_a_kept_report_is_only_for_those_who_may_read_all_of_it(feed, cast, vers
     report(feed, "2026-W48", by=cast.viewer, team="platform", revision=1, status=404)
     Prefix.objects.filter(pk=hidden.pk).update(owner=Team.objects.create(name="finance"))
     report(feed, "2026-W48", by=cast.owner, team="platform", revision=1, status=404)
+
+
+def test_a_sweep_costs_the_same_however_many_weeks_were_sent(feed, version):
+    def count_queries(weeks):
+        sweep(PAST + weeks * WEEK + 61)
+        feed.send(*warm(version, PAST + weeks * WEEK, 2))
+        with CaptureQueriesContext(connection) as queries:
+            sweep(PAST + weeks * WEEK + 63)
+        return len(queries)
+
+    assert count_queries(1) == count_queries(2) == count_queries(3) == count_queries(4)
+    assert ReportRevision.objects.filter(team=None).count() == 4
+
+
+def test_a_late_event_revises_its_own_week_and_the_next_long_after(feed, version):
+    feed.send(*warm(version, PAST + WEEK, 5), *warm(version, PAST + 2 * WEEK, 5))
+    sent = sweep(PAST + 4 * WEEK + 61)
+    feed.send(event(PAST + 3000, version, read=6000))
+    assert sweep(PAST + 40 * WEEK) == sent
+    revised = ReportRevision.objects.filter(team=None, revision=2)
+    assert [f"{each.monday:%V}" for each in revised] == ["48", "49"]
+
+
+def test_a_backfill_from_before_the_installation_is_not_sent(feed, version):
+    feed.send(*warm(version, PAST - 3 * WEEK, 5))
+    assert {subject[:22] for _, subject in sweep()} == {"Weekly report 2026-W48"}
+
+
+@pytest.mark.django_db(transaction=True)
+def test_advice_has_its_turn_during_a_sweep_but_a_second_sweep_does_not(feed, version, monkeypatch):
+    sweeps = []
+
+    def run_other_workers():
+        sweeps.append(at_once(refresh_advice, send_reports))
+
+    monkeypatch.setattr(revisions, "send_due_reports", run_other_workers)
+    feed.send(event(version=version, read=6000, time=(clock.now() - timedelta(1)).isoformat()))
+    send_reports()
+    assert (len(sweeps), StoredAdvice.objects.count()) == (1, 1)
