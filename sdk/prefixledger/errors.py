@@ -13,6 +13,10 @@ class BadInput(ValueError):
         return f"{self.field}: {self.message}" if self.field else self.message
 
 
+class TooManyValues(BadInput):
+    """JSON or YAML that holds more values than can be decoded in a safe amount of memory."""
+
+
 class RegistryError(Exception):
     """A call to the registry did not succeed."""
 

@@ -20,6 +20,7 @@ from prefixledger.providers.usage.times import parse_time
 from prefixledger.providers.usage.unpacking import ByteSource, decode_stream, unpack_stream
 
 _SHOWN_SKIPS = 10
+_LARGEST_CACHED_TOOLS = 2**20
 _MEDIA_SIZE = 6000  # An image costs about as much as this many characters, whatever its bytes.
 
 
@@ -62,11 +63,16 @@ def read_calls(
     text = decode_stream(unpack_stream(log))
     for line, record in json_records.split_records(json_records.read_chunk(text), text):
         try:
-            yield _read_call(line, msgspec.json.decode(record), model)
+            yield _read_call(line, _decode_record(record), model)
         except (ValueError, RecursionError, msgspec.DecodeError) as error:
             skipped.count += 1
             if len(skipped.examples) < _SHOWN_SKIPS:
                 skipped.examples.append((line, str(error)))
+
+
+def _decode_record(text: str) -> Any:
+    json_records.check_values(text)
+    return msgspec.json.decode(text)
 
 
 def _read_call(line: int, record: Any, model: str | None) -> LoggedCall:
@@ -74,9 +80,11 @@ def _read_call(line: int, record: Any, model: str | None) -> LoggedCall:
     wrapper = record if "request" in record or "body" in record else {}
     response = wrapper["response"] if isinstance(wrapper.get("response"), dict) else {}
     named = (wrapper.get("model"), response.get("model"), response.get("modelVersion"), model)
-    model = request_bodies.read_model(body) or next((n for n in named if isinstance(n, str)), "")
+    fallback = {"model": next((name for name in named if isinstance(name, str)), "")}
+    model = request_bodies.read_model(body) or request_bodies.read_model(fallback)
     tools = msgspec.json.encode(request_bodies.read_tool_entries(body))
-    marked = chain(_read_tools(tools), request_bodies.read_text_blocks(body))
+    read_tools = _read_tools if len(tools) > _LARGEST_CACHED_TOOLS else _read_cached_tools
+    marked = chain(read_tools(tools), request_bodies.read_text_blocks(body))
     prompt = Prompt.from_blocks(body, marked, model)
     blocks = prompt.blocks
     return LoggedCall(
@@ -104,16 +112,18 @@ def _measure_block(block: Block) -> int:
 
 def _read_request(record: Any) -> JsonObject:
     body = record.get("request", record.get("body", record)) if isinstance(record, dict) else None
-    body = msgspec.json.decode(body) if isinstance(body, str) else body or {}
+    body = _decode_record(body) if isinstance(body, str) else body or {}
     body = request_bodies.unwrap_body(body)
     if body.keys().isdisjoint((*MESSAGE_KEYS, *SYSTEM_KEYS)):
         raise BadInput("holds no request body: it has no messages, input or contents")
     return body
 
 
-@lru_cache(maxsize=32)  # Most calls send the same tools as a recent one.
 def _read_tools(tools: bytes) -> list[request_bodies.MarkedBlock]:
     return list(request_bodies.read_tool_blocks(msgspec.json.decode(tools)))
+
+
+_read_cached_tools = lru_cache(maxsize=32)(_read_tools)  # Most calls repeat a recent call's tools.
 
 
 def _read_time(given: Any) -> float | None:

@@ -17,6 +17,7 @@ from prefixledger.lint.source_file import SourceFile
 from prefixledger.rendering.apis import APIS
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+_LOCATED_MOVES = 100  # Finding a line and column in the file means reading all that is before it.
 
 
 class LocatedFinding(NamedTuple):
@@ -79,9 +80,12 @@ def _lint_file(path: Path, model: str | None, api: str, fixing: bool) -> list[Lo
 
 def _show_moves(source: SourceFile, original: Document) -> None:
     echo(f"Fixed {source.path}. Check that the text around each gap still makes sense.", err=True)
-    for move in list_moves(original):
-        line, column = source.locate_move(original, move)
-        echo(f"{source.path}:{line}:{column}: moved to the tail ({move.place})", err=True)
+    for number, move in enumerate(list_moves(original)):
+        place = str(source.path)
+        if number < _LOCATED_MOVES:
+            line, column = source.locate_move(original, move)
+            place += f":{line}:{column}"
+        echo(f"{place}: moved to the tail ({move.place})", err=True)
         for text in move.text.splitlines():
             echo(f"  {text}", err=True, fg="green")
 

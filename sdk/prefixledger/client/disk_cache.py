@@ -32,7 +32,7 @@ class DiskCache:
     def load(self, target: FetchTarget) -> FetchedVersion | None:
         """Return the most recently confirmed copy, unless the registry has since refused it."""
         found = [fetched for fetched in self._snapshot if _can_serve(fetched, target)]
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError, RecursionError):
             data = self._build_path(target).read_bytes()
             if data == REFUSED_FILE_CONTENT:
                 return None
@@ -71,7 +71,7 @@ def read_snapshot(path: Path) -> list[FetchedVersion]:
     try:
         snapshot = msgspec.json.decode(path.read_text("utf-8-sig"), type=Snapshot)
         return [FetchedVersion.verify(saved) for saved in snapshot.copies]
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise BadInput(
             f"{path} is not a usable snapshot ({error}). `prefixledger pull` writes one."
         ) from None

@@ -15,10 +15,12 @@ from prefixledger.documents.tools import JsonObject, Tool, read_tools
 from prefixledger.errors import BadInput
 
 MAX_BLOCKS = 10_000
+MAX_LINES = 500_000
+MAX_NAME = 200
 SCOPES = "for"  # The key in `params` of the settings for one API or for some models.
 
 CacheSetting = Literal["short", "long", "none"]
-_ShortName = Annotated[str, Meta(min_length=1, max_length=200, pattern=r"\A[^\x00-\x1f]*\Z")]
+_ShortName = Annotated[str, Meta(min_length=1, max_length=MAX_NAME, pattern=r"\A[^\x00-\x1f]*\Z")]
 _FragmentPin = Annotated[str, Meta(pattern=r"\A[a-z0-9._-]{1,200}@[1-9][0-9]{0,8}\Z")]
 _Delimiter = Annotated[str, Meta(pattern=r"\A(?!\{[%#])\S{1,8}\Z")]
 _BlockList = Annotated[list[Any], Meta(max_length=MAX_BLOCKS)]
@@ -110,10 +112,11 @@ class Document:
         if len(stored.encode()) > MAX_BYTES:
             raise BadInput(f"is over the limit of {MAX_BYTES >> 20} MB")
         document = cls.loads(stored)
-        for field, text in document.texts():
-            document.engine.check(text, field)
+        _check_templates(document)
         groups = convert_value(document.params.get(SCOPES, {}), dict, "params.for")
         for name, group in groups.items():
+            if len(name) > MAX_NAME:
+                raise BadInput(f"a key has more than {MAX_NAME} characters", "params.for")
             _check_params(convert_value(group, dict, f"params.for.{name}"), f"params.for.{name}")
         return document
 
@@ -145,11 +148,7 @@ class Document:
 
     def slots_in(self, value: Any) -> list[Slot]:
         """List the slots in all the strings of a JSON value, such as a setting."""
-        if isinstance(value, str):
-            return list(self.engine.slots(value))
-        items = value.values() if isinstance(value, dict) else value
-        nested = isinstance(value, dict | list)
-        return [slot for item in items for slot in self.slots_in(item)] if nested else []
+        return [slot for text in _list_strings(value) for slot in self.engine.slots(text)]
 
     def texts(self) -> Iterator[tuple[str, str]]:
         """Yield the field name and the text of every template."""
@@ -171,6 +170,26 @@ class Document:
 def make_version_id(prefix_name: str, stored: str) -> str:
     """Return the SHA-256 of the prefix's name, a line feed and the stored text, in UTF-8."""
     return hashlib.sha256(f"{prefix_name}\n{stored}".encode()).hexdigest()
+
+
+def _check_templates(document: Document) -> None:
+    texts, lines = dict(document.texts()), 0
+    for field, text in texts.items():
+        if (lines := lines + max(text.count("\n"), text.count("\r"))) > MAX_LINES:
+            raise BadInput(f"takes the document over {MAX_LINES:,} lines", field)
+    document.engine.check(texts)
+    others = [("params", text) for text in _list_strings(document.params)]
+    if document.variables and document.syntax != "jinja":
+        others.append(("tools", dump_compact(document.data.get("tools"))))
+    document.engine.check_slot_count([*texts.items(), *others])
+
+
+def _list_strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _list_strings(item)
 
 
 def _check_params(params: JsonObject, field: str) -> None:

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,7 +18,10 @@ MAX_VALUES = 500_000
 MAX_BYTES = 8 * 2**20
 TOO_LARGE = f"is over the limit of {MAX_BYTES >> 20} MB or {MAX_VALUES:,} values"
 
-_JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*":?|[][{},]')
+# Without the possessive `*+`, matching a string would take 100 bytes for each escape in it.
+JSON_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+_JSON_TOKEN = re.compile(rf"{JSON_STRING.pattern}:?|[][{{}},]", re.DOTALL)
+_STRING_OR_ITEM = re.compile(rf"{JSON_STRING.pattern}|(,|[\[{{](?!\s*[\]}}]))", re.DOTALL)
 
 
 def dump_compact(value: Any) -> str:
@@ -84,31 +88,42 @@ def convert_value(value: Any, kind: type[T], field: str = "", strict: bool = Tru
         raise BadInput(message[0].lower() + message[1:], field.removeprefix(".")) from None
 
 
+def has_more_values(text: str, limit: int) -> bool:
+    """Whether JSON text holds over `limit` values. Ask before decoding: `{},` becomes 80 bytes."""
+    if len(text) <= limit or sum(map(text.count, "{[,")) < limit:
+        return False
+    items = (match for match in _STRING_OR_ITEM.finditer(text) if match[1])
+    return any(islice(items, limit - 1, None))
+
+
 def check_json(root: Any) -> None:
     """Refuse what JSON cannot hold, and what is past the limits.
 
     Sizes are summed on the way, because YAML aliases let a tiny file stand for a huge value.
     """
     values = characters = 0
-    pending: list[tuple[Any, tuple[str | int, ...]]] = [([root], ())]
-    while pending:
-        container, steps = pending.pop()
+
+    def check_container(container: Any, steps: tuple[str | int, ...]) -> None:
+        nonlocal values, characters
         if len(steps) > MAX_DEPTH:
             raise BadInput(f"is nested over {MAX_DEPTH} levels deep", join_path(steps[1:5]))
+        if (values := values + len(container)) > MAX_VALUES:
+            raise BadInput(TOO_LARGE)
         if isinstance(container, dict):
             characters += _measure_keys(container, steps)
         for key, item in container.items() if isinstance(container, dict) else enumerate(container):
             if isinstance(item, str) and item.isascii():
                 characters += len(item)
             elif isinstance(item, (dict, list)):
-                pending.append((item, (*steps, key)))
+                check_container(item, (*steps, key))
             elif problem := _find_problem(item):
                 raise BadInput(problem, join_path((*steps, key)[1:]))
-            elif isinstance(item, str):
-                characters += len(item)
-        values += len(container)
-        if values > MAX_VALUES or characters > MAX_BYTES:
-            raise BadInput(TOO_LARGE)
+            else:
+                characters += len(str(item))
+            if characters > MAX_BYTES:
+                raise BadInput(TOO_LARGE)
+
+    check_container([root], ())
 
 
 def _measure_keys(mapping: dict[Any, Any], steps: tuple[str | int, ...]) -> int:

@@ -1,16 +1,20 @@
 """Variables, and the slots that they fill in text."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import IntEnum
+from itertools import islice
 from typing import Any, Literal
 
 from msgspec import Struct
+
+from prefixledger.errors import BadInput
 
 SlotSyntax = Literal["mustache", "dollar", "format", "jinja"]
 SlotValues = Mapping[str, Any]
 SlotFiller = Callable[[SlotValues], str]
 
+MAX_SLOTS = 100_000
 NAME = r"[^\W\d][\w.-]*"
 
 # In each pattern, a match with no named group is an escape: a doubled character.
@@ -57,8 +61,13 @@ class TemplateEngine(Struct, frozen=True):
     syntax: str
     variables: Mapping[str, Variable]
 
-    def check(self, text: str, field: str) -> None:
-        """Raise `BadInput` if `text` is not a valid template. Only Jinja text can be invalid."""
+    def check(self, texts: Mapping[str, str]) -> None:
+        """Raise `BadInput` if a template is not valid, which only Jinja can be. Keys are fields."""
+
+    def check_slot_count(self, texts: Iterable[tuple[str, str]]) -> None:
+        """Refuse more slots than lint and diff can hold, without making any of them."""
+        problem = f"takes the document over {MAX_SLOTS:,} slots, declared or not, and escapes"
+        check_total(((field, self._scan_all(text)) for field, text in texts), MAX_SLOTS, problem)
 
     def names(self, text: str) -> list[str]:
         """List the names in everything that is written like a slot, whether declared or not."""
@@ -67,7 +76,7 @@ class TemplateEngine(Struct, frozen=True):
 
     def slots(self, text: str) -> tuple[Slot, ...]:
         return tuple(
-            self._make_slot(match[match.lastgroup], match)
+            self._make_slot(match[match.lastgroup], *match.span())
             for match in self._scan(text)
             if match.lastgroup and match[match.lastgroup] in self.variables
         )
@@ -94,12 +103,24 @@ class TemplateEngine(Struct, frozen=True):
         first, *rest = map("".join, literals)
         return _make_filler(first, list(zip(names, rest, strict=True))) if names else first
 
-    def _scan(self, text: str) -> list[re.Match[str]]:
-        return list(PATTERNS[self.syntax].finditer(text))
+    def _scan(self, text: str) -> Iterator[re.Match[str]]:
+        return PATTERNS[self.syntax].finditer(text)
 
-    def _make_slot(self, name: str, match: re.Match[str]) -> Slot:
+    def _scan_all(self, text: str) -> Iterator[object]:
+        """Yield one item for everything that is, or could be declared as, a slot."""
+        return self._scan(text)
+
+    def _make_slot(self, name: str, start: int, end: int) -> Slot:
         variable = self.variables[name]
-        return Slot(name, match.start(), match.end(), variable.rate, variable.tokens)
+        return Slot(name, start, end, variable.rate, variable.tokens)
+
+
+def check_total(items: Iterable[tuple[str, Iterable[object]]], limit: int, problem: str) -> None:
+    """Count the items of every field, and stop at the field that passes the limit."""
+    for field, found in items:
+        limit -= sum(1 for _ in islice(found, limit + 1))
+        if limit < 0:
+            raise BadInput(problem, field)
 
 
 def _make_filler(first: str, rest: list[tuple[str, str]]) -> SlotFiller:

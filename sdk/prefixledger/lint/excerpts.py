@@ -5,16 +5,18 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import groupby
 
+from prefixledger.documents.jinja_tags import find_tags
 from prefixledger.documents.slots import Rate, TemplateEngine
 from prefixledger.lint.sentences import BLOCK_MASK, LINE_END, VALUE_MASK, TextPiece, split_sentences
 
 # Anything longer is a piece of the prompt itself, and its place is for the author to decide.
 LONGEST_MOVE = 2_000
+DEEPEST_WRAPPING = 20  # How many layers of bullets, tags and labels move with a sentence.
 
-_JINJA_TAG = re.compile(r"\{#.*?#\}|\{%[-+]?\s*(\w+)(.*?)%\}|\{\{.*?\}\}", re.DOTALL)
-_JINJA_BLOCKS = {"if", "for", "macro", "block", "call", "filter", "with", "raw", "autoescape"}
+_JINJA_KEYWORD = re.compile(r"[-+]?\s*(\w+)")
+_JINJA_BLOCKS = {"if", "for", "macro", "block", "call", "filter", "with", "autoescape"}
 _JINJA_DEFINES = re.compile(r"\{%[-+]?\s*(set|macro|import|from|include|extends)\b")
-_JINJA_STATEMENT = re.compile(r"\{#.*?#\}|\{%.*?%\}", re.DOTALL)
+_JINJA_STATEMENT = re.compile(r"\{#.*?(?:#\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
 _STOPS = tuple(".!?\u3002\uff01\uff1f")
 _WORD_OUTSIDE_TAGS = re.compile(r"<[^<>]*>|`{3,}.*|(\w)")
 _LABEL = re.compile(rf"[^{VALUE_MASK}{BLOCK_MASK}]*[:\uff1a][*_]*")
@@ -46,7 +48,7 @@ def _mask_syntax(engine: TemplateEngine, text: str) -> str:
     spans = [(slot.start, slot.end, VALUE_MASK) for slot in engine.slots(text)]
     spans += _find_jinja_blocks(text) if engine.syntax == "jinja" else []
     characters = list(text)
-    for start, end, mask in spans:
+    for start, end, mask in dict.fromkeys(spans):  # A Jinja tag may hold many slots.
         characters[start:end] = mask * (end - start)
         words = _JINJA_STATEMENT.sub("", text[start:end]) if mask == BLOCK_MASK else ""
         if words.rstrip().endswith(_STOPS):
@@ -86,7 +88,10 @@ def _stands_alone(engine: TemplateEngine, piece: str, rate: Rate, free_names: se
 
 def _add_wrappers(text: str, pieces: list[TextPiece], taken: set[int]) -> None:
     """Add to `taken` the bullets, tags, fences and labels that belong only to taken pieces."""
-    while found := [at for run in _find_runs(taken) for at in _find_wrappers(text, pieces, *run)]:
+    for _ in range(DEEPEST_WRAPPING):
+        found = [at for run in _find_runs(taken) for at in _find_wrappers(text, pieces, *run)]
+        if not found:
+            return
         taken.update(found)
 
 
@@ -152,13 +157,10 @@ def _close_gap(text: str, pieces: list[TextPiece], first: int, last: int) -> str
 def _find_jinja_blocks(text: str) -> Iterator[tuple[int, int, str]]:
     """Yield the range and the mask of each outermost Jinja tag or block."""
     depth = start = 0
-    raw = False
-    for tag in _JINJA_TAG.finditer(text):
-        word = tag[1] or ""
-        if raw and word != "endraw":
-            continue
-        raw, start = word == "raw", start if depth else tag.start()
-        depth += word in _JINJA_BLOCKS or (word == "set" and "=" not in tag[2])
+    for tag in find_tags(text):
+        keyword = tag.kind == "statement" and _JINJA_KEYWORD.match(tag.code)
+        word, start = keyword[1] if keyword else "", start if depth else tag.start
+        depth += word in _JINJA_BLOCKS or (word == "set" and "=" not in tag.code)
         depth -= word.startswith("end")
         if not depth:
-            yield start, tag.end(), VALUE_MASK if tag[0].startswith("{{") else BLOCK_MASK
+            yield start, tag.end, VALUE_MASK if tag.kind == "expression" else BLOCK_MASK

@@ -151,9 +151,11 @@ def _runs_on(line: _TextLine, below: _TextLine, reaches_stop: bool) -> bool:
 
 
 def _find_sentence_ends(text: str) -> Iterator[int]:
-    quoted = {at for match in _QUOTED.finditer(text) for at in range(*match.span())[1:]}
+    is_quoted = bytearray(len(text) + 1)
+    for match in _QUOTED.finditer(text):
+        is_quoted[match.start() + 1 : match.end()] = [True] * (len(match[0]) - 1)
     for stop in _STOP.finditer(text):
-        if stop.end() not in quoted and _ends_sentence(text, stop):
+        if not is_quoted[stop.end()] and _ends_sentence(text, stop):
             yield stop.end()
 
 

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 from yaml import CSafeLoader, ScalarToken, scan
 
 from prefixledger.documents.document import Document
+from prefixledger.documents.json_values import JSON_STRING
 from prefixledger.errors import BadInput
 from prefixledger.lint.findings import Finding
 from prefixledger.lint.fix import MovedText
 from prefixledger.loading import load_text, parse_text
 
-_JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 _WORD = re.compile(r"[{$%]*[\w:-]+|.", re.DOTALL)
 _BOM = "\ufeff"
 
@@ -102,7 +102,7 @@ class SourceFile:
 
     def _list_scalars(self, text: str) -> list[SourceScalar]:
         if self.is_json:
-            return [SourceScalar(json.loads(m[0]), *m.span()) for m in _JSON_STRING.finditer(text)]
+            return [SourceScalar(json.loads(m[0]), *m.span()) for m in JSON_STRING.finditer(text)]
         tokens: list[Any] = [t for t in scan(text, CSafeLoader) if isinstance(t, ScalarToken)]
         return [SourceScalar(t.value, t.start_mark.index, t.end_mark.index) for t in tokens]
 

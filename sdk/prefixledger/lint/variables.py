@@ -9,7 +9,7 @@ from msgspec import structs
 from prefixledger.cache.prompt import Prompt
 from prefixledger.cache.spans import count_ahead
 from prefixledger.documents.document import Document
-from prefixledger.documents.slots import NAME, Rate, Slot, Variable
+from prefixledger.documents.slots import NAME, Rate, Slot, TemplateEngine, Variable
 from prefixledger.lint.findings import Severity, Violation
 
 # Fewer fixed tokens than this are just the sentence around the variable, and are not reported.
@@ -115,10 +115,11 @@ def _check_split_cache(prompt: Prompt, slots: list[tuple[int, Slot]]) -> Iterato
 def check_undeclared_slots(document: Document, prompt: Prompt) -> Iterator[Violation]:
     """Report text that looks like a slot but is sent as it is, once for each spelling."""
     seen = set()
+    as_if = _declare_every_name(document)
     for position, block in enumerate((*prompt.blocks, prompt.tail)):
         if block is None or block.part == "tools":
             continue  # Descriptions of tools are full of URL templates.
-        for offset, name, written, syntax in _find_slot_like(document, block.text):
+        for offset, name, written, syntax in _find_slot_like(document, block.text, as_if):
             if written not in seen:
                 seen.add(written)
                 reason, remedy = _advise_on_slot(document, name, written, syntax)
@@ -142,15 +143,24 @@ def _get_spelling(match: re.Match[str]) -> str:
     return "{% %}" if match.lastgroup == "jinja" else match[0]
 
 
-def _find_slot_like(document: Document, text: str) -> Iterator[tuple[int, str, str, str]]:
+def _declare_every_name(document: Document) -> TemplateEngine:
+    """Return an engine that finds the slots of Jinja's undeclared names too."""
+    texts = document.texts() if document.syntax == "jinja" else ()
+    variables = {name: _ANY for _, text in texts for name in document.engine.names(text)}
+    return structs.replace(document.engine, variables=variables)
+
+
+def _find_slot_like(
+    document: Document, text: str, as_if: TemplateEngine
+) -> Iterator[tuple[int, str, str, str]]:
     for match in _SLOT_LIKE.finditer(text):
         syntax = match.lastgroup or ""
         if not _is_understood(document, syntax, match[syntax]):
             yield match.start(), match[syntax], _get_spelling(match), syntax
     if document.syntax == "jinja":
         unknown = set(document.engine.names(text)) - document.variables.keys()
-        as_if = structs.replace(document.engine, variables=dict.fromkeys(unknown, _ANY))
-        yield from ((slot.start, slot.name, slot.name, "jinja") for slot in as_if.slots(text))
+        slots = (slot for slot in as_if.slots(text) if slot.name in unknown)
+        yield from ((slot.start, slot.name, slot.name, "jinja") for slot in slots)
 
 
 def _is_understood(document: Document, syntax: str, name: str) -> bool:

@@ -1,7 +1,7 @@
 """Loads a document from a file or text that holds a document, tools, a request or plain text."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from prefixledger.cache.prompt import Prompt
 from prefixledger.documents.document import KEYS, MESSAGE_KEYS, SYSTEM_KEYS, Document
 from prefixledger.documents.json_values import MAX_BYTES, check_json
 from prefixledger.documents.tools import MARKER_KEYS, strip_markers
-from prefixledger.errors import BadInput
+from prefixledger.errors import BadInput, TooManyValues
 from prefixledger.loading.parsing import parse_json, parse_yaml
 from prefixledger.providers import request_bodies
 
@@ -73,10 +73,15 @@ def parse_text(text: str | bytes, filename: str = "") -> Any:
         return _PARSERS[suffix](text)
     if not suffix and text.partition(":")[0].strip(' \t\r\n{"') in {*KEYS, *_REQUEST_ONLY}:
         return (parse_json if text.lstrip().startswith("{") else parse_yaml)(text)
-    for parser in (parse_json,) if suffix else (parse_json, parse_yaml):
-        with suppress(BadInput):
+    parsers = [parse_json] if text.lstrip().startswith(("{", "[")) else []
+    for parser in parsers if suffix else [*parsers, parse_yaml]:
+        try:
             if _is_structured(value := parser(text)):
                 return value
+        except TooManyValues:
+            raise
+        except BadInput:
+            continue
     return text
 
 

@@ -54,7 +54,7 @@ def guess_document(
         data["jinja"] = DOLLAR_DELIMITERS
     data["system"] = [{"name": "prompt", "text": text}]
     names = Document.parse(data).engine.names(text)
-    if syntax == "dollar" and (braced := _DOLLAR.findall(text)):
+    if syntax == "dollar" and (braced := set(_DOLLAR.findall(text))):
         # Beside `${slots}`, a bare `$HOME` is more likely to be an example of shell.
         names = [name for name in names if name in braced or name in rates]
     variables = {name: rates.get(name) or guess_rate(name).label for name in names}

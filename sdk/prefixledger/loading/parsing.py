@@ -8,10 +8,12 @@ from typing import Any
 
 import yaml
 
-from prefixledger.documents.json_values import MAX_BYTES, MAX_DEPTH, TOO_LARGE
-from prefixledger.errors import BadInput
+from prefixledger.documents.json_values import MAX_DEPTH, MAX_VALUES, has_more_values
+from prefixledger.errors import BadInput, TooManyValues
 
 _TOO_DEEP = f"is nested over {MAX_DEPTH} levels deep"
+_TOO_MANY = f"is over the limit of {MAX_VALUES:,} values"
+_ENVELOPE_VALUES = 1000  # Room for the rest of an API request that holds a document.
 
 # YAML 1.2 as far as JSON goes. `no`, dates and `007` stay the text that was written.
 _WORDS: dict[str, Any] = {"": None, "~": None} | {
@@ -25,9 +27,8 @@ _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 
 
 def parse_json(text: str) -> Any:
-    # No document is that long even as text, and parsing so many values would take a minute.
-    if len(text) > MAX_BYTES and sum(map(text.count, "{[,")) > MAX_BYTES:
-        raise BadInput(TOO_LARGE)
+    if has_more_values(text, MAX_VALUES + _ENVELOPE_VALUES):
+        raise TooManyValues(_TOO_MANY)
     try:
         return json.loads(text, object_pairs_hook=_refuse_repeats)
     except json.JSONDecodeError as error:
@@ -67,7 +68,8 @@ class _YamlBuilder:
 
     def __init__(self, text: str) -> None:
         self._events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
-        self._anchors: dict[str, Any] = {}
+        self._anchors: dict[str, tuple[Any, int]] = {}  # Each value, and how many values it holds.
+        self._values = 0
 
     def build_document(self) -> Any:
         roots = (event for event in self._events if isinstance(event, yaml.NodeEvent))
@@ -83,7 +85,11 @@ class _YamlBuilder:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise _yaml_error(f"no finished value is called {event.anchor}", event.start_mark)
-            return self._anchors[str(event.anchor)]
+            value, size = self._anchors[str(event.anchor)]
+            self._count_values(size, event)
+            return value
+        values_before = self._values
+        self._count_values(1, event)
         if depth > MAX_DEPTH:
             raise _yaml_error(f"it {_TOO_DEEP}", event.start_mark)
         if event.tag and event.tag not in _TEXT_TAGS:
@@ -95,8 +101,15 @@ class _YamlBuilder:
         else:
             value = self._build_mapping(depth + 1)
         if event.anchor:
-            self._anchors[event.anchor] = value
+            self._anchors[event.anchor] = value, self._values - values_before
         return value
+
+    def _count_values(self, number: int, event: Any) -> None:
+        """An alias counts as all that it stands for, before a merge key can copy any of it."""
+        self._values += number
+        if self._values > MAX_VALUES:
+            problem = f"{_TOO_MANY}, counting each alias as the values that it repeats"
+            raise TooManyValues(problem, _describe_mark(event.start_mark))
 
     def _build_mapping(self, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -128,5 +141,8 @@ def _parse_plain_scalar(text: str) -> Any:
 
 
 def _yaml_error(problem: str, mark: Any) -> BadInput:
-    place = f"line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-    return BadInput(f"is not valid YAML: {problem}", place)
+    return BadInput(f"is not valid YAML: {problem}", _describe_mark(mark))
+
+
+def _describe_mark(mark: Any) -> str:
+    return f"line {mark.line + 1}, column {mark.column + 1}" if mark else ""

@@ -10,6 +10,7 @@ from prefixledger.documents.tools import MARKER_KEYS, JsonObject, read_tools, st
 from prefixledger.errors import BadInput
 
 _SYSTEM_ROLES = ("system", "developer")
+_LONGEST_MODEL = 2048  # Bedrock allows this much, for an ARN.
 
 _KINDS = {
     name: kind
@@ -38,7 +39,10 @@ def unwrap_body(body: Any) -> JsonObject:
 
 
 def read_model(body: JsonObject) -> str:
-    return convert_value(body.get("model") or body.get("modelId") or "", str, "model")
+    model = convert_value(body.get("model") or body.get("modelId") or "", str, "model")
+    if len(model) > _LONGEST_MODEL:
+        raise BadInput(f"has more than {_LONGEST_MODEL:,} characters", "model")
+    return model
 
 
 def detect_api(body: JsonObject) -> str:

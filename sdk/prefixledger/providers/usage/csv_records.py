@@ -12,11 +12,18 @@ from msgspec.structs import fields
 
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage import json_records, schemas
+from prefixledger.providers.usage.event import MAX_LABEL
 from prefixledger.providers.usage.streams import ResponseBody
+from prefixledger.providers.usage.unpacking import MB, InputTooLarge
 
 FieldPath = tuple[str, ...]
 
 ROWS_BEFORE_HEADER = 20
+LONGEST_HEADER = 2**18
+ROW_TOO_LARGE = (
+    f"the row has more than {json_records.MAX_RECORD // MB} MB or "
+    f"{json_records.MAX_RECORD_VALUES:,} separators; check that its quotes are closed"
+)
 EMPTY_CELLS = {"", "null", "none", "nan", "n/a", "na", "-"}
 BOOLEAN_WORDS = {"yes": "true", "no": "false", "y": "true", "n": "false"}
 CACHE_COUNT = re.compile(r"(?!.*(miss|cost|price|usd|rate)).*cach.*(token|read|writ|creat)|cached$")
@@ -71,6 +78,8 @@ def find_header(head: str) -> CsvHeader | None:
     """Find the first row that names an input count, skipping any titles above it."""
     first_lines = enumerate(head.split("\n", ROWS_BEFORE_HEADER)[:ROWS_BEFORE_HEADER], start=1)
     for (number, line), separator in product(first_lines, ",;\t|"):
+        if len(line) > LONGEST_HEADER:
+            continue
         with suppress(csv.Error):
             names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             if len(names) > 1 and not INPUTS.isdisjoint(map(_normalise_name, names)):
@@ -84,9 +93,22 @@ def read_rows(
     """Yield the non-empty rows below the header, each with the line on which it starts."""
     csv.field_size_limit(json_records.MAX_RECORD)  # An export may have a column of prompts.
     numbered = json_records.number_lines(head, rest, limit)
-    lines = (f"{line}\n" for _, line in islice(numbered, header.line, None))
-    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
     start = header.line + 1
+
+    def read_lines() -> Iterator[str]:
+        """Quoted line breaks let a row span any number of lines, so its size is added up."""
+        size = separators = 0
+        for number, line in islice(numbered, header.line, None):
+            if number == start:
+                size = separators = 0
+            size, separators = size + len(line) + 1, separators + line.count(header.separator)
+            if size > json_records.MAX_RECORD or separators > json_records.MAX_RECORD_VALUES:
+                raise InputTooLarge(ROW_TOO_LARGE, f"line {start}")
+            yield f"{line}\n"
+
+    reader = csv.reader(
+        read_lines(), delimiter=header.separator, skipinitialspace=True, strict=True
+    )
     try:
         for row in reader:
             if any(map(str.strip, row)) and row != header.names:
@@ -104,7 +126,7 @@ class CsvColumns:
         has_output = not OUTPUTS.isdisjoint(map(_normalise_name, header.names))
         needed = CACHE_COUNT if has_output else ANY_COUNT
         for name, path in zip(header.names, self.paths, strict=True):
-            if path is None and needed.match(_normalise_name(name)):
+            if path is None and needed.match(_normalise_name(name)[:MAX_LABEL]):
                 raise BadInput(
                     f"the column {name[:60]!r} would be left out of the figures; name it as its "
                     "provider does, such as cache_read_input_tokens or output_tokens",
@@ -131,6 +153,7 @@ class CsvColumns:
 
     def _read_cell(self, path: FieldPath, cell: str) -> object:
         if cell.startswith("{"):
+            json_records.check_values(cell)
             with suppress(ValueError, RecursionError):
                 return json.loads(cell)
         if "oken" in path[-1]:

@@ -8,11 +8,12 @@ from prefixledger.providers.usage import litellm
 from prefixledger.providers.usage.streams import USAGE_KEYS, ResponseBody, merge_event
 
 WRAPPERS = ("response", "result", "body", "message", "modelOutput", "interaction", "data", "kwargs")
+MAX_WRAPPERS = 10  # Each one copies the fields of the body inside it.
 BATCH_MARKS = ("custom_id", "recordId", "processed_time")
 ROLE_SESSION = re.compile(r"(:assumed-role/[^/]+)/.*")
 
 
-def unwrap_record(record: ResponseBody) -> ResponseBody | None:
+def unwrap_record(record: ResponseBody, depth: int = 0) -> ResponseBody | None:
     """Return one flat response body, or None if the record is not a call to a provider."""
     if litellm.is_payload(record):
         return litellm.read_payload(record)
@@ -20,9 +21,10 @@ def unwrap_record(record: ResponseBody) -> ResponseBody | None:
         return record | _read_invocation(record)
     if "events" in record:
         return _read_stream(record)
-    if not _has_usage(record):
+    if not _has_usage(record) and depth < MAX_WRAPPERS:
         for key in WRAPPERS:
-            body = unwrap_record(inner) if isinstance(inner := record.get(key), dict) else None
+            inner = record.get(key)
+            body = unwrap_record(inner, depth + 1) if isinstance(inner, dict) else None
             if body and _has_usage(body):
                 return _add_labels(body, record, own=("id", "model"))
     return record

@@ -17,9 +17,10 @@ from prefixledger.providers.usage import csv_records, json_records
 from prefixledger.providers.usage.parsing import MissingTime, make_events
 from prefixledger.providers.usage.records import read_record
 from prefixledger.providers.usage.schemas import UsageRecord
-from prefixledger.providers.usage.unpacking import ByteSource, decode_stream, unpack_stream
+from prefixledger.providers.usage.unpacking import MB, ByteSource, decode_stream, unpack_stream
 
 PART_SIZE = 10_000
+PART_BYTES = 8 * MB
 JSON_START = re.compile(r"\s*(\{|\[\s*[{\]]|\Z)")
 
 
@@ -44,17 +45,20 @@ def read_parts(
     sources, read = _open_records(file)
     with closing(_RepeatCounter()) as repeats:
         while True:
-            part, line = FilePart([], []), 0
+            part, line, size = FilePart([], []), 0, 0
             for line, source in islice(sources, PART_SIZE):
                 try:
                     if record := read(source):
                         encoded = _complete_record(record, time, labels or {}, repeats)
                         part.records.append((line, encoded))
+                        size += len(encoded)
                 except MissingTime:
                     problem = "it does not say when the call was made"
                     raise MissingTime(problem, f"line {line}") from None
                 except BadInput as error:
                     part.rejected.append((line, str(error)))
+                if size > PART_BYTES:
+                    break
             if not line:
                 return
             yield part

@@ -4,14 +4,18 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from typing import TextIO
 
-from prefixledger.errors import BadInput
+from prefixledger.documents.json_values import has_more_values
+from prefixledger.errors import BadInput, TooManyValues
 from prefixledger.providers.usage.unpacking import MB, InputTooLarge, check_count, number_records
 
 MAX_RECORD = 16 * MB
+MAX_RECORD_VALUES = 1_000_000
 CHUNK = 2**18
+MAX_CHUNKS_AT_ONCE = 4  # A record's values are counted between reads, so no read may add many.
 # A whole object on a line of its own, other than the last one of an array.
 OBJECT_LINE = re.compile(r"^\{.*\}[ \t]*$(?!\s*\])", re.MULTILINE)
 SEPARATORS = re.compile(r"[\s,\[\]]*")
@@ -20,6 +24,12 @@ SEPARATORS = re.compile(r"[\s,\[\]]*")
 def describe_json_error(error: json.JSONDecodeError) -> str:
     """Return the error's message, without the ending that would lead into a position."""
     return error.msg.removesuffix(" at").removesuffix(" starting")
+
+
+def check_values(record: str) -> None:
+    """Refuse the JSON text of one record if decoding it would take too much memory."""
+    if has_more_values(record, MAX_RECORD_VALUES):
+        raise TooManyValues(f"more than {MAX_RECORD_VALUES:,} JSON values in one record")
 
 
 def read_chunk(text: TextIO) -> str:
@@ -31,7 +41,7 @@ def split_records(head: str, rest: TextIO, limit: float = math.inf) -> Iterator[
     """Yield each record with its line number, or with its position if it is not JSON Lines."""
     start = head.strip()
     if start.startswith(("[", "{")) and not ("\n" in start and OBJECT_LINE.search(start)):
-        return number_records(_split_values(head, rest), limit)
+        return number_records(_split_values(_read_even_chunks(head, rest)), limit)
     return ((number, line) for number, line in number_lines(head, rest, limit) if line.strip())
 
 
@@ -51,19 +61,27 @@ def _split_chunks(chunk: str, rest: TextIO, limit: float) -> Iterator[list[str]]
         chunk = read_chunk(rest)
 
 
-def _split_values(buffer: str, rest: TextIO) -> Iterator[str]:
+def _read_even_chunks(head: str, rest: TextIO) -> Iterator[str]:
+    yield from (head[start : start + CHUNK] for start in range(0, len(head), CHUNK))
+    yield from iter(partial(rest.read, CHUNK), "")
+
+
+def _split_values(chunks: Iterator[str]) -> Iterator[str]:
     scan = json.JSONDecoder(parse_int=str).raw_decode
-    number, end, open_arrays = 1, 0, 0
+    buffer, number, end, open_arrays = "", 1, 0, 0
     while True:
         start = SEPARATORS.match(buffer, end).end()  # type: ignore[union-attr]
         open_arrays += buffer.count("[", end, start) - buffer.count("]", end, start)
         try:
-            _, end = scan(buffer, start)
+            end = scan(buffer, start)[1]
         except RecursionError:
             raise BadInput(f"Record {number} is nested too deeply.") from None
         except json.JSONDecodeError as error:
+            if has_more_values(buffer[start : error.pos], MAX_RECORD_VALUES):
+                problem = f"Record {number} holds more than {MAX_RECORD_VALUES:,} JSON values."
+                raise InputTooLarge(problem) from None
             buffer, end = buffer[start:], 0
-            if more := _read_more(rest, len(buffer), number):
+            if more := _read_more(chunks, len(buffer), number):
                 buffer += more
             elif buffer or open_arrays:
                 problem = describe_json_error(error)
@@ -75,8 +93,8 @@ def _split_values(buffer: str, rest: TextIO) -> Iterator[str]:
             number += 1
 
 
-def _read_more(rest: TextIO, held: int, number: int) -> str:
-    """Read enough to double the buffer, so that a long record is scanned only a few times."""
+def _read_more(chunks: Iterator[str], held: int, number: int) -> str:
+    """Read more at once as a record grows, so that a long one is scanned only a few times."""
     if held >= MAX_RECORD:
         raise InputTooLarge(f"Record {number} is not valid JSON of at most {MAX_RECORD // MB} MB.")
-    return rest.read(max(CHUNK, held))
+    return "".join(islice(chunks, min(1 + held // CHUNK, MAX_CHUNKS_AT_ONCE)))

@@ -13,7 +13,7 @@ MARKS = frozenset(
 LABELS = ("version", "prefix", "environment", "conversation", "task", "caller", "cache_scope")
 LABEL_CARRIERS = ("requester_metadata", "spend_logs_metadata")
 NO_PREFIX = re.compile("embedding|mcp|moderation|rerank|transcription|speech|image_")
-WRAPPED_ID = re.compile(r"litellm:.*;response_id:(.+)")
+WRAPPED_ID = re.compile(r"litellm:.*;response_id:(.+)", re.DOTALL)
 
 
 def is_payload(record: ResponseBody) -> bool:

@@ -8,7 +8,7 @@ import msgspec
 from prefixledger.documents import json_values
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage.envelopes import unwrap_record
-from prefixledger.providers.usage.json_records import describe_json_error
+from prefixledger.providers.usage.json_records import check_values, describe_json_error
 from prefixledger.providers.usage.schemas import UsageRecord
 
 _decode = msgspec.json.Decoder(UsageRecord).decode
@@ -18,6 +18,7 @@ T = TypeVar("T")
 def read_record(source: str | dict[str, Any]) -> UsageRecord | None:
     """Return the call, or None if it is not one. Errors never quote it: it may hold a prompt."""
     if isinstance(source, str):
+        check_values(source)
         try:
             record = _decode(source)
         except (ValueError, RecursionError):

@@ -15,6 +15,7 @@ def merge_event(body: ResponseBody, event: ResponseBody) -> None:
     for part in [*parts, event]:
         for key, value in part.items():
             if key in USAGE_KEYS and isinstance(value, dict):
-                body[key] = body.get(key, {}) | {k: v for k, v in value.items() if v is not None}
+                counts = body.setdefault(key, {})
+                counts |= {name: count for name, count in value.items() if count is not None}
             elif value and key not in USAGE_KEYS and not (part is event and key in CARRIERS):
                 body[key] = value
