@@ -123,7 +123,7 @@ class BilledHour(msgspec.Struct):
                 workspace=group.workspace_id or group.project_id or "",
                 model=group.model or "",
                 tariff=make_tariff(tier, None, group.inference_geo),
-                **group.count_tokens()._asdict(),
+                **msgspec.structs.asdict(group.count_tokens()),
             )
 
 

@@ -1,38 +1,44 @@
 """OTLP's two encodings of a trace export, reduced to the attributes that describe usage."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 from google.protobuf import descriptor_pb2, message, message_factory, text_format
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
 from prefixledger.errors import BadInput
+from prefixledger.providers.usage.event import MAX_LABEL
 from prefixledger.providers.usage.traces import KEYS, TraceSpan
 from prefixledger.providers.usage.unpacking import InputTooLarge
 
 # The parts of trace.proto that we read. The official classes would also decode every prompt and
 # span event, so one prompt that is not valid UTF-8 would lose the whole export, and `_check_size`
-# could not bound the memory that decoding takes.
+# could not bound the memory that decoding takes. Attributes are left encoded at first, because
+# most of them repeat in every span, and so need decoding only once.
 SCHEMA = """
 name: "usage.proto" syntax: "proto3"
 message_type { name: "Export" field { name: "groups" number: 1 label: 3 type_name: "Group" } }
 message_type { name: "Group" field { name: "resource" number: 1 label: 1 type_name: "Resource" }
                              field { name: "scopes" number: 2 label: 3 type_name: "Scope" } }
-message_type { name: "Resource" field { name: "attributes" number: 1 label: 3 type_name: "Pair" } }
+message_type { name: "Resource" field { name: "attributes" number: 1 label: 3 type: TYPE_BYTES } }
 message_type { name: "Scope" field { name: "spans" number: 2 label: 3 type_name: "Span" } }
 message_type { name: "Span" field { name: "trace_id" number: 1 label: 1 type: TYPE_BYTES }
                             field { name: "span_id" number: 2 label: 1 type: TYPE_BYTES }
                             field { name: "start" number: 7 label: 1 type: TYPE_FIXED64 }
-                            field { name: "attributes" number: 9 label: 3 type_name: "Pair" } }
+                            field { name: "attributes" number: 9 label: 3 type: TYPE_BYTES } }
 message_type { name: "Pair" field { name: "key" number: 1 label: 1 type: TYPE_BYTES }
-                            field { name: "value" number: 2 label: 1 type: TYPE_BYTES } }
+                            field { name: "value" number: 2 label: 1 type_name: "Value" } }
+message_type { name: "Value" oneof_decl { name: "kind" }
+               field { name: "text" number: 1 label: 1 type: TYPE_BYTES oneof_index: 0 }
+               field { name: "boolean" number: 2 label: 1 type: TYPE_BOOL oneof_index: 0 }
+               field { name: "integer" number: 3 label: 1 type: TYPE_INT64 oneof_index: 0 }
+               field { name: "double" number: 4 label: 1 type: TYPE_DOUBLE oneof_index: 0 } }
 """
 _schema = text_format.Parse(SCHEMA, descriptor_pb2.FileDescriptorProto())
-_ProtobufExport = message_factory.GetMessages([_schema])["Export"]
+_messages: dict[str, Any] = message_factory.GetMessages([_schema])
+_parse_export, _parse_pair = _messages["Export"].FromString, _messages["Pair"].FromString
 KEYS_BY_BYTES = {key.encode(): key for key in KEYS}
-SCALARS = ("string_value", "int_value", "double_value", "bool_value")
 MAX_PARTS = 2_000_000
 # The first byte of a repeated field in SCHEMA, whether or not its tag is padded.
 PROTOBUF_OPENERS = b"\x0a\x12\x4a\x8a\x92\xca"
@@ -44,38 +50,40 @@ def _check_size(body: bytes, openers: bytes) -> None:
     This counts the bytes that can open a part. Text holds those bytes too, but too few of them to
     reach the limit in a body of the size that we accept.
     """
-    if len(body) - len(body.translate(None, openers)) > MAX_PARTS:
+    if len(body) > MAX_PARTS and len(body) - len(body.translate(None, openers)) > MAX_PARTS:
         raise InputTooLarge("Too many spans and attributes. Send them in smaller batches.")
+
+
+def _shorten_texts(shared: dict[str, Any]) -> dict[str, Any]:
+    """Every span reads its resource's attributes again. A shortened label is still too long."""
+    return {k: v[: MAX_LABEL + 1] if isinstance(v, str) else v for k, v in shared.items()}
 
 
 def read_protobuf_spans(body: bytes) -> Iterator[TraceSpan]:
     _check_size(body, PROTOBUF_OPENERS)
-    decode = cache(_decode_scalar)  # Most values, such as the model, repeat in every span.
+    decode = lru_cache(maxsize=4096)(_decode_attribute)
     try:
-        for group in _ProtobufExport.FromString(body).groups:  # type: ignore[attr-defined]
-            shared = _read_protobuf_attributes(group.resource.attributes, decode)
+        for group in _parse_export(body).groups:
+            shared = _shorten_texts(dict(filter(None, map(decode, group.resource.attributes))))
             for scope in group.scopes:
                 for span in scope.spans:
-                    attributes = shared | _read_protobuf_attributes(span.attributes, decode)
+                    attributes = shared.copy()
+                    attributes.update(filter(None, map(decode, span.attributes)))
                     yield TraceSpan((span.trace_id + span.span_id).hex(), span.start, attributes)
     except (message.DecodeError, UnicodeError):
         raise BadInput("The body is not an OTLP trace export in protobuf.") from None
 
 
-def _read_protobuf_attributes(
-    pairs: Iterable[Any], decode: Callable[[bytes], Any]
-) -> dict[str, Any]:
-    return {
-        key: scalar
-        for pair in pairs
-        if (key := KEYS_BY_BYTES.get(pair.key)) and (scalar := decode(pair.value)) is not None
-    }
-
-
-def _decode_scalar(encoded: bytes) -> Any:
-    value = AnyValue.FromString(encoded)
-    kind = value.WhichOneof("value")
-    return getattr(value, kind) if kind in SCALARS else None
+def _decode_attribute(encoded: bytes) -> tuple[str, Any] | None:
+    """Return the key and the value, or None unless it is a scalar that describes usage."""
+    pair = _parse_pair(encoded)
+    if not (key := KEYS_BY_BYTES.get(pair.key)):
+        return None
+    value = pair.value
+    if common := value.integer or value.text.decode():
+        return key, common
+    kind = value.WhichOneof("kind")
+    return kind and (key, "" if kind == "text" else getattr(value, kind))
 
 
 class _OtlpMessage(msgspec.Struct, rename="camel", gc=False):
@@ -123,7 +131,7 @@ def read_json_spans(body: bytes) -> Iterator[TraceSpan]:
     except UnicodeError:
         raise BadInput("The body is not UTF-8.") from None
     for group in export.resource_spans or ():
-        shared = _read_json_attributes(group.resource or _OtlpSpan())
+        shared = _shorten_texts(_read_json_attributes(group.resource or _OtlpSpan()))
         for scope in group.scope_spans or ():
             for span in scope.spans or ():
                 identity = (span.trace_id + span.span_id).lower()

@@ -1,6 +1,6 @@
 """The changed lines of a block, ready to be drawn inline or side by side."""
 
-import io
+import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -10,6 +10,7 @@ from msgspec import Struct
 from prefixledger.diff.alignment import find_differences
 from prefixledger.diff.divergence import count_common, count_common_end
 
+_LINE = re.compile(r".*\n|.+")
 _SYMBOLS = {" ": "·", "\t": "→", "\r": "␍", "\n": "␊"}
 _UNSEEN_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp", "Zs"}
 
@@ -35,7 +36,7 @@ class DiffRow(Struct, frozen=True):
 
 def split_lines(text: str) -> list[str]:
     """Split at line feeds only, which is how a `Location` counts lines."""
-    return io.StringIO(text, newline="\n").readlines()
+    return _LINE.findall(text)
 
 
 def pair_lines(before: str, after: str) -> Iterator[DiffRow]:

@@ -1,14 +1,15 @@
 """Converts each provider's `usage` to disjoint token counts. Its fields identify the provider."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+
+import msgspec
 
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage import schemas
 from prefixledger.providers.usage.schemas import InputDetails, ProviderUsage, WritesByLifetime
 
 
-class TokenCounts(NamedTuple):
+class TokenCounts(msgspec.Struct, gc=False):
     """Disjoint counts, with the same meaning as in a `UsageEvent`."""
 
     uncached: int
@@ -67,21 +68,16 @@ def count_inclusive(
     split: WritesByLifetime | None = None,
 ) -> TokenCounts:
     """Count usage whose `total` includes cached tokens. Writes are capped to fit the total."""
-    given = count_exclusive(total, read=read, written=written, output=output, split=split)
-    rest = total - given.read
+    counts = count_exclusive(total, read=read, written=written, output=output, split=split)
+    rest = total - counts.read
     if rest < 0:
         raise BadInput(
             f"usage: {read} cached tokens exceed the {total} input tokens that should include them"
         )
-    written = min(given.written, rest)
-    return TokenCounts(
-        uncached=rest - written,
-        read=given.read,
-        written=written,
-        output=output,
-        written_long=min(given.written_long, rest),
-        reported=given.reported,
-    )
+    if counts.written > rest:
+        counts.written, counts.written_long = rest, min(counts.written_long, rest)
+    counts.uncached = rest - counts.written
+    return counts
 
 
 def _count_anthropic(u: ProviderUsage) -> TokenCounts:

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import sha256
+from operator import attrgetter
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, fields, replace
 
 from prefixledger.errors import BadInput
-from prefixledger.providers.usage.counts import count_pass, count_usage
+from prefixledger.providers.usage.counts import TokenCounts, count_pass, count_usage
 from prefixledger.providers.usage.event import MAX_COUNT, MAX_LABEL, ParsedEvents, UsageEvent
 from prefixledger.providers.usage.media import read_media
 from prefixledger.providers.usage.records import read_record
@@ -23,6 +24,7 @@ LONGEST_ID = MAX_LABEL - 10  # Leaves room for the suffix of an extra pass.
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 TARIFF_WORDS = ("batch", "flex", "priority", "fast", "ultrafast")
 MAIN_PASSES = ("message", "fallback_message")
+_get_labels = attrgetter(*(each.name for each in fields(UsageEvent) if each.type is str))
 
 
 class MissingTime(BadInput):
@@ -69,7 +71,35 @@ def make_events(r: UsageRecord, default_time: float | None) -> list[UsageEvent]:
     call_id = info.id or r.id or r.responseId or r.response_id or info.RequestId
     conversation = r.conversation.id if type(r.conversation) is ResponseInfo else r.conversation
     version = r.version or (r.metadata and r.metadata.prefixledger_version)
-    event = UsageEvent(
+    event = start_event(model, time, counts)
+    event.id = str(call_id) if call_id else None
+    event.provider = _read_provider(r, usage, info)
+    event.tariff = _read_tariff(r, usage, info)
+    event.version = str(version or "")
+    event.prefix = r.prefix or ""
+    event.environment = r.environment or ""
+    event.conversation = str(conversation or "")
+    event.task = str(r.task or "")
+    event.caller = str(r.caller or "")
+    event.key = str(r.key or "")
+    event.cache_scope = r.cache_scope or ""
+    event.variant = r.variant or ""
+    event.miss_reason = _read_miss_reason(r)
+    event.release = r.release
+    event.success = r.success
+    event.tail_tokens = r.tail_tokens or 0
+    event.drift = bool(r.drift)
+    event.media = read_media(usage, counts)
+    if usage.iterations:
+        return list(map(make_storable, _split_passes(make_storable(event), usage.iterations)))
+    if r.stop_reason == "refusal" and not counts.output:
+        event.tariff = "unbilled"
+    return [make_storable(event)]
+
+
+def start_event(model: str, time: float, counts: TokenCounts) -> UsageEvent:
+    """Make an event without labels. Assigning them is faster than passing so many keywords."""
+    return UsageEvent(
         model=model,
         time=time,
         uncached=counts.uncached,
@@ -78,30 +108,7 @@ def make_events(r: UsageRecord, default_time: float | None) -> list[UsageEvent]:
         output=counts.output,
         written_long=counts.written_long,
         reported=counts.reported,
-        id=str(call_id) if call_id else None,
-        provider=_read_provider(r, usage, info),
-        tariff=_read_tariff(r, usage, info),
-        version=str(version or ""),
-        prefix=r.prefix or "",
-        environment=r.environment or "",
-        conversation=str(conversation or ""),
-        task=str(r.task or ""),
-        caller=str(r.caller or ""),
-        key=str(r.key or ""),
-        cache_scope=r.cache_scope or "",
-        variant=r.variant or "",
-        miss_reason=_read_miss_reason(r),
-        release=r.release,
-        success=r.success,
-        tail_tokens=r.tail_tokens or 0,
-        drift=bool(r.drift),
-        media=read_media(usage, counts),
     )
-    if usage.iterations:
-        return list(map(make_storable, _split_passes(make_storable(event), usage.iterations)))
-    if r.stop_reason == "refusal" and not counts.output:
-        event.tariff = "unbilled"
-    return [make_storable(event)]
 
 
 def make_storable(e: UsageEvent) -> UsageEvent:
@@ -112,11 +119,10 @@ def make_storable(e: UsageEvent) -> UsageEvent:
         e.prefix, _, e.version = e.version.rpartition("@")
     if e.id and len(e.id) > LONGEST_ID and not e.extra:
         e.id = sha256(e.id.encode(errors="replace")).hexdigest()
-    labels = (
-        f"{e.model}{e.id}{e.provider}{e.version}{e.prefix}{e.environment}{e.conversation}"
-        f"{e.task}{e.caller}{e.key}{e.cache_scope}{e.variant}{e.miss_reason}"
-    )
-    if "\0" in labels or not labels.isascii() or len(labels) > MAX_LABEL:
+    labels = _get_labels(e)
+    joined = "".join(labels) + (e.id or "")
+    too_long = len(joined) > MAX_LABEL and max(map(len, labels)) > MAX_LABEL
+    if too_long or "\0" in joined or not joined.isascii():
         _check_labels(e)
     return e
 

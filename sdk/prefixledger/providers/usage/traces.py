@@ -11,9 +11,9 @@ from msgspec import field
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage import counts
 from prefixledger.providers.usage.event import ParsedEvents, UsageEvent
-from prefixledger.providers.usage.parsing import make_storable, make_tariff
+from prefixledger.providers.usage.parsing import make_storable, make_tariff, start_event
 from prefixledger.providers.usage.records import convert_leniently
-from prefixledger.providers.usage.schemas import ResponseInfo, TokenCount
+from prefixledger.providers.usage.schemas import ResponseInfo, ShortText, TokenCount
 from prefixledger.providers.usage.times import parse_time
 
 # Agents and workflows repeat their children's totals, and an embedding has no prefix.
@@ -62,8 +62,8 @@ class SpanAttributes(msgspec.Struct, gc=False):
     output: TokenCount | None = _attribute("gen_ai.usage.output_tokens")
     old_output: TokenCount | None = _attribute("gen_ai.usage.completion_tokens")
     oi_output: TokenCount | None = _attribute("llm.token_count.completion")
-    tier: str = _attribute("openai.response.service_tier", "")
-    old_tier: str = _attribute("gen_ai.openai.response.service_tier", "")
+    tier: ShortText = _attribute("openai.response.service_tier", "")
+    old_tier: ShortText = _attribute("gen_ai.openai.response.service_tier", "")
     prefix: str = _attribute("gen_ai.prompt.name", "")
     version: str | int = _attribute("gen_ai.prompt.version", "")
     oi_version: str | int = _attribute("llm.prompt_template.version", "")
@@ -103,22 +103,18 @@ def _make_event(span: TraceSpan, a: SpanAttributes, received: float) -> UsageEve
     if a.oi_version and not version and OUR_VERSION.fullmatch(f"{a.oi_version}"):
         version = a.oi_version
     tier = a.tier or a.old_tier
-    event = UsageEvent(
-        model=model,
-        **_count_span(a)._asdict(),
-        time=parse_time(span.nanoseconds / 1e9) or received,
-        id=a.id or _read_response_id(a.oi_response) or span.id or None,
-        provider=a.provider or a.old_provider or a.oi_provider,
-        tariff=tier and make_tariff(tier),
-        version=str(version),
-        prefix=a.prefix,
-        environment=a.environment,
-        conversation=str(a.conversation or a.oi_conversation),
-        task=str(a.task),
-        caller="" if "unknown_service" in a.service else a.service,
-        cache_scope=a.cache_scope,
-        success=a.success,
-    )
+    event = start_event(model, parse_time(span.nanoseconds / 1e9) or received, _count_span(a))
+    event.id = a.id or _read_response_id(a.oi_response) or span.id or None
+    event.provider = a.provider or a.old_provider or a.oi_provider
+    event.tariff = tier and make_tariff(tier)
+    event.version = str(version)
+    event.prefix = a.prefix
+    event.environment = a.environment
+    event.conversation = str(a.conversation or a.oi_conversation)
+    event.task = str(a.task)
+    event.caller = "" if "unknown_service" in a.service else a.service
+    event.cache_scope = a.cache_scope
+    event.success = a.success
     return make_storable(event)
 
 
@@ -128,7 +124,7 @@ def _count_span(a: SpanAttributes) -> counts.TokenCounts:
     written = counts.pick_count(a.written, a.old_written, a.oldest_written, a.oi_written)
     output = a.output or a.old_output or a.oi_output or 0
     # The conventions say that input includes the cache, but some emitters leave it out.
-    excludes_cache = max(read or 0, written or 0) > total
+    excludes_cache = (read or 0) > total or (written or 0) > total
     count = counts.count_exclusive if excludes_cache else counts.count_inclusive
     return count(total, read=read, written=written, output=output)
 
