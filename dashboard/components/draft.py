@@ -6,7 +6,7 @@ that document, with its key order, its unknown keys and its line ends.
 
 import json
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 from django.http import QueryDict
 
 from dashboard.components.formatting import pretty_json
-from prefixledger.documents.document import Document
+from prefixledger.documents.document import MAX_LINES, Document, count_line_ends
 from prefixledger.documents.slots import Variable
 from prefixledger.errors import BadInput
 from prefixledger.loading import name_file_in_errors
@@ -64,6 +64,7 @@ class EditorDraft:
     @classmethod
     def from_form(cls, form: QueryDict) -> "EditorDraft":
         source = Document.parse(_parse_json_field(form.get("source", "{}"), "source"))
+        _check_line_count(form)
         start = cls.from_document(source)
         fields = {k: restore_line_ends(old, form.get(k, old)) for k, old in start.fields.items()}
         rows = {part: list(start._read_rows(part, form)) for part in ROW_FIELDS}
@@ -95,7 +96,7 @@ class EditorDraft:
         columns = [form.getlist(f"{part}.{key}") for key in ROW_FIELDS[part]]
         for values in zip(*columns, strict=False):
             typed = dict(zip(ROW_FIELDS[part], values, strict=True))
-            old = before.get(typed["origin"], {})
+            old = before.pop(typed["origin"], {})
             yield {key: restore_line_ends(old.get(key, ""), text) for key, text in typed.items()}
 
     def _build_blocks(self, part: str, rows: list[FormRow]) -> list[Any]:
@@ -115,17 +116,26 @@ class EditorDraft:
 
     def _build_variables(self, rows: list[FormRow]) -> dict[str, Any]:
         variables: dict[str, Any] = {}
+        before = {row["origin"]: row for row in self.rows["variables"]}
         for row in rows:
             name, rate, tokens = row["name"], row["rate"], row["tokens"]
             if name in variables:
                 raise BadInput("is declared twice", f"variables.{name}")
-            if row in self.rows["variables"]:
+            if row == before.get(row["origin"]):
                 variables[name] = self.source.data["variables"][name]
             elif name and tokens:
                 variables[name] = {"rate": rate, "tokens": _parse_json_field(tokens, name)}
             elif name:
                 variables[name] = rate
         return variables
+
+
+def _check_line_count(form: QueryDict) -> None:
+    """Refuse before splitting the fields into lines. Indented JSON adds lines to a document's own."""
+    lines = 0
+    for field, texts in form.lists():
+        if (lines := lines + sum(map(count_line_ends, texts))) > 3 * MAX_LINES:
+            raise BadInput(f"takes the document over {MAX_LINES:,} lines", field)
 
 
 def _parse_json_field(text: str, field: str) -> Any:
@@ -143,13 +153,13 @@ def restore_line_ends(original: str, typed: str) -> str:
 
     An unchanged line gets its own bytes back. A new line gets the original's usual line end.
     """
-    kept: defaultdict[str, deque[str]] = defaultdict(deque)
-    for line in _LINE.findall(original):
+    kept: defaultdict[str, list[str]] = defaultdict(list)
+    for line in reversed(_LINE.findall(original)):
         kept[_normalize_line(line)].append(line)
     end = "\r\n" if 2 * original.count("\r\n") > original.count("\n") else "\n"
     lines: list[str] = []
     for line in map(_normalize_line, _LINE.findall(typed)):
-        line = kept[line].popleft() if kept[line] else line.replace("\n", end)
+        line = kept[line].pop() if kept.get(line) else line.replace("\n", end)
         merges = line == "\n" and lines and lines[-1].endswith("\r")
         lines.append("\r" if merges else line)  # A CR and an LF must stay two line ends.
     return "".join(lines)

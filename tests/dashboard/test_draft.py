@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from dashboard.components.draft import EditorDraft, restore_line_ends
 from prefixledger.documents.document import Document
 from prefixledger.errors import BadInput
+from tests.support.memory import allocating_under
 
 TEXT = st.text("ab \r\n\0\u2028é", max_size=12)
 DOCUMENT = {
@@ -88,3 +89,16 @@ def test_a_fault_names_its_place(field, values, place):
     with pytest.raises(BadInput) as refusal:
         EditorDraft.from_form(form).to_document()
     assert refusal.value.field.startswith(place)
+
+
+def test_typed_lines_take_little_memory():
+    typed = "\n".join(map(str, range(20_000)))
+    with allocating_under(5):
+        assert restore_line_ends("a\n", typed) == typed
+
+
+def test_a_form_with_too_many_lines_is_refused_before_they_are_split():
+    form = QueryDict(mutable=True)
+    form["tail"] = "a\n" * 2_000_000
+    with allocating_under(5), pytest.raises(BadInput, match=r"tail: .* 500,000 lines"):
+        EditorDraft.from_form(form)

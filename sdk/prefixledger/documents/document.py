@@ -172,10 +172,14 @@ def make_version_id(prefix_name: str, stored: str) -> str:
     return hashlib.sha256(f"{prefix_name}\n{stored}".encode()).hexdigest()
 
 
+def count_line_ends(text: str) -> int:
+    return max(text.count("\n"), text.count("\r"))
+
+
 def _check_templates(document: Document) -> None:
     texts, lines = dict(document.texts()), 0
     for field, text in texts.items():
-        if (lines := lines + max(text.count("\n"), text.count("\r"))) > MAX_LINES:
+        if (lines := lines + count_line_ends(text)) > MAX_LINES:
             raise BadInput(f"takes the document over {MAX_LINES:,} lines", field)
     document.engine.check(texts)
     others = [("params", text) for text in _list_strings(document.params)]

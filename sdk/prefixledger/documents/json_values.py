@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 MAX_DEPTH = 64
 MAX_VALUES = 500_000
+MAX_INDENTS = 5_000_000  # The depths of all values, added up. The editor and diffs indent JSON.
 MAX_BYTES = 8 * 2**20
 TOO_LARGE = f"is over the limit of {MAX_BYTES >> 20} MB or {MAX_VALUES:,} values"
 
@@ -101,14 +102,19 @@ def check_json(root: Any) -> None:
 
     Sizes are summed on the way, because YAML aliases let a tiny file stand for a huge value.
     """
-    values = characters = 0
+    values = characters = indents = 0
 
     def check_container(container: Any, steps: tuple[str | int, ...]) -> None:
-        nonlocal values, characters
+        nonlocal values, characters, indents
         if len(steps) > MAX_DEPTH:
             raise BadInput(f"is nested over {MAX_DEPTH} levels deep", join_path(steps[1:5]))
         if (values := values + len(container)) > MAX_VALUES:
             raise BadInput(TOO_LARGE)
+        if (indents := indents + len(container) * len(steps)) > MAX_INDENTS:
+            problem = (
+                f"nests too many values too deeply; their depths may add up to {MAX_INDENTS:,}"
+            )
+            raise BadInput(problem, join_path(steps[1:5]))
         if isinstance(container, dict):
             characters += _measure_keys(container, steps)
         for key, item in container.items() if isinstance(container, dict) else enumerate(container):

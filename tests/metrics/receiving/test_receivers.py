@@ -228,3 +228,24 @@ def test_a_prompt_that_is_not_utf_8_does_not_lose_its_span(feed):
 def test_an_empty_export_is_a_success(feed):
     empty = ExportTraceServiceRequest().SerializeToString()
     assert post(feed, empty, TRACES, PROTOBUF).status_code == 200
+
+
+def test_a_gzip_of_five_million_empty_lists_is_refused(feed):
+    body = gzip.compress(b'{"a": [' + b"[]," * 5_000_000 + b"[]]}", 1)
+    answer = post(feed, body)
+    assert answer.status_code == 413
+    assert answer.json()["detail"] == "Record 1 holds more than 1,000,000 JSON values."
+
+
+def test_spans_do_not_each_read_a_long_attribute_of_their_resource(feed):
+    body = export(GENAI, resource={"gen_ai.prompt.name": "a" * 100_000}).SerializeToString()
+    [span] = otlp.read_protobuf_spans(body)
+    assert len(span.attributes["gen_ai.prompt.name"]) == 201
+    answer = ExportTraceServiceResponse.FromString(post(feed, body, TRACES, PROTOBUF).content)
+    assert "at most 200 characters" in answer.partial_success.error_message
+
+
+def test_a_long_service_tier_is_refused_and_so_never_cached(feed):
+    body = export(GENAI | {"openai.response.service_tier": "a" * 201}).SerializeToString()
+    answer = ExportTraceServiceResponse.FromString(post(feed, body, TRACES, PROTOBUF).content)
+    assert answer.partial_success.error_message.startswith("span 1: openai.response.service_tier")
