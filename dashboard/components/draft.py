@@ -131,7 +131,7 @@ class EditorDraft:
 
 
 def _check_line_count(form: QueryDict) -> None:
-    """Refuse before splitting the fields into lines. Indented JSON adds lines to a document's own."""
+    """Refuse before splitting any field into lines. The margin is for indented JSON."""
     lines = 0
     for field, texts in form.lists():
         if (lines := lines + sum(map(count_line_ends, texts))) > 3 * MAX_LINES:

@@ -18,6 +18,7 @@ MAX_VALUES = 500_000
 MAX_INDENTS = 5_000_000  # The depths of all values, added up. The editor and diffs indent JSON.
 MAX_BYTES = 8 * 2**20
 TOO_LARGE = f"is over the limit of {MAX_BYTES >> 20} MB or {MAX_VALUES:,} values"
+_TOO_INDENTED = f"nests too many values too deeply; their depths may add up to {MAX_INDENTS:,}"
 
 # Without the possessive `*+`, matching a string would take 100 bytes for each escape in it.
 JSON_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
@@ -111,10 +112,7 @@ def check_json(root: Any) -> None:
         if (values := values + len(container)) > MAX_VALUES:
             raise BadInput(TOO_LARGE)
         if (indents := indents + len(container) * len(steps)) > MAX_INDENTS:
-            problem = (
-                f"nests too many values too deeply; their depths may add up to {MAX_INDENTS:,}"
-            )
-            raise BadInput(problem, join_path(steps[1:5]))
+            raise BadInput(_TOO_INDENTED, join_path(steps[1:5]))
         if isinstance(container, dict):
             characters += _measure_keys(container, steps)
         for key, item in container.items() if isinstance(container, dict) else enumerate(container):
