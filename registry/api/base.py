@@ -13,6 +13,8 @@ from registry.access import Actor
 
 FoundT = TypeVar("FoundT", bound=Model)
 
+MAX_LIST_ITEMS = 10_000
+
 
 class ApiRequest(request.Request):
     """A request that has been authenticated. This class is only for annotations."""
@@ -28,6 +30,10 @@ class BodySerializer(serializers.Serializer):
             raise BadInput("must be a JSON object", "body")
         if unknown := data.keys() - self.fields.keys():
             raise BadInput(f"is not one of: {', '.join(self.fields)}", min(unknown)[:100])
+        for name, value in data.items():
+            # DRF checks a list's length only after it has made an error for each bad item.
+            if isinstance(value, list) and len(value) > MAX_LIST_ITEMS:
+                raise BadInput(f"has more than {MAX_LIST_ITEMS:,} items", name)
         nullable = {name for name, field in self.fields.items() if field.allow_null}
         given = {key: value for key, value in data.items() if value is not None or key in nullable}
         return super().to_internal_value(given)

@@ -15,7 +15,6 @@ from prefixledger.providers.usage.unpacking import MB, InputTooLarge, check_coun
 MAX_RECORD = 16 * MB
 MAX_RECORD_VALUES = 1_000_000
 CHUNK = 2**18
-MAX_CHUNKS_AT_ONCE = 4  # A record's values are counted between reads, so no read may add many.
 # A whole object on a line of its own, other than the last one of an array.
 OBJECT_LINE = re.compile(r"^\{.*\}[ \t]*$(?!\s*\])", re.MULTILINE)
 SEPARATORS = re.compile(r"[\s,\[\]]*")
@@ -94,7 +93,15 @@ def _split_values(chunks: Iterator[str]) -> Iterator[str]:
 
 
 def _read_more(chunks: Iterator[str], held: int, number: int) -> str:
-    """Read more at once as a record grows, so that a long one is scanned only a few times."""
+    """Read enough to double the buffer, so that a long record is scanned only a few times.
+
+    A record's values are counted between reads, so a read ends early if it may add many.
+    """
     if held >= MAX_RECORD:
         raise InputTooLarge(f"Record {number} is not valid JSON of at most {MAX_RECORD // MB} MB.")
-    return "".join(islice(chunks, min(1 + held // CHUNK, MAX_CHUNKS_AT_ONCE)))
+    more, values = [], 0
+    for chunk in islice(chunks, 1 + held // CHUNK):
+        more.append(chunk)
+        if (values := values + sum(map(chunk.count, "{[,"))) > MAX_RECORD_VALUES // 2:
+            break
+    return "".join(more)
