@@ -13,7 +13,7 @@ from dashboard.components.lists import ListAdmin, filter_by, register_list
 from dashboard.site import AdminRequest, site
 from prefixledger.errors import BadInput
 from registry import access
-from registry.access import Action, Actor
+from registry.access import Action
 from registry.models import Change
 from registry.prompts import sections
 from registry.releasing import changes, gate, releases, reviews
@@ -67,20 +67,38 @@ class ReviewForm(PageForm):
 def review_change(request: AdminRequest, pk: int) -> HttpResponse:
     actor, change = request.actor, changes.get_change(request.actor, pk)
     state = gate.load_state(change)
+    target: dict[str, Any] = {"actor": actor, "change": change}
 
-    def perform(**values: Any) -> HttpResponse:
-        _apply_review(actor, change, **values)
-        return redirect_success(request, SUCCESS_MESSAGES[values["verdict"]], "change", pk)
+    def perform(
+        verdict: str, revision: int, comment: str, canary: int | None, override: str
+    ) -> HttpResponse:
+        match verdict:
+            case "approve":
+                reviews.approve_change(**target, comment=comment, revision=revision)
+            case "reject":
+                reviews.reject_change(**target, comment=comment)
+            case "comment":
+                reviews.add_comment(**target, comment=comment)
+            case "rebase":
+                changes.rebase_change(**target)
+            case "release":
+                releases.release_change(**target, override=override)
+            case _ if canary:
+                releases.release_change(**target, override=override, canary=canary)
+            case _:
+                raise BadInput("Give the percentage of callers to start with.", "canary")
+        if comment and verdict in ("rebase", "release", "canary"):
+            reviews.add_comment(**target, comment=comment)
+        return redirect_success(request, SUCCESS_MESSAGES[verdict], "change", pk)
 
     def get_context() -> dict[str, Any]:
         base = change.base.document if change.base else sections.EMPTY
+        proposed = change.version.document
         return {
             "title": f"Change {pk}",
             "state": state,
             "change": state.change,
-            "comparison": DiffDisplay.from_request(
-                request, base, change.version.document, change.forecast
-            ),
+            "comparison": DiffDisplay.from_request(request, base, proposed, change.forecast),
             "releases": change.releases.all(),
             "approve_refusal": reviews.explain_approval_refusal(actor, state),
             "has_approved": any(each.given_by == request.user for each in state.approvals),
@@ -90,32 +108,3 @@ def review_change(request: AdminRequest, pk: int) -> HttpResponse:
 
     form = ReviewForm.bind(request, revision=change.revision, canary=change.canary or 10)
     return form.handle(perform, "dashboard/change.html", get_context)
-
-
-def _apply_review(
-    actor: Actor,
-    change: Change,
-    verdict: str,
-    revision: int,
-    comment: str,
-    canary: int | None,
-    override: str,
-) -> None:
-    target: dict[str, Any] = {"actor": actor, "change": change}
-    match verdict:
-        case "approve":
-            reviews.approve_change(**target, comment=comment, revision=revision)
-        case "reject":
-            reviews.reject_change(**target, comment=comment)
-        case "comment":
-            reviews.add_comment(**target, comment=comment)
-        case "rebase":
-            changes.rebase_change(**target)
-        case "release":
-            releases.release_change(**target, override=override)
-        case _ if canary:
-            releases.release_change(**target, override=override, canary=canary)
-        case _:
-            raise BadInput("Give the percentage of callers to start with.", "canary")
-    if comment and verdict in ("rebase", "release", "canary"):
-        reviews.add_comment(**target, comment=comment)

@@ -100,13 +100,12 @@ def _render_editor(
 def _assess_document(document: Document, environment: Environment) -> dict[str, Any]:
     live = environment.live_version
     forecast = forecast_change(environment.prefix, document, live.document if live else None)
+    model = document.model or forecast.models[0].model
     return {
         "forecast": forecast.as_json(),
         "findings": lint_for_prefix(environment.prefix, document),
         "fixable": bool(list_moves(document)),
-        "layouts": [
-            LayoutBar(Prompt.from_document(document, document.model or forecast.models[0].model))
-        ],
+        "layouts": [LayoutBar(Prompt.from_document(document, model))],
     }
 
 

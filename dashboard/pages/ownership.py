@@ -67,8 +67,7 @@ class GrantForm(PageForm):
         "An owner also approves.",
     )
     section = forms.CharField(
-        required=False,
-        help_text="To own just one part: the name of a system section, or tools.",
+        required=False, help_text="To own just one part: the name of a system section, or tools."
     )
 
 

@@ -75,9 +75,8 @@ def _highlight_line(line: DiffLine, caret: int | None, invisible: bool, all_line
     if not all_lines:
         head = _truncate_text(head[::-1])[::-1]  # Keep its end, which is next to the change.
         changed, rest = _truncate_text(changed), _truncate_text(rest)
-    changed = (
-        show_invisible(changed) if invisible or changed.isspace() else reveal_invisible(changed)
-    )
+    reveal = show_invisible if invisible or changed.isspace() else reveal_invisible
+    changed = reveal(changed)
     mark = CARET * (caret is not None) + (changed and f"<mark>{escape(changed)}</mark>")
     return escape(reveal_invisible(head)) + mark + escape(format_line(rest))
 

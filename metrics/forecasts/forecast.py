@@ -25,9 +25,9 @@ from prefixledger.money import round_usd
 from prefixledger.providers.model_ids import normalise_model
 from registry import clock
 from registry.models import Prefix
+from registry.prompts import sections
 
 PERIOD = timedelta(days=7)
-EMPTY_DOCUMENT = Document.parse({})
 
 
 class Forecast(Struct, frozen=True):
@@ -75,7 +75,7 @@ def _replay_model(
     stream: CallStream, document: Document, live: Document | None, book: PriceBook
 ) -> tuple[CostImpact, Bill, Bill]:
     """Return the impact on one model's calls, and their daily bills before and after."""
-    old = Prompt.from_document(live or EMPTY_DOCUMENT, stream.model)
+    old = Prompt.from_document(live or sections.EMPTY, stream.model)
     new = Prompt.from_document(document, _pick_new_model(stream.model, document, live))
     calls, scale = stream.calls / stream.days, stream.sizes.scale
     before = (stream.replay(old) if live else stream.billed).times(calls)
@@ -114,7 +114,7 @@ def _pick_new_model(model: str, document: Document, live: Document | None) -> st
 def _forecast_without_traffic(
     document: Document, live: Document | None, book: PriceBook
 ) -> Forecast:
-    current = live or EMPTY_DOCUMENT
+    current = live or sections.EMPTY
     old = Prompt.from_document(current, current.model or document.model)
     new = Prompt.from_document(document, document.model or current.model)
     price = book.get_price(new.model)

@@ -120,9 +120,8 @@ def _measure_scale(known: Calibration) -> float:
 
 def _build_from_rollups(sparse: CallStream, summaries: list[QuarterSummary]) -> CallStream:
     stream = CallStream(sparse.model, sparse.sizes, sparse.served, sparse.calls, sparse.days)
-    for call, weight in sampling.synthesize_calls(
-        [o for o in summaries if o.model == sparse.model]
-    ):
+    own = [summary for summary in summaries if summary.model == sparse.model]
+    for call, weight in sampling.synthesize_calls(own):
         stream.add(call, weight)
     stream.replayed = 0
     return stream

@@ -93,10 +93,8 @@ class CallStream:
         turn = self._count_after_prefix(call)
         pause, history = math.inf, 0.0
         if previous:
-            pause, history = (
-                call.time - previous.time,
-                min(self._count_after_prefix(previous), turn),
-            )
+            pause = call.time - previous.time
+            history = min(self._count_after_prefix(previous), turn)
         elif call.conversation is None and self.sizes.measured:
             # With no id to follow, a read past the prefix is the only sign of a conversation.
             beyond = turn - (call.input - call.tail - call.read)
@@ -168,12 +166,8 @@ class CallStream:
         """Return the mean bill of a call, had they all been made with `prompt`."""
         scale, traffic = self.sizes.scale, self.traffic
         served = Prompt.from_document(self.served, self.model)
-        unmarked, marked, more_history = (
-            (new - old) * scale
-            for new, old in zip(
-                self._average_tails(prompt), self._average_tails(served), strict=True
-            )
-        )
+        tails = zip(self._average_tails(prompt), self._average_tails(served), strict=True)
+        unmarked, marked, more_history = ((new - old) * scale for new, old in tails)
         warmth = {
             cache: each._replace(history=max(each.history + more_history, 0) * bool(each.history))
             for cache, each in traffic.warmth.items()
@@ -197,11 +191,8 @@ class CallStream:
         readable = sum(weight * (turn - 1 if changes else 1) for turn, weight in calls if turn > 2)
         following = sum(weight for turn, weight in calls if turn > 1)
         each = tokens / self._weight
-        return (
-            each * (self._weight - following),
-            each * marked,
-            tokens * readable / (following or 1),
-        )
+        unmarked = self._weight - following
+        return each * unmarked, each * marked, tokens * readable / (following or 1)
 
     def _refills_variables(self, served: Prompt) -> bool:
         """Return whether callers fill a per-request variable again within a conversation.

@@ -12,6 +12,7 @@ from django.http import Http404, HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework import exceptions
 
+from prefixledger.documents.json_values import join_path
 from prefixledger.errors import BadInput
 from registry.errors import Refusal
 
@@ -56,13 +57,10 @@ def answer_not_found(request: HttpRequest) -> JsonResponse:
     return build_problem(404, f"There is nothing at this address.{hint}", code="not_found")
 
 
-def _find_first_error(detail: Any, field: str = "") -> BadInput:
+def _find_first_error(detail: Any, *path: str | int) -> BadInput:
     if isinstance(detail, list):
-        return _find_first_error(next(filter(None, detail)), field)
+        return _find_first_error(next(filter(None, detail)), *path)
     if isinstance(detail, dict):
         key, inner = next(iter(detail.items()))
-        step = (
-            "" if key == "non_field_errors" else f"[{key}]" if isinstance(key, int) else f".{key}"
-        )
-        return _find_first_error(inner, (field + step).lstrip("."))
-    return BadInput(str(detail), field)
+        return _find_first_error(inner, *path, key)
+    return BadInput(str(detail), join_path(step for step in path if step != "non_field_errors"))

@@ -141,7 +141,7 @@ class ReleaseViewSet(ApiViewSet):
     @describe_call("promote_canary", ReleaseSerializer, body=TargetSerializer, status=201)
     @action(["post"], detail=False, url_path="canary/promote")
     def promote_canary(self, request: ApiRequest, name: str) -> Response:
-        release = releases.promote_canary(**self.parse_write(name, TargetSerializer))
+        release = releases.raise_canary(percent=100, **self.parse_write(name, TargetSerializer))
         return Response(ReleaseSerializer(release).data, 201)
 
     @describe_call("abort_canary", ReleaseSerializer, body=AbortCanarySerializer, status=201)

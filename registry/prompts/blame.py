@@ -84,22 +84,18 @@ def _match_unchanged_lines(old: list[str], new: list[str]) -> Iterator[tuple[int
     """Pair the new and the old index of each line that did not change."""
     runs = list(find_differences(old, new))
     removed, added = ({index for run in runs for index in run[side]} for side in (0, 1))
-    return zip(
-        (index for index in range(len(new)) if index not in added),
-        (index for index in range(len(old)) if index not in removed),
-        strict=True,
-    )
+    kept_new = (index for index in range(len(new)) if index not in added)
+    kept_old = (index for index in range(len(old)) if index not in removed)
+    return zip(kept_new, kept_old, strict=True)
 
 
 def _split_blocks(document: Document) -> LinesByBlock:
     texts = {("params", ""): _format_json(document.params)} if document.params else {}
     for tool in document.tools:
-        name, fields = (
-            (tool.slot, {"slot": tool.slot})
-            if isinstance(tool, ToolSlot)
-            else (tool.name, tool.fields)
-        )
-        texts["tools", name] = _format_json(fields)
+        if isinstance(tool, ToolSlot):
+            texts["tools", tool.slot] = _format_json({"slot": tool.slot})
+        else:
+            texts["tools", tool.name] = _format_json(tool.fields)
     texts |= {("system", section.name): section.text for section in document.system}
     for index, message in enumerate(document.messages):
         texts["messages", f"{index + 1} ({message.role})"] = message.text

@@ -99,9 +99,8 @@ def _merge_order(base: NamedParts, ours: NamedParts, live: NamedParts) -> list[s
 def _find_differing(old: NamedParts, new: NamedParts) -> set[str]:
     # Compared as text, because equal dicts can differ in key order.
     both = old.keys() & new.keys()
-    return (old.keys() ^ new.keys()) | {
-        key for key in both if dump_compact(old[key]) != dump_compact(new[key])
-    }
+    edited = {key for key in both if dump_compact(old[key]) != dump_compact(new[key])}
+    return (old.keys() ^ new.keys()) | edited
 
 
 def _find_moved(old: NamedParts, new: NamedParts) -> set[str]:

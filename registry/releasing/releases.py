@@ -66,12 +66,6 @@ def raise_canary(
     return append_release(actor, release)
 
 
-def promote_canary(
-    *, actor: Actor, environment: Environment, expected: Release | None = None
-) -> Release:
-    return raise_canary(actor=actor, environment=environment, percent=100, expected=expected)
-
-
 def require_canary(environment: Environment) -> Release:
     if not environment.canary:
         raise Conflict(f"No canary is running in {environment}.")

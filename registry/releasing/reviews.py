@@ -50,11 +50,10 @@ def explain_approval_refusal(actor: Actor, state: gate.GateState) -> str:
     """Say why `actor` cannot approve this change, and who can. Return "" if they can."""
     if state.can_approve(actor.account):
         return ""
-    fault = (
-        "You saved, proposed or rebased this change, so your approval would not count."
-        if state.is_contributor(actor.account)
-        else "You own nothing that this change touches."
-    )
+    if state.is_contributor(actor.account):
+        fault = "You saved, proposed or rebased this change, so your approval would not count."
+    else:
+        fault = "You own nothing that this change touches."
     return " ".join([fault, *state.missing])
 
 

@@ -68,7 +68,7 @@ def test_a_crash_after_any_write_leaves_nothing(cast, settings):
         lambda: changes.rebase_change(actor=editor, change=change),
         lambda: reviews.approve_change(actor=cast.owner.actor, change=change, revision=2),
         lambda: releases.release_change(actor=editor, change=change),
-        lambda: releases.promote_canary(actor=editor, environment=cast.environment()),
+        lambda: releases.raise_canary(actor=editor, environment=cast.environment(), percent=100),
         cast.roll_back,
     ):
         assert crash_after_each_write(write) >= 4

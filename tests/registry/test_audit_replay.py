@@ -86,7 +86,7 @@ def act_at_random(cast, random):
         lambda: cast.release(document, environment),
         lambda: cast.roll_back(environment),
         lambda: releases.raise_canary(actor=editor, environment=place, percent=30),
-        lambda: releases.promote_canary(actor=editor, environment=place),
+        lambda: releases.raise_canary(actor=editor, environment=place, percent=100),
     ]
     if waiting := list(Change.objects.filter(status="open")):
         change = random.choice(waiting)

@@ -69,9 +69,8 @@ def count_readable(
     tokens = {spans[index].rate: end for index, end in find_cache_points(rule, spans)}
     marked = any(span.marker for span in spans) or not rule.needs_marker
     if history and marked and all(span.rate < Rate.REQUEST for span in spans):
-        tokens[Rate.CONVERSATION] = rule.count_cacheable(
-            sum(span.tokens for span in spans) + history
-        )
+        prefix = sum(span.tokens for span in spans)
+        tokens[Rate.CONVERSATION] = rule.count_cacheable(prefix + history)
     tokens.pop(Rate.REQUEST, None)
     return tokens
 

@@ -8,11 +8,7 @@ import click
 from prefixledger.cli.output import echo, echo_json
 from prefixledger.money import format_usd
 
-COSTS = {
-    "one_off_usd": "once",
-    "daily_usd": "a day",
-    "per_thousand_calls_usd": "per 1,000 calls",
-}
+COSTS = {"one_off_usd": "once", "daily_usd": "a day", "per_thousand_calls_usd": "per 1,000 calls"}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the registry's answer.")
 

@@ -11,17 +11,10 @@ import click
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def escape_controls(text: str) -> str:
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
 def echo(text: str = "", *, err: bool = False, nl: bool = True, **style: Any) -> None:
     """Print `text` as text. `style` is as for `click.style`."""
-    click.echo(
-        click.style(escape_controls(text), **style) if style else escape_controls(text),
-        err=err,
-        nl=nl,
-    )
+    text = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+    click.echo(click.style(text, **style) if style else text, err=err, nl=nl)
 
 
 def echo_json(value: Any) -> None:

@@ -21,13 +21,7 @@ from prefixledger.errors import Refused
 @name_option
 @json_option
 def command(
-    target: str,
-    environment: str,
-    reason: str,
-    canary: int | None,
-    base: str | None,
-    name: str | None,
-    as_json: bool,
+    target: str, base: str | None, name: str | None, as_json: bool, **proposal: object
 ) -> None:
     """Open a change, show its checks and forecast, and print its id.
 
@@ -36,13 +30,8 @@ def command(
     """
     registry = RegistryConnection.from_env()
     version = find_or_push_version(registry, target, name)
-    proposal = {
-        "version": version["id"],
-        "environment": environment,
-        "reason": reason,
-        "canary": canary,
-        "base": base and find_version(registry, base, version["prefix"])["id"],
-    }
+    proposal["version"] = version["id"]
+    proposal["base"] = base and find_version(registry, base, version["prefix"])["id"]
     try:
         show_change(registry.post("/changes", proposal), as_json)
     except Refused as refusal:

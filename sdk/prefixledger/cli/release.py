@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from prefixledger.cli.gate_output import json_option, show_release
@@ -25,12 +27,7 @@ from prefixledger.errors import Refused
 @name_option
 @json_option
 def command(
-    targets: list[str],
-    environment: str,
-    canary: int | None,
-    override: str | None,
-    name: str | None,
-    as_json: bool,
+    targets: list[str], environment: str, name: str | None, as_json: bool, **options: Any
 ) -> None:
     """Release each change whose gate is open, and print the release's id.
 
@@ -38,7 +35,6 @@ def command(
     the environment, and needs nothing more if it is already served there.
     """
     registry = RegistryConnection.from_env()
-    options = {"canary": canary, "override": override}
     refused = False
     release: JsonObject | None
     for target in targets:

@@ -67,9 +67,8 @@ class Poller:
             if not wait:
                 raise BlockingIOError
             can_fall_back = self._fetched or (fallback and fallback.stale)
-            if not first_try.wait(
-                FALLBACK_WAIT_SECONDS if can_fall_back else self.registry.timeout
-            ):
+            timeout = FALLBACK_WAIT_SECONDS if can_fall_back else self.registry.timeout
+            if not first_try.wait(timeout):
                 self._failure = self._failure or NO_ANSWER
                 first_try.set()
         fetched, failure = self._fetched, self._failure

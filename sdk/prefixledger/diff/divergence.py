@@ -29,11 +29,10 @@ class Divergence(Struct, frozen=True):
 
 def find_mismatch(before: Prompt, after: Prompt) -> Divergence | None:
     """Find the first difference in content, ignoring markers, settings and the tail."""
-    position = 0
-    for old, new in zip(before.blocks, after.blocks, strict=False):
+    for position, (old, new) in enumerate(zip(before.blocks, after.blocks, strict=False)):
         if old is not new and old.key != new.key:
             return _compare_blocks(before, after, position)
-        position += 1
+    position = min(len(before.blocks), len(after.blocks))
     if position < len(before.blocks):
         return Divergence(position, 0, _classify_whole(before.blocks[position], "removed"), before)
     if position < len(after.blocks):

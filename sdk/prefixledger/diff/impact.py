@@ -8,12 +8,7 @@ from msgspec import Struct, to_builtins
 from prefixledger.cache import replay
 from prefixledger.cache.model import Bill, PromptCache, count_warm_read, price_miss
 from prefixledger.cache.prompt import Prompt
-from prefixledger.cache.spans import (
-    count_ahead,
-    count_tail,
-    find_longest_marker,
-    make_spans,
-)
+from prefixledger.cache.spans import count_ahead, count_tail, find_longest_marker, make_spans
 from prefixledger.diff.divergence import find_divergence
 from prefixledger.documents.slots import Rate
 from prefixledger.lint.markers import check_lookback

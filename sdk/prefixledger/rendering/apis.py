@@ -26,6 +26,7 @@ class Api:
 
     name: str
     schema_key = "parameters"
+    text_fields = {"type": "text"}  # What a text part holds besides its text.
     unmarkable: tuple[str, ...] = ()  # Types of part that cannot carry a marker.
     markers: dict[str, JsonObject] = {}  # The cache marker to send, by a cache rule's `marker`.
 
@@ -43,7 +44,7 @@ class Api:
         return not reachable.isdisjoint(list_apis_with_tool(tool))
 
     def format_text(self, text: str) -> JsonObject:
-        return {"type": "text", "text": text}
+        return {**self.text_fields, "text": text}
 
     def format_message(self, role: str, parts: list[JsonObject]) -> JsonObject:
         return {"role": role, "content": parts}
@@ -113,10 +114,8 @@ class OpenAIChatApi(Api):
 
 class OpenAIResponsesApi(Api):
     name = "openai-responses"
+    text_fields = {"type": "input_text"}
     markers = {"breakpoint": _BREAKPOINT}
-
-    def format_text(self, text: str) -> JsonObject:
-        return {"type": "input_text", "text": text}
 
     def format_message(self, role: str, parts: list[JsonObject]) -> JsonObject:
         # The API refuses input_text from the assistant.
@@ -140,6 +139,7 @@ class OpenAIResponsesApi(Api):
 
 class GeminiApi(Api):
     name = "gemini"
+    text_fields = {}
 
     def format_tool(self, tool: Tool, limits: ModelLimits) -> JsonObject:
         if tool.builtin or tool.openapi:
@@ -147,9 +147,6 @@ class GeminiApi(Api):
         # `parameters` takes only a subset of JSON Schema.
         function = self._format_function(tool, limits).items()
         return {"parametersJsonSchema" if k == "parameters" else k: v for k, v in function}
-
-    def format_text(self, text: str) -> JsonObject:
-        return {"text": text}
 
     def format_message(self, role: str, parts: list[JsonObject]) -> JsonObject:
         return {"role": "model" if role == "assistant" else role, "parts": parts}
@@ -168,10 +165,8 @@ class GeminiApi(Api):
 class BedrockConverseApi(Api):
     name = "bedrock-converse"
     schema_key = "inputSchema"
+    text_fields = {}
     markers = {"cache_control": {"cachePoint": {"type": "default"}}}
-
-    def format_text(self, text: str) -> JsonObject:
-        return {"text": text}
 
     def add_marker(self, parts: list[JsonObject], index: int, marker: JsonObject) -> None:
         parts.insert(index + 1, marker)

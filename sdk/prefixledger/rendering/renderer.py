@@ -49,9 +49,8 @@ class Renderer:
                 raise BadInput(message, f"system[{index}].include")
         self.document, self.api = document, get_api(api)
         self.model = model or document.model or ""
-        self.prompt = Prompt.from_document(
-            document, resolve_alias(self.model, document.model, api), api
-        )
+        known_model = resolve_alias(self.model, document.model, api)
+        self.prompt = Prompt.from_document(document, known_model, api)
         self.template = PrefixTemplate(document, self.prompt, self.api, self._open_slots)
         self._identity = prefix, make_version_id(prefix, document.stored)
         self._limits = get_limits(self.prompt.model, api)

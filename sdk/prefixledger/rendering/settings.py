@@ -1,7 +1,7 @@
 """A document's `params` as the settings of one request, without those that would be refused."""
 
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import to_builtins
 
@@ -25,13 +25,6 @@ _MAX_KEY_LENGTH = 64
 _NUMBERS = ("max_tokens", "seed", *_SAMPLERS, *_PENALTIES)
 
 
-class RefusedSetting(NamedTuple):
-    """Something in `params` that the model would refuse. `setting` is its path as written."""
-
-    setting: str
-    reason: str
-
-
 class RequestSettings:
     """`body` is what to send. `refusals` and `unsent` list what was changed or left out.
 
@@ -44,7 +37,7 @@ class RequestSettings:
         self._limits, self._rule = get_limits(model, api), get_rule(model, api)
         self._values: JsonObject = {}
         self._written: dict[str, str] = {}
-        self.refusals: list[RefusedSetting] = []
+        self.refusals: list[tuple[str, str]] = []  # A setting's path as written, and the reason.
         self.unsent: list[str] = []
         for layer in layers:
             for name, written, value in _read_settings(layer):
@@ -65,7 +58,7 @@ class RequestSettings:
     def _refuse(self, name: str, reason: str) -> None:
         """Leave a setting out, if it is there."""
         if self._values.pop(name, None) is not None:
-            self.refusals.append(RefusedSetting(self._written[name], reason))
+            self.refusals.append((self._written[name], reason))
 
     def _get_literal(self, name: str) -> Any:
         """Return a setting's value, or None if it holds a slot and so cannot be checked yet."""
@@ -111,8 +104,7 @@ class RequestSettings:
 
     def _turn_reasoning_off(self) -> None:
         if "none" not in (self._limits.efforts or ()):
-            reason = "it takes tools only on `openai-responses`"
-            self.refusals.append(RefusedSetting("tools", reason))
+            self.refusals.append(("tools", "it takes tools only on `openai-responses`"))
         elif self._effort != "none":
             self._refuse("reasoning_effort", "it reasons with tools only on `openai-responses`")
             self._values["reasoning_effort"] = "none"

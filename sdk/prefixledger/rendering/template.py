@@ -43,9 +43,7 @@ class PrefixTemplate:
         self._document, self._api, self._open_slots = document, api, open_slots
         self._limits = get_limits(prompt.model, api.name)
         self._marks_tools = prompt.rule.marks_tools
-        marker = (
-            api.format_marker(prompt.rule, document.cache) if document.cache != "none" else None
-        )
+        marker = document.cache != "none" and api.format_marker(prompt.rule, document.cache)
         self.new_marker = partial(to_builtins, marker) if marker else None
         #: How often each filled value changes.
         self.rates: dict[str, Rate] = {}
@@ -54,17 +52,12 @@ class PrefixTemplate:
         self._changing_tools: list[EntryMaker] = []
         marked = {(prompt.blocks[at].part, prompt.blocks[at].index) for at in prompt.markers}
         sent = (b for b in list_blocks(document) if b.part == "tools" or is_in_prefix(document, b))
-        self._steps = [
-            _RenderStep(
-                group[0].part,
-                group[0].role,
-                self._compile_tools(group)
-                if group[0].part == "tools"
-                else self._compile_text(group[0]),
-                any((block.part, block.index) in marked for block in group),
-            )
-            for group in _group_blocks(sent)
-        ]
+        self._steps: list[_RenderStep] = []
+        for group in _group_blocks(sent):
+            head = group[0]
+            make = self._compile_tools(group) if head.part == "tools" else self._compile_text(head)
+            is_marked = any((block.part, block.index) in marked for block in group)
+            self._steps.append(_RenderStep(head.part, head.role, make, is_marked))
 
     def fill(self, values: SlotValues) -> dict[str, str]:
         return {key: fill(values) for key, fill in self._fillers.items()}
