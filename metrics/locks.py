@@ -6,6 +6,18 @@ from enum import IntEnum
 
 from django.db import connection
 
+# A lock with two keys never collides with a lock with one.
+_CLAIM = """
+    SELECT is_shared, ARRAY(
+        SELECT id FROM unnest(%(ids)s::int[]) AS id
+        WHERE CASE WHEN is_shared THEN pg_try_advisory_lock(%(figures)s, id) END
+    ) FROM pg_try_advisory_lock_shared(%(figures)s) AS is_shared
+"""
+_RELEASE = """
+    SELECT pg_advisory_unlock_shared(%(figures)s),
+        ARRAY(SELECT pg_advisory_unlock(%(figures)s, id) FROM unnest(%(ids)s::int[]) AS id)
+"""
+
 
 class AdvisoryLock(IntEnum):
     """A lock is held until the transaction ends, so a killed worker leaves none behind."""
@@ -43,7 +55,25 @@ class AdvisoryLock(IntEnum):
             return cursor.fetchone()[0]
 
 
+@contextmanager
+def claim_prefixes(prefix_ids: list[int]) -> Iterator[list[int]]:
+    """Hold the figures of those prefixes that no other worker holds, and yield their ids.
+
+    Each claim shares `FIGURES`, so whoever acquires that lock waits for them all.
+    """
+    figures = AdvisoryLock.FIGURES.value
+    with connection.cursor() as cursor:
+        cursor.execute(_CLAIM, {"figures": figures, "ids": prefix_ids})
+        [(is_shared, claimed)] = cursor.fetchall()
+    try:
+        yield claimed
+    finally:
+        if is_shared and connection.is_usable():
+            with connection.cursor() as cursor:
+                cursor.execute(_RELEASE, {"figures": figures, "ids": claimed})
+
+
 def pause_pipeline() -> None:
-    """Block both storing and rebuilding until this transaction ends."""
+    """Block storing, adding and rebuilding until this transaction ends."""
     AdvisoryLock.EVENTS.acquire()
     AdvisoryLock.FIGURES.acquire()

@@ -14,7 +14,7 @@ from metrics.calibration.profiles import CacheProfiles
 from metrics.calibration.sizes import SAMPLE_SIZE, SampledCall, SizeEstimate
 from metrics.events import bulk, labels, pending_rebuilds, queries, retention
 from metrics.events.attribution import ReleaseTimeline
-from metrics.events.calls import Periods
+from metrics.events.calls import Call, Periods
 from metrics.events.pending_rebuilds import PeriodSets
 from metrics.models import Calibration, Rollup
 from metrics.periods import QUARTER, quarter_of
@@ -49,6 +49,34 @@ def find_stale_periods(
         for key in before[prefix].keys() | after[prefix].keys()
         if before[prefix].get(key) != after[prefix].get(key)
     )
+
+
+def add_to_samples(calls: Iterable[Call], timelines: Timelines) -> bool:
+    """Add the calls that are among a version's first, and return True if any sample changed."""
+    groups: defaultdict[CalibrationKey, list[Call]] = defaultdict(list)
+    for call in calls:
+        if call.prefix_id and call.reported and not call.extra:
+            timeline = timelines[call.prefix_id]
+            if version := _resolve_version(timeline, call.version_id, call.time, call.environment):
+                groups[call.prefix_id, version, call.model].append(call)
+    rows = Calibration.objects.filter(version__in={version for _, version, _ in groups})
+    ends = {
+        (p, v, m): end
+        for p, v, m, end in rows.values_list("prefix", "version", "model", "sample_end")
+    }
+    early: Samples = {}
+    for key, group in groups.items():
+        end = ends.get(key) or inf
+        if sampled := [SampledCall.from_call(call) for call in group if call.time <= end]:
+            early[key] = sampled
+    if early:
+        stored = _index_by_key(rows.filter(model__in={model for _, _, model in early}))
+        for key, sample in early.items():
+            early[key] = sorted(sample + (_decode(stored[key].sample) if key in stored else []))[
+                :SAMPLE_SIZE
+            ]
+        _save_samples(early, stored)
+    return bool(early)
 
 
 def update_samples(periods: Periods, timelines: Timelines) -> bool:

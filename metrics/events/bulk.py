@@ -28,6 +28,16 @@ def execute_sql(statement: str, params: Mapping[str, Any]) -> None:
         cursor.execute(statement, params)
 
 
+def fetch_rows(
+    query: str, params: Mapping[str, Any], rows: RowFactory[Any] = tuple_row
+) -> Iterator[Any]:
+    """Run a query whose result fits in memory."""
+    connection.ensure_connection()
+    with connection.wrap_database_errors, Cursor(connection.connection, row_factory=rows) as cursor:
+        # A prepared statement would keep a plan that was made when the tables were empty.
+        return iter(cursor.execute(query, params, prepare=False, binary=True).fetchall())
+
+
 def stream_rows(
     query: str, params: Mapping[str, Any], rows: RowFactory[Any] = tuple_row
 ) -> Iterator[Any]:

@@ -46,8 +46,8 @@ class Call(msgspec.Struct, array_like=True, gc=False):
     caller: str = ""
     key: str = ""
     miss_reason: str = ""
-    # These affect no figure, and are loaded only to merge duplicates.
     digest: int = 0
+    # These affect no figure, and are loaded only to merge duplicates.
     named_prefix_id: int = UNATTRIBUTED
     conflict: bool = False
     caller_given: bool = True

@@ -36,6 +36,11 @@ def store_labels(calls: Iterable[Call]) -> list[int]:
     return [ids[texts] for texts in every]
 
 
+def get_labels_id(call: Call) -> int:
+    return _digest_labels(_read_texts(call))
+
+
+@lru_cache(maxsize=50_000)
 def _digest_labels(texts: tuple[str, ...]) -> int:
     # The hash is cryptographic, so that no sender can collide with another sender's labels.
     digest = blake2b(msgspec.msgpack.encode(texts), digest_size=8).digest()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from django.db import transaction
 
 from metrics import locks
-from metrics.events import pending_rebuilds
+from metrics.events import pending_calls, pending_rebuilds
 from metrics.events.calls import UNATTRIBUTED, Call
 from metrics.models import Event, Labels, Mapping
 from registry import access, audit, validation
@@ -72,4 +72,5 @@ def _remap_stored_events(changed: Mapping, earlier: list[int]) -> None:
             moving.update(prefix_id=prefix)
             touched |= {prefix, *left}
     # Rebuild whole prefixes, because a call that moves changes the miss causes of later ones.
+    pending_calls.convert_to_rebuilds(touched)
     pending_rebuilds.queue_prefixes(touched)

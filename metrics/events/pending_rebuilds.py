@@ -1,20 +1,33 @@
 """The queue of periods whose figures are out of date."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from datetime import UTC, timedelta
 from itertools import groupby
+from time import monotonic
+from uuid import UUID
 
-from django.db.models import F, IntegerField, Q, QuerySet
-from django.db.models.functions import Coalesce
+from django.db.models import F, IntegerField, Max, Min, Q, QuerySet
+from django.db.models.functions import Coalesce, Extract
 from django.utils import timezone
 
-from metrics.events import bulk
-from metrics.events.calls import UNATTRIBUTED, Periods
-from metrics.models import Batch, Event, PendingRebuild, ReleaseCursor, Rollup
-from metrics.periods import QUARTERS_A_DAY, floor_time, quarter_of
+from metrics.events import bulk, queries
+from metrics.events.calls import UNATTRIBUTED, Call, Periods
+from metrics.models import Event, PendingCalls, PendingRebuild, ReleaseCursor, Rollup
+from metrics.periods import QUARTERS_A_DAY, quarter_of
 from registry.models import Release
 
 PeriodSets = defaultdict[int, set[int]]
+
+QUIET = timedelta(seconds=0.5)
+LONGEST_WAIT = timedelta(minutes=1)
+"""A prefix is rebuilt once no batch has asked for it for `QUIET`, or else after this long."""
+EVENTS_PER_REBUILD = 30_000
+QUARTERS_PER_REBUILD = 30 * QUARTERS_A_DAY
+"""One step stops at either limit, so that the prefix's new calls need not wait long."""
+REST_FACTOR = 4
+MIN_REST = timedelta(seconds=5)
+"""After a long last step, a prefix's next rebuild waits `REST_FACTOR` times as long as it took."""
 
 
 def group_periods(pairs: Iterable[tuple[int, int]]) -> PeriodSets:
@@ -45,28 +58,85 @@ def queue_prefixes(prefix_ids: Collection[int]) -> None:
     queue_periods(periods)
 
 
-def queue_periods(periods: Periods, batch: Batch | None = None) -> None:
-    """Queue periods with one row per week, so that a long history is rebuilt in short steps."""
-    batch_id, now = batch and batch.pk, timezone.now()
-    rows = (
-        (prefix, list(week), batch_id, now)
-        for prefix, quarters in periods.items()
-        for _, week in groupby(sorted(quarters), lambda quarter: quarter // (7 * QUARTERS_A_DAY))
+def queue_calls(calls: Collection[Call], batch_id: UUID) -> None:
+    """Queue these calls' periods, and those of the calls whose figures depend on them."""
+    if calls:
+        own = {(call.prefix_id, call.quarter) for call in calls}
+        queue_periods(group_periods([*own, *queries.find_dependent_periods(calls)]), batch_id)
+
+
+def queue_periods(periods: Periods, batch_id: UUID | None = None) -> None:
+    """A batch's rebuild waits for a quiet moment, since the next batch may need the same one."""
+    due_at = timezone.now() + (QUIET if batch_id else timedelta(0))
+    if rows := [
+        (p, sorted(quarters), batch_id, due_at) for p, quarters in periods.items() if quarters
+    ]:
+        columns = ("prefix_id", "quarters", "batch_id", "due_at")
+        bulk.copy_rows(PendingRebuild._meta.db_table, columns, rows)
+
+
+def wait_for_prefixes(prefix_ids: Collection[int], batch_id: UUID) -> None:
+    """Keep a batch from being done while earlier batches' work on these prefixes is queued."""
+    busy = {
+        prefix
+        for table in (PendingCalls, PendingRebuild)
+        for prefix in table.objects.filter(
+            prefix_id__in=prefix_ids, batch__isnull=False
+        ).values_list("prefix_id", flat=True)
+    }
+    PendingRebuild.objects.bulk_create(
+        PendingRebuild(prefix_id=prefix, quarters=[], batch_id=batch_id) for prefix in busy
     )
-    columns = ("prefix_id", "quarters", "batch_id", "due_at")
-    bulk.copy_rows(PendingRebuild._meta.db_table, columns, rows)
 
 
-def queue_new_releases() -> None:
-    """Queue the periods after each new release, and those that used its version before it."""
-    unseen = Q(prefix__releasecursor=None) | Q(id__gt=F("prefix__releasecursor__release_id"))
-    releases = Release.objects.filter(unseen).order_by("prefix", "id")
+def list_prefixes(*, due_only: bool) -> list[int]:
+    """Return the prefixes that have rebuilds queued, the longest waiting first."""
+    now = timezone.now()
+    queues = PendingRebuild.objects.values("prefix_id").annotate(
+        first=Min("due_at"), last=Max("due_at")
+    )
+    if due_only:
+        queues = queues.filter(Q(last__lte=now) | Q(first__lte=now - LONGEST_WAIT))
+    return list(queues.order_by("first").values_list("prefix_id", flat=True))
+
+
+def work_off(prefix: int, rebuild: Callable[[int, list[int]], set[int]]) -> None:
+    """Rebuild a prefix's earliest queued periods. `rebuild` returns those that it made stale."""
+    rows = PendingRebuild.objects.filter(prefix_id=prefix)
+    queued = dict(rows.order_by("id").values_list("id", "quarters"))
+    due, started = sorted(set().union(*queued.values())), monotonic()
+    step = queries.limit_periods(prefix, due[:QUARTERS_PER_REBUILD], EVENTS_PER_REBUILD)
+    if left := sorted(rebuild(prefix, step).union(due[len(step) :])):
+        # One row holds what is left. The others stay, since their batches are not done yet.
+        rows.exclude(quarters=[]).update(quarters=[])
+        rows.filter(pk=next(iter(queued))).update(quarters=left)
+        return
+    rows.delete()
+    # An empty row holds back the next rebuild, so that a trickle of merges cannot keep one running.
+    if step and (rest := timedelta(seconds=REST_FACTOR * (monotonic() - started))) > MIN_REST:
+        PendingRebuild.objects.create(prefix_id=prefix, quarters=[], due_at=timezone.now() + rest)
+
+
+def list_released_prefixes() -> list[int]:
+    """Return the prefixes that have a release which their figures do not yet know."""
+    return list(_list_new_releases().order_by().values_list("prefix", flat=True).distinct())
+
+
+def queue_new_releases(prefix_ids: Collection[int]) -> None:
+    """Queue the periods with calls after each new release, or with its version before it."""
+    releases = _list_new_releases().filter(prefix__in=prefix_ids).order_by("prefix", "id")
     for prefix, group in groupby(releases, lambda release: release.prefix_id):
         new = list(group)
-        later = Q(start__gte=floor_time(min(release.created_at for release in new)))
-        early = Q(release=None) | Q(start__lt=F("release__created_at"))
+        later = Q(last_at__gte=min(release.created_at for release in new).timestamp())
+        released_at = Extract("release__created_at", "epoch", tzinfo=UTC)
+        early = Q(release=None) | Q(first_at__lte=released_at)
         claimed = later | Q(early, version__in={release.version_id for release in new})
         queue_rollups(Rollup.objects.filter(claimed, prefix=prefix))
         ReleaseCursor.objects.update_or_create(
             prefix_id=prefix, defaults={"release_id": new[-1].id}
         )
+
+
+def _list_new_releases() -> QuerySet[Release]:
+    unseen = Q(prefix__releasecursor=None) | Q(id__gt=F("prefix__releasecursor__release_id"))
+    return Release.objects.filter(unseen)

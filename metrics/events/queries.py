@@ -1,6 +1,8 @@
 """The queries that read and write calls by the thousand."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from math import inf
 from operator import attrgetter
 from typing import Any
 
@@ -13,9 +15,9 @@ PERIODS_SQL = "unnest(%(prefixes)s::int[], %(quarters)s::int[]) AS due(prefix_id
 
 # The fields of a call that are columns of its row. The column `labels_id` stands for the rest.
 _COLUMNS = [name for name in Call.__struct_fields__ if name not in labels.NAMES]
-_FOR_MERGING = ("digest", "named_prefix_id", "conflict", "caller_given")
+_FOR_MERGING = ("named_prefix_id", "conflict", "caller_given")
 _FOR_FIGURES = [name for name in _COLUMNS if name not in _FOR_MERGING]
-_OF_EVENT = ", ".join(f"event.{name}" for name in (*_FOR_FIGURES, "labels_id", "digest"))
+_OF_EVENT = ", ".join(f"event.{name}" for name in (*_FOR_FIGURES, "labels_id"))
 
 # OFFSET 0 makes this an index look-up for each period, however stale the statistics are.
 _EVENTS = """LATERAL (
@@ -59,6 +61,43 @@ _LOAD = f"""
     ) AS calls ORDER BY prefix_id, {_ORDER}
 """
 
+_NEXT_TURNS = """
+    SELECT DISTINCT in_prefix, quarter
+    FROM unnest(%(prefixes)s::int[], %(quarters)s::int[], %(conversations)s::bigint[])
+        AS late(in_prefix, since, of),
+    LATERAL (
+        SELECT quarter FROM metrics_event
+        WHERE conversation = of AND quarter > since AND prefix_id + 0 = in_prefix
+        ORDER BY quarter LIMIT 1
+    ) AS next
+"""
+# One more than the number of changed successes is sure to include the last unchanged one.
+_LAST_SUCCESSES = """
+    SELECT event.* FROM unnest(%(task_prefixes)s::int[], %(tasks)s::bigint[], %(changes)s::int[])
+        AS done(in_prefix, of, changes), LATERAL (
+        SELECT * FROM metrics_event
+        WHERE task = of AND success AND NOT extra AND prefix_id + 0 = in_prefix
+        ORDER BY time DESC FETCH FIRST (changes + 1) ROWS WITH TIES
+    ) AS event
+"""
+_TURNS = "SELECT * FROM metrics_event WHERE conversation = of AND prefix_id + 0 = in_prefix"
+_NEIGHBOURS = f"""
+    SELECT labels_id, {", ".join(_COLUMNS)} FROM (
+        SELECT event.* FROM unnest(
+            %(prefixes)s::int[], %(conversations)s::bigint[], %(since)s::int[], %(until)s::int[]
+        ) AS open(in_prefix, of, since, until), LATERAL (
+            ({_TURNS} AND quarter < since ORDER BY quarter DESC, ({_ORDER}) DESC LIMIT 1)
+            UNION ALL ({_TURNS} AND quarter BETWEEN since AND until)
+            UNION ALL ({_TURNS} AND quarter > until ORDER BY quarter, ({_ORDER}) LIMIT 1)
+        ) AS event
+        UNION ALL ({_LAST_SUCCESSES})
+        UNION ALL SELECT * FROM metrics_event WHERE digest = ANY(%(wanted)s::bigint[])
+        OFFSET 0
+    ) AS event WHERE (digest, input, named_prefix_id) NOT IN (
+        SELECT * FROM unnest(%(digests)s::bigint[], %(inputs)s::int[], %(named)s::int[])
+    )
+"""
+
 
 def encode_periods(periods: Periods) -> dict[str, str]:
     """Encode periods as SQL parameters. Consecutive quarter-hours share a number in `runs`."""
@@ -83,7 +122,46 @@ def load_calls(periods: Periods, lookback: int | Mapping[int, int] = 0) -> Itera
         earlier = {each - step for each in quarters for step in quarter_offsets(seconds)}
         near += [(prefix, quarter) for quarter in earlier.difference(quarters)]
     params = encode_periods(periods) | bulk.encode_arrays(near, "near_prefixes", "near_quarters")
-    return _query_calls(_LOAD, params, _FOR_FIGURES)
+    return _read_calls(bulk.stream_rows(_LOAD, params), _FOR_FIGURES)
+
+
+def load_neighbours(
+    calls: Collection[Call], digests: Iterable[int], excluding: Iterable[Call]
+) -> Iterable[Call]:
+    """Load the calls around these in their conversations and tasks, and those with `digests`."""
+    spans: dict[tuple[int, int], tuple[int, int]] = {}
+    for prefix, conversation, quarter in {(c.prefix_id, c.conversation, c.quarter) for c in calls}:
+        if conversation is not None:
+            since, until = spans.get((prefix, conversation), (quarter, quarter))
+            spans[prefix, conversation] = min(since, quarter), max(until, quarter)
+    turns = (key + span for key, span in spans.items())
+    params = bulk.encode_arrays(turns, "prefixes", "conversations", "since", "until")
+    params |= _encode_tasks(calls) | bulk.encode_arrays(zip(digests), "wanted")
+    params |= bulk.encode_arrays((c.identity for c in excluding), "digests", "inputs", "named")
+    found = _read_calls(bulk.fetch_rows(_NEIGHBOURS, params), _COLUMNS)
+    return {call.identity: call for call in found}.values()
+
+
+def find_dependent_periods(calls: Collection[Call]) -> Iterator[tuple[int, int]]:
+    """Yield the periods of these calls' next turns, and of their tasks' last successes."""
+    turns = {(c.prefix_id, c.quarter, c.conversation) for c in calls if c.conversation is not None}
+    params = bulk.encode_arrays(turns, "prefixes", "quarters", "conversations")
+    query = f"{_NEXT_TURNS} UNION SELECT prefix_id, quarter FROM ({_LAST_SUCCESSES}) AS last"
+    return bulk.fetch_rows(query, params | _encode_tasks(calls))
+
+
+def _encode_tasks(calls: Iterable[Call]) -> dict[str, str]:
+    tasks = Counter((c.prefix_id, c.task) for c in calls if c.success and c.task is not None)
+    rows = ((*key, count) for key, count in tasks.items())
+    return bulk.encode_arrays(rows, "task_prefixes", "tasks", "changes")
+
+
+def limit_periods(prefix: int, quarters: list[int], limit: int) -> list[int]:
+    """Return the first of these quarter-hours, up to the one that reaches `limit` events."""
+    query = f"SELECT due.quarter FROM {PERIODS_SQL}, {_EVENTS} OFFSET %(limit)s LIMIT 1"
+    params = encode_periods({prefix: quarters}) | {"limit": limit}
+    [last] = next(bulk.fetch_rows(query, params), [inf])
+    return [quarter for quarter in quarters if quarter <= last]
 
 
 def load_by_digest(digests: Iterable[int]) -> Iterator[Call]:
@@ -91,13 +169,27 @@ def load_by_digest(digests: Iterable[int]) -> Iterator[Call]:
         SELECT labels_id, {", ".join(_COLUMNS)} FROM metrics_event
         WHERE digest = ANY(%(of)s::bigint[])
     """
-    return _query_calls(query, bulk.encode_arrays(zip(digests), "of"), _COLUMNS)
+    return _read_calls(bulk.fetch_rows(query, bulk.encode_arrays(zip(digests), "of")), _COLUMNS)
 
 
-def _query_calls(query: str, params: Mapping[str, Any], columns: Sequence[str]) -> Iterator[Call]:
-    """Run a query that selects `labels_id` and then `columns`."""
-    for labels_id, *values in bulk.stream_rows(query, params):
+def _read_calls(rows: Iterable[Sequence[Any]], columns: Sequence[str]) -> Iterator[Call]:
+    """Read rows that hold `labels_id` and then `columns`."""
+    for labels_id, *values in rows:
         yield Call(**dict(zip(columns, values, strict=True), **labels.get_labels(labels_id)))
+
+
+def sort_calls(calls: Iterable[Call]) -> list[Call]:
+    """Sort calls exactly as `load_calls` does."""
+    ordered = sorted(calls, key=attrgetter("time"))
+    if len({call.time for call in ordered}) < len(ordered):
+        ordered.sort(key=_build_sort_key)
+    return ordered
+
+
+def _build_sort_key(c: Call) -> tuple[float, ...]:
+    conversation = inf if c.conversation is None else c.conversation
+    counts = (c.time, c.extra, c.read, c.input, c.written, c.output)
+    return *counts, labels.get_labels_id(c), c.version_id, conversation, c.digest
 
 
 def insert_calls(calls: Sequence[Call]) -> None:

@@ -9,13 +9,13 @@ from time import time
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Max
+from django.db.models import Max, Q
 from django.utils import timezone
 
 from metrics import locks
 from metrics.events.calls import Periods
 from metrics.events.pending_rebuilds import PeriodSets, group_periods
-from metrics.models import Batch, Event, PendingRebuild, RetentionCutoff
+from metrics.models import Batch, CacheRun, Event, PendingRebuild, RetentionCutoff
 from metrics.periods import DAY, QUARTERS_A_DAY, floor_time, quarter_of, start_of
 
 GRACE = timedelta(hours=1)
@@ -40,7 +40,9 @@ def drop_purged(periods: Periods) -> PeriodSets:
 
 def purge_expired() -> None:
     now = timezone.now()
-    Batch.objects.filter(stored_at__lt=now - BATCHES_KEPT, rebuilds=None).only("pk").delete()
+    Batch.objects.filter(stored_at__lt=now - BATCHES_KEPT, rebuilds=None, pending_calls=None).only(
+        "pk"
+    ).delete()
     if days := settings.EVENT_RETENTION_DAYS:
         edge = floor_time(now - timedelta(days=days), DAY)
         RetentionCutoff.objects.get_or_create(quarter=quarter_of(edge.timestamp()))
@@ -48,13 +50,15 @@ def purge_expired() -> None:
     if (cutoff := due.order_by("quarter").last()) and _mark_purged(cutoff):
         # The day before the cutoff stays, because it explains the first calls after it.
         Event.objects.filter(quarter__lt=cutoff.quarter - QUARTERS_A_DAY).delete()
+        CacheRun.objects.filter(quarter__lt=cutoff.quarter - QUARTERS_A_DAY).delete()
 
 
 @transaction.atomic
 def _mark_purged(cutoff: RetentionCutoff) -> bool:
     """Stop rebuilding the periods before a cutoff. Return False if work on them is still queued."""
     locks.pause_pipeline()
-    waiting = Batch.objects.filter(stored_at=None, received_at__lt=cutoff.created_at + GRACE)
+    unfinished = Q(stored_at=None) | Q(pending_calls__isnull=False)
+    waiting = Batch.objects.filter(unfinished, received_at__lt=cutoff.created_at + GRACE)
     if waiting.exists() or PendingRebuild.objects.filter(quarters__0__lt=cutoff.quarter).exists():
         return False
     RetentionCutoff.objects.filter(quarter__lte=cutoff.quarter).update(purged=True)

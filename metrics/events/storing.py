@@ -1,42 +1,30 @@
 """Moving the calls of queued batches into the events table, without duplicates."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from time import time
 
 import msgspec
 from django.utils import timezone
 
-from metrics.events import bulk, duplicates, mappings, pending_rebuilds, queries
+from metrics.events import bulk, duplicates, mappings, pending_calls, pending_rebuilds, queries
 from metrics.events.calls import MERGED, Call
 from metrics.models import Batch
 
-_decode = msgspec.msgpack.Decoder(list[Call]).decode
+LIVE_SECONDS = 3600
+"""A call that is newer than this is always added to the figures at once."""
+MIN_BACKFILL = 1000
+MAX_BACKFILL_DENSITY = 10
+"""A backfill has at least `MIN_BACKFILL` older calls, and at most this many for each period."""
 
-_NEXT_TURNS = """
-    SELECT DISTINCT in_prefix, quarter
-    FROM unnest(%(prefixes)s::int[], %(quarters)s::int[], %(conversations)s::bigint[])
-        AS late(in_prefix, since, of),
-    LATERAL (
-        SELECT quarter FROM metrics_event
-        WHERE conversation = of AND quarter > since AND prefix_id + 0 = in_prefix
-        ORDER BY quarter LIMIT 1
-    ) AS next
-"""
-_LAST_SUCCESSES = """
-    SELECT DISTINCT in_prefix, quarter
-    FROM unnest(%(prefixes)s::int[], %(tasks)s::bigint[]) AS done(in_prefix, of), LATERAL (
-        SELECT quarter FROM metrics_event
-        WHERE task = of AND success AND NOT extra AND prefix_id + 0 = in_prefix
-        ORDER BY time DESC LIMIT 1
-    ) AS last
-"""
+_decode = msgspec.msgpack.Decoder(list[Call]).decode
 
 
 def store_batches(batches: Sequence[Batch]) -> None:
     """Store the calls of these batches. The caller must hold `AdvisoryLock.EVENTS`."""
-    rows = Batch.objects.filter(pk__in=[batch.pk for batch in batches])
+    rows, first = Batch.objects.filter(pk__in=[batch.pk for batch in batches]), batches[0]
     query = "SELECT payload FROM metrics_batch WHERE id = ANY(%(ids)s)"
-    payloads = bulk.stream_rows(query, {"ids": [batch.pk for batch in batches]})
+    payloads = bulk.fetch_rows(query, {"ids": [batch.pk for batch in batches]})
     arrived = [call for (payload,) in payloads for call in _decode(payload)]
     digests = {call.digest for call in arrived}
     stored = {call.identity: call for call in queries.load_by_digest(digests)}
@@ -44,16 +32,21 @@ def store_batches(batches: Sequence[Batch]) -> None:
     new = _merge_duplicates([*stored.values(), *arrived]) if has_duplicates else arrived
     mappings.apply_mappings(new)
 
-    # Even a resend queues a rebuild, since it is not done until its first copy is in the figures.
-    touched = [call for call in (*stored.values(), *new) if call.prefix_id != MERGED]
-    periods = [*_find_changed_periods(touched), *_find_task_periods(touched)]
+    replaced: list[Call] = []
+    merged: list[Call] = []
     if stored:
         new = [call for call in new if call != stored.get(call.identity)]
-        queries.delete_calls(call.identity for call in new if call.identity in stored)
+        merged = [call for call in new if call.identity in stored]
+        replaced = [stored[call.identity] for call in merged]
+        queries.delete_calls(call.identity for call in replaced)
+        # A resend is not done until its first copy is in the figures.
+        pending_rebuilds.wait_for_prefixes({call.prefix_id for call in stored.values()}, first.pk)
     queries.insert_calls(new)
-    if stored:
-        periods += _find_task_periods(touched)  # A merged copy may have moved back in time.
-    pending_rebuilds.queue_periods(pending_rebuilds.group_periods(periods), batches[0])
+    live, backfill = _split_backfill(new)
+    pending_calls.queue_calls(live, replaced, first)
+    # A use cannot be taken out of a cache run again, so the causes around a merge are rebuilt.
+    inexact = [call for call in (*backfill, *merged, *replaced) if call.prefix_id != MERGED]
+    pending_rebuilds.queue_calls(inexact, first.pk)
     rows.update(stored_at=timezone.now(), payload=None, error="")
 
 
@@ -64,15 +57,12 @@ def _merge_duplicates(calls: list[Call]) -> list[Call]:
     return [row for same in copies.values() for row in duplicates.merge_copies(same)]
 
 
-def _find_changed_periods(changed: list[Call]) -> Iterator[tuple[int, int]]:
-    """Yield these calls' periods, and those of their conversations' next calls."""
-    keys = {(c.prefix_id, c.quarter, c.conversation) for c in changed}
-    yield from {(prefix, quarter) for prefix, quarter, _ in keys}
-    if turns := [(prefix, quarter, of) for prefix, quarter, of in keys if of is not None]:
-        params = bulk.encode_arrays(turns, "prefixes", "quarters", "conversations")
-        yield from bulk.stream_rows(_NEXT_TURNS, params)
-
-
-def _find_task_periods(changed: list[Call]) -> Iterator[tuple[int, int]]:
-    if tasks := {(c.prefix_id, c.task) for c in changed if c.success and c.task is not None}:
-        yield from bulk.stream_rows(_LAST_SUCCESSES, bulk.encode_arrays(tasks, "prefixes", "tasks"))
+def _split_backfill(calls: list[Call]) -> tuple[list[Call], list[Call]]:
+    """Set apart old calls that are spread thinly, since one rebuild at the end costs less."""
+    since = time() - LIVE_SECONDS
+    old = [call for call in calls if call.time < since]
+    if len(old) >= MIN_BACKFILL:
+        periods = {(call.prefix_id, call.quarter) for call in old}
+        if len(old) <= MAX_BACKFILL_DENSITY * len(periods):
+            return [call for call in calls if call.time >= since], old
+    return calls, []

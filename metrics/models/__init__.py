@@ -3,16 +3,17 @@
 from metrics.models.advice import StoredAdvice
 from metrics.models.buckets import Bucket, Organisation
 from metrics.models.events import Calibration, Event, Labels, Mapping, RetentionCutoff
-from metrics.models.inbox import Batch, PendingRebuild, ReleaseCursor
+from metrics.models.inbox import Batch, PendingCalls, PendingRebuild, ReleaseCursor
 from metrics.models.prices import Price
 from metrics.models.reports import PendingReport, ReportRevision, ReportSnapshot, RollupChange
-from metrics.models.rollups import Miss, MissCause, Rollup
+from metrics.models.rollups import CacheRun, Miss, MissCause, Rollup
 from metrics.models.watch import Alert, Verdict, VerdictOutcome
 
 __all__ = [
     "Alert",
     "Batch",
     "Bucket",
+    "CacheRun",
     "Calibration",
     "Event",
     "Labels",
@@ -20,6 +21,7 @@ __all__ = [
     "Miss",
     "MissCause",
     "Organisation",
+    "PendingCalls",
     "PendingRebuild",
     "PendingReport",
     "Price",

@@ -54,9 +54,27 @@ class Batch(models.Model):
         if self.stored_at is None:
             set_aside = self.attempts >= self.MAX_ATTEMPTS
             return self.Status.FAILED if set_aside else self.Status.QUEUED
-        # Batches stored together share `stored_at`, and their rebuilds point to the first one.
-        unfinished = PendingRebuild.objects.filter(batch__stored_at=self.stored_at)
-        return self.Status.PROCESSING if unfinished.exists() else self.Status.DONE
+        # Batches stored together share `stored_at`, and their work points to the first one.
+        # Adding calls may queue a rebuild, so the queues are read in that order.
+        for table in (PendingCalls, PendingRebuild):
+            if table.objects.filter(batch__stored_at=self.stored_at).exists():
+                return self.Status.PROCESSING
+        return self.Status.DONE
+
+
+class PendingCalls(models.Model):
+    """Calls of one prefix that are stored, but not yet in its figures."""
+
+    prefix_id = models.IntegerField(help_text="0 for unattributed traffic.")
+    batch = models.ForeignKey(Batch, models.PROTECT, related_name="pending_calls", db_index=False)
+    size = models.IntegerField()
+    payload = models.BinaryField(help_text="The calls that were added, and those they replaced.")
+
+    class Meta:
+        verbose_name_plural = "pending calls"
+
+    def __str__(self) -> str:
+        return f"{self.size} calls of prefix {self.prefix_id}"
 
 
 class PendingRebuild(models.Model):

@@ -112,3 +112,30 @@ class Miss(PeriodSums):
 
     tokens = models.BigIntegerField()
     cost_usd = _money_field(help_text="What was paid for the tokens, less their read price.")
+
+
+class CacheRun(models.Model):
+    """A stretch of time in which calls kept one cache entry warm.
+
+    A run starts with a call that found the entry cold, or with the first of a quarter-hour. Runs
+    tell what a new call finds in the cache, and which stored calls it may warm, without reading the
+    events around it.
+    """
+
+    starts_at = models.FloatField(help_text="Of its first call, in Unix seconds.")
+    expires_at = models.FloatField(help_text="One lifetime after its last call.")
+    first_digest = models.BigIntegerField(help_text="Of its first call.")
+    variant = models.BigIntegerField(help_text="0 for the entry that all variants share.")
+    cache_scope = models.BigIntegerField(null=True)
+    prefix_id = models.IntegerField()
+    quarter = models.IntegerField()
+    version_id = models.IntegerField()
+    model = models.TextField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["prefix_id", "quarter", "variant"], name="cache_run_period")
+        ]
+
+    def __str__(self) -> str:
+        return f"version {self.version_id} on {self.model} from {self.starts_at}"

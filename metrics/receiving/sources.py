@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import Count, F, Max, Min, Q, QuerySet, Sum
 from django.utils import timezone
 
-from metrics.models import Batch, Event, PendingRebuild, Rollup
+from metrics.models import Batch, Event, PendingCalls, PendingRebuild, Rollup
 from metrics.receiving import inbox
 from metrics.rollups import figures
 from registry import access
@@ -64,6 +64,7 @@ def measure_lag() -> timedelta:
     """Return how long the oldest batch that is not yet in the figures has waited."""
     oldest = [
         Batch.objects.filter(Batch.WAITING).aggregate(at=Min("received_at"))["at"],
+        PendingCalls.objects.aggregate(at=Min("batch__received_at"))["at"],
         PendingRebuild.objects.aggregate(at=Min("batch__received_at"))["at"],
     ]
     now = timezone.now()

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from itertools import groupby
 from math import inf
 from operator import attrgetter
@@ -15,11 +16,12 @@ from metrics.events.attribution import Attribution, load_timelines
 from metrics.events.calls import Call, Periods
 from metrics.events.pricing import PriceBook, TokenRates
 from metrics.models import Rollup
-from metrics.periods import QUARTER
+from metrics.periods import DAY
+from metrics.rollups.cache_runs import Entry, list_entries
 from metrics.rollups.causes import MissClassifier, MissedRange
 
-FirstCallTimes = dict[tuple[int, int, str], float]
-"""When each version, release and model was first called."""
+FirstCallKey = tuple[int, int, str]
+"""The ids of a version and a release, and a model."""
 
 
 class CostedCall(Struct, frozen=True, gc=False):
@@ -27,38 +29,53 @@ class CostedCall(Struct, frozen=True, gc=False):
     attribution: Attribution
     misses: list[MissedRange]
     rates: TokenRates | None
+    is_first: bool
+    """Whether it is the first call of its release on its model."""
+    entries: tuple[Entry, ...]
+    """The cache entries that it keeps warm, which it does until `warm_until`."""
+    warm_until: float
 
 
 class AccountingContext:
-    """The releases, calibrations and prices of some prefixes, loaded once for many calls."""
+    """The releases, calibrations and prices of some prefixes, loaded once for many calls.
 
-    def __init__(self, prefix_ids: Iterable[int]) -> None:
-        self.prefix_ids = list(prefix_ids)
+    Calls before `since` serve only to explain later ones, so their own causes may be wrong.
+    """
+
+    def __init__(self, prefix_ids: Iterable[int], since: float = 0) -> None:
+        self.prefix_ids, self.since = list(prefix_ids), since
         self.timelines = load_timelines(self.prefix_ids)
         self.profiles = load_profiles(self.prefix_ids)
-        self.first_calls = load_first_calls(self.prefix_ids)
         self.prices = PriceBook()
+        self._recent_calls = load_first_calls(self.prefix_ids, since - 2 * DAY) if since else {}
+        self._first_calls: dict[int, dict[FirstCallKey, float]] = {}
+
+    def get_first_calls(self, prefix: int) -> dict[FirstCallKey, float]:
+        """Return when each version, release and model was first called, as first loaded."""
+        if prefix not in self._first_calls:
+            self._first_calls[prefix] = load_first_calls([prefix])[prefix]
+        return self._first_calls[prefix]
 
     def cost_calls(self, periods: Periods) -> Iterator[CostedCall]:
         """Yield the stored calls of these periods, by prefix and time."""
         lookback = {prefix: self.profiles[prefix].max_lifetime for prefix in periods}
         calls = queries.load_calls(periods, lookback)
         for prefix, own in groupby(calls, attrgetter("prefix_id")):
-            yield from self._cost_prefix(prefix, set(periods[prefix]), own)
+            quarters = set(periods[prefix])
+            costed = self.cost_prefix(prefix, own, MissClassifier())
+            yield from (each for each in costed if each.call.quarter in quarters)
 
-    def _cost_prefix(
-        self, prefix: int, quarters: set[int], calls: Iterator[Call]
+    def cost_prefix(
+        self, prefix: int, calls: Iterable[Call], classifier: MissClassifier
     ) -> Iterator[CostedCall]:
-        """Yield one prefix's calls in these quarter-hours. The other calls only warm the cache."""
-        timeline, profiles = self.timelines[prefix], self.profiles[prefix]
-        classifier, first_calls, until = MissClassifier(), dict(self.first_calls[prefix]), -inf
+        """Cost one prefix's calls, which must come by time."""
+        timeline, profiles, until = self.timelines[prefix], self.profiles[prefix], -inf
+        seen: set[FirstCallKey] = set()
         for call in calls:
             if call.time >= until:
-                # Until the next quarter-hour or release, the same names get the same attribution.
-                next_release = timeline.find_next_release_time(call.time)
-                until = min((call.quarter + 1) * QUARTER, next_release)
+                # Until the next release, the same names get the same attribution.
+                until = timeline.find_next_release_time(call.time)
                 known: dict[tuple, tuple[Attribution, CacheProfile]] = {}
-                is_due = call.quarter in quarters
             named, first = (call.version_id, call.release_id, call.environment, call.model), False
             if named not in known:
                 attribution = timeline.attribute_call(
@@ -69,19 +86,41 @@ class AccountingContext:
                 )
                 known[named] = attribution, profiles[attribution.version, call.model]
                 key = (attribution.version, attribution.release, call.model)
-                first, first_calls[key] = call.time <= first_calls.get(key, inf), -inf
+                first = key not in seen and self._is_first(prefix, key, call.time)
+                seen.add(key)
             attribution, profile = known[named]
-            version = attribution.version
-            if is_due:
-                misses = [] if call.extra else classifier.find_misses(call, version, profile, first)
-                yield CostedCall(call, attribution, misses, self.prices.get_rates(call))
+            version, misses = attribution.version, []
+            entries = list_entries(call, version) if profile.size and not call.extra else ()
             if not call.extra:
-                classifier.remember(call, version, profile)
+                misses = classifier.find_misses(call, version, profile, first)
+                classifier.remember(call, version, entries, call.time + profile.lifetime)
+            yield CostedCall(
+                call=call,
+                attribution=attribution,
+                misses=misses,
+                rates=self.prices.get_rates(call),
+                is_first=first,
+                entries=entries,
+                warm_until=call.time + profile.lifetime,
+            )
+
+    def _is_first(self, prefix: int, key: FirstCallKey, time: float) -> bool:
+        # The last two days nearly always hold an earlier call, which spares reading all history.
+        if not key[0] or time < self.since:
+            return False
+        if self._recent_calls.get(prefix, {}).get(key, inf) < time:
+            return False
+        return time <= self.get_first_calls(prefix).get(key, inf)
 
 
-def load_first_calls(prefix_ids: Iterable[int]) -> defaultdict[int, FirstCallTimes]:
-    times: defaultdict[int, FirstCallTimes] = defaultdict(dict)
+def load_first_calls(
+    prefix_ids: Iterable[int], since: float = 0
+) -> defaultdict[int, dict[FirstCallKey, float]]:
+    times: defaultdict[int, dict[FirstCallKey, float]] = defaultdict(dict)
     days = Rollup.objects.days().filter(prefix__in=list(prefix_ids), version__isnull=False)
+    if since:
+        start, end = (datetime.fromtimestamp(since + n * DAY, UTC) for n in (0, 3))
+        days = days.filter(start__range=(start, end))
     for row in days.values("prefix", "version", "release", "model").annotate(time=Min("first_at")):
         times[row["prefix"]][row["version"], row["release"] or 0, row["model"]] = row["time"]
     return times

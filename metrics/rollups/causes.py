@@ -1,6 +1,7 @@
 """Finding why a call missed the cache, from the calls before it and without any queries."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from math import inf
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from metrics.calibration.profiles import CacheProfile
 from metrics.calibration.sizes import NOISE_TOKENS
 from metrics.events.calls import Call
 from metrics.models import MissCause
+from metrics.rollups.cache_runs import Entry, list_entries
 
 NOISE_SHARE = 0.01
 ESTIMATE_ERROR = 0.25
@@ -35,22 +37,32 @@ class PreviousTurn(Struct, frozen=True, gc=False):
 
 
 class MissClassifier:
-    """Tracks what one prefix's calls left in the providers' caches. Calls must come by time."""
+    """Tracks what one prefix's calls left in the providers' caches. Calls must come by time.
 
-    def __init__(self) -> None:
-        # Each maps to the time when that entry expires.
-        self._versions: dict[int, dict[tuple[str, int | None], float]] = defaultdict(dict)
-        self._variants: dict[tuple[int, str, int | None, int], float] = {}
+    `runs` stands in for calls that are not shown to it. It maps an entry, and the time at which a
+    run of it starts, to the time at which that run expires.
+    """
+
+    def __init__(self, runs: Mapping[tuple[Entry, float], float] | None = None) -> None:
+        self._runs = runs
+        self._expiries: dict[Entry, float] = {}
+        # When each version's entries expire on each model, in any cache scope.
+        self._models: defaultdict[int, dict[str, float]] = defaultdict(dict)
         self._turns: dict[int | None, PreviousTurn] = {}
 
-    def remember(self, call: Call, version: int, profile: CacheProfile) -> None:
-        until = call.time + profile.lifetime
-        if profile.size:
-            self._versions[version][call.model, call.cache_scope] = until
-            if call.variant is not None:
-                self._variants[version, call.model, call.cache_scope, call.variant] = until
+    def remember(self, call: Call, version: int, entries: Iterable[Entry], until: float) -> None:
+        for entry in entries:
+            self.keep_warm(
+                entry, self._runs.get((entry, call.time), until) if self._runs else until
+            )
         if call.conversation is not None:
             self._turns[call.conversation] = PreviousTurn(call, version, until)
+
+    def keep_warm(self, entry: Entry, until: float) -> None:
+        if until > self._expiries.get(entry, -inf):
+            self._expiries[entry] = until
+            version, model, _, _ = entry
+            self._models[version][model] = max(until, self._models[version].get(model, -inf))
 
     def find_misses(
         self, call: Call, version: int, profile: CacheProfile, first: bool
@@ -83,15 +95,14 @@ class MissClassifier:
         return found
 
     def _find_prefix_cause(self, call: Call, version: int) -> MissCause:
-        entries = self._versions[version]
-        if entries.get((call.model, call.cache_scope), -inf) < call.time:
-            warm = {model for (model, _), until in entries.items() if until >= call.time}
-            return MissCause.MODEL_SWITCH if warm and call.model not in warm else MissCause.EXPIRED
-        if call.variant is not None:
-            key = (version, call.model, call.cache_scope, call.variant)
-            if self._variants.get(key, -inf) < call.time:
-                return MissCause.VARIABLE
-        return MissCause.UNEXPLAINED
+        shared, *own = (self._expiries.get(each, -inf) for each in list_entries(call, version))
+        if shared >= call.time:
+            return MissCause.VARIABLE if own and own[0] < call.time else MissCause.UNEXPLAINED
+        models = self._models[version]
+        is_warm_elsewhere = (
+            max(models.values(), default=-inf) >= call.time > models.get(call.model, -inf)
+        )
+        return MissCause.MODEL_SWITCH if is_warm_elsewhere else MissCause.EXPIRED
 
 
 def _is_noise(read: int, reusable: int, step: int) -> bool:

@@ -1,84 +1,95 @@
-"""Turning queued batches into figures. Any step is safe to run twice, or to kill."""
+"""Turning queued batches into figures. Any step is safe to run twice, or to kill.
+
+One worker at a time stores batches, because copies of a call can name different prefixes. The
+figures are then updated prefix by prefix, by as many workers as there are.
+"""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from time import monotonic, sleep
-from typing import Any, TypeVar
 
 from celery import shared_task
-from django.db import connection, transaction
-from django.db.models import F, QuerySet
+from django.db import InterfaceError, connection, transaction
+from django.db.models import F, Min, QuerySet, Sum
 from django.utils import timezone
 
-from metrics.events import pending_rebuilds, storing
+from metrics import locks
+from metrics.events import pending_calls, pending_rebuilds, storing
 from metrics.locks import AdvisoryLock
-from metrics.models import Batch, PendingRebuild
-from metrics.rollups import rebuilding
+from metrics.models import Batch, PendingCalls, PendingRebuild
+from metrics.rollups import adding, rebuilding
 from registry import access, audit, jobs
 from registry.access import Actor
 
 logger = logging.getLogger(__name__)
-Work = TypeVar("Work")
 
 STORING_SECONDS = 0.3
-"""Batches are stored for this long, and then one rebuild covers all of them."""
+"""Batches are stored for this long, and then added to the figures together."""
 LINGER_SECONDS = 0.06
 EVENTS_PER_STORE = 10_000
-BACKLOG_ROWS = 10
-"""The rows of older pending rebuilds that one step takes on beside those of new batches."""
+EVENTS_PER_CLAIM = 5_000
+"""A worker takes several prefixes at once only while they have fewer new calls than this."""
+MAX_EVENTS_ADDED = 200_000
+"""A prefix with a longer queue is rebuilt, which takes less memory."""
+RETRY_AFTER = timedelta(seconds=30)
 # Nearly every statement is thousands of small index look-ups in rows too new to have statistics.
 PLANNER_SETTINGS = """
     SET LOCAL jit = off; SET LOCAL work_mem = '64MB';
     SET LOCAL enable_bitmapscan = off; SET LOCAL enable_seqscan = off
 """
-RETRY_AFTER = timedelta(minutes=1)
+# PostgreSQL's classes of error that say nothing about a batch: a lost connection, a read-only
+# server, a deadlock, a full disk, a shutdown and an I/O error.
+DATABASE_TROUBLE = ("08", "25006", "40", "53", "57", "58")
 
 
 @shared_task(base=jobs.RetryingTask)
 def ingest_usage() -> None:
     deadline = monotonic() + 60  # Stop even under load, so that other tasks get their turn.
-    while monotonic() < deadline and process_next_batch(in_worker=True):
+    while monotonic() < deadline and (process_next_batch(in_worker=True) or _await_rebuild()):
         pass
 
 
 def process_all() -> None:
-    """Do the due work, until there is none that this process can take."""
+    """Do all queued work at once, until there is none that this process can take."""
     while process_next_batch():
         pass
 
 
 def process_next_batch(*, in_worker: bool = False) -> bool:
-    """Store batches for a while, then rebuild. Return False if there was nothing to do.
+    """Store batches for a while, then update the figures. Return False if nothing was done.
 
-    A worker waits between stores, so that small batches are stored together. It also queues a
-    second worker, which goes on storing during the rebuild.
+    A worker waits between stores, so that small batches are stored together, and leaves a rebuild
+    until it is due. It also calls a second worker when there is enough work for two.
     """
+    stored = 0
     with AdvisoryLock.INBOX.try_hold() as acquired:
-        if not acquired:
-            return False  # The worker that is storing will also rebuild.
-        deadline, stored = monotonic() + STORING_SECONDS, False
-        while (started := monotonic()) < deadline and store_next_batches():
-            stored = True
+        deadline = monotonic() + STORING_SECONDS
+        while acquired and (started := monotonic()) < deadline and (size := store_next_batches()):
+            stored += size
             if in_worker:
                 sleep(max(0, started + LINGER_SECONDS - monotonic()))
-    # While the pipeline is paused, each worker that was queued would only queue the next.
-    if in_worker and list_waiting().exists() and AdvisoryLock.EVENTS.is_free():
+    if in_worker and stored >= EVENTS_PER_CLAIM:
         jobs.enqueue_task(ingest_usage)
-    return rebuild_next_periods() or stored
+    added = add_pending_calls()
+    return rebuild_next_periods(hurry=not in_worker) or added or bool(stored)
 
 
 def list_waiting() -> QuerySet[Batch]:
     return Batch.objects.filter(Batch.WAITING)
 
 
-@transaction.atomic
-def store_next_batches() -> bool:
-    batches = AdvisoryLock.EVENTS.try_acquire() and _pick_next_batches()
-    if batches and (error := _run_isolated(storing.store_batches, batches)):
-        failed = Batch.objects.filter(pk__in=[batch.pk for batch in batches])
-        failed.update(attempts=F("attempts") + 1, error=error)
-    return bool(batches)
+def store_next_batches() -> int:
+    """Store some waiting batches, and return their size, counting at least one for each."""
+    if not list_waiting().exists():
+        return 0
+    with transaction.atomic():
+        batches = _pick_next_batches() if AdvisoryLock.EVENTS.try_acquire() else []
+        if batches and (error := _run_isolated(storing.store_batches, batches)):
+            failed = Batch.objects.filter(pk__in=[batch.pk for batch in batches])
+            failed.update(attempts=F("attempts") + 1, error=error)
+    return sum(batch.accepted or 1 for batch in batches)
 
 
 def _pick_next_batches() -> list[Batch]:
@@ -107,36 +118,106 @@ def retry_failed_batches() -> None:
     Batch.objects.filter(Batch.SET_ASIDE).update(attempts=Batch.MAX_ATTEMPTS - 1)
 
 
-@transaction.atomic
-def rebuild_next_periods() -> bool:
-    if not AdvisoryLock.FIGURES.try_acquire():
-        return False
-    pending_rebuilds.queue_new_releases()
-    due = PendingRebuild.objects.filter(due_at__lte=timezone.now()).order_by("id")
-    work = due.values_list("id", "prefix_id", "quarters", named=True)
-    rows = [*work.exclude(batch=None), *work.filter(batch=None)[:BACKLOG_ROWS]]
-    if rows and _run_isolated(_rebuild_pending, rows):
-        # One prefix that cannot be rebuilt must not hold up the others.
-        for prefix in {row.prefix_id for row in rows}:
-            own = [row for row in rows if row.prefix_id == prefix]
-            if _run_isolated(_rebuild_pending, own):
-                due.filter(prefix_id=prefix).update(due_at=timezone.now() + RETRY_AFTER)
-    return bool(rows)
+def add_pending_calls() -> bool:
+    """Bring in the new calls and releases of each prefix that no other worker has claimed."""
+    queues = PendingCalls.objects.values_list("prefix_id").annotate(Sum("size"))
+    oldest_first = queues.alias(oldest=Min("id")).order_by("oldest")
+    sizes = dict.fromkeys(pending_rebuilds.list_released_prefixes(), 0) | dict(oldest_first)
+    progress = False
+    for group in _group_prefixes(sizes):
+        with _claim(group) as claimed:
+            if claimed:
+                _add_or_queue(claimed)
+                progress = True
+    return progress
 
 
-def _rebuild_pending(rows: Sequence[Any]) -> None:
-    pairs = ((row.prefix_id, quarter) for row in rows for quarter in row.quarters)
-    rebuilding.rebuild_periods(pending_rebuilds.group_periods(pairs))
-    PendingRebuild.objects.filter(pk__in=[row.id for row in rows]).delete()
+def _group_prefixes(sizes: dict[int, int]) -> Iterator[list[int]]:
+    group: list[int] = []
+    total = 0
+    for prefix, size in sizes.items():
+        if group and total + size > EVENTS_PER_CLAIM:
+            yield group
+            group, total = [], 0
+        group.append(prefix)
+        total += size
+    if group:
+        yield group
 
 
-def _run_isolated(step: Callable[[Work], None], work: Work) -> str:
-    """Run a step in a savepoint. Return the name of its exception, or "" if it succeeds."""
+def _add_or_queue(prefixes: list[int]) -> None:
+    """Add the queued calls. A prefix whose calls cannot be added is left to a rebuild."""
+    if _run_isolated(_add_queued_calls, prefixes):
+        for prefix in prefixes:
+            if _run_isolated(_add_queued_calls, [prefix]):
+                pending_rebuilds.queue_new_releases([prefix])
+                pending_calls.convert_to_rebuilds([prefix])
+
+
+def _add_queued_calls(prefixes: list[int]) -> None:
+    pending_rebuilds.queue_new_releases(prefixes)
+    queue = PendingCalls.objects.filter(prefix_id__in=prefixes)
+    if queue.aggregate(size=Sum("size", default=0))["size"] > MAX_EVENTS_ADDED:
+        pending_calls.convert_to_rebuilds(prefixes)
+    added, removed, batch_ids = pending_calls.take_calls(prefixes)
+    if added or removed:
+        stale = adding.add_calls(added, removed)
+        for batch_id in batch_ids:
+            pending_rebuilds.queue_periods(stale, batch_id)
+
+
+def rebuild_next_periods(*, hurry: bool = True) -> bool:
+    """Rebuild some periods of one prefix. With `hurry`, it need not be due yet."""
+    for prefix in pending_rebuilds.list_prefixes(due_only=not hurry):
+        with _claim([prefix]) as claimed:
+            if not claimed:
+                continue
+            # The rebuild reads every stored call, so none may be added again afterwards.
+            _add_or_queue(claimed)
+            if not _run_isolated(pending_rebuilds.work_off, prefix, rebuilding.rebuild_periods):
+                return True
+            rows = PendingRebuild.objects.filter(prefix_id=prefix)
+            rows.update(due_at=timezone.now() + RETRY_AFTER)
+    return False
+
+
+def _await_rebuild() -> bool:
+    """Wait a moment if a rebuild is about to fall due, and return whether one is."""
+    now = timezone.now()
+    soon = PendingRebuild.objects.filter(due_at__range=(now, now + pending_rebuilds.QUIET))
+    if is_soon := soon.exists():
+        sleep(2 * LINGER_SECONDS)
+    return is_soon
+
+
+@contextmanager
+def _claim(prefixes: list[int]) -> Iterator[list[int]]:
+    """Yield the prefixes that were free, in a transaction that sees no later writes.
+
+    Storing goes on meanwhile, and a call must not be seen in the events but missed in the queue.
+    """
+    with locks.claim_prefixes(prefixes) as claimed:
+        is_outermost = not connection.in_atomic_block
+        with transaction.atomic():
+            if claimed and is_outermost:
+                connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield claimed
+
+
+def _run_isolated(step: Callable[..., None], *arguments: object) -> str:
+    """Run a step in a savepoint. Return the name of its exception, or "" if it succeeds.
+
+    Trouble in the database itself is raised, so that the work stays queued and is soon tried again.
+    """
     try:
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute(PLANNER_SETTINGS)
-            step(work)
+            step(*arguments)
     except Exception as error:
+        code = getattr(error.__cause__, "sqlstate", None) or ""
+        is_lost = isinstance(error, InterfaceError) or not connection.is_usable()
+        if code.startswith(DATABASE_TROUBLE) or is_lost:
+            raise
         logger.exception("%s failed", step.__name__)
         return type(error).__name__
     return ""

@@ -65,7 +65,8 @@ def _find_due_releases() -> Iterator[tuple[Release, int]]:
     )
     counts = dict(days.values_list("release").annotate(Sum("requests")))
     for release in found:
-        if own := counts.get(release.pk):
+        # The watch reads no more than `WATCHED_CALLS`, so later calls are no new evidence.
+        if own := min(counts.get(release.pk, 0), WATCHED_CALLS):
             # More baseline calls matter only while the baseline is small.
             calls = own + min(counts.get(release.previous_id, 0), BASELINE_CALLS // 5)
             last = getattr(release, "verdict", None)

@@ -1,6 +1,8 @@
 """Any arrival order gives the same figures, and they equal a rebuild from the events."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from random import Random
 
 import pytest
@@ -8,12 +10,14 @@ from django.core.management import call_command
 from django.db import connection
 
 from metrics.calibration import samples, sizes
-from metrics.models import Calibration, Event, Miss, PendingRebuild, Rollup
-from metrics.rollups import pipeline
+from metrics.events import pending_rebuilds, storing
+from metrics.models import CacheRun, Calibration, Event, Miss, PendingRebuild, Rollup
+from metrics.rollups import pipeline, rebuilding
 from registry import clock
 from tests.support.feed import SONNET, event, minute
 
 TEXT = "Answer briefly and kindly. " * 300
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300")) // 100
 
 
 def releases(feed):
@@ -61,11 +65,11 @@ def figures():
         return sorted(table.objects.values_list(*names), key=repr)
 
     assert not PendingRebuild.objects.exists()
-    return rows(Rollup), rows(Miss)
+    return rows(Rollup), rows(Miss), rows(CacheRun)
 
 
 def forget():
-    for table in (Event, Rollup, Miss, Calibration):
+    for table in (Event, Rollup, Miss, CacheRun, Calibration):
         table.objects.all().delete()
 
 
@@ -94,6 +98,96 @@ def test_late_and_repeated_events_give_the_figures_of_one_batch(feed, seed):
         feed.send(*events[start : start + 12])
     assert figures() == expected
 
+    call_command("rebuild")
+    assert figures() == expected
+
+
+def distinct_calls(random, versions, count, minutes):
+    """Simulated calls with no copies, which are dense enough to keep some entries warm."""
+    for number in range(count):
+        size, at = random.randrange(3000, 9000), random.uniform(*minutes)
+        read = random.choice([0, 0, 1500, 3000, size - 100])
+        yield event(
+            random.choice([at, at, at // 4 * 4]),
+            id=f"d{minutes}{number}",
+            model=random.choice([SONNET, SONNET, "gpt-4.1", "acme-1"]),
+            read=read,
+            written=(written := random.choice([0, size - read - 50])),
+            uncached=size - read - written,
+            conversation=random.choice(["", f"c{random.randrange(30)}"]),
+            task=random.choice(["", f"t{random.randrange(20)}"]),
+            success=random.choice([None, False, True]),
+            variant=random.choice(["", "a", "b", str(number % 9)]),
+            cache_scope=random.choice(["", "", "eu"]),
+            caller=random.choice(["bot", "cron"]),
+            **random.choice(
+                [{"version": random.choice(versions)}] * 4 + [{"prefix": "support"}, {}]
+            ),
+        )
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_adding_calls_in_any_order_needs_no_rebuild_and_equals_one(feed, monkeypatch, seed):
+    random, versions = Random(seed), releases(feed)
+    # Enough earlier calls to settle each calibration, and each release's first call.
+    feed.send(
+        *(
+            event(at + n / 100, version, model=model, written=4000)
+            for at in (31, 201, 401, 501)
+            for version in versions
+            for model in (SONNET, "gpt-4.1", "acme-1")
+            for n in range(8)
+        )
+    )
+    events = list(distinct_calls(random, versions, 250, (504, random.choice([560, 800, 3000]))))
+    with monkeypatch.context() as patch:
+        patch.setattr(rebuilding, "rebuild_periods", None)
+        while events:
+            feed.post(*(events.pop() for _ in range(min(random.choice([1, 5, 40]), len(events)))))
+            random.choice([pipeline.store_next_batches, pipeline.process_all])()
+        pipeline.process_all()
+    added = figures()
+
+    call_command("rebuild")
+
+    assert len(feed.misses) >= 6
+    assert figures() == added
+
+
+class Killed(BaseException):
+    """Ends a step at some statement, as the death of its worker would."""
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_any_order_of_arrivals_merges_and_kills_equals_a_rebuild(feed, monkeypatch, caplog, seed):
+    random = Random(seed)
+    events = list(traffic(random, versions := releases(feed)))
+    events += distinct_calls(random, versions, 100, (0, 700))
+    feed.api.post("/mappings", {"kind": "caller", "value": "cron", "prefix": "support"})
+    feed.send(*events)
+    expected = figures()
+    forget()
+    monkeypatch.setattr(storing, "MIN_BACKFILL", 20)
+    monkeypatch.setattr(pending_rebuilds, "EVENTS_PER_REBUILD", random.choice([10, 100]))
+    monkeypatch.setattr(pipeline, "MAX_EVENTS_ADDED", 60)
+
+    def kill_sometimes(execute, sql, *rest):
+        if "advisory" not in sql and "SAVEPOINT" not in sql and random.random() < 0.02:
+            raise Killed
+        return execute(sql, *rest)
+
+    events += random.sample(events, 50)
+    random.shuffle(events)
+    steps = [pipeline.store_next_batches, pipeline.add_pending_calls, pipeline.rebuild_next_periods]
+    while events:
+        feed.post(*(events.pop() for _ in range(min(random.choice([1, 8, 30]), len(events)))))
+        for step in random.choices(steps, k=3):
+            with suppress(Killed), connection.execute_wrapper(kill_sometimes):
+                step()
+    pipeline.process_all()
+
+    assert "failed" not in caplog.text
+    assert figures() == expected
     call_command("rebuild")
     assert figures() == expected
 

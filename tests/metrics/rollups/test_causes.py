@@ -7,10 +7,16 @@ from msgspec.structs import replace
 
 from metrics.calibration.profiles import CacheProfile
 from metrics.events.calls import Call
+from metrics.rollups.cache_runs import list_entries
 from metrics.rollups.causes import MissClassifier
 from prefixledger.cache.rules import get_rule
 
 PREFIX = CacheProfile(get_rule("claude-sonnet-4-6"), lifetime=300, size=5000)
+
+
+def remember(classifier, call, version, profile):
+    entries = list_entries(call, version) if profile.size else ()
+    classifier.remember(call, version, entries, call.time + profile.lifetime)
 
 
 def call(time=0, read=0, size=5400, model="a", **fields):
@@ -22,7 +28,7 @@ def causes(*calls, profile=PREFIX, first=False, versions=()):
     """The missed tokens of the last call, by cause."""
     classifier, versions = MissClassifier(), versions or [1] * len(calls)
     for earlier, version in zip(calls[:-1], versions, strict=False):
-        classifier.remember(earlier, version, profile)
+        remember(classifier, earlier, version, profile)
     found = Counter()
     for miss in classifier.find_misses(calls[-1], versions[-1], profile, first):
         found[miss.cause] += miss.end - miss.start
@@ -93,7 +99,7 @@ def test_misses_run_without_a_gap_from_the_read_to_within_the_input(
 ):
     profile = replace(PREFIX, size=size, stable=stable, history_share=0.7)
     classifier = MissClassifier()
-    classifier.remember(call(size=history, conversation=conversation), 1, profile)
+    remember(classifier, call(size=history, conversation=conversation), 1, profile)
     turn = call(1, read, read + rest, written=0, conversation=conversation)
     position = read
     for miss in classifier.find_misses(turn, 1, profile, first=False):

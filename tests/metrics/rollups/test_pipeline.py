@@ -27,7 +27,7 @@ def test_a_batch_is_done_only_once_the_figures_include_it(feed):
     assert status(feed, receipt, feed.cast.outsider) == 404
     pipeline.store_next_batches()
     assert (status(feed, receipt), feed.total["requests"]) == ("processing", 0)
-    pipeline.rebuild_next_periods()
+    pipeline.add_pending_calls()
     assert (status(feed, receipt), feed.total["requests"]) == ("done", 1)
 
 
