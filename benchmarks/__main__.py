@@ -3,12 +3,15 @@ from pathlib import Path
 
 import click
 
-from benchmarks import client, features, fetch, idle, ingest, offline, peers, scale
+from benchmarks import client, features, fetch, idle, ingest, offline, peers, scale, traffic
 from benchmarks.bench import Bench
 
 PARTS = {
     "fetch": fetch.fetch,
     "ingest": ingest.ingest,
+    "hot": traffic.hot,
+    "steady": traffic.steady,
+    "shapes": traffic.shapes,
     "scale": scale.scale,
     "idle": idle.idle,
     "outage": idle.outage,

@@ -28,20 +28,26 @@ def ingest(bench: Bench) -> None:
         # These are the earliest calls, so the later ones do not calibrate each version anew.
         json_lines_rate(api, "warm-up", timelines, 2 * BATCH, ago=3 * 86_400)
         count = bench.scaled(500_000, least=BATCH)
+        end, before = time.time() - 86_400, database_bytes(stack.database_url)
+        calls = workload.mixed("mixed", timelines, count, end - count * SECONDS_A_CALL, end)
+        bodies = [*map(workload.json_lines, batched(iter(calls), BATCH))]
+        ours = count / until_visible(api, "/usage", bodies, count)
+        storage = (database_bytes(stack.database_url) - before) / count
+        row("Mixed traffic, sent to visible", f"{ours:,.0f} a second; {storage:.0f} bytes an event")
         before = database_bytes(stack.database_url)
         ours = json_lines_rate(api, "lines", timelines, count, ago=3 * 3600)
         storage = (database_bytes(stack.database_url) - before) / count
         rows = list(batched(recent("bare", timelines, count), BATCH))
         limit = limits.deduplicating_inserts(stack.database_url, rows)
         row("Ingest: PostgreSQL's own deduplicating inserts", f"{limit:,.0f} a second")
-        row("JSON Lines, sent to visible", f"{ours:,.0f} a second; {ours / limit:.0%}")
-        row("Storage, with indexes and rollups", f"{storage:.0f} bytes an event")
+        row("JSON Lines in time order", f"{ours:,.0f} a second; {ours / limit:.0%}")
+        row("Their storage, with indexes and rollups", f"{storage:.0f} bytes an event")
         freshness(api, timelines, bench.scaled(30, least=5))
 
         count = bench.scaled(20_000, least=SPANS_BATCH)
         # In hours that hold no calls yet, as they are for the peers.
-        calls = recent("spans", timelines, count, ago=3600)
-        exports = [*map(workload.spans, batched(calls, SPANS_BATCH))]
+        spans = recent("spans", timelines, count, ago=3600)
+        exports = [*map(workload.spans, batched(spans, SPANS_BATCH))]
         ours = count / until_visible(api, "/usage/otlp/v1/traces", exports, count, PROTOBUF)
     best = max((peer_rate(peer, exports, count) for peer in bench.peers), default=0)
     versus = f"; {ours / best:.0f}x the best peer" if best else ""

@@ -1,8 +1,10 @@
 """Simulated prompts and traffic, the same on every run."""
 
+import itertools
 import json
 import random
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -59,6 +61,37 @@ def events(
                 "output_tokens": chance.randint(20, 400),
             },
         }
+
+
+def spread(calls: Iterable[Event], field: str, names: int) -> Iterator[Event]:
+    """Give each conversation one of many callers or models."""
+    for call in calls:
+        number = zlib.crc32(call["conversation"].encode()) % names
+        yield call | {field: f"{field}-{number}"}
+
+
+def interleave(calls: Iterable[Event], open_at_once: int = 2000) -> Iterator[Event]:
+    """Let conversations overlap, so that a conversation's calls arrive in different batches."""
+    calls = iter(calls)
+    while group := list(itertools.islice(calls, 5 * open_at_once)):
+        turns = [call for turn in range(5) for call in group[turn::5]]
+        yield from (call | {"time": slot["time"]} for call, slot in zip(turns, group, strict=True))
+
+
+def mixed(
+    name: str, timelines: Sequence[Sequence[str]], count: int, start: float, end: float
+) -> list[Event]:
+    """Half the calls go to the first prefix, from 200 callers in all. They arrive out of order:
+    most up to a minute late, and one in twenty up to an hour late.
+    """
+    hot = [timelines[0]] * (len(timelines) - 1)
+    calls = spread(
+        interleave(events(name, [*hot, *timelines[1:]], count, start, end), 50), "caller", 200
+    )
+    chance = random.Random(name)
+    return sorted(
+        calls, key=lambda c: c["time"] + chance.uniform(0, 3600 if chance.random() < 0.05 else 60)
+    )
 
 
 def json_lines(batch: Sequence[Event]) -> bytes:
