@@ -16,7 +16,6 @@ from benchmarks import ingest, workload
 from benchmarks.bench import Bench, row, together
 from metrics.periods import DAY, QUARTER
 from tests.support import rest
-from tests.support.programs import eventually
 from tests.support.stack import Stack
 
 RATE = 300
@@ -119,7 +118,7 @@ def steady(bench: Bench) -> None:
             worst = max(lag.result() for lag in lags)
         row(
             f"{RATE} events a second on one prefix, for {seconds / 60:.3g} minutes",
-            f"{describe_cpu(spent, RATE * seconds)}; both prefixes visible in {worst:.1f} s at worst",
+            f"{describe_cpu(spent, RATE * seconds)}; all visible in {worst:.1f} s at worst",
         )
 
 

@@ -26,7 +26,6 @@ class AdvisoryLock(IntEnum):
     FIGURES = 0x504C_0002
     WATCH = 0x504C_0003
     REPORTS = 0x504C_0004
-    SLOW_JOB = 0x504C_0005  # Reports and advice can take minutes, and must leave ingest a worker.
     INBOX = 0x504C_0006  # Held by the worker that is watching for batches.
 
     def acquire(self) -> None:

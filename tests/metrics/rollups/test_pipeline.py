@@ -143,10 +143,10 @@ def test_a_worker_calls_no_other_during_a_pause(feed, monkeypatch):
 @pytest.mark.django_db(transaction=True)
 def test_a_held_lock_keeps_other_workers_out_until_it_is_let_go():
     def another_worker():
-        with closing(connection), AdvisoryLock.SLOW_JOB.try_hold() as taken:
+        with closing(connection), AdvisoryLock.INBOX.try_hold() as taken:
             return taken
 
     with ThreadPoolExecutor() as workers:
-        with AdvisoryLock.SLOW_JOB.try_hold():
+        with AdvisoryLock.INBOX.try_hold():
             assert not workers.submit(another_worker).result()
         assert workers.submit(another_worker).result()
