@@ -122,7 +122,7 @@ def _save_document(request: AdminRequest, prefix: Prefix, propose: bool) -> Http
     if propose:
         # The base is what was live when the editor opened, so a later release forces a rebase.
         seen = get_optional_version(request, request.POST.get(f"live.{given['environment']}"))
-        result, _ = changes.propose_change(
+        result = changes.propose_change(
             actor=actor,
             version=version,
             environment=given["environment"],

@@ -99,9 +99,7 @@ def propose_version(request: AdminRequest, name: str, number: int) -> HttpRespon
     def perform(whole: bool, **values: Any) -> HttpResponse:
         target = prefixes.get_environment(prefix, values["environment"])
         base = target.live_version if whole else None
-        change, _ = changes.propose_change(
-            actor=request.actor, version=version, base=base, **values
-        )
+        change = changes.propose_change(actor=request.actor, version=version, base=base, **values)
         return redirect_success(request, f"Proposed {version}.", "change", change.pk)
 
     form = ProposalForm.bind(request, reason=version.message)

@@ -58,10 +58,9 @@ class DemoCompany:
         version, _ = versions.save_version(
             actor=editor, prefix=prefix, document=data, message=reason
         )
-        change, _ = changes.propose_change(
+        return changes.propose_change(
             actor=editor, version=version, environment="production", reason=reason, canary=canary
         )
-        return change
 
     def release(self, change: Change, override: str = "") -> Release:
         team = change.prefix.owner

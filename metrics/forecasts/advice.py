@@ -151,7 +151,7 @@ def open_change(
     )
     return changes.propose_change(
         actor=actor, version=version, environment=environment, reason=reason, base=live
-    )[0]
+    )
 
 
 def _get_day_range(start: datetime, end: datetime) -> tuple[date, date]:

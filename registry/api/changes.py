@@ -110,7 +110,7 @@ class ChangeViewSet(ApiViewSet):
         data = self.parse_body(NewChangeSerializer)
         data["version"] = version = versions.get_version(request.actor, data["version"])
         data["base"] = find_row(version.prefix.versions.all(), "base", digest=data.get("base"))
-        return _respond(changes.propose_change(actor=request.actor, **data)[0], 201)
+        return _respond(changes.propose_change(actor=request.actor, **data), 201)
 
     @describe_call("get_change", ChangeSerializer)
     def retrieve(self, request: ApiRequest, id: int) -> Response:

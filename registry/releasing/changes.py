@@ -1,6 +1,6 @@
 """Proposing a version for an environment, and rebasing a proposal onto the live version."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from django.db import transaction
@@ -11,7 +11,7 @@ from prefixledger.errors import BadInput
 from registry import access, audit, validation
 from registry.access import Action, Actor
 from registry.errors import Conflict, NotFound
-from registry.models import Change, Environment, Fragment, FragmentVersion, Rollout, Version
+from registry.models import Change, Environment, Fragment, FragmentVersion, Rollout, User, Version
 from registry.notifications import outbox
 from registry.prompts import prefixes, sections, versions
 from registry.releasing import checks, gate
@@ -31,8 +31,8 @@ def propose_change(
     canary: int | None = None,
     base: Version | None = None,
     rollout: Rollout | None = None,
-) -> tuple[Change, bool]:
-    """Return the change and whether it is new. Repeating an open proposal returns that one."""
+) -> Change:
+    """Open a change. Repeating a proposal that is still open returns that one."""
     access.require_access(actor, Action.EDIT, version.prefix, environment)
     if base and base.prefix_id != version.prefix_id:
         raise BadInput(f"is not a version of {version.prefix}", "base")
@@ -55,9 +55,9 @@ def propose_change(
         alike = Change.objects.filter(status=Change.Status.OPEN, **proposal)
         if same := alike.filter(seen_release=change.seen_release).first():
             alike.filter(pk=same.pk).update(checks=change.checks, forecast=change.forecast)
-            return alike.get(pk=same.pk), False
+            return alike.get(pk=same.pk)
         _submit_revision(actor, change, "proposed")
-    return change, True
+    return change
 
 
 def rebase_change(*, actor: Actor, change: Change) -> Change:
@@ -122,8 +122,14 @@ def clean_canary_percent(environment: Environment, percent: int) -> int | None:
     return percent if percent < 100 else None
 
 
-def get_admin_path(change: Change) -> str:
-    return f"/admin/changes/{change.pk}/"
+def announce_step(
+    actor: Actor, change: Change, verb: str, text: str, users: Iterable[User], **facts: object
+) -> None:
+    """Record a step of a change in the audit log, and tell `users` and the destinations."""
+    did = "commented on" if verb == "commented" else verb
+    action, summary = f"change.{verb}", f"{did} {change}, {change.version} for {change.environment}"
+    entry = audit.record_entry(actor, action, summary, change.prefix, change=change.pk, **facts)
+    outbox.announce_entry(entry, text=text, link=f"/admin/changes/{change.pk}/", users=users)
 
 
 def _filter_same_revision(change: Change) -> QuerySet[Change]:
@@ -161,17 +167,12 @@ def _submit_revision(actor: Actor, change: Change, verb: str) -> None:
     guarded = list(sections.find_reverted_pins(before, after))
     guarded += _find_unreviewed_fragments(sections.find_updated_pins(before, after))
     change.guarded_fragments.set(Fragment.objects.filter(name__in=guarded))
-    entry = audit.record_entry(
-        actor,
-        f"change.{verb}",
-        f"{verb} {change}, {change.version} for {change.environment}",
-        change.prefix,
-        change=change.pk,
-        environment=change.environment.name,
-        version=change.version.digest,
-        base=change.base and change.base.digest,
-        canary=change.canary,
-        reason=change.reason,
-    )
+    facts = {
+        "environment": change.environment.name,
+        "version": change.version.digest,
+        "base": change.base and change.base.digest,
+        "canary": change.canary,
+        "reason": change.reason,
+    }
     approvers = [user for each in gate.load_state(change).awaited for user in each.approvers]
-    outbox.announce_entry(entry, text=change.reason, link=get_admin_path(change), users=approvers)
+    announce_step(actor, change, verb, change.reason, approvers, **facts)

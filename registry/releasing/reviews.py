@@ -3,11 +3,10 @@
 from django.db import transaction
 
 from prefixledger.errors import BadInput
-from registry import audit, validation
+from registry import validation
 from registry.access import Actor
 from registry.errors import Conflict, Forbidden
 from registry.models import Change, Review
-from registry.notifications import outbox
 from registry.prompts import ownership
 from registry.releasing import changes, gate
 
@@ -75,10 +74,6 @@ def _add_review(actor: Actor, change: Change, verdict: str, verb: str, text: str
         change=change, revision=change.revision, user=actor.account, verdict=verdict, comment=text
     )
     validation.save_row(review)
-    did = "commented on" if verdict == Review.Verdict.COMMENT else verb
-    summary = f"{did} {change}, {change.version} for {change.environment}"
-    facts = {"change": change.pk, "revision": change.revision, "comment": text}
-    entry = audit.record_entry(actor, f"change.{verb}", summary, change.prefix, **facts)
-    link = changes.get_admin_path(change)
-    outbox.announce_entry(entry, text=text, link=link, users=change.contributors.all())
+    facts = {"revision": change.revision, "comment": text}
+    changes.announce_step(actor, change, verb, text, change.contributors.all(), **facts)
     return review

@@ -61,7 +61,13 @@ def start_rollout(
 ) -> tuple[Rollout, list[RolloutOutcome]]:
     """Open a change for each prefix that is behind. Starting again adds to the same rollout."""
     rollout, behind = prepare_rollout(actor, target, reason, environment)
-    return rollout, [_try_to_propose(actor, rollout, env, reason) for env in behind]
+    outcomes = []
+    for env in behind:
+        try:
+            outcomes.append(RolloutOutcome(env.prefix, open_change(actor, rollout, env, reason)))
+        except (BadInput, Refusal) as error:
+            outcomes.append(RolloutOutcome(env.prefix, None, str(error)))
+    return rollout, outcomes
 
 
 @transaction.atomic
@@ -93,9 +99,8 @@ def open_change(actor: Actor, rollout: Rollout, env: Environment, reason: str) -
     with jobs.hold_lock(f"rollout {rollout.pk} in environment {env.pk}"):
         if waiting := rollout.changes.filter(environment=env, status=Change.Status.OPEN).first():
             return waiting
-        return _propose_update(
-            actor, rollout, prefixes.get_environment(env.prefix, env.name), reason
-        )
+        current = prefixes.get_environment(env.prefix, env.name)
+        return _propose_update(actor, rollout, current, reason)
 
 
 def approve_rollout(*, actor: Actor, rollout: Rollout, comment: str = "") -> list[RolloutOutcome]:
@@ -171,12 +176,10 @@ def _propose_update(actor: Actor, rollout: Rollout, env: Environment, reason: st
     target, base = rollout.fragment_version, _get_live_version(env)
     if not _is_behind(env, target):
         raise Conflict(f"{env.prefix} is no longer behind {target} in {env.name}.")
+    document = _update_document(env, target)
+    message = f"Update to {target} by {target.author}: {target.message}"[:10_000]
     version, _ = versions.save_version(
-        actor=actor,
-        prefix=env.prefix,
-        document=_update_document(env, target),
-        message=f"Update to {target} by {target.author}: {target.message}"[:10_000],
-        base=base,
+        actor=actor, prefix=env.prefix, document=document, message=message, base=base
     )
     return changes.propose_change(
         actor=actor,
@@ -185,7 +188,7 @@ def _propose_update(actor: Actor, rollout: Rollout, env: Environment, reason: st
         reason=reason,
         base=base,
         rollout=rollout,
-    )[0]
+    )
 
 
 def _apply_to_open_changes(
@@ -199,12 +202,3 @@ def _apply_to_open_changes(
         except (BadInput, Refusal) as error:
             outcomes.append(RolloutOutcome(change.prefix, change, str(error)))
     return outcomes
-
-
-def _try_to_propose(
-    actor: Actor, rollout: Rollout, env: Environment, reason: str
-) -> RolloutOutcome:
-    try:
-        return RolloutOutcome(env.prefix, open_change(actor, rollout, env, reason))
-    except (BadInput, Refusal) as error:
-        return RolloutOutcome(env.prefix, None, str(error))

@@ -77,7 +77,7 @@ def _release(admin, prefix, step):
     version, _ = versions.save_version(
         actor=admin, prefix=prefix, document=document, message="Simulated"
     )
-    change, _ = changes.propose_change(
+    change = changes.propose_change(
         actor=admin,
         version=version,
         environment="production",

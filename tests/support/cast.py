@@ -101,7 +101,7 @@ class Cast:
         if not isinstance(version, Version):
             version = self.save(version, prefix, by)
         options = {"actor": (by or self.editor).actor, "reason": "A reason", **options}
-        return changes.propose_change(version=version, environment=environment, **options)[0]
+        return changes.propose_change(version=version, environment=environment, **options)
 
     def release(self, version, environment="production", **options):
         """Propose, approve and release, with an override if a check objects."""
