@@ -26,7 +26,7 @@ from prefixledger.loading import load_text
 from registry import access
 from registry.access import Action
 from registry.models import Environment, Prefix, Version
-from registry.prompts import includes, prefixes, versions
+from registry.prompts import fragments, prefixes, versions
 from registry.releasing import changes
 
 BLANK_DOCUMENT = Document.parse({"system": [{"name": "instructions", "text": ""}]})
@@ -67,7 +67,7 @@ def preview_document(request: AdminRequest, name: str) -> HttpResponse:
     environment = prefixes.get_environment(prefix, request.POST.get("environment", ""))
     try:
         typed = EditorDraft.from_form(request.POST).to_document()
-        resolved, _ = includes.resolve_includes(request.actor, prefix, typed)
+        resolved, _ = fragments.resolve_includes(request.actor, prefix, typed)
         context = _assess_document(resolved, environment)
     except BadInput as error:
         context = {"error": error}

@@ -1,4 +1,4 @@
-"""A prefix's versions: the list, one of them with blame, and proposing one."""
+"""A prefix's versions: the list, one of them with blame, the diff of two, and proposing one."""
 
 from typing import Any
 
@@ -6,10 +6,12 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from dashboard.components.diff_display import DiffDisplay
 from dashboard.components.forms import PageForm, TextareaField, make_choices, redirect_success
 from dashboard.components.layout_bar import LayoutBar
 from dashboard.components.lists import paginate
 from dashboard.site import AdminRequest, site
+from metrics.forecasts.forecast import forecast_change
 from prefixledger.cache.prompt import Prompt
 from prefixledger.diff import lines
 from prefixledger.diff.block_changes import list_block_changes
@@ -20,6 +22,7 @@ from registry.prompts import blame, prefixes, sections, versions
 from registry.releasing import changes, history
 
 LINES_PER_PAGE = 1000
+MAX_CHOICES = 200
 
 
 class ProposalForm(PageForm):
@@ -89,6 +92,28 @@ def _list_lines(version: Version) -> list[blame.BlameLine]:
         for added in list_block_changes(sections.EMPTY, version.document)
         for number, text in enumerate(lines.split_lines(added.after_text), 1)
     ]
+
+
+@site.page("diff/", "diff")
+def show_diff(request: AdminRequest) -> HttpResponse:
+    """Show the diff of any two versions, and what going from one to the other would cost."""
+    after = versions.get_version(request.actor, request.GET.get("to", ""))
+    before = get_optional_version(request, request.GET.get("from"))
+    old = before.document if before else None
+    forecast = forecast_change(after.prefix, after.document, old).as_json()
+    recent = versions.list_versions(after.prefix).select_related("prefix")[:MAX_CHOICES]
+    context = {
+        "title": f"{before or 'Nothing'} to {after}",
+        "subject": after.prefix,
+        "before": before,
+        "after": after,
+        "choices": dict.fromkeys(filter(None, [*recent, before, after])),
+        "forecast": forecast,
+        "comparison": DiffDisplay.from_request(
+            request, old or sections.EMPTY, after.document, forecast
+        ),
+    }
+    return render(request, "dashboard/diff.html", context)
 
 
 @site.page("prefixes/<name>/versions/<int:number>/propose/", "propose")

@@ -12,7 +12,7 @@ from registry import access, audit, validation
 from registry.access import Action, Actor
 from registry.errors import NotFound
 from registry.models import Prefix, User, Version
-from registry.prompts import includes, ownership
+from registry.prompts import fragments, ownership
 from registry.rows import get_or_none
 
 
@@ -35,7 +35,7 @@ def save_version(
     access.require_access(actor, Action.EDIT, prefix)
     if base and base.prefix_id != prefix.pk:
         raise BadInput(f"is not a version of {prefix}", "base")
-    resolved, fragments = includes.resolve_includes(actor, prefix, _parse_document(document))
+    resolved, included = fragments.resolve_includes(actor, prefix, _parse_document(document))
     version = Version(
         digest=make_version_id(prefix.name, resolved.dumps()),
         prefix=ownership.lock_row(prefix),
@@ -52,7 +52,7 @@ def save_version(
     if existing := get_or_none(prefix.versions.all(), digest=version.digest):
         return existing, False
     version.save()
-    version.fragments.add(*fragments)
+    version.fragments.add(*included)
     facts = {"version": version.digest, "number": version.number, "message": message}
     audit.record_entry(actor, "version.saved", f"saved {version}", prefix, **facts)
     return version, True

@@ -18,7 +18,7 @@ from registry import access, audit, jobs, validation
 from registry.access import Action, Actor
 from registry.errors import Conflict, Forbidden, NotFound, Refusal
 from registry.models import Change, Environment, FragmentVersion, Prefix, Rollout, Version
-from registry.prompts import fragments, includes, ownership, prefixes, versions
+from registry.prompts import fragments, ownership, prefixes, versions
 from registry.releasing import changes, checks, releases, reviews
 
 
@@ -157,7 +157,7 @@ def _is_behind(env: Environment, target: FragmentVersion) -> bool:
 
 def _update_document(env: Environment, target: FragmentVersion) -> Document:
     found = dict.fromkeys(_find_pins(env, target), target)
-    return includes.insert_fragments(_get_live_version(env).document, found)
+    return fragments.insert_fragments(_get_live_version(env).document, found)
 
 
 def _assess_use(env: Environment, target: FragmentVersion) -> FragmentUse:

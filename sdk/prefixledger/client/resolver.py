@@ -1,11 +1,12 @@
 """Choosing the version to serve: canaries, conversations, pins and rollbacks."""
 
+import time
+from collections import OrderedDict
 from contextlib import suppress
 from threading import Lock
 from typing import NamedTuple
 
 from prefixledger.canary import is_in_canary
-from prefixledger.client.conversations import ConversationVersions, VersionAndRelease
 from prefixledger.client.disk_cache import DiskCache
 from prefixledger.client.fetching import FetchedVersion, FetchTarget
 from prefixledger.client.poller import Poller
@@ -13,6 +14,38 @@ from prefixledger.client.prefix import Prefix
 from prefixledger.client.remote import RegistryConnection
 from prefixledger.client.versions import VerifiedVersion
 from prefixledger.errors import Refused, RegistryError, Unavailable
+
+MAX_CONVERSATIONS = 100_000
+# No provider keeps an unused entry for longer, so after this there is no history to protect.
+IDLE_SECONDS = 24 * 3600
+
+VersionAndRelease = tuple[VerifiedVersion, int | None]
+
+
+class ConversationVersions:
+    """The version that each recent conversation is on, so that its history stays cached."""
+
+    def __init__(self) -> None:
+        self._recent: OrderedDict[object, tuple[VersionAndRelease, float]] = OrderedDict()
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = Lock()
+
+    def choose_version(
+        self, conversation: object, live: VersionAndRelease, fetched: FetchedVersion
+    ) -> VersionAndRelease:
+        """Keep a conversation on its version, unless that was rolled back or it has been idle."""
+        now = time.time()
+        with self._lock:
+            served, used_at = self._recent.pop(conversation, (live, now))
+            id = served[0].id
+            if id == live[0].id or fetched.must_leave(id) or now - used_at > IDLE_SECONDS:
+                served = live
+            self._recent[conversation] = served, now
+            if len(self._recent) > MAX_CONVERSATIONS:
+                self._recent.popitem(last=False)
+        return served
 
 
 class _PrefixSource(NamedTuple):
