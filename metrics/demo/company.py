@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from datetime import datetime
 from itertools import islice
 
 from django.db import connection
 
 from metrics.demo.agents import SimulatedAgent, Simulation
-from metrics.demo.documents import DemoJson, edit_section
+from metrics.demo.documents import DemoJson
 from metrics.receiving import inbox
 from metrics.receiving.sources import SIMULATOR
 from metrics.rollups import pipeline
@@ -47,10 +48,15 @@ class DemoCompany:
         return prefixes.get_environment(Prefix.objects.get(name=name), Environment.PRODUCTION)
 
     def edit(self, prefix: str, section: str, old: str, new: str, **variables: str) -> DemoJson:
-        """Return the document that production serves, with one section edited."""
+        """Edit a copy of production's document. An empty `old` replaces the whole section."""
         version = self.get_production(prefix).live_version
         assert version
-        return edit_section(version.document.data, section, old, new, **variables)
+        data = deepcopy(version.document.data)
+        found = next(each for each in data["system"] if each.get("name") == section)
+        found["text"] = found["text"].replace(old, new, 1) if old else new
+        if variables:
+            data["variables"] = data.get("variables", {}) | variables
+        return data
 
     def propose(self, name: str, data: DemoJson, reason: str, canary: int | None = None) -> Change:
         prefix = Prefix.objects.get(name=name)

@@ -1,6 +1,5 @@
 """The prompts of an invented online shop. Their bulk is rules, multiplied out from short lists."""
 
-from copy import deepcopy
 from itertools import cycle, product
 from typing import Any
 
@@ -160,15 +159,3 @@ DOCUMENTS: dict[str, DemoJson] = {
     },
 }
 SHORTER_EXAMPLES = _write_policy(100)
-
-
-def edit_section(
-    document: DemoJson, section: str, old: str, new: str, **variables: str
-) -> DemoJson:
-    """Return a copy with `old` replaced by `new`. An empty `old` replaces the whole section."""
-    result = deepcopy(document)
-    found = next(each for each in result["system"] if each.get("name") == section)
-    found["text"] = found["text"].replace(old, new, 1) if old else new
-    if variables:
-        result["variables"] = result.get("variables", {}) | variables
-    return result

@@ -2,14 +2,9 @@ from typing import Any
 
 import click
 
+from prefixledger.cli import versions
 from prefixledger.cli.gate_output import json_option, show_release
 from prefixledger.cli.output import echo
-from prefixledger.cli.versions import (
-    environment_option,
-    find_or_push_version,
-    format_version,
-    name_option,
-)
 from prefixledger.client.remote import RegistryConnection, build_path
 from prefixledger.documents.tools import JsonObject
 from prefixledger.errors import Refused
@@ -17,14 +12,14 @@ from prefixledger.errors import Refused
 
 @click.command("release")
 @click.argument("targets", nargs=-1, required=True, metavar="CHANGE...")
-@environment_option
+@versions.environment_option
 @click.option(
     "--canary",
     type=click.IntRange(1, 100),
     help="Serve it to this percentage. Raises a version's running canary, and 100 promotes it.",
 )
 @click.option("--override", metavar="REASON", help="An admin's reason for passing a closed gate.")
-@name_option
+@versions.name_option
 @json_option
 def command(
     targets: list[str], environment: str, name: str | None, as_json: bool, **options: Any
@@ -40,9 +35,9 @@ def command(
     for target in targets:
         try:
             if target.isdecimal():
-                release = _release_change(registry, target, options)
+                release = registry.post(build_path("changes", target, "release"), options)
             else:
-                version = find_or_push_version(registry, target, name)
+                version = versions.find_or_push_version(registry, target, name)
                 release = _release_version(registry, version, environment, options)
             if release:
                 show_release(release, as_json)
@@ -50,12 +45,6 @@ def command(
             echo(f"Error: {target} was not released. {refusal}", err=True)
             refused = True
     raise SystemExit(int(refused))
-
-
-def _release_change(
-    registry: RegistryConnection, change: object, options: JsonObject
-) -> JsonObject:
-    return registry.post(build_path("changes", change, "release"), options)
 
 
 def _release_version(
@@ -67,14 +56,15 @@ def _release_version(
     served = [state[side] for state in states for side in ("live", "canary") if state[side]]
     release = next((each for each in served if each["version"] == version["id"]), None)
     if not release:
-        return _release_change(registry, _find_open_change(registry, version, environment), options)
+        change = _find_open_change(registry, version, environment)
+        return registry.post(build_path("changes", change, "release"), options)
     share = release["canary"]
     if share and options["canary"] not in (None, share):
         # `expected` keeps this from raising another version's canary, if one has just begun.
         move = {"environment": environment, "percent": options["canary"], "expected": release["id"]}
         return registry.post(f"{path}/canary/raise", move)
     note = f", to {share}% of keys; --canary 100 promotes it" if share else ""
-    echo(f"{format_version(version)} is already served in {environment}{note}.", err=True)
+    echo(f"{versions.format_version(version)} is already served in {environment}{note}.", err=True)
     return None
 
 
@@ -83,6 +73,6 @@ def _find_open_change(registry: RegistryConnection, version: JsonObject, environ
     changes = registry.get("/changes", prefix=prefix, environment=environment, status="open")
     proposals = [change for change in changes["results"] if change["version"] == version["id"]]
     if not proposals:
-        name = format_version(version)
+        name = versions.format_version(version)
         raise Refused(f"No open change proposes {name} for {environment}. Propose it.")
     return max(proposals, key=lambda change: change["gate"]["open"])["id"]

@@ -48,15 +48,14 @@ class Diff(Struct, frozen=True):
         return f"First divergence at {place} (token {place.token:,}): {what}."
 
     def as_json(self) -> dict[str, Any]:
+        place = self.first_divergence
+        was, now = self.before.first_variable(), self.after.first_variable()
         return {
             "identical": self.identical,
-            "first_divergence": _dump_location(self.first_divergence),
+            "first_divergence": place and place.as_json(),
             "kind": self.kind,
             "summary": self.summary,
-            "first_variable": {
-                "before": _dump_location(self.before.first_variable()),
-                "after": _dump_location(self.after.first_variable()),
-            },
+            "first_variable": {"before": was and was.as_json(), "after": now and now.as_json()},
             "models": [impact.as_json() for impact in self.models],
             "blocks": [change.as_json() for change in self.blocks],
             "notes": list(self.notes),
@@ -106,7 +105,3 @@ def _note_fragments(*sides: DiffSide) -> list[str]:
         f"The text of {pin} is not at hand, so it is compared by its pin and not counted."
         for pin in dict.fromkeys(section.include for section in sections if not section.resolved)
     ]
-
-
-def _dump_location(location: Location | None) -> dict[str, Any] | None:
-    return location.as_json() if location else None

@@ -26,6 +26,8 @@ class Api:
 
     name: str
     schema_key = "parameters"
+    messages_key = "messages"
+    system_role = ""  # The role of the message that holds the system text, if it goes in one.
     text_fields = {"type": "text"}  # What a text part holds besides its text.
     unmarkable: tuple[str, ...] = ()  # Types of part that cannot carry a marker.
     markers: dict[str, JsonObject] = {}  # The cache marker to send, by a cache rule's `marker`.
@@ -78,7 +80,9 @@ class Api:
         return head | self._place_messages(content.system, content.messages)
 
     def _place_messages(self, system: list[JsonObject], messages: list[Any]) -> JsonObject:
-        return _drop_empty(system=system) | {"messages": messages}
+        if system and self.system_role:
+            return {self.messages_key: [self.format_message(self.system_role, system), *messages]}
+        return _drop_empty(system=system) | {self.messages_key: messages}
 
     def _format_function(self, tool: Tool, limits: ModelLimits) -> JsonObject:
         accepted = COMMON | OPTIONS[self.name] - (set() if limits.strict_tools else {"strict"})
@@ -100,13 +104,10 @@ class AnthropicApi(Api):
 
 class OpenAIChatApi(Api):
     name = "openai-chat"
+    system_role = "system"
     unmarkable = ("refusal",)
     # Gateways pass `cache_control` on to Claude.
     markers = {"breakpoint": _BREAKPOINT, "cache_control": _CACHE_CONTROL}
-
-    def _place_messages(self, system: list[JsonObject], messages: list[Any]) -> JsonObject:
-        first = [self.format_message("system", system)] if system else []
-        return {"messages": first + messages}
 
     def _wrap_function(self, function: JsonObject) -> JsonObject:
         return {"type": "function", "function": function}
@@ -114,6 +115,8 @@ class OpenAIChatApi(Api):
 
 class OpenAIResponsesApi(Api):
     name = "openai-responses"
+    messages_key = "input"
+    system_role = "developer"  # In a message, because `instructions` cannot carry a cache marker.
     text_fields = {"type": "input_text"}
     markers = {"breakpoint": _BREAKPOINT}
 
@@ -126,11 +129,6 @@ class OpenAIResponsesApi(Api):
         if message.get("type") == "function_call_output":
             return "output"
         return "content" if message.get("role") in ("user", "developer", "system") else None
-
-    def _place_messages(self, system: list[JsonObject], messages: list[Any]) -> JsonObject:
-        # The system text goes in a message, because `instructions` cannot carry a cache marker.
-        first = [self.format_message("developer", system)] if system else []
-        return {"input": first + messages}
 
     def _wrap_function(self, function: JsonObject) -> JsonObject:
         # Only this API takes a missing `strict` as true, which changes what the schema allows.
