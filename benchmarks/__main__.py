@@ -3,11 +3,12 @@ from pathlib import Path
 
 import click
 
-from benchmarks import client, features, fetch, idle, ingest, offline, peers, scale, traffic
+from benchmarks import agents, client, features, fetch, idle, ingest, offline, peers, scale, traffic
 from benchmarks.bench import Bench
 
 PARTS = {
     "fetch": fetch.fetch,
+    "agents": agents.agents,
     "ingest": ingest.ingest,
     "hot": traffic.hot,
     "steady": traffic.steady,

@@ -1,6 +1,7 @@
 """The `up` command, which runs the web server, worker and beat, and restarts any that ends."""
 
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -22,6 +23,7 @@ SERVER_COMMAND = (sys.executable, "-P", "-m", "config")
 DIE_WITH_PARENT = 'exec 3<&0; (trap "" TERM; read _ <&3; kill -9 0) & exec "$@" </dev/null'
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 GRACE_SECONDS = 3
+OPEN_FILES = 65_536
 # Otherwise each thread keeps the memory of the largest batch that it ever handled.
 MALLOC_TUNING = "glibc.malloc.arena_max=2:glibc.malloc.mmap_threshold=1048576"
 
@@ -76,6 +78,12 @@ def check_port(host: str, port: int) -> int:
             reason = os.strerror(error.errno or 0)
             time.sleep(0.1)
     raise click.ClickException(f"Cannot listen on {host}:{port}: {reason}. Try another --port.")
+
+
+def raise_open_file_limit() -> None:
+    """Each agent keeps a connection open, and many systems start a process with room for 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
 
 
 def run_server(cluster: Cluster | None, *, host: str, port: int, demo: bool) -> None:
