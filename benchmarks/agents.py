@@ -79,7 +79,7 @@ async def measure_events(stack: Stack, swarm: Swarm) -> None:
     def write() -> float:
         since = time.monotonic()
         token = rest.issue(api, "unrelated", ["shared"])
-        rest.ok(api.delete(f"/tokens/{token['id']}"))
+        api.delete(f"/tokens/{token['id']}").raise_for_status()
         rest.ok(api.put("/teams/unrelated", json={"members": ["admin"]}))
         rest.ok(api.patch("/users/fleet", json={"email": "fleet@example.com"}))
         rest.save(api, "shared", "A draft.")

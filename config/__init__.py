@@ -1,1 +1,1 @@
-"""The Django project: settings, URLs, WSGI, Celery and the `prefixledger-server` command."""
+"""The Django project: settings, URLs, the web server, Celery and `prefixledger-server`."""

@@ -33,6 +33,7 @@ PUBLIC_URL = read_env("PUBLIC_URL", "http://127.0.0.1:8000").rstrip("/")
 REPORT_TIME_ZONE = read_env("REPORT_TIME_ZONE", "UTC")
 EVENT_RETENTION_DAYS = read_number("EVENT_RETENTION_DAYS", 0) or None
 POLL = read_env("POLL")
+BODY_TIMEOUT = read_number("BODY_TIMEOUT", 20)
 GATE_CHECKS = ["metrics.forecasts.gate.check_lint", "metrics.forecasts.gate.check_budget"]
 # The registry raises an alert through this, since it cannot import the metrics app.
 ALERT_SENDER = "metrics.watch.alerts.send_alert"

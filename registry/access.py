@@ -1,6 +1,5 @@
 """Access control. Every route asks here, and anything that is not granted is refused."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -70,12 +69,6 @@ class Actor:
         if self.token and not self.covers_environment("production"):
             return self.token.environments[0]
         return "production"
-
-    @property
-    def audience(self) -> Hashable:
-        """A key that is equal only for actors who get the same response to every fetch."""
-        scope = self.token and (tuple(self.token.prefixes), tuple(self.token.environments))
-        return self.role, self.name if self.role == User.Role.MEMBER else None, scope
 
     def covers_prefix(self, name: str) -> bool:
         return not self.token or not {name, Token.EVERY}.isdisjoint(self.token.prefixes)

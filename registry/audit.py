@@ -13,6 +13,9 @@ from registry.access import Actor
 from registry.models import AuditEntry, Owned
 
 CHANNEL = "prefixledger"
+TEAMS_TOPIC = "teams"
+# What a write with no subject announces, by its action's family. Other families affect no fetch.
+ACCESS_TOPICS = {"token": "token {token}", "user": "user {user}", "team": TEAMS_TOPIC}
 COLUMNS = ["id", "created_at", "actor", "token", "action", "prefix", "fragment", "summary", "data"]
 
 
@@ -21,8 +24,8 @@ def record_entry(
 ) -> AuditEntry:
     """Record a write, inside its transaction. `summary` follows the actor's name in a sentence.
 
-    On commit, every web process drops its cached fetches of `subject`, or all of them if there is
-    no subject. So a write that affects more than one prefix or fragment must not name one.
+    On commit, every web process drops its cached fetches of `subject`. So a write to several
+    prefixes needs an entry for each. `ACCESS_TOPICS` covers the writes that change who may fetch.
     """
     entry = AuditEntry.objects.create(
         actor=actor.name,
@@ -32,8 +35,10 @@ def record_entry(
         data=data,
         **({subject.kind: subject} if subject else {}),
     )
-    with connection.cursor() as cursor:
-        cursor.execute(f"NOTIFY {CHANNEL}, %s", [get_topic(subject) if subject else ""])
+    family = action.partition(".")[0]
+    if topic := get_topic(subject) if subject else ACCESS_TOPICS.get(family, "").format(**data):
+        with connection.cursor() as cursor:
+            cursor.execute(f"NOTIFY {CHANNEL}, %s", [topic])
     return entry
 
 

@@ -19,6 +19,7 @@ from registry.rows import get_or_none
 
 # A token's last use is saved at most this often, so that most requests write nothing.
 LAST_USE_INTERVAL = timedelta(minutes=1)
+CACHED_USE_INTERVAL = timedelta(minutes=9)
 
 
 class TokenExpired(Refusal):
@@ -57,7 +58,7 @@ def issue_token(
     token = Token(
         user=user,
         label=label,
-        digest=_hash_secret(secret),
+        digest=hash_secret(secret),
         hint=secret[:9],
         prefixes=_clean_scope(prefixes or [Token.EVERY], "prefixes"),
         environments=_clean_scope(
@@ -105,7 +106,7 @@ def get_token(actor: Actor, pk: int) -> Token:
 
 def authenticate_token(secret: str) -> Token | None:
     """Return the valid token with this secret. Raise `TokenExpired` if it has merely expired."""
-    token = get_or_none(Token.objects.select_related("user"), digest=_hash_secret(secret))
+    token = get_or_none(Token.objects.select_related("user"), digest=hash_secret(secret))
     if not token or token.revoked_at or not token.user.is_active:
         return None
     now = clock.now()
@@ -116,7 +117,23 @@ def authenticate_token(secret: str) -> Token | None:
     return token
 
 
-def _hash_secret(secret: str) -> str:
+@transaction.atomic
+def record_use(ids: Sequence[int]) -> None:
+    """Save the last use of the tokens whose fetches were answered from the cache."""
+    now = clock.now()
+    due = Token.objects.filter(pk__in=ids).exclude(last_used_at__gt=now - CACHED_USE_INTERVAL)
+    # Skipping locked rows keeps two web processes from deadlocking.
+    unlocked = due.select_for_update(skip_locked=True, no_key=True)
+    Token.objects.filter(pk__in=unlocked).update(last_used_at=now)
+
+
+def read_bearer_secret(authorization: str) -> str | None:
+    """Return the secret in an Authorization header, or None if it has another scheme."""
+    scheme, _, secret = authorization.partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+def hash_secret(secret: str) -> str:
     # The secret is 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 

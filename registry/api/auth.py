@@ -10,10 +10,10 @@ from registry.accounts import tokens
 
 class BearerAuthentication(authentication.BaseAuthentication):
     def authenticate(self, request: Any) -> tuple[Any, Any]:
-        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
+        secret = tokens.read_bearer_secret(request.headers.get("Authorization", ""))
+        if secret is None:
             raise exceptions.NotAuthenticated("Send a token as 'Authorization: Bearer TOKEN'.")
-        token = tokens.authenticate_token(secret.strip())
+        token = tokens.authenticate_token(secret)
         if not token:
             raise exceptions.AuthenticationFailed("The token is unknown or revoked.")
         request.actor = access.Actor(token.user, token)

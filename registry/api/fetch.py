@@ -93,7 +93,7 @@ class FetchView(ApiView):
         for name, value in {**headers, "ETag": etag, "Cache-Control": "no-cache"}.items():
             if value:
                 response[name] = value
-        cache.mark_reusable(self.request.META, self.request.actor, version.prefix_id, canary)
+        cache.mark_reusable(self.request.META, self.request.actor, version.prefix, canary)
         return response
 
 

@@ -1,197 +1,201 @@
-"""The fetch cache: WSGI middleware that repeats the fetch views' responses without Django.
+"""The fetch cache, which repeats the fetch views' responses without Django.
 
-It makes no access decisions. A view calls `mark_reusable`, which names the response's audience: the
-tokens that have the same access. Once a view has accepted a token, that token gets its audience's
-cached responses. An entry lasts until PostgreSQL announces a write to its prefix, or a write that
-names no subject.
+A view calls `mark_reusable`, which names the response's prefix and audience. The cache then gives
+the response to every valid token that is in that audience and covers that prefix. It never refuses
+a fetch itself. An entry lasts until PostgreSQL announces a write to one of its topics.
 """
 
-import math
-import select
-import threading
+import asyncio
 import time
-from collections.abc import Callable, Hashable, Iterable
-from contextlib import closing, suppress
+from collections import deque
+from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
-from typing import Any, NamedTuple
-from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+from typing import NamedTuple
+from wsgiref.types import WSGIEnvironment
 
-import psycopg
 from django.http import QueryDict
 
 from registry import audit
 from registry.access import Actor
+from registry.accounts.tokens import hash_secret, read_bearer_secret
 from registry.fetch.serving import RunningCanary
-from registry.models import Prefix
+from registry.fetch.valid_tokens import ValidTokens, get_audience
+from registry.models import Prefix, User
 
-# Where `mark_reusable` leaves its marks in the WSGI environ.
-REUSABLE_UNTIL = "prefixledger.reusable_until"
-AUDIENCE = "prefixledger.audience"
-SUBJECT = "prefixledger.subject"
-SIDE = "prefixledger.side"
+REUSE = "prefixledger.reuse"  # Where `mark_reusable` leaves its `ReuseRule` in the WSGI environ.
+EVERYTHING = ""  # The topic that every entry has.
 
 OUTAGE_SECONDS = 310  # Five minutes, counted from a last contact a little before the outage.
-REFRESH_SECONDS = 600  # The view records a token's last use, so it must run now and then.
 BUDGET_BYTES = 192 * 2**20
 ENTRY_BYTES = 300  # An estimate of what Python adds to each stored string.
-POLL_SECONDS = 0.25
 
-CacheKey = tuple[str, str, str]  # Token, path and query.
+
+class ReuseRule(NamedTuple):
+    audience: Hashable
+    prefix: str
+    topics: tuple[str, ...]
+    get_side: Callable[[str], Hashable]
 
 
 def mark_reusable(
-    environ: WSGIEnvironment, actor: Actor, prefix_id: int, canary: RunningCanary | None
+    environ: WSGIEnvironment, actor: Actor, prefix: Prefix, canary: RunningCanary | None
 ) -> None:
-    """Let the cache repeat the response to this request, for as long as the token is valid."""
-    expiry = actor.token.expires_at if actor.token else None
-    environ[REUSABLE_UNTIL] = expiry.timestamp() if expiry else math.inf
-    environ[SUBJECT] = audit.get_topic(Prefix(pk=prefix_id))
-    environ[AUDIENCE] = actor.audience
-    environ[SIDE] = partial(_get_canary_side, canary)
+    """Let the cache repeat the response to this request."""
+    if actor.token:
+        # Only a member's access depends on teams.
+        teams = [audit.TEAMS_TOPIC] if actor.role == User.Role.MEMBER else []
+        environ[REUSE] = ReuseRule(
+            get_audience(actor.role, actor.name, actor.token.environments),
+            prefix.name,
+            (audit.get_topic(prefix), EVERYTHING, *teams),
+            partial(_get_canary_side, canary),
+        )
 
 
-class CachedResponse(NamedTuple):
-    etag: str
-    headers: tuple[tuple[str, str], ...]
-    body: bytes | None  # None if the view only had to say "not modified".
+class Fetch(NamedTuple):
+    digest: str  # Of the token.
+    path: str
+    query: str
+    etags: str  # The If-None-Match header.
+    writes: int  # How many writes had been announced when it arrived.
+
+
+class WholeResponse(NamedTuple):
+    status: int
+    headers: list[tuple[str, str]]
+    body: bytes
 
 
 class CacheEntry(NamedTuple):
-    response: CachedResponse
-    until: float
-    subject: str
+    rule: ReuseRule
     writes: int  # How many writes had been announced when the view began.
+    etag: str
+    not_modified: WholeResponse
+    response: WholeResponse | None  # None if the view only had to say "not modified".
 
 
 class ResponseStore:
-    """The responses that were cached since the last write that could have changed any of them."""
-
     def __init__(self) -> None:
-        self.audiences: dict[Hashable, object] = {}
-        self.tokens: dict[str, tuple[object, float, float]] = {}
         self.entries: dict[Hashable, CacheEntry] = {}
         self.sides: dict[Hashable, Callable[[str], Hashable]] = {}
-        self.interned: dict[CachedResponse, CachedResponse] = {}  # Equal responses share store.
-        self.last_write: dict[str, int] = {}
-        self.writes = self.size = 0
+        self.bodies: dict[bytes, bytes] = {}  # Equal bodies are stored once.
+        self.size = 0
 
-    def invalidate(self, subject: str) -> None:
-        self.last_write[subject] = self.writes + 1
-        self.writes += 1
+    def get(self, audience: Hashable, path: str, query: str) -> CacheEntry | None:
+        if entry := self.entries.get((audience, path, query)):
+            return entry
+        masked = audience, path, _mask_key(query)
+        get_side = self.sides.get(masked)
+        return self.entries.get((masked, get_side(query))) if get_side else None
 
-    def get(self, token: str, path: str, query: str, last_contact: float) -> CachedResponse | None:
-        try:
-            audience, token_until, refresh_at = self.tokens[token]
-            if not (entry := self.entries.get((audience, path, query))):
-                masked = audience, path, _mask_key(query)
-                entry = self.entries[masked, self.sides[masked](query)]
-        except KeyError:
-            return None
-        response, until, subject, writes = entry
-        # No refresh falls due during an outage, because `last_contact` stands still.
-        fresh = time.time() < min(token_until, until, last_contact + OUTAGE_SECONDS)
-        current = self.last_write.get(subject, 0) <= writes
-        return response if fresh and current and last_contact < refresh_at else None
+    def put(self, fetch: Fetch, response: WholeResponse, rule: ReuseRule, writes: int) -> None:
+        status, headers, body = response
+        key: Hashable = rule.audience, fetch.path, _mask_key(fetch.query)
+        if _mask_key(fetch.query) != fetch.query:
+            self.sides[key] = rule.get_side
+            key = key, rule.get_side(fetch.query)
+        if key not in self.entries:
+            self.size += 4 * ENTRY_BYTES + len(fetch.path) + len(fetch.query)
+            self.size += sum(ENTRY_BYTES + len(value) for _, value in headers)
+        if body not in self.bodies:
+            self.size += len(body)
+        whole = response._replace(body=self.bodies.setdefault(body, body))
+        short = WholeResponse(304, [h for h in headers if not h[0].startswith("Content-")], b"")
+        etag = dict(headers)["ETag"]
+        self.entries[key] = CacheEntry(rule, writes, etag, short, whole if status == 200 else None)
 
-    def put(
-        self, key: CacheKey, response: CachedResponse, marks: WSGIEnvironment, writes: int
-    ) -> None:
-        (token, path, query), until = key, marks[REUSABLE_UNTIL]
-        # A plain object stands for the audience, whose hundreds of names would be slow to hash.
-        audience = self.audiences.setdefault(marks.get(AUDIENCE, token), object())
-        entry_key: Hashable = audience, path, query
-        if (get_side := marks.get(SIDE)) and (masked := _mask_key(query)) != query:
-            self.sides[audience, path, masked] = get_side
-            entry_key = (audience, path, masked), get_side(query)
-        if token not in self.tokens:
-            self.size += ENTRY_BYTES + len(token)
-        if entry_key not in self.entries:
-            self.size += 2 * ENTRY_BYTES + len(path) + len(query)
-        if response not in self.interned:
-            self.size += len(response.body or b"")
-            self.size += sum(ENTRY_BYTES + len(value) for _, value in response.headers)
-        self.tokens[token] = audience, until, time.time() + REFRESH_SECONDS
-        response = self.interned.setdefault(response, response)
-        self.entries[entry_key] = CacheEntry(response, until, marks[SUBJECT], writes)
+
+# A fetch in a queue, and what wakes it: with a cached response, or with None when its turn comes.
+Waiter = tuple[Fetch, asyncio.Future[WholeResponse | None]]
+RunView = Callable[[], Awaitable[tuple[WholeResponse, WSGIEnvironment]]]
 
 
 class FetchCache:
-    def __init__(self, application: WSGIApplication) -> None:
-        self.application = application
+    """Only the event loop reads and fills it. A `WriteListener` tells it of writes."""
+
+    def __init__(self) -> None:
         self.store = ResponseStore()
-        self.connection: psycopg.Connection | None = None
+        self.tokens = ValidTokens()
+        self.used_tokens: set[int] = set()
+        self.lacks_tokens = False  # Whether a view has accepted a token that `tokens` lacks.
         self.last_contact = 0.0
+        self._writes = 0
+        self._last_write: dict[str, int] = {}
+        self._queues: dict[Hashable, deque[Waiter]] = {}
 
-    def __call__(self, environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
-        if environ["REQUEST_METHOD"] != "GET":
-            return self._forward_write(environ, start)
-        token = environ.get("HTTP_AUTHORIZATION", "")
-        key = token, environ["PATH_INFO"], environ["QUERY_STRING"]
-        if cached := self.store.get(*key, self.last_contact):
-            etag, headers, body = cached
-            known = environ.get("HTTP_IF_NONE_MATCH")
-            if known and (etag in known or known == "*"):
-                start("304 Not Modified", [h for h in headers if not h[0].startswith("Content-")])
-                return []
-            if body is not None:
-                start("200 OK", list(headers))
-                return [body]
-        return self._fetch_and_store(key, environ, start)
+    def invalidate(self, topic: str) -> None:
+        self._last_write[topic] = self._writes + 1
+        self._writes += 1
 
-    def invalidate(self, subject: str = "") -> None:
-        if subject:
-            self.store.invalidate(subject)
-        else:
+    def begin_fetch(self, authorization: str, path: str, query: str, etags: str) -> Fetch:
+        digest = hash_secret(read_bearer_secret(authorization) or "")
+        return Fetch(digest, path, query, etags, self._writes)
+
+    def get(self, fetch: Fetch) -> WholeResponse | None:
+        token = self.tokens.get(fetch.digest)
+        entry = token and self.store.get(token.audience, fetch.path, fetch.query)
+        if not (token and entry and token.covers_prefix(entry.rule.prefix)):
+            return None
+        if self._is_outdated(entry, fetch) or time.time() > self.last_contact + OUTAGE_SECONDS:
+            return None
+        self.used_tokens.add(token.pk)
+        is_known = entry.etag in fetch.etags or fetch.etags == "*"
+        return entry.not_modified if is_known else entry.response
+
+    async def fill(self, fetch: Fetch, run_view: RunView) -> WholeResponse:
+        """Run the view for one fetch at a time, among those that may get the same response."""
+        key = self._get_queue_key(fetch)
+        queue = self._queues.setdefault(key, deque())
+        queue.append((fetch, turn := asyncio.get_running_loop().create_future()))
+        if len(queue) > 1 and (cached := await turn):
+            return cached
+        is_stored = False
+        try:
+            if cached := self.get(fetch):
+                return cached
+            # Read first, so that a write made while the view runs invalidates its response.
+            writes = self._writes
+            response, environ = await run_view()
+            if is_stored := REUSE in environ and response.status in (200, 304):
+                self._store_response(fetch, response, environ[REUSE], writes)
+            return response
+        finally:
+            queue.popleft()
+            if is_stored:
+                self._answer_waiters(queue)
+            if queue:
+                queue[0][1].set_result(None)
+            else:
+                del self._queues[key]
+
+    def _is_outdated(self, entry: CacheEntry, fetch: Fetch) -> bool:
+        """Writes made after a fetch arrived do not count, or a run of them could starve it."""
+        return entry.writes < fetch.writes and any(
+            self._last_write.get(topic, 0) > entry.writes for topic in entry.rule.topics
+        )
+
+    def _get_queue_key(self, fetch: Fetch) -> Hashable:
+        """A token that lacks the prefix in the path will be refused, so it waits apart."""
+        token = self.tokens.get(fetch.digest)
+        access = token and (token.audience, any(map(token.covers_prefix, fetch.path.split("/"))))
+        return access, fetch.path, _mask_key(fetch.query)
+
+    def _store_response(
+        self, fetch: Fetch, response: WholeResponse, rule: ReuseRule, writes: int
+    ) -> None:
+        if self.store.size > BUDGET_BYTES:
             self.store = ResponseStore()
+        self.store.put(fetch, response, rule, writes)
+        if not self.tokens.get(fetch.digest):
+            self.lacks_tokens = True
 
-    def _forward_write(self, environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
-        response = self.application(environ, start)
-        with suppress(psycopg.Error):
-            self._catch_up()  # So that the writer's next fetch already sees its write.
-        return response
-
-    def _fetch_and_store(
-        self, key: CacheKey, environ: WSGIEnvironment, start: StartResponse
-    ) -> Iterable[bytes]:
-        # Read first, so that a write made while the view runs invalidates its response.
-        store = self.store
-        writes = store.writes
-        response: Any = self.application(environ, start)
-        if environ.get(REUSABLE_UNTIL) and response.status_code in (200, 304):
-            body = response.content if response.status_code == 200 else None
-            cached = CachedResponse(response["ETag"], tuple(response.items()), body)
-            store.put(key, cached, environ, writes)
-            if store.size > BUDGET_BYTES:
-                self.invalidate()
-        return response
-
-    def listen(self, database: dict[str, Any]) -> None:
-        """Follow the database's writes for as long as the process lives."""
-        threading.Thread(target=self._reconnect, args=[database], daemon=True).start()
-
-    def _reconnect(self, database: dict[str, Any]) -> None:
-        while True:
-            with suppress(psycopg.Error), closing(psycopg.connect(**database)) as connection:
-                self._follow_writes(connection)
-            time.sleep(POLL_SECONDS)
-
-    def _follow_writes(self, connection: psycopg.Connection) -> None:
-        connection.autocommit = True
-        connection.add_notify_handler(lambda notice: self.invalidate(notice.payload))
-        connection.execute(f"LISTEN {audit.CHANNEL}")
-        self.invalidate()  # Writes made while it was disconnected were not announced to it.
-        self.connection = connection
-        poller = select.poll()
-        poller.register(connection, select.POLLIN)
-        while True:
-            self._catch_up()
-            poller.poll(POLL_SECONDS * 1000)
-
-    def _catch_up(self) -> None:
-        """PostgreSQL delivers every pending notification before it answers a query."""
-        if self.connection:
-            self.connection.execute("SELECT 1")
-            self.last_contact = time.time()
+    def _answer_waiters(self, queue: deque[Waiter]) -> None:
+        for _ in range(len(queue)):
+            fetch, turn = waiter = queue.popleft()
+            if cached := self.get(fetch):
+                turn.set_result(cached)
+            else:
+                queue.append(waiter)
 
 
 def _mask_key(query: str) -> str:
@@ -203,5 +207,5 @@ def _get_canary_side(canary: RunningCanary | None, query: str) -> Hashable:
     """Queries that differ only in their key share a response if this is equal for them."""
     if not canary:
         return None
-    key = QueryDict(query.encode("latin-1")).get("key", "")
+    key = QueryDict(query.encode()).get("key", "")
     return canary.release, bool(key), canary.includes_key(key)

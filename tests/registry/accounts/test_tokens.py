@@ -9,7 +9,6 @@ from registry import clock
 from registry.access import Actor
 from registry.accounts import tokens
 from registry.errors import Forbidden
-from registry.fetch import cache
 from registry.models import AuditEntry, Token, User
 from tests.support.cast import Api, Person
 
@@ -76,12 +75,20 @@ def test_a_token_shows_its_last_use_and_ends_when_revoked_or_expired(cast):
     cast.release("a")
     expiry = clock.now() + timedelta(days=1)
     bot = Person("bot", "agent", prefixes=["support"], expires_at=expiry)
-    assert bot.api.get(LIVE).wsgi_request.META[cache.REUSABLE_UNTIL] == expiry.timestamp()
+    assert bot.api.get(LIVE).status_code == 200
     assert Token.objects.get(user=bot.user).last_used_at
     with clock.freeze_time(expiry):
         assert status(bot.secret) == 401
     cast.admin.api.delete(f"/tokens/{bot.token.pk}")
     assert status(bot.secret) == 401
+
+
+def test_a_cached_fetch_is_saved_as_a_use_but_only_now_and_then(cast):
+    pk, start = cast.agent.token.pk, clock.now()
+    for minutes, saved in ((0, 0), (5, 0), (10, 10)):
+        with clock.freeze_time(start + timedelta(minutes=minutes)):
+            tokens.record_use([pk])
+        assert Token.objects.get(pk=pk).last_used_at == start + timedelta(minutes=saved)
 
 
 def test_a_member_issues_only_their_own_tokens_and_not_with_a_token(cast):

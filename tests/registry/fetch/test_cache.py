@@ -1,39 +1,58 @@
+import asyncio
 import math
 import time
 
 import pytest
 import time_machine
-from django.http import HttpResponse
-from django.test import RequestFactory
 
+from registry.accounts.tokens import hash_secret
 from registry.fetch import cache
-from registry.fetch.cache import AUDIENCE, REUSABLE_UNTIL, SIDE, SUBJECT, FetchCache
+from registry.fetch.cache import EVERYTHING, REUSE, FetchCache, ReuseRule, WholeResponse
+from registry.fetch.valid_tokens import ValidToken
 
 
 class Server:
-    """The layer, in front of a view that numbers its answers."""
+    """The cache, in front of a view that numbers its responses. A path is also its prefix."""
 
     def __init__(self):
-        self.layer = FetchCache(self.view)
-        self.layer.last_contact = time.time()
+        self.cache = FetchCache()
+        self.cache.last_contact = time.time()
         self.calls = 0
-        self.marks = {REUSABLE_UNTIL: math.inf}
-        self.status = 200
+        self.status, self.is_reusable, self.get_side = 200, True, len
         self.meanwhile = lambda: None
+        self.add_token("one")
 
-    def view(self, environ, start):
+    def add_token(self, secret, audience="agents", prefixes=("*",), until=math.inf):
+        token = ValidToken(len(secret), secret, audience, frozenset(prefixes), until)
+        self.cache.tokens.by_digest[hash_secret(secret)] = token
+
+    async def run_view(self, fetch):
         self.calls += 1
+        body = b"%d" % self.calls
+        await asyncio.sleep(0)
         self.meanwhile()
-        environ.update({SUBJECT: environ["PATH_INFO"]} | self.marks)
-        response = HttpResponse(str(self.calls), status=self.status, headers={"ETag": '"tag"'})
-        start(f"{self.status} ", list(response.items()))
-        return response
+        token = self.cache.tokens.get(fetch.digest)
+        if not (token and token.covers_prefix(fetch.path)):
+            return WholeResponse(403, [], b""), {}
+        rule = ReuseRule(token.audience, fetch.path, (fetch.path, EVERYTHING), self.get_side)
+        response = WholeResponse(self.status, [("ETag", '"tag"')], body)
+        return response, {REUSE: rule} if self.is_reusable else {}
 
-    def get(self, url="/a", token="one", method="GET", **headers):
-        request = RequestFactory().generic(method, url, HTTP_AUTHORIZATION=token, **headers)
-        statuses = []
-        body = b"".join(self.layer(request.environ, lambda status, _: statuses.append(status)))
-        return int(statuses[0][:3]), body
+    async def fetch(self, url="a", token="one", etags=""):
+        path, _, query = url.partition("?")
+        fetch = self.cache.begin_fetch(f"Bearer {token}", path, query, etags)
+        found = self.cache.get(fetch) or await self.cache.fill(fetch, lambda: self.run_view(fetch))
+        return found.status, found.body
+
+    def get(self, *arguments, **options):
+        return asyncio.run(self.fetch(*arguments, **options))
+
+    def get_together(self, requests):
+        async def gather():
+            fetches = [self.fetch(*request) for request in requests]
+            return await asyncio.gather(*fetches, return_exceptions=True)
+
+        return asyncio.run(gather())
 
 
 @pytest.fixture
@@ -41,59 +60,47 @@ def server():
     return Server()
 
 
-def test_a_marked_answer_is_repeated_without_the_view(server):
+def test_a_marked_response_is_repeated_without_the_view(server):
     assert [server.get(), server.get()] == [(200, b"1"), (200, b"1")]
+    assert server.cache.used_tokens == {3}
 
 
-@pytest.mark.parametrize(
-    "other", [{"token": "two"}, {"token": ""}, {"url": "/b"}, {"url": "/a?b"}, {"method": "POST"}]
-)
-def test_another_question_reaches_the_view(server, other):
+@pytest.mark.parametrize("url", ["b", "a?b"])
+def test_another_address_reaches_the_view(server, url):
     server.get()
-    assert server.get(**other) == (200, b"2")
+    assert server.get(url) == (200, b"2")
 
 
-@pytest.mark.parametrize(("marks", "status"), [({}, 200), ({REUSABLE_UNTIL: math.inf}, 404)])
-def test_unmarked_answers_and_refusals_are_not_repeated(server, marks, status):
-    server.marks, server.status = marks, status
+@pytest.mark.parametrize(("is_reusable", "status"), [(False, 200), (True, 404)])
+def test_unmarked_responses_and_refusals_are_not_repeated(server, is_reusable, status):
+    server.is_reusable, server.status = is_reusable, status
     server.get()
     assert server.get() == (status, b"2")
 
 
-def test_a_token_shares_its_audiences_answers_once_a_view_has_let_it_in(server):
-    server.marks[AUDIENCE] = "support agents"
-    server.get("/a", "one")
-    assert server.get("/b", "two") == (200, b"2")
-    assert server.get("/a", "two") == (200, b"1")
-    server.marks[AUDIENCE] = "billing agents"
-    server.get("/c", "three")
-    assert server.get("/a", "three") == (200, b"4")
-    assert server.get("/a", "stranger") == (200, b"5")
+def test_a_response_is_shared_with_valid_tokens_of_its_audience_that_cover_its_prefix(server):
+    server.add_token("narrow", prefixes=["a"])
+    server.add_token("elsewhere", prefixes=["b"])
+    server.add_token("expired", until=time.time() - 1)
+    server.add_token("staging", audience="staging agents")
+    server.get()
+    assert server.get(token="narrow") == (200, b"1")
+    assert server.get(token="staging") == (200, b"2")
+    for token in ("elsewhere", "expired", "stranger", ""):
+        assert server.get(token=token) == (403, b"")
 
 
-def test_keys_share_an_answer_only_where_the_view_puts_them_on_one_side(server):
-    assert [server.get(f"/a?key={key}")[1] for key in ("a", "b")] == [b"1", b"2"]
-    server.marks[SIDE] = len
-    bodies = [server.get(f"/b?api=gemini&key={key}")[1] for key in ("a", "bb", "c", "dd")]
-    assert bodies == [b"3", b"4", b"3", b"4"]
-    assert server.get("/b?api=claude&key=a") == (200, b"5")
+def test_keys_share_a_response_only_where_the_view_puts_them_on_one_side(server):
+    bodies = [server.get(f"b?api=gemini&key={key}")[1] for key in ("a", "bb", "c", "dd")]
+    assert bodies == [b"1", b"2", b"1", b"2"]
+    assert server.get("b?api=claude&key=a") == (200, b"3")
 
 
-def test_a_write_to_one_subject_leaves_the_answers_of_the_others(server):
-    server.marks[SIDE] = len
-    urls = ("/a", "/a?key=x", "/b")
+def test_a_write_to_one_prefix_leaves_the_responses_of_the_others(server):
+    urls = ("a", "a?key=x", "b")
     assert [server.get(url)[1] for url in urls] == [b"1", b"2", b"3"]
-    server.layer.invalidate("/a")
+    server.cache.invalidate("a")
     assert [server.get(url)[1] for url in urls * 2] == [b"4", b"5", b"3"] * 2
-
-
-def test_an_expired_token_gets_nothing_from_its_audience(server):
-    server.marks = {AUDIENCE: "agents", REUSABLE_UNTIL: time.time() + 60}
-    server.get("/b", "expiring")
-    server.marks[REUSABLE_UNTIL] = math.inf
-    server.get("/a", "lasting")
-    with time_machine.travel(time.time() + 61):
-        assert server.get("/a", "expiring") == (200, b"3")
 
 
 @pytest.mark.parametrize(
@@ -102,40 +109,71 @@ def test_an_expired_token_gets_nothing_from_its_audience(server):
 )
 def test_a_conditional_fetch_is_answered_from_a_plain_one(server, held, answer):
     server.get()
-    assert server.get(HTTP_IF_NONE_MATCH=held) == answer
+    assert server.get(etags=held) == answer
 
 
 def test_a_remembered_304_is_not_given_to_a_caller_who_lacks_the_body(server):
     server.status = 304
-    server.get(HTTP_IF_NONE_MATCH='"tag"')
-    assert server.get(HTTP_IF_NONE_MATCH='"tag"') == (304, b"")
+    server.get(etags='"tag"')
+    assert server.get(etags='"tag"') == (304, b"")
     server.status = 200
     assert server.get() == (200, b"2")
 
 
-@pytest.mark.parametrize("subject", ["", "/a"])
-def test_an_answer_begun_before_a_write_is_not_kept(server, subject):
-    server.meanwhile = lambda: server.layer.invalidate(subject)
+@pytest.mark.parametrize("topic", [EVERYTHING, "a"])
+def test_a_response_begun_before_a_write_is_not_kept(server, topic):
+    server.meanwhile = lambda: server.cache.invalidate(topic)
     server.get()
     assert server.get() == (200, b"2")
+
+
+@pytest.mark.parametrize("is_written_meanwhile", [False, True])
+def test_5000_tokens_on_a_cold_cache_run_the_view_once(server, is_written_meanwhile):
+    tokens = [f"agent-{number}" for number in range(5000)]
+    for token in tokens:
+        server.add_token(token, prefixes=["a", token])
+    if is_written_meanwhile:
+        server.meanwhile = lambda: server.cache.invalidate("a")
+    assert set(server.get_together([("a", token) for token in tokens])) == {(200, b"1")}
+
+
+def test_a_fetch_that_arrives_after_a_write_does_not_share_an_earlier_view(server):
+    async def race():
+        early = asyncio.create_task(server.fetch())
+        await asyncio.sleep(0)
+        server.cache.invalidate("a")
+        return await server.fetch(), await early
+
+    assert asyncio.run(race()) == ((200, b"2"), (200, b"1"))
+
+
+def test_a_token_that_is_revoked_while_it_waits_is_refused(server):
+    server.add_token("two")
+    server.meanwhile = lambda: server.cache.tokens.by_digest.pop(hash_secret("two"), None)
+    assert server.get_together([("a", "one"), ("a", "two")]) == [(200, b"1"), (403, b"")]
+
+
+def test_a_valid_fetch_does_not_queue_behind_those_that_will_be_refused(server):
+    server.add_token("elsewhere", prefixes=["b"])
+    refused = [("a", "elsewhere"), ("a", "stranger")] * 50
+    assert server.get_together([*refused, ("a", "one")])[-1] == (200, b"3")
+
+
+def test_when_a_view_fails_the_next_fetch_takes_its_turn(server):
+    server.meanwhile = lambda: 1 / (server.calls - 1)
+    failure, *others = server.get_together([("a", "one")] * 3)
+    assert isinstance(failure, ZeroDivisionError)
+    assert others == [(200, b"2")] * 2
 
 
 @pytest.mark.parametrize(("seconds", "body"), [(300, b"1"), (320, b"2")])
-def test_answers_outlive_the_database_by_five_minutes(server, seconds, body):
+def test_responses_outlive_the_database_by_five_minutes(server, seconds, body):
     server.get()
-    server.layer.last_contact += cache.REFRESH_SECONDS - 1
-    with time_machine.travel(server.layer.last_contact + seconds):
+    with time_machine.travel(server.cache.last_contact + seconds):
         assert server.get() == (200, body)
-
-
-def test_a_token_passes_through_the_view_again_now_and_then(server):
-    server.get()
-    server.layer.last_contact += cache.REFRESH_SECONDS + 60
-    assert server.get() == (200, b"2")
 
 
 def test_memory_is_bounded(server, monkeypatch):
     monkeypatch.setattr(cache, "BUDGET_BYTES", 50_000)
-    for key in range(500):
-        server.get(f"/a?key={key}")
-    assert len(server.layer.store.entries) < 100
+    server.get_together([(f"a?model={number}", "one") for number in range(500)])
+    assert len(server.cache.store.entries) < 100

@@ -126,14 +126,14 @@ def test_keys_are_on_one_side_exactly_when_they_get_one_answer(cast, canary, sid
         f"key={key}" for key in ("", "%C3%A9", "%FF", "a+b", "1&key=2", "3&k%65y=", *range(9))
     ]
     answers = [cast.agent.api.get(f"{LIVE}?{query}") for query in queries]
-    side = answers[0].wsgi_request.META[cache.SIDE]
+    side = answers[0].wsgi_request.META[cache.REUSE].get_side
     found = {(side(query), each["ETag"]) for query, each in zip(queries, answers, strict=True)}
     assert len(found) == len(dict(found)) == sides
 
 
 def test_a_write_is_announced_under_the_subject_that_fetches_name(cast):
     cast.release("a")
-    subject = cast.agent.api.get(LIVE).wsgi_request.META[cache.SUBJECT]
+    subject = cast.agent.api.get(LIVE).wsgi_request.META[cache.REUSE].topics[0]
     with CaptureQueriesContext(connection) as release:
         cast.release("b")
     assert f"NOTIFY prefixledger, '{subject}'" in [query["sql"] for query in release]
