@@ -1,10 +1,11 @@
-"""5,000 polling agents on their own tokens, through writes, a restart and a rollback."""
+"""5,000 polling agents on their own tokens, through writes, a restart and rollbacks."""
 
 import asyncio
 import gc
 import random
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from benchmarks import workload
@@ -12,11 +13,12 @@ from benchmarks.bench import Bench, row, together
 from config.launcher.supervisor import is_healthy, raise_open_file_limit
 from tests.support import rest
 from tests.support.programs import eventually
-from tests.support.sockets import PollingAgent, insert_tokens
+from tests.support.sockets import PollingAgent, insert_tokens, start_upload
 from tests.support.stack import Stack
 
 REFRESH_SECONDS = 2  # The client library's default, as is an agent's timeout of five seconds.
 WATCH_SECONDS = 8  # Long enough for a poll that starts after the event to time out.
+STALLED_UPLOADS = 100
 
 
 class Poll(NamedTuple):
@@ -55,6 +57,14 @@ class Swarm:
         row(f"{len(self.agents):,} agents: {event}", figure)
         return since
 
+    async def watch_rollback(self, event: str, action: Callable[[], float]) -> None:
+        since = await self.watch(event, action)
+        times = (self.changed_at.get(agent, 0) for agent in self.agents)
+        delays = [changed - since for changed in times if changed > since]
+        figure = f"reached {len(delays):,} of them"
+        figure += f", the last {max(delays):.2f} s after it was sent" if delays else ""
+        row(f"{len(self.agents):,} agents: that rollback", figure)
+
 
 def agents(bench: Bench) -> None:
     """Every agent polls one shared prefix. One in ten also polls one of a hundred others."""
@@ -62,7 +72,7 @@ def agents(bench: Bench) -> None:
     names = [f"prefix-{number}" for number in range(bench.scaled(100, least=2))]
     with Stack(bench.scratch / "agents") as stack:
         api = stack.api()
-        rest.publish(api, "shared", *(workload.document("shared", number) for number in (1, 2)))
+        rest.publish(api, "shared", *(workload.document("shared", number) for number in (1, 2, 3)))
         together(lambda name: rest.publish(api, name, workload.document(name, 1)), names)
         rest.issue(api, "fleet", ["shared"])
         # No two tokens have the same scope, which is the hardest case for a cache.
@@ -102,13 +112,12 @@ async def measure_events(stack: Stack, swarm: Swarm) -> None:
         await swarm.watch("their first polls", time.monotonic)
         await swarm.watch("a token issued and revoked, and other writes", write)
         await swarm.watch("a restart, from when /healthz answers", restart)
-        since = await swarm.watch("a rollback", roll_back)
+        await swarm.watch_rollback("a rollback", roll_back)
+        with ExitStack() as stalled:
+            for _ in range(STALLED_UPLOADS):
+                stalled.enter_context(start_upload(stack, "/api/v1/usage", stack.admin_token))
+            await swarm.watch_rollback(f"a rollback, as {STALLED_UPLOADS} uploads stall", roll_back)
     finally:
         gc.enable()
         for task in polling:
             task.cancel()
-    delays = [changed - since for changed in map(swarm.changed_at.get, swarm.agents) if changed]
-    delays = [delay for delay in delays if delay > 0]
-    figure = f"reached {len(delays):,} of them"
-    figure += f", the last {max(delays):.2f} s after it was sent" if delays else ""
-    row(f"{len(swarm.agents):,} agents: the rollback", figure)

@@ -89,14 +89,17 @@ def web(host: str, port: int) -> None:
         "backlog": 8192,  # After a restart, every agent connects at once.
         # The pools limit the work. Granian's own limit would let uploads crowd out fetches.
         "backpressure": supervisor.OPEN_FILES,
+        # These answer cached fetches. With fewer, a busy pool would get more of the GIL.
+        "blocking_threads": 16,
+        "blocking_threads_idle_timeout": 600,
         "http": "1",  # In HTTP/2, nothing tells a streamed body from none.
         "log_level": "error",
         "respawn_failed_workers": True,
         "websockets": False,
         "workers_kill_timeout": 5,
     }
-    address = [f"--host={host}", f"--port={port}"]
-    arguments = ["--interface=rsgi", *address, "config.web.main:application"]
+    interface = ["--interface=rsgi", "--py-runtime=threading"]
+    arguments = [*interface, f"--host={host}", f"--port={port}", "config.web.main:application"]
     supervisor.raise_open_file_limit()
     with ensure_database():
         cli(arguments, default_map=defaults, auto_envvar_prefix="GRANIAN")

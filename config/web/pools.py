@@ -36,7 +36,8 @@ class Pool:
             timer.cancel()
 
 
-# Each thread keeps a database connection, except that of STATIC, which needs none.
+# Each thread keeps a database connection, except those of the first two pools, which need none.
+HEALTH = Pool("health", 1)
 STATIC = Pool("static", 1)
 FETCHES = Pool("fetches", 3)
 REFUSED_FETCHES = Pool("refused-fetches", 1)
@@ -48,9 +49,10 @@ GENERAL = Pool("general", 6, settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
 # The first pattern that matches a request's method and whole path gives its pool.
 ROUTES = {
     r"GET /api/v1/(versions|prefixes/[^/]+/(environments|versions))/[^/]+": FETCHES,
-    r"\w+ /(healthz|static/.*)": STATIC,
+    r"\w+ /healthz": HEALTH,
+    r"\w+ /static/.*": STATIC,
     r"\w+ /api/v1/prefixes/[^/]+/(rollback|canary/abort)": ROLLBACKS,
-    r"\w+ /admin/prefixes/[^/]+/environments/[^/]+/(rollback|canary)/": ROLLBACKS,
+    r"\w+ /admin/prefixes/[^/]+/environments/[^/]+/rollback/": ROLLBACKS,
     r"DELETE /api/v1/tokens/\d+|\w+ /admin/tokens/\d+/revoke/|\w+ /readyz": ROLLBACKS,
     r"\w+ /(accounts/.*|admin/login/)": SIGN_INS,
     r"POST /(api/v1/usage(/.*)?|admin/sources/upload/)": USAGE,

@@ -1,20 +1,18 @@
 """Calling Django, through WSGI, for a request that came through Granian's own interface, RSGI."""
 
-import asyncio
 import sys
-from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 from wsgiref.types import WSGIEnvironment
 
-from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler
-from granian.rsgi import RSGIProtocolClosed, Scope
+from granian.rsgi import Scope
 
-from config.web.bodies import MIN_BYTES_PER_SECOND, Body
+from config.web.bodies import Body
+from config.web.protocol import Exchange
 from registry.fetch.cache import WholeResponse
 
-_handler = WSGIHandler()
+_handler: Any = WSGIHandler()
 
 
 def build_environ(scope: Scope, body: Body) -> WSGIEnvironment:
@@ -42,28 +40,16 @@ def build_environ(scope: Scope, body: Body) -> WSGIEnvironment:
     return environ
 
 
-def call_django(
-    environ: WSGIEnvironment, open_writer: Callable[..., Any], loop: asyncio.AbstractEventLoop
-) -> WholeResponse | None:
+def call_django(environ: WSGIEnvironment, exchange: Exchange) -> WholeResponse | None:
     """Return the response, or None if it was an export, which is sent as it is produced."""
     headers: list[tuple[str, str]] = []
-    start: Any = lambda status, given: headers.extend(given)  # noqa: E731
+
+    def start(status: str, given: list[tuple[str, str]]) -> None:
+        headers.extend((name, value.strip()) for name, value in given)
+
     with closing(_handler(environ, start)) as response:
-        headers = [(name, value.strip()) for name, value in headers]
         if not response.streaming or response.has_header("Content-Length"):
             return WholeResponse(response.status_code, headers, b"".join(response))
         # An export reads from this thread's database connection, so it must stay in this thread.
-        writer = open_writer(response.status_code, headers)
-        try:
-            for chunk in response:
-                asyncio.run_coroutine_threadsafe(_send_chunk(writer, chunk), loop).result()
-        except BaseException as error:
-            writer.abort()  # Otherwise the client would take the part for the whole.
-            if not isinstance(error, TimeoutError | RSGIProtocolClosed):
-                raise
+        exchange.stream(response.status_code, headers, response)
     return None
-
-
-async def _send_chunk(writer: Any, chunk: bytes) -> None:
-    async with asyncio.timeout(settings.BODY_TIMEOUT + len(chunk) / MIN_BYTES_PER_SECOND):
-        await writer.write_bytes(chunk)

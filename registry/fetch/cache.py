@@ -111,7 +111,7 @@ RunView = Callable[[], Awaitable[tuple[WholeResponse, WSGIEnvironment]]]
 
 
 class FetchCache:
-    """Only the event loop reads and fills it. A `WriteListener` tells it of writes."""
+    """Any thread may read it, but only the event loop fills it. A listener tells it of writes."""
 
     def __init__(self) -> None:
         self.store = ResponseStore()

@@ -5,6 +5,7 @@ import json
 import re
 import socket
 import subprocess
+import time
 from contextlib import ExitStack, contextmanager
 
 import httpx2
@@ -24,6 +25,12 @@ LIVE = "/api/v1/prefixes/{}/environments/production"
 def server(migrated_home):
     raise_open_file_limit()
     with Stack(migrated_home("capacity")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def impatient(migrated_home):
+    with Stack(migrated_home("impatient"), PREFIXLEDGER_BODY_TIMEOUT="3") as running:
         yield running
 
 
@@ -94,15 +101,42 @@ def test_pages_and_uploads_that_take_every_thread_they_can_hold_up_no_rollback(s
     assert [read_response(request)[0] for request in requests] == [200] * 20 + [202] * 20
 
 
-def test_a_body_that_stalls_or_is_cut_short_is_not_used(migrated_home):
-    with Stack(migrated_home("impatient"), PREFIXLEDGER_BODY_TIMEOUT="1") as server:
-        token, body = server.admin_token, b'{"name": "half-sent"}'
-        with start_upload(server, "/api/v1/prefixes", token, sent=body) as cut:
-            cut.shutdown(socket.SHUT_WR)
-            stalled = start_upload(server, "/api/v1/prefixes", token, sent=body)
-            status, problem = read_response(stalled)
-        assert (status, json.loads(problem)["code"]) == (408, "request_timeout")
-        assert rest.ok(server.api().get("/prefixes"))["results"] == []
+def test_a_body_that_stalls_or_is_cut_short_is_not_used(impatient):
+    token, body = impatient.admin_token, b'{"name": "half-sent"}'
+    with start_upload(impatient, "/api/v1/prefixes", token, sent=body) as cut:
+        cut.shutdown(socket.SHUT_WR)
+        stalled = start_upload(impatient, "/api/v1/prefixes", token, sent=body)
+        status, problem = read_response(stalled)
+    assert (status, json.loads(problem)["code"]) == (408, "request_timeout")
+    assert impatient.api().get("/prefixes/half-sent").status_code == 404
+
+
+def test_a_large_upload_that_keeps_arriving_may_outlast_the_timeout(impatient):
+    api = impatient.api()
+    [version] = rest.publish(api, "slow", "One.")
+
+    def send_slowly():
+        for part in range(10):
+            time.sleep(0.5)
+            yield "".join(f"{json.dumps(e)}\n" for e in rest.events(version, part, 2000)).encode()
+
+    assert rest.ok(api.post("/usage", content=send_slowly()))["accepted"] == 20_000
+
+
+def test_downloads_that_nobody_reads_give_their_threads_back(impatient):
+    api, token = impatient.api(), impatient.admin_token
+    with psycopg.connect(impatient.database_url) as database:
+        database.execute(
+            "INSERT INTO registry_auditentry (created_at, actor, token, action, summary, data) "
+            "SELECT now(), 'a', '', 'test', repeat('x', 10000), '{}' FROM generate_series(1, 1500)"
+        )
+    download = {"method": "GET", "length": 1}
+    with ExitStack() as stalled:
+        unread = [start_upload(impatient, "/api/v1/audit.csv", token, **download) for _ in range(6)]
+        for connection in unread:
+            stalled.enter_context(connection).recv(1, socket.MSG_PEEK)
+        assert api.get("/audit.csv").text.count("x" * 10_000) == 1500
+    assert "Traceback" not in impatient.log
 
 
 @pytest.mark.parametrize("header", ["User-Agent", "Authorization", "If-None-Match", "Cookie"])

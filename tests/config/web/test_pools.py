@@ -21,7 +21,7 @@ from config.web.bodies import ServerBusy
         ("POST", "/api/v1/prefixes/a/canary/abort", pools.ROLLBACKS),
         ("DELETE", "/api/v1/tokens/1", pools.ROLLBACKS),
         ("GET", reverse("admin:rollback", args=["a", "production"]), pools.ROLLBACKS),
-        ("POST", reverse("admin:canary", args=["a", "production"]), pools.ROLLBACKS),
+        ("POST", reverse("admin:canary", args=["a", "production"]), pools.GENERAL),
         ("POST", reverse("admin:token_revoke", args=[1]), pools.ROLLBACKS),
         ("POST", reverse("account_login"), pools.SIGN_INS),
         ("POST", reverse("admin:upload"), pools.USAGE),
