@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import httpx2
 import psutil
@@ -125,19 +126,19 @@ def steady(bench: Bench) -> None:
 def shapes(bench: Bench) -> None:
     """The same number of calls in several orders and with many names, each into a new home."""
     count = bench.scaled(300_000, least=20_000)
-    for name, days, reshape in (
-        ("In time order, over 9 hours", 0.375, list),
-        ("From 2,000 callers", 0.375, lambda calls: workload.spread(calls, "caller", 2000)),
-        ("To 2,000 model names", 0.375, lambda calls: workload.spread(calls, "model", 2000)),
-        ("In time order, over 30 days", 30, list),
-        ("Newest first, over 30 days", 30, lambda calls: list(calls)[::-1]),
-        ("Shuffled, over 30 days", 30, lambda calls: random.Random(0).sample(list(calls), count)),
+    for name, prefixes, days, reshape in (
+        ("One prefix, over 9 hours", 1, 0.375, list),
+        ("The same, from 2,000 callers", 1, 0.375, partial(workload.spread, field="caller")),
+        ("The same, to 2,000 model names", 1, 0.375, partial(workload.spread, field="model")),
+        ("20 prefixes, over 30 days", 20, 30, list),
+        ("The same, newest first", 20, 30, lambda calls: list(calls)[::-1]),
+        ("The same, shuffled", 20, 30, lambda calls: random.Random(0).sample(list(calls), count)),
     ):
         with (
             Stack(bench.scratch / f"shape-{time.time_ns()}") as stack,
             ThreadPoolExecutor(1) as loader,
         ):
-            api, [live, *timelines] = stack.api(), ingest.publish(stack, 21, 1).values()
+            api, [live, *timelines] = stack.api(), ingest.publish(stack, prefixes + 1, 1).values()
             end = time.time() - 2 * 3600
             calls = reshape(workload.events("past", timelines, count, end - days * DAY, end))
             before, lags = ingest.database_bytes(stack.database_url), []

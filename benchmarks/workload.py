@@ -63,7 +63,7 @@ def events(
         }
 
 
-def spread(calls: Iterable[Event], field: str, names: int) -> Iterator[Event]:
+def spread(calls: Iterable[Event], field: str, names: int = 2000) -> Iterator[Event]:
     """Give each conversation one of many callers or models."""
     for call in calls:
         number = zlib.crc32(call["conversation"].encode()) % names

@@ -235,7 +235,7 @@ if not os.environ.get("CELERY_BROKER_URL"):  # Celery reads that variable itself
     CELERY_BROKER_TRANSPORT = "config.broker:DatabaseTransport"
 CELERY_BROKER_TRANSPORT_OPTIONS = {
     "polling_interval": 0.1,
-    "poll_interval_ms": 50,
+    "poll_interval_ms": 100,
     "wait_time_seconds": 1,
     "max_retries": 0,
 }

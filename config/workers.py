@@ -67,11 +67,15 @@ def _start_slow_worker(run_celery: RunCelery) -> tuple[BaseProcess, c_bool]:
     outgrown = multiprocessing.RawValue(c_bool)
 
     def release_resources(**_: Any) -> None:
-        connection.close()  # Otherwise each thread that has run a job keeps a connection.
+        connection.close()  # This returns it to the pool.
         outgrown.value = mem_rss() > settings.CELERY_WORKER_MAX_MEMORY_PER_CHILD
 
     def run(arguments: list[str]) -> None:
         app.conf.broker_pool_limit = 1
+        app.conf.broker_transport_options["poll_interval_ms"] = 250
+        pool = {"min_size": 1, "max_size": SLOW_THREADS, "max_idle": 30, "timeout": 3}
+        connection.settings_dict["OPTIONS"]["pool"] = pool
+        connection.settings_dict["CONN_MAX_AGE"] = 0
         signals.task_postrun.connect(release_resources)
         run_celery(arguments)
 

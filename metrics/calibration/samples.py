@@ -1,7 +1,7 @@
 """Sampling each version's first calls on each model, and saving the calibration they give."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from math import inf
 
@@ -18,6 +18,7 @@ from metrics.events.calls import Call, Periods
 from metrics.events.pending_rebuilds import PeriodSets
 from metrics.models import Calibration, Rollup
 from metrics.periods import QUARTER, quarter_of
+from prefixledger.documents.document import Document
 from registry.models import Version
 
 CalibrationKey = tuple[int, int, str]
@@ -25,6 +26,7 @@ CalibrationKey = tuple[int, int, str]
 
 Timelines = Mapping[int, ReleaseTimeline]
 Samples = dict[CalibrationKey, list[SampledCall]]
+Calibrations = dict[CalibrationKey, Calibration]
 
 _decode = msgspec.msgpack.Decoder(list[SampledCall]).decode
 
@@ -42,17 +44,47 @@ def find_stale_periods(
     before: Mapping[int, CacheProfiles], after: Mapping[int, CacheProfiles]
 ) -> PeriodSets:
     """Return the periods whose figures used a profile that has changed."""
+    return _find_affected_periods(_list_changed_keys(before, after))
+
+
+def find_stale_calls(
+    before: Mapping[int, CacheProfiles], after: Mapping[int, CacheProfiles], replaced: Calibrations
+) -> tuple[set[int], PeriodSets]:
+    """Like `find_stale_periods`, but return calls' digests in place of periods where it can.
+
+    Until a sample is full, it lists every call whose misses depend on it. `replaced` are the
+    calibrations as they were before `add_to_samples`.
+    """
+    changed = _list_changed_keys(before, after)
+    rows = _load_calibrations([key for key in changed if key not in replaced]) | replaced
+    digests, others = set[int](), []
+    for key in changed:
+        row, profiles = rows.get(key), (side[key[0]].get(key[1:]) for side in (before, after))
+        listed = {call.digest for call in _decode(row.sample)} if row else {0}
+        if row and not row.sample_end and 0 not in listed and all(p and p.size for p in profiles):
+            digests |= listed
+        else:
+            others.append(key)
+    return digests, _find_affected_periods(others)
+
+
+def _list_changed_keys(
+    before: Mapping[int, CacheProfiles], after: Mapping[int, CacheProfiles]
+) -> list[CalibrationKey]:
     # A new profile counts too: calls without cache fields warm the cache only once it has a size.
-    return _find_affected_periods(
+    return [
         (prefix, *key)
         for prefix in {*before, *after}
         for key in before[prefix].keys() | after[prefix].keys()
         if before[prefix].get(key) != after[prefix].get(key)
-    )
+    ]
 
 
-def add_to_samples(calls: Iterable[Call], timelines: Timelines) -> bool:
-    """Add the calls that are among a version's first, and return True if any sample changed."""
+def add_to_samples(calls: Iterable[Call], timelines: Timelines) -> Calibrations | None:
+    """Add the calls that are among a version's first.
+
+    Return the calibrations that this replaced, or None if no sample changed.
+    """
     groups: defaultdict[CalibrationKey, list[Call]] = defaultdict(list)
     for call in calls:
         if call.prefix_id and call.reported and not call.extra:
@@ -69,14 +101,13 @@ def add_to_samples(calls: Iterable[Call], timelines: Timelines) -> bool:
         end = ends.get(key) or inf
         if sampled := [SampledCall.from_call(call) for call in group if call.time <= end]:
             early[key] = sampled
-    if early:
-        stored = _index_by_key(rows.filter(model__in={model for _, _, model in early}))
-        for key, sample in early.items():
-            early[key] = sorted(sample + (_decode(stored[key].sample) if key in stored else []))[
-                :SAMPLE_SIZE
-            ]
-        _save_samples(early, stored)
-    return bool(early)
+    if not early:
+        return None
+    stored = _load_calibrations(early)
+    for key in early.keys() & stored.keys():
+        early[key] += _decode(stored[key].sample)
+    _save_samples({key: sorted(sample)[:SAMPLE_SIZE] for key, sample in early.items()}, stored)
+    return stored
 
 
 def update_samples(periods: Periods, timelines: Timelines) -> bool:
@@ -112,12 +143,18 @@ def recalibrate_all() -> None:
     _save_samples({key: _decode(row.sample) for key, row in stored.items()}, stored)
 
 
-def _index_by_key(rows: Iterable[Calibration]) -> dict[CalibrationKey, Calibration]:
+def _load_calibrations(keys: Collection[CalibrationKey]) -> Calibrations:
+    """Load at least these calibrations."""
+    versions, models = {key[1] for key in keys}, {key[2] for key in keys}
+    return _index_by_key(Calibration.objects.filter(version__in=versions, model__in=models))
+
+
+def _index_by_key(rows: Iterable[Calibration]) -> Calibrations:
     return {(row.prefix_id, row.version_id, row.model): row for row in rows}
 
 
 def _build_samples(
-    stored: dict[CalibrationKey, Calibration],
+    stored: Calibrations,
     settled: set[CalibrationKey],
     periods: Periods,
     timelines: Timelines,
@@ -148,8 +185,10 @@ def _find_periods_to_sample(
     """Yield the periods that may hold a call early enough for a sample. Most hold none."""
     counted: Counter[CalibrationKey] = Counter()
     filled_in: dict[CalibrationKey, int] = {}
-    for group in bulk.stream_rows(_CALL_GROUPS, queries.encode_periods(periods), namedtuple_row):
-        prefix, quarter, texts = group.prefix_id, group.quarter, labels.get_labels(group.labels_id)
+    groups = list(bulk.fetch_rows(_CALL_GROUPS, queries.encode_periods(periods), namedtuple_row))
+    every_text = labels.load_labels({group.labels_id for group in groups})
+    for group in groups:
+        prefix, quarter, texts = group.prefix_id, group.quarter, every_text[group.labels_id]
         timeline = timelines[prefix]
         version = _resolve_version(timeline, group.version_id, group.first, texts["environment"])
         key = prefix, version, texts["model"]
@@ -168,7 +207,7 @@ def _resolve_version(timeline: ReleaseTimeline, named: int, time: float, environ
     return named or timeline.attribute_call(time, 0, 0, environment).version
 
 
-def _save_samples(samples: Samples, stored: dict[CalibrationKey, Calibration]) -> None:
+def _save_samples(samples: Samples, stored: Calibrations) -> None:
     Calibration.objects.filter(pk__in=[stored[key].pk for key in samples if key in stored]).delete()
     versions = Version.objects.only("digest").in_bulk({version for _, version, _ in samples})
     Calibration.objects.bulk_create(
@@ -182,8 +221,9 @@ def _save_samples(samples: Samples, stored: dict[CalibrationKey, Calibration]) -
 def _correct_estimates(prefix_ids: set[int]) -> None:
     """Scale each unmeasured estimate by the error of the last version that was measured."""
     errors: dict[tuple[int, str], float] = {}
-    rows = Calibration.objects.filter(prefix__in=prefix_ids).defer("sample")
-    for row in rows.order_by("version_id"):
+    rows = Calibration.objects.filter(prefix__in=prefix_ids)
+    names = ("pk", "prefix_id", "model", "measured", "tokens", "estimated_tokens", "min_input")
+    for row in rows.order_by("version_id").values_list(*names, named=True):
         if row.measured:
             errors[row.prefix_id, row.model] = row.tokens / (
                 row.estimated_tokens or row.tokens or 1
@@ -217,13 +257,20 @@ def _build_calibration(
 
 @lru_cache(maxsize=10_000)
 def _estimate_size(digest: str, model: str) -> SizeEstimate:
-    return SizeEstimate.from_document(Version.objects.get(digest=digest).document, model)
+    return SizeEstimate.from_document(_load_document(digest), model)
+
+
+@lru_cache(maxsize=1)  # Samples are saved in the order of their versions.
+def _load_document(digest: str) -> Document:
+    return Version.objects.get(digest=digest).document
 
 
 def _find_affected_periods(keys: Iterable[CalibrationKey]) -> PeriodSets:
-    prefixes, versions = set(), defaultdict(list)
+    prefixes, models = set(), defaultdict(list)
     for prefix, version, model in keys:
         prefixes.add(prefix)
-        versions[model].append(version)
-    wanted = Q(*(Q(model=model, version__in=of) for model, of in versions.items()), _connector=Q.OR)
+        models[version].append(model)
+    wanted = Q(
+        *(Q(version=version, model__in=of) for version, of in models.items()), _connector=Q.OR
+    )
     return pending_rebuilds.list_periods(Rollup.objects.filter(wanted, prefix__in=prefixes))

@@ -28,6 +28,7 @@ class SampledCall(NamedTuple):
     input: int
     written: int
     variant: int = 0
+    digest: int = 0
 
     @classmethod
     def from_call(cls, call: Call) -> Self:
@@ -37,6 +38,7 @@ class SampledCall(NamedTuple):
             input=call.input - call.tail,
             written=call.written,
             variant=call.variant or 0,
+            digest=call.digest,
         )
 
 

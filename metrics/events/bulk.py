@@ -15,8 +15,8 @@ _FETCH_SIZE = 10_000
 _cursor_numbers = count()
 
 
-def encode_arrays(rows: Iterable[Sequence[int | None]], *names: str) -> dict[str, str]:
-    """Encode rows of integers as one array parameter per column, for use with `unnest`."""
+def encode_arrays(rows: Iterable[Sequence[float | None]], *names: str) -> dict[str, str]:
+    """Encode rows of numbers as one array parameter per column, for use with `unnest`."""
     columns = list(zip(*rows, strict=True)) or [()] * len(names)
     # This is faster than psycopg, which formats each element in Python.
     literals = (f"{{{msgspec.json.encode(column)[1:-1].decode()}}}" for column in columns)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, timedelta
 from itertools import groupby
-from time import monotonic
+from time import monotonic, time
 from uuid import UUID
 
 from django.db.models import F, IntegerField, Max, Min, Q, QuerySet
@@ -25,9 +25,9 @@ LONGEST_WAIT = timedelta(minutes=1)
 EVENTS_PER_REBUILD = 30_000
 QUARTERS_PER_REBUILD = 30 * QUARTERS_A_DAY
 """One step stops at either limit, so that the prefix's new calls need not wait long."""
-REST_FACTOR = 4
-MIN_REST = timedelta(seconds=5)
-"""After a long last step, a prefix's next rebuild waits `REST_FACTOR` times as long as it took."""
+REST_FACTOR = 10
+MIN_REST = timedelta(seconds=2)
+"""After rebuilding a busy prefix's latest calls, wait `REST_FACTOR` times as long as it took."""
 
 
 def group_periods(pairs: Iterable[tuple[int, int]]) -> PeriodSets:
@@ -113,7 +113,8 @@ def work_off(prefix: int, rebuild: Callable[[int, list[int]], set[int]]) -> None
         return
     rows.delete()
     # An empty row holds back the next rebuild, so that a trickle of merges cannot keep one running.
-    if step and (rest := timedelta(seconds=REST_FACTOR * (monotonic() - started))) > MIN_REST:
+    rest = timedelta(seconds=REST_FACTOR * (monotonic() - started))
+    if step and step[-1] >= quarter_of(time()) - 1 and rest > MIN_REST:
         PendingRebuild.objects.create(prefix_id=prefix, quarters=[], due_at=timezone.now() + rest)
 
 

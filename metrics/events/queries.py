@@ -1,14 +1,15 @@
 """The queries that read and write calls by the thousand."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from math import inf
 from operator import attrgetter
 from typing import Any
 
 from metrics.events import bulk, labels
 from metrics.events.calls import Call, Periods
-from metrics.periods import quarter_offsets
+from metrics.periods import QUARTER, quarter_offsets
 
 PERIODS_SQL = "unnest(%(prefixes)s::int[], %(quarters)s::int[]) AS due(prefix_id, quarter)"
 """SQL for a table of periods. `encode_periods` makes its parameters."""
@@ -84,11 +85,15 @@ _TURNS = "SELECT * FROM metrics_event WHERE conversation = of AND prefix_id + 0 
 _NEIGHBOURS = f"""
     SELECT labels_id, {", ".join(_COLUMNS)} FROM (
         SELECT event.* FROM unnest(
-            %(prefixes)s::int[], %(conversations)s::bigint[], %(since)s::int[], %(until)s::int[]
+            %(prefixes)s::int[], %(conversations)s::bigint[], %(since)s::float[], %(until)s::float[]
         ) AS open(in_prefix, of, since, until), LATERAL (
-            ({_TURNS} AND quarter < since ORDER BY quarter DESC, ({_ORDER}) DESC LIMIT 1)
-            UNION ALL ({_TURNS} AND quarter BETWEEN since AND until)
-            UNION ALL ({_TURNS} AND quarter > until ORDER BY quarter, ({_ORDER}) LIMIT 1)
+            SELECT floor(since / {QUARTER})::int AS first, floor(until / {QUARTER})::int AS last
+        ) AS quarters, LATERAL (
+            ({_TURNS} AND quarter <= first AND time < since
+                ORDER BY quarter DESC, ({_ORDER}) DESC LIMIT 1)
+            UNION ALL ({_TURNS} AND quarter BETWEEN first AND last AND time BETWEEN since AND until)
+            UNION ALL ({_TURNS} AND quarter >= last AND time > until
+                ORDER BY quarter, ({_ORDER}) LIMIT 1)
         ) AS event
         UNION ALL ({_LAST_SUCCESSES})
         UNION ALL SELECT * FROM metrics_event WHERE digest = ANY(%(wanted)s::bigint[])
@@ -129,12 +134,11 @@ def load_neighbours(
     calls: Collection[Call], digests: Iterable[int], excluding: Iterable[Call]
 ) -> Iterable[Call]:
     """Load the calls around these in their conversations and tasks, and those with `digests`."""
-    spans: dict[tuple[int, int], tuple[int, int]] = {}
-    for prefix, conversation, quarter in {(c.prefix_id, c.conversation, c.quarter) for c in calls}:
-        if conversation is not None:
-            since, until = spans.get((prefix, conversation), (quarter, quarter))
-            spans[prefix, conversation] = min(since, quarter), max(until, quarter)
-    turns = (key + span for key, span in spans.items())
+    times = defaultdict(list)
+    for call in calls:
+        if call.conversation is not None:
+            times[call.prefix_id, call.conversation].append(call.time)
+    turns = ((*key, min(own), max(own)) for key, own in times.items())
     params = bulk.encode_arrays(turns, "prefixes", "conversations", "since", "until")
     params |= _encode_tasks(calls) | bulk.encode_arrays(zip(digests), "wanted")
     params |= bulk.encode_arrays((c.identity for c in excluding), "digests", "inputs", "named")
@@ -174,8 +178,11 @@ def load_by_digest(digests: Iterable[int]) -> Iterator[Call]:
 
 def _read_calls(rows: Iterable[Sequence[Any]], columns: Sequence[str]) -> Iterator[Call]:
     """Read rows that hold `labels_id` and then `columns`."""
-    for labels_id, *values in rows:
-        yield Call(**dict(zip(columns, values, strict=True), **labels.get_labels(labels_id)))
+    rows = iter(rows)
+    while some := list(islice(rows, 1000)):
+        texts = labels.load_labels({row[0] for row in some})
+        for labels_id, *values in some:
+            yield Call(**dict(zip(columns, values, strict=True), **texts[labels_id]))
 
 
 def sort_calls(calls: Iterable[Call]) -> list[Call]:

@@ -63,7 +63,9 @@ def _describe_feed(row: dict[str, Any], now: datetime) -> dict[str, Any]:
 def measure_lag() -> timedelta:
     """Return how long the oldest batch that is not yet in the figures has waited."""
     oldest = [
-        Batch.objects.filter(Batch.WAITING).aggregate(at=Min("received_at"))["at"],
+        Batch.objects.filter(Batch.WAITING | Batch.SET_ASIDE).aggregate(at=Min("received_at"))[
+            "at"
+        ],
         PendingCalls.objects.aggregate(at=Min("batch__received_at"))["at"],
         PendingRebuild.objects.aggregate(at=Min("batch__received_at"))["at"],
     ]

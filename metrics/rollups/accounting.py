@@ -39,16 +39,22 @@ class CostedCall(Struct, frozen=True, gc=False):
 class AccountingContext:
     """The releases, calibrations and prices of some prefixes, loaded once for many calls.
 
-    Calls before `since` serve only to explain later ones, so their own causes may be wrong.
+    Calls before `since` serve only to explain later ones. They are costed only if they say how a
+    task ended, and their causes may then be wrong.
     """
 
-    def __init__(self, prefix_ids: Iterable[int], since: float = 0) -> None:
-        self.prefix_ids, self.since = list(prefix_ids), since
+    since = 0.0
+
+    def __init__(self, prefix_ids: Iterable[int]) -> None:
+        self.prefix_ids = list(prefix_ids)
         self.timelines = load_timelines(self.prefix_ids)
         self.profiles = load_profiles(self.prefix_ids)
         self.prices = PriceBook()
-        self._recent_calls = load_first_calls(self.prefix_ids, since - 2 * DAY) if since else {}
+        self._recent_calls: dict[int, dict[FirstCallKey, float]] = {}
         self._first_calls: dict[int, dict[FirstCallKey, float]] = {}
+
+    def start_at(self, since: float) -> None:
+        self.since, self._recent_calls = since, load_first_calls(self.prefix_ids, since - 2 * DAY)
 
     def get_first_calls(self, prefix: int) -> dict[FirstCallKey, float]:
         """Return when each version, release and model was first called, as first loaded."""
@@ -91,18 +97,20 @@ class AccountingContext:
             attribution, profile = known[named]
             version, misses = attribution.version, []
             entries = list_entries(call, version) if profile.size and not call.extra else ()
+            is_costed = call.time >= self.since or call.success is not None
             if not call.extra:
-                misses = classifier.find_misses(call, version, profile, first)
+                misses = classifier.find_misses(call, version, profile, first) if is_costed else []
                 classifier.remember(call, version, entries, call.time + profile.lifetime)
-            yield CostedCall(
-                call=call,
-                attribution=attribution,
-                misses=misses,
-                rates=self.prices.get_rates(call),
-                is_first=first,
-                entries=entries,
-                warm_until=call.time + profile.lifetime,
-            )
+            if is_costed:
+                yield CostedCall(
+                    call=call,
+                    attribution=attribution,
+                    misses=misses,
+                    rates=self.prices.get_rates(call),
+                    is_first=first,
+                    entries=entries,
+                    warm_until=call.time + profile.lifetime,
+                )
 
     def _is_first(self, prefix: int, key: FirstCallKey, time: float) -> bool:
         # The last two days nearly always hold an earlier call, which spares reading all history.

@@ -7,6 +7,7 @@ twice, without the new calls and with them, and the difference is added to the f
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from copy import copy
 
 from msgspec.structs import replace
 
@@ -30,16 +31,17 @@ def add_calls(added: Collection[Call], removed: Collection[Call]) -> PeriodSets:
     `added` must already be in the events table. `removed` are the rows that merging replaced, and
     whoever removed them has queued their periods.
     """
-    changed = [*added, *removed]
-    since = min(call.time for call in changed)
-    context = AccountingContext({call.prefix_id for call in changed}, since)
-    stale = pending_rebuilds.group_periods(())
-    if samples.add_to_samples(added, context.timelines):
-        earlier, context.profiles = context.profiles, load_profiles(context.prefix_ids)
-        stale = samples.find_stale_periods(earlier, context.profiles)
+    context = AccountingContext({call.prefix_id for call in (*added, *removed)})
+    earlier_profiles = context.profiles
+    recalibrated, stale = _recalibrate(context, added)
+    changed = [*added, *removed, *recalibrated]
+    context.start_at(min(call.time for call in changed))
+    earlier = copy(context)
+    earlier.profiles = earlier_profiles
 
-    stored_runs = _load_nearby_runs(changed, context, since)
-    digests = {run.first_digest for run in stored_runs if run.starts_at >= since}
+    stored_runs = _load_nearby_runs(changed, context)
+    digests = {run.first_digest for run in stored_runs if run.starts_at >= context.since}
+    digests.update(call.digest for call in recalibrated)
     neighbours = _group_by_prefix(queries.load_neighbours(changed, digests, excluding=added))
     new, gone, runs = _group_by_prefix(added), _group_by_prefix(removed), defaultdict(list)
     for run in sorted(stored_runs, key=lambda run: run.starts_at):
@@ -48,7 +50,7 @@ def add_calls(added: Collection[Call], removed: Collection[Call]) -> PeriodSets:
     sums, collector = Sums(), RunCollector()
     for prefix in context.prefix_ids:
         known = neighbours[prefix]
-        before = _cost_calls(context, prefix, [*known, *gone[prefix]], runs[prefix])
+        before = _cost_calls(earlier, prefix, [*known, *gone[prefix]], runs[prefix])
         after = _cost_calls(context, prefix, [*known, *new[prefix]], runs[prefix])
         were, are = ({each.call.identity: each for each in side} for side in (before, after))
         sums.add(tally_calls(each for each in after if were.get(each.call.identity) != each))
@@ -61,9 +63,18 @@ def add_calls(added: Collection[Call], removed: Collection[Call]) -> PeriodSets:
     return stale
 
 
-def _load_nearby_runs(
-    changed: list[Call], context: AccountingContext, since: float
-) -> dict[Run, int]:
+def _recalibrate(
+    context: AccountingContext, added: Collection[Call]
+) -> tuple[list[Call], PeriodSets]:
+    """Update the profiles. Return the stored calls to cost again, and the periods to rebuild."""
+    if (replaced := samples.add_to_samples(added, context.timelines)) is None:
+        return [], pending_rebuilds.group_periods(())
+    earlier, context.profiles = context.profiles, load_profiles(context.prefix_ids)
+    digests, stale = samples.find_stale_calls(earlier, context.profiles, replaced)
+    return [c for c in queries.load_by_digest(digests) if c.prefix_id in context.prefix_ids], stale
+
+
+def _load_nearby_runs(changed: list[Call], context: AccountingContext) -> dict[Run, int]:
     """Load the runs that may be warm at a changed call, or may start while it keeps one warm."""
     reach = {p: quarter_offsets(context.profiles[p].max_lifetime) for p in context.prefix_ids}
     uses = {(call.prefix_id, call.quarter, call.variant) for call in changed}
@@ -82,7 +93,7 @@ def _load_nearby_runs(
         for near in busy.intersection(list_near(prefix, quarter))
     }:
         runs |= cache_runs.load_variant_runs(variants)
-    return {run: id for run, id in runs.items() if run.expires_at >= since}
+    return {run: id for run, id in runs.items() if run.expires_at >= context.since}
 
 
 def _cost_calls(

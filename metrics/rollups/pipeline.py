@@ -8,11 +8,12 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from itertools import groupby
 from time import monotonic, sleep
 
 from celery import shared_task
-from django.db import InterfaceError, connection, transaction
-from django.db.models import F, Min, QuerySet, Sum
+from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db.models import F, Q, QuerySet, Sum
 from django.utils import timezone
 
 from metrics import locks
@@ -29,6 +30,8 @@ STORING_SECONDS = 0.3
 """Batches are stored for this long, and then added to the figures together."""
 LINGER_SECONDS = 0.06
 EVENTS_PER_STORE = 10_000
+SMALL_BATCH = 2_000
+"""A batch up to this size is likely to be live traffic, so it does not wait for larger ones."""
 EVENTS_PER_CLAIM = 5_000
 """A worker takes several prefixes at once only while they have fewer new calls than this."""
 MAX_EVENTS_ADDED = 200_000
@@ -39,9 +42,8 @@ PLANNER_SETTINGS = """
     SET LOCAL jit = off; SET LOCAL work_mem = '64MB';
     SET LOCAL enable_bitmapscan = off; SET LOCAL enable_seqscan = off
 """
-# PostgreSQL's classes of error that say nothing about a batch: a lost connection, a read-only
-# server, a deadlock, a full disk, a shutdown and an I/O error.
-DATABASE_TROUBLE = ("08", "25006", "40", "53", "57", "58")
+OVER_A_LIMIT = "54"
+"""The one class of PostgreSQL's operational errors that a batch's own content can cause."""
 
 
 @shared_task(base=jobs.RetryingTask)
@@ -63,17 +65,21 @@ def process_next_batch(*, in_worker: bool = False) -> bool:
     A worker waits between stores, so that small batches are stored together, and leaves a rebuild
     until it is due. It also calls a second worker when there is enough work for two.
     """
-    stored = 0
-    with AdvisoryLock.INBOX.try_hold() as acquired:
-        deadline = monotonic() + STORING_SECONDS
-        while acquired and (started := monotonic()) < deadline and (size := store_next_batches()):
-            stored += size
-            if in_worker:
-                sleep(max(0, started + LINGER_SECONDS - monotonic()))
+    stored = _store_for_a_while(linger=in_worker) if list_waiting().exists() else 0
     if in_worker and stored >= EVENTS_PER_CLAIM:
         jobs.enqueue_task(ingest_usage)
     added = add_pending_calls()
     return rebuild_next_periods(hurry=not in_worker) or added or bool(stored)
+
+
+def _store_for_a_while(*, linger: bool) -> int:
+    stored, deadline = 0, monotonic() + STORING_SECONDS
+    with AdvisoryLock.INBOX.try_hold() as acquired:
+        while acquired and (started := monotonic()) < deadline and (size := store_next_batches()):
+            stored += size
+            if linger:
+                sleep(max(0, started + LINGER_SECONDS - monotonic()))
+    return stored
 
 
 def list_waiting() -> QuerySet[Batch]:
@@ -82,27 +88,28 @@ def list_waiting() -> QuerySet[Batch]:
 
 def store_next_batches() -> int:
     """Store some waiting batches, and return their size, counting at least one for each."""
-    if not list_waiting().exists():
-        return 0
     with transaction.atomic():
-        batches = _pick_next_batches() if AdvisoryLock.EVENTS.try_acquire() else []
-        if batches and (error := _run_isolated(storing.store_batches, batches)):
-            failed = Batch.objects.filter(pk__in=[batch.pk for batch in batches])
-            failed.update(attempts=F("attempts") + 1, error=error)
-    return sum(batch.accepted or 1 for batch in batches)
+        groups = list(_pick_next_batches()) if AdvisoryLock.EVENTS.try_acquire() else []
+        for batches in groups:
+            if error := _run_isolated(storing.store_batches, batches):
+                failed = Batch.objects.filter(pk__in=[batch.pk for batch in batches])
+                failed.update(attempts=F("attempts") + 1, error=error)
+    return sum(batch.accepted or 1 for batches in groups for batch in batches)
 
 
-def _pick_next_batches() -> list[Batch]:
-    """Pick small batches to store together. One that has failed before is stored alone."""
-    batches: list[Batch] = []
-    events = 0
-    waiting = list_waiting().only("accepted", "attempts").order_by("attempts", "received_at")
-    for batch in waiting[:200]:
-        if batches and (batch.attempts or events >= EVENTS_PER_STORE):
-            break
-        batches.append(batch)
-        events += batch.accepted
-    return batches
+def _pick_next_batches() -> Iterator[list[Batch]]:
+    """Yield the oldest small batches, then the oldest large ones. One that failed goes alone."""
+    waiting = list_waiting().alias(large=Q(accepted__gt=SMALL_BATCH)).only("accepted", "attempts")
+    in_order = waiting.order_by("large", "attempts", "received_at")[:500]
+    for _, alike in groupby(in_order, lambda batch: batch.accepted > SMALL_BATCH):
+        batches: list[Batch] = []
+        events = 0
+        for batch in alike:
+            if batches and (batch.attempts or events >= EVENTS_PER_STORE):
+                break
+            batches.append(batch)
+            events += batch.accepted
+        yield batches
 
 
 @transaction.atomic
@@ -120,9 +127,9 @@ def retry_failed_batches() -> None:
 
 def add_pending_calls() -> bool:
     """Bring in the new calls and releases of each prefix that no other worker has claimed."""
-    queues = PendingCalls.objects.values_list("prefix_id").annotate(Sum("size"))
-    oldest_first = queues.alias(oldest=Min("id")).order_by("oldest")
-    sizes = dict.fromkeys(pending_rebuilds.list_released_prefixes(), 0) | dict(oldest_first)
+    queues = PendingCalls.objects.values_list("prefix_id").annotate(calls=Sum("size"))
+    shortest_first = dict(queues.order_by("calls"))
+    sizes = dict.fromkeys(pending_rebuilds.list_released_prefixes(), 0) | shortest_first
     progress = False
     for group in _group_prefixes(sizes):
         with _claim(group) as claimed:
@@ -207,7 +214,8 @@ def _claim(prefixes: list[int]) -> Iterator[list[int]]:
 def _run_isolated(step: Callable[..., None], *arguments: object) -> str:
     """Run a step in a savepoint. Return the name of its exception, or "" if it succeeds.
 
-    Trouble in the database itself is raised, so that the work stays queued and is soon tried again.
+    Trouble in the database itself, such as a full disk, is raised. The work then stays queued
+    without using up its attempts.
     """
     try:
         with transaction.atomic(), connection.cursor() as cursor:
@@ -215,8 +223,7 @@ def _run_isolated(step: Callable[..., None], *arguments: object) -> str:
             step(*arguments)
     except Exception as error:
         code = getattr(error.__cause__, "sqlstate", None) or ""
-        is_lost = isinstance(error, InterfaceError) or not connection.is_usable()
-        if code.startswith(DATABASE_TROUBLE) or is_lost:
+        if isinstance(error, InterfaceError | OperationalError) and code[:2] != OVER_A_LIMIT:
             raise
         logger.exception("%s failed", step.__name__)
         return type(error).__name__

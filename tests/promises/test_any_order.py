@@ -3,6 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import product
 from random import Random
 
 import pytest
@@ -151,6 +152,29 @@ def test_adding_calls_in_any_order_needs_no_rebuild_and_equals_one(feed, monkeyp
     call_command("rebuild")
 
     assert len(feed.misses) >= 6
+    assert figures() == added
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_calibrations_that_are_still_settling_change_only_their_own_calls(feed, monkeypatch, seed):
+    monkeypatch.setattr(samples, "SAMPLE_SIZE", 200)
+    random, versions = Random(seed), releases(feed)
+    first_calls = product((31, 201, 401, 501), versions, (SONNET, "gpt-4.1", "acme-1"))
+    feed.send(
+        *(event(at, version, model=model, written=4000) for at, version, model in first_calls)
+    )
+    events = list(distinct_calls(random, versions, 200, (504, random.choice([560, 800, 3000]))))
+    sizes_seen = set()
+    with monkeypatch.context() as patch:
+        patch.setattr(rebuilding, "rebuild_periods", None)
+        for start in range(0, len(events), 15):
+            feed.send(*events[start : start + 15])
+            sizes_seen.update(Calibration.objects.values_list("version", "tokens", "history_share"))
+    added = figures()
+
+    call_command("rebuild")
+
+    assert len(sizes_seen) > 2 * Calibration.objects.count()
     assert figures() == added
 
 

@@ -1,16 +1,19 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
 
 import pytest
 import time_machine
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 
 from metrics import locks
 from metrics.events import retention
+from metrics.events.pricing import PriceBook
 from metrics.locks import AdvisoryLock
 from metrics.models import Batch, Event
-from metrics.rollups import pipeline
+from metrics.receiving import sources
+from metrics.rollups import adding, pipeline
 from metrics.rollups.tallies import CallTally
 from registry import jobs
 from tests.support.feed import SONNET, event, minute
@@ -48,11 +51,89 @@ def test_a_batch_that_always_fails_is_set_aside_and_blocks_nothing(feed):
     assert status(feed, broken) == "failed"
     [source] = feed.api.get("/usage/sources").json()["results"]
     assert (source["batches"], source["set_aside"]) == (2, 1)
+    assert sources.measure_lag() > timedelta(0)
 
     row.update(payload=payload)
     pipeline.retry_failed_batches()
     pipeline.process_all()
     assert feed.total["requests"] == 2
+
+
+@pytest.mark.parametrize("table", ["event", "rollup"])
+def test_a_full_disk_sets_nothing_aside_and_counts_as_lag(feed, table):
+    receipt = feed.post(event())
+    connection.cursor().execute(f"""
+        CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+        CREATE TRIGGER full_disk BEFORE INSERT ON metrics_{table} EXECUTE FUNCTION fail()
+    """)
+    for _ in range(2 * Batch.MAX_ATTEMPTS):
+        with pytest.raises(OperationalError):
+            pipeline.process_all()
+    assert status(feed, receipt) in ("queued", "processing")
+    assert sources.measure_lag() > timedelta(0)
+
+    connection.cursor().execute("DROP FUNCTION fail CASCADE")
+    pipeline.process_all()
+    assert (status(feed, receipt), feed.total["requests"]) == ("done", 1)
+    assert sources.measure_lag() == timedelta(0)
+
+
+def test_a_small_batch_does_not_wait_for_a_queue_of_large_ones(feed, monkeypatch):
+    monkeypatch.setattr(pipeline, "SMALL_BATCH", 2)
+    monkeypatch.setattr(pipeline, "EVENTS_PER_STORE", 3)
+    large = [feed.post(event(), event(), event()) for _ in range(3)]
+    live = feed.post(event(prefix="support"))
+    pipeline.store_next_batches()
+    pipeline.add_pending_calls()
+    assert [status(feed, each) for each in (live, *large)] == ["done", "done", "queued", "queued"]
+
+
+def test_one_more_call_reads_and_writes_only_its_own_rows(feed, monkeypatch):
+    version = feed.release(0, "You sell tea. " * 2000).version
+    feed.send(
+        *(
+            event(1 + n / 100, version, read=6000, caller=f"bot-{n}", conversation=str(n % 3))
+            for n in range(300)
+        )
+    )
+
+    def list_row_versions():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT id, ctid::text FROM metrics_rollup")
+            return set(cursor.fetchall())
+
+    before, costed = list_row_versions(), []
+    monkeypatch.setattr(PriceBook, "get_rates", lambda _, call: costed.append(call))
+    feed.send(event(5, version, read=6000, caller="bot-7", conversation="1"))
+    assert len(list_row_versions() - before) == 2  # Its quarter-hour and its day.
+    assert len(costed) == 1
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_stalled_worker_delays_only_its_own_prefix(feed, monkeypatch):
+    stalled, resume = threading.Event(), threading.Event()
+
+    def add_calls(added, removed, real=adding.add_calls):
+        if added[0].prefix_id:
+            stalled.set()
+            resume.wait()
+        return real(added, removed)
+
+    def work():
+        with closing(connection):
+            pipeline.process_all()
+
+    monkeypatch.setattr(adding, "add_calls", add_calls)
+    first = feed.post(event(prefix="support"))
+    with ThreadPoolExecutor() as workers:
+        workers.submit(work)
+        try:
+            assert stalled.wait(60)
+            receipts = [first, feed.send(event(prefix="support")), feed.send(event())]
+            assert [status(feed, each) for each in receipts] == ["processing", "processing", "done"]
+        finally:
+            resume.set()
+    assert feed.column("prefix") == {"support": 2, None: 1}
 
 
 def test_a_prefix_that_cannot_be_rebuilt_holds_up_no_other(feed, monkeypatch):
