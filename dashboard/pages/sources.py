@@ -18,6 +18,7 @@ from metrics.polling import billed
 from metrics.polling.coverage import measure_coverage
 from metrics.receiving import inbox, sources, uploads
 from metrics.rollups import figures, pipeline
+from prefixledger.providers.usage.times import DAY_FIRST, MONTH_FIRST
 from registry import access
 from registry.access import Action
 from registry.models import Prefix
@@ -27,7 +28,7 @@ MAX_ROWS = 20
 
 class UploadForm(PageForm):
     file = forms.FileField(
-        help_text="JSON Lines, JSON, CSV or Bedrock invocation logs, gzipped or not.",
+        help_text="A log, export or trace in JSON Lines, JSON or CSV, gzipped or not.",
         error_messages={
             "required": "Choose a file of at most 64 MB. "
             "Gzip a larger one, or load it with prefixledger ingest."
@@ -40,6 +41,15 @@ class UploadForm(PageForm):
         required=False,
         widget=forms.DateTimeInput({"type": "datetime-local"}),
         help_text="For calls that have no time of their own.",
+    )
+    date_order = forms.ChoiceField(
+        required=False,
+        choices=[
+            ("", "As the file's other dates show"),
+            (DAY_FIRST, "Day first: 8 January"),
+            (MONTH_FIRST, "Month first: August 1"),
+        ],
+        help_text="How to read a date such as 8/1/2026, if no other date in the file shows it.",
     )
 
 

@@ -75,6 +75,7 @@ class ReceiverView(ApiView):
             actor=self.request.actor,
             events=parsed.events,
             rejected=parsed.rejected,
+            links=parsed.links,
             source="file" if self.request.GET.get("source") == "file" else self.source,
             idempotency_key=self.request.headers.get("Idempotency-Key"),
         )

@@ -8,6 +8,8 @@ from metrics.periods import QUARTER
 
 UNATTRIBUTED = 0
 MERGED = -1
+SUPERSEDED = -2
+"""In place of a prefix: a span that turned out to repeat the usage of spans inside it."""
 
 Periods = Mapping[int, Collection[int]]
 """Quarter-hours, by the id of their prefix."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from metrics.events.calls import MERGED, UNATTRIBUTED, Call
+from metrics.events.calls import MERGED, SUPERSEDED, UNATTRIBUTED, Call
 
 # The largest value wins, and anything beats "unknown".
 _LARGEST = (
@@ -23,6 +23,14 @@ def merge_copies(copies: Sequence[Call]) -> list[Call]:
     """
     if len(copies) == 1:
         return list(copies)
+    # A superseded copy stops every copy with its input count from counting, whenever they arrive.
+    gone = {copy.input for copy in copies if copy.prefix_id == SUPERSEDED}
+    rows = _merge_rows([copy for copy in copies if copy.input in gone]) if gone else []
+    superseded = [replace(row, prefix_id=SUPERSEDED, conflict=False) for row in rows]
+    return superseded + _merge_rows([copy for copy in copies if copy.input not in gone])
+
+
+def _merge_rows(copies: Sequence[Call]) -> list[Call]:
     rows: dict[tuple[int, int], Call] = {}
     for copy in copies:
         key = (copy.input, copy.named_prefix_id)

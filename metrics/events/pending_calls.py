@@ -19,10 +19,10 @@ def queue_calls(added: Iterable[Call], removed: Iterable[Call], batch: Batch) ->
     for side, calls in enumerate((added, removed)):
         for call in calls:
             changes[call.prefix_id][side].append(call)
-    changes.pop(MERGED, None)
     rows = (
         (prefix, batch.pk, sum(map(len, change)), msgspec.msgpack.encode(change))
         for prefix, change in changes.items()
+        if prefix > MERGED
     )
     bulk.copy_rows(PendingCalls._meta.db_table, ("prefix_id", "batch_id", "size", "payload"), rows)
 

@@ -15,11 +15,12 @@ from django.utils import timezone
 from metrics import locks
 from metrics.events.calls import Periods
 from metrics.events.pending_rebuilds import PeriodSets, group_periods
-from metrics.models import Batch, CacheRun, Event, PendingRebuild, RetentionCutoff
+from metrics.models import Batch, CacheRun, Event, PendingRebuild, RecentTrace, RetentionCutoff
 from metrics.periods import DAY, QUARTERS_A_DAY, floor_time, quarter_of, start_of
 
 GRACE = timedelta(hours=1)
 BATCHES_KEPT = timedelta(days=30)
+TRACES_KEPT = timedelta(days=1)
 
 
 def get_cutoff_quarter(**conditions: bool) -> int:
@@ -43,6 +44,7 @@ def purge_expired() -> None:
     Batch.objects.filter(stored_at__lt=now - BATCHES_KEPT, rebuilds=None, pending_calls=None).only(
         "pk"
     ).delete()
+    RecentTrace.objects.filter(received_at__lt=now - TRACES_KEPT).delete()
     if days := settings.EVENT_RETENTION_DAYS:
         edge = floor_time(now - timedelta(days=days), DAY)
         RetentionCutoff.objects.get_or_create(quarter=quarter_of(edge.timestamp()))

@@ -45,7 +45,7 @@ def store_batches(batches: Sequence[Batch]) -> None:
     live, backfill = _split_backfill(new)
     pending_calls.queue_calls(live, replaced, first)
     # A use cannot be taken out of a cache run again, so the causes around a merge are rebuilt.
-    inexact = [call for call in (*backfill, *merged, *replaced) if call.prefix_id != MERGED]
+    inexact = [call for call in (*backfill, *merged, *replaced) if call.prefix_id > MERGED]
     pending_rebuilds.queue_calls(inexact, first.pk)
     rows.update(stored_at=timezone.now(), payload=None, error="")
 

@@ -3,7 +3,7 @@
 from metrics.models.advice import StoredAdvice
 from metrics.models.buckets import Bucket, Organisation
 from metrics.models.events import Calibration, Event, Labels, Mapping, RetentionCutoff
-from metrics.models.inbox import Batch, PendingCalls, PendingRebuild, ReleaseCursor
+from metrics.models.inbox import Batch, PendingCalls, PendingRebuild, RecentTrace, ReleaseCursor
 from metrics.models.prices import Price
 from metrics.models.reports import PendingReport, ReportRevision, ReportSnapshot, RollupChange
 from metrics.models.rollups import CacheRun, Miss, MissCause, Rollup
@@ -25,6 +25,7 @@ __all__ = [
     "PendingRebuild",
     "PendingReport",
     "Price",
+    "RecentTrace",
     "ReleaseCursor",
     "ReportRevision",
     "ReportSnapshot",

@@ -62,6 +62,17 @@ class Batch(models.Model):
         return self.Status.DONE
 
 
+class RecentTrace(models.Model):
+    """The spans of one trace so far. A later span may repeat the usage of one of them."""
+
+    id = models.BigIntegerField(primary_key=True, help_text="A digest of the trace's id.")
+    spans = models.BinaryField(help_text="Each span's id, its parent's, and the call it reported.")
+    received_at = models.DateTimeField(help_text="When its latest span arrived.")
+
+    def __str__(self) -> str:
+        return f"trace {self.id}"
+
+
 class PendingCalls(models.Model):
     """Calls of one prefix that are stored, but not yet in its figures."""
 

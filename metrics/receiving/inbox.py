@@ -17,8 +17,10 @@ from metrics.events.attribution import PRODUCTION
 from metrics.events.calls import UNATTRIBUTED, Call
 from metrics.locks import AdvisoryLock
 from metrics.models import Batch
+from metrics.receiving import lifetimes, nested_spans
 from metrics.rollups import pipeline
 from prefixledger.providers.usage import UsageEvent
+from prefixledger.providers.usage.event import SpanLink
 from registry import access, jobs
 from registry.access import Action, Actor
 from registry.models import Release, Version
@@ -39,11 +41,16 @@ def accept_batch(
     actor: Actor,
     events: Iterable[tuple[int, UsageEvent]],
     rejected: Iterable[tuple[int, str]] = (),
+    links: Iterable[SpanLink] = (),
     source: str = "events",
     idempotency_key: str | None = None,
 ) -> Batch:
-    """Store the events that `actor` may report, and add the reasons for the rest to `rejected`."""
+    """Store the events that `actor` may report, and add the reasons for the rest to `rejected`.
+
+    `links` are the spans that came with the events but are not model calls.
+    """
     events, refusals, calls = list(events), list(rejected), []
+    traced: list[tuple[UsageEvent, Call]] = []
     resolve = cache(_IdResolver(actor, [event for _, event in events]).resolve)
     cutoff = retention.get_cutoff_time(min((event.time for _, event in events), default=inf))
     since, default_caller = cutoff.timestamp(), actor.name if actor.is_agent else ""
@@ -55,14 +62,23 @@ def accept_batch(
             refusals.append((line, f"time: figures before {cutoff:%Y-%m-%d} are sealed."))
         else:
             digest = _digest_event(event, line, actor, idempotency_key)
-            calls.append(_build_call(event, names, digest, default_caller))
+            call = _build_call(event, names, digest, default_caller)
+            if event.span:
+                traced.append((event, call))
+            else:
+                calls.append(call)
+    accepted = len(traced) + sum(not call.extra for call in calls)
+    if traced or links:
+        copies, repeats = nested_spans.merge_nested(traced, links)
+        lifetimes.assume_long_writes(copies)
+        calls, accepted = calls + copies, accepted - repeats
 
     reasons: list[dict[str, object]] = [{"line": n, "reason": why} for n, why in sorted(refusals)]
     latest = max((call.time for call in calls), default=None)
     batch = Batch(
         account=actor.user,
         source=source,
-        accepted=sum(not call.extra for call in calls),
+        accepted=accepted,
         refused=len(reasons),
         refusals=reasons[:REFUSALS_KEPT],
         latest_event_at=datetime.fromtimestamp(latest, UTC) if latest else None,

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-import msgspec
 from google.protobuf import descriptor_pb2, message, message_factory, text_format
 
 from prefixledger.errors import BadInput
-from prefixledger.providers.usage.event import MAX_LABEL
-from prefixledger.providers.usage.traces import KEYS, TraceSpan
+from prefixledger.providers.usage import otlp_json
+from prefixledger.providers.usage.event import MAX_LABEL, SpanLink
+from prefixledger.providers.usage.traces import SCOPE, TraceSpan, is_read, shorten_texts
 from prefixledger.providers.usage.unpacking import InputTooLarge
 
 # The parts of trace.proto that we read. The official classes would also decode every prompt and
@@ -22,9 +22,12 @@ message_type { name: "Export" field { name: "groups" number: 1 label: 3 type_nam
 message_type { name: "Group" field { name: "resource" number: 1 label: 1 type_name: "Resource" }
                              field { name: "scopes" number: 2 label: 3 type_name: "Scope" } }
 message_type { name: "Resource" field { name: "attributes" number: 1 label: 3 type: TYPE_BYTES } }
-message_type { name: "Scope" field { name: "spans" number: 2 label: 3 type_name: "Span" } }
+message_type { name: "Scope" field { name: "library" number: 1 label: 1 type_name: "Library" }
+                             field { name: "spans" number: 2 label: 3 type_name: "Span" } }
+message_type { name: "Library" field { name: "name" number: 1 label: 1 type: TYPE_BYTES } }
 message_type { name: "Span" field { name: "trace_id" number: 1 label: 1 type: TYPE_BYTES }
                             field { name: "span_id" number: 2 label: 1 type: TYPE_BYTES }
+                            field { name: "parent_id" number: 4 label: 1 type: TYPE_BYTES }
                             field { name: "start" number: 7 label: 1 type: TYPE_FIXED64 }
                             field { name: "attributes" number: 9 label: 3 type: TYPE_BYTES } }
 message_type { name: "Pair" field { name: "key" number: 1 label: 1 type: TYPE_BYTES }
@@ -38,7 +41,6 @@ message_type { name: "Value" oneof_decl { name: "kind" }
 _schema = text_format.Parse(SCHEMA, descriptor_pb2.FileDescriptorProto())
 _messages: dict[str, Any] = message_factory.GetMessages([_schema])
 _parse_export, _parse_pair = _messages["Export"].FromString, _messages["Pair"].FromString
-KEYS_BY_BYTES = {key.encode(): key for key in KEYS}
 MAX_PARTS = 2_000_000
 # The first byte of a repeated field in SCHEMA, whether or not its tag is padded.
 PROTOBUF_OPENERS = b"\x0a\x12\x4a\x8a\x92\xca"
@@ -54,22 +56,19 @@ def _check_size(body: bytes, openers: bytes) -> None:
         raise InputTooLarge("Too many spans and attributes. Send them in smaller batches.")
 
 
-def _shorten_texts(shared: dict[str, Any]) -> dict[str, Any]:
-    """Every span reads its resource's attributes again. A shortened label is still too long."""
-    return {k: v[: MAX_LABEL + 1] if isinstance(v, str) else v for k, v in shared.items()}
-
-
 def read_protobuf_spans(body: bytes) -> Iterator[TraceSpan]:
     _check_size(body, PROTOBUF_OPENERS)
     decode = lru_cache(maxsize=4096)(_decode_attribute)
     try:
         for group in _parse_export(body).groups:
-            shared = _shorten_texts(dict(filter(None, map(decode, group.resource.attributes))))
+            shared = shorten_texts(dict(filter(None, map(decode, group.resource.attributes))))
             for scope in group.scopes:
+                shared[SCOPE] = scope.library.name[:MAX_LABEL].decode(errors="replace")
                 for span in scope.spans:
                     attributes = shared.copy()
                     attributes.update(filter(None, map(decode, span.attributes)))
-                    yield TraceSpan((span.trace_id + span.span_id).hex(), span.start, attributes)
+                    link = SpanLink(span.trace_id.hex(), span.span_id.hex(), span.parent_id.hex())
+                    yield TraceSpan(link, span.start, attributes)
     except (message.DecodeError, UnicodeError):
         raise BadInput("The body is not an OTLP trace export in protobuf.") from None
 
@@ -77,7 +76,7 @@ def read_protobuf_spans(body: bytes) -> Iterator[TraceSpan]:
 def _decode_attribute(encoded: bytes) -> tuple[str, Any] | None:
     """Return the key and the value, or None unless it is a scalar that describes usage."""
     pair = _parse_pair(encoded)
-    if not (key := KEYS_BY_BYTES.get(pair.key)):
+    if not is_read(key := pair.key.decode(errors="replace")):
         return None
     value = pair.value
     if common := value.integer or value.text.decode():
@@ -86,69 +85,6 @@ def _decode_attribute(encoded: bytes) -> tuple[str, Any] | None:
     return kind and (key, "" if kind == "text" else getattr(value, kind))
 
 
-class _OtlpMessage(msgspec.Struct, rename="camel", gc=False):
-    pass
-
-
-class _OtlpValue(_OtlpMessage):
-    string_value: str | None = None
-    int_value: str | float | int | None = None
-    double_value: str | float | None = None
-    bool_value: bool | None = None
-
-
-class _OtlpAttribute(_OtlpMessage):
-    key: str = ""
-    value: _OtlpValue | None = None
-
-
-class _OtlpSpan(_OtlpMessage):
-    trace_id: str = ""
-    span_id: str = ""
-    start_time_unix_nano: int | float = 0
-    attributes: list[_OtlpAttribute] | None = None
-
-
-class _OtlpScopeSpans(_OtlpMessage):
-    spans: list[_OtlpSpan] | None = None
-
-
-class _OtlpResourceSpans(_OtlpMessage):
-    resource: _OtlpSpan | None = None
-    scope_spans: list[_OtlpScopeSpans] | None = None
-
-
-class _OtlpExport(_OtlpMessage):
-    resource_spans: list[_OtlpResourceSpans] | None = None
-
-
 def read_json_spans(body: bytes) -> Iterator[TraceSpan]:
     _check_size(body, b"{")
-    try:
-        export = msgspec.json.decode(body, type=_OtlpExport, strict=False)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise BadInput(f"The body is not an OTLP trace export in JSON: {error}") from None
-    except UnicodeError:
-        raise BadInput("The body is not UTF-8.") from None
-    for group in export.resource_spans or ():
-        shared = _shorten_texts(_read_json_attributes(group.resource or _OtlpSpan()))
-        for scope in group.scope_spans or ():
-            for span in scope.spans or ():
-                identity = (span.trace_id + span.span_id).lower()
-                attributes = shared | _read_json_attributes(span)
-                yield TraceSpan(identity, span.start_time_unix_nano, attributes)
-
-
-def _read_json_attributes(span: _OtlpSpan) -> dict[str, Any]:
-    return {
-        pair.key: scalar
-        for pair in span.attributes or ()
-        if pair.key in KEYS and pair.value and (scalar := _read_scalar(pair.value)) is not None
-    }
-
-
-def _read_scalar(value: _OtlpValue) -> Any:
-    if common := value.string_value or value.int_value:
-        return common
-    scalars = (value.int_value, value.double_value, value.bool_value)
-    return next((scalar for scalar in scalars if scalar is not None), None)
+    return otlp_json.read_spans(body)

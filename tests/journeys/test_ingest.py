@@ -48,6 +48,32 @@ def test_a_mended_file_adds_only_the_mended_line(ingest, tmp_path):
     assert ingest.days() == {"2026-03-02": 2, "2026-03-03": 1}
 
 
+def test_a_log_of_failed_calls_is_no_error(ingest, tmp_path):
+    failed = {
+        "schemaType": "ModelInvocationLog",
+        "modelId": "m",
+        "errorCode": "ThrottlingException",
+    }
+    (tmp_path / "log.jsonl").write_text(json.dumps(failed))
+    done = ingest("log.jsonl")
+    assert (done.returncode, done.stdout) == (0, "log.jsonl: 0 accepted, 0 refused\n")
+
+
+def test_dates_that_show_no_order_are_asked_about(ingest, tmp_path):
+    (tmp_path / "calls.csv").write_text(CSV.replace("2026-03-02", "3/2/2026"))
+    done = ingest("calls.csv")
+    assert (done.returncode, ingest.days()) == (2, {})
+    assert "--date-order" in done.stderr
+
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"month-first\n")
+    assert ingest("calls.csv", stdin=terminal).returncode == 0
+    os.close(keyboard)
+    os.close(terminal)
+    assert ingest("calls.csv", "--date-order", "month-first").returncode == 0
+    assert ingest.days() == {"2026-03-02": 2}
+
+
 def test_a_file_without_times_asks_on_a_terminal(ingest, tmp_path):
     (tmp_path / "calls.jsonl").write_text(json.dumps({"model": "m", "usage": {"input_tokens": 5}}))
     done = ingest("calls.jsonl")

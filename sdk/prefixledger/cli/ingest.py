@@ -5,15 +5,17 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import click
 
 from prefixledger.cli.output import echo
 from prefixledger.client.remote import RegistryConnection
 from prefixledger.errors import BadInput
+from prefixledger.providers.usage.date_order import AmbiguousDates
 from prefixledger.providers.usage.files import FilePart, read_parts
 from prefixledger.providers.usage.parsing import MissingTime
-from prefixledger.providers.usage.times import parse_time
+from prefixledger.providers.usage.times import DATE_ORDERS, parse_time
 from prefixledger.providers.usage.unpacking import ByteSource
 
 REFUSALS_SHOWN = 20
@@ -24,6 +26,7 @@ SECONDS_TO_WAIT = 30
 class IngestResult:
     accepted: int = 0
     refused: int = 0
+    skipped: int = 0
     refusals: list[tuple[int, str]] = field(default_factory=list)
     batches: list[str] = field(default_factory=list)
 
@@ -50,20 +53,27 @@ class _ProgressFile:
     type=click.Path(exists=True, dir_okay=False, allow_dash=True),
 )
 @click.option("--time", "when", help="When calls without a time were made, such as 2026-12-21.")
+@click.option(
+    "--date-order",
+    type=click.Choice(DATE_ORDERS),
+    help="How to read a date such as 8/1/2026, if the file's other dates do not show it.",
+)
 @click.option("--prefix", help="The prefix of calls that name none.")
 @click.option("--version", help="The version (an id or NAME@NUMBER) of calls that name none.")
 @click.option("-e", "--environment", help="The environment of calls that name none.")
-def command(paths: tuple[str, ...], when: str | None, **labels: str | None) -> None:
-    """Load usage from JSON Lines, JSON, CSV or Bedrock invocation logs, gzipped or not.
+def command(
+    paths: tuple[str, ...], when: str | None, date_order: str | None, **labels: str | None
+) -> None:
+    """Load usage from logs, exports and traces in JSON Lines, JSON or CSV, gzipped or not.
 
     Only token counts and labels leave this machine. Loading a file twice changes nothing.
     """
     registry = RegistryConnection.from_env()
     given = {name: value for name, value in labels.items() if value}
-    default_time = parse_time(when) if when else None
+    options = {"time": parse_time(when) if when else None, "date_order": date_order or ""}
     batches, refused = [], 0
     for path in paths:
-        result = _load_or_ask(registry, path, default_time, given)
+        result = _load_or_ask(registry, path, labels=given, **options)
         for line, reason in result.refusals:
             echo(f"{path}:{line}: {reason}", err=True)
         echo(f"{path}: {result.accepted:,} accepted, {result.refused:,} refused")
@@ -73,34 +83,42 @@ def command(paths: tuple[str, ...], when: str | None, **labels: str | None) -> N
     sys.exit(1 if refused else 0)
 
 
-def _load_or_ask(
-    registry: RegistryConnection, path: str, when: float | None, labels: dict[str, str]
-) -> IngestResult:
+def _load_or_ask(registry: RegistryConnection, path: str, **options: Any) -> IngestResult:
+    """Load a file with the `options` of `read_parts`, asking for one that it turns out to need."""
     try:
-        return _load_file(registry, path, when, labels)
+        return _load_file(registry, path, **options)
     except MissingTime as error:
-        if path == "-" or not sys.stdin.isatty():
-            message = f"{error}. Say when with --time, such as --time 2026-12-21."
-            raise BadInput(message, path) from None
-        echo(f"{path}: {error}.", err=True)
+        _explain_question(path, error, "Say when with --time, such as --time 2026-12-21.")
         answer = click.prompt("When were such calls made (such as 2026-12-21)", err=True)
-        return _load_or_ask(registry, path, parse_time(answer), labels)
+        options["time"] = parse_time(answer)
+    except AmbiguousDates as error:
+        _explain_question(path, error, "Say which with --date-order day-first or month-first.")
+        orders = click.Choice(DATE_ORDERS)
+        options["date_order"] = click.prompt("How are its dates written", type=orders, err=True)
     except BadInput as error:
         raise BadInput(str(error), path) from None
+    return _load_or_ask(registry, path, **options)
 
 
-def _load_file(
-    registry: RegistryConnection, path: str, when: float | None, labels: dict[str, str]
-) -> IngestResult:
+def _explain_question(path: str, error: BadInput, advice: str) -> None:
+    """Say why a question follows. If nobody is there to answer it, stop with `advice`."""
+    if path == "-" or not sys.stdin.isatty():
+        raise BadInput(f"{error}. {advice}", path) from None
+    echo(f"{path}: {error}.", err=True)
+
+
+def _load_file(registry: RegistryConnection, path: str, **options: Any) -> IngestResult:
     result = IngestResult()
     with click.open_file(path, "rb") as file:
         size = 0 if path == "-" else os.fstat(file.fileno()).st_size
         hidden = not size or not sys.stderr.isatty()
         with click.progressbar(length=size, file=sys.stderr, hidden=hidden) as bar:
-            for part in read_parts(_ProgressFile(file, bar.update), time=when, labels=labels):
+            for part in read_parts(_ProgressFile(file, bar.update), **options):
                 _send_part(registry, part, result)
     if not result.accepted and not result.refused:
-        raise BadInput("It holds no calls.")
+        if not result.skipped:
+            raise BadInput("It holds no calls.")
+        echo(f"{path}: it holds only failed calls, or lines that are not calls.", err=True)
     return result
 
 
@@ -113,6 +131,7 @@ def _send_part(registry: RegistryConnection, part: FilePart, result: IngestResul
         result.accepted += receipt["accepted"]
         result.batches.append(receipt["batch"])
     result.refused += len(refusals)
+    result.skipped += len(part.skipped)
     result.refusals = (result.refusals + sorted(refusals))[:REFUSALS_SHOWN]
 
 

@@ -216,7 +216,7 @@ def test_one_call_by_three_routes_counts_once(feed):
 def test_attributes_equal_what_the_official_classes_wrote(value):
     request = export({"gen_ai.response.id": value, "gen_ai.input.messages": value})
     [span] = otlp.read_protobuf_spans(request.SerializeToString())
-    assert span.attributes == {"gen_ai.response.id": value}
+    assert span.attributes == {"gen_ai.response.id": value, "otel.scope.name": ""}
 
 
 def test_a_prompt_that_is_not_utf_8_does_not_lose_its_span(feed):

@@ -39,6 +39,14 @@ def test_a_file_without_times_stores_nothing_until_it_is_given_one(cast, feed, m
     assert feed.total["requests"] == 2
 
 
+def test_dates_that_show_no_order_store_nothing_until_it_is_chosen(cast, feed):
+    with pytest.raises(BadInput, match="on line 2, its date could be") as refusal:
+        upload(cast, event(), event(time="1/2/2027"))
+    assert (refusal.value.field, Batch.objects.exists()) == ("date_order", False)
+    upload(cast, event(time="1/2/2027"), date_order="month-first")
+    assert feed.column("day") == {"2027-01-02": 1}
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [(b"", "holds no calls"), (gzip.compress(b"\n" * 2**20) * 1000, "More than 1,000,000")],

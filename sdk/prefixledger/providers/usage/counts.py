@@ -1,5 +1,6 @@
 """Converts each provider's `usage` to disjoint token counts. Its fields identify the provider."""
 
+import re
 from collections.abc import Callable
 
 import msgspec
@@ -21,22 +22,28 @@ class TokenCounts(msgspec.Struct, gc=False):
 
 
 NO_DETAILS = InputDetails()
+# These models count thinking as output, so only the cache can be missing from their counts.
+THINKS_IN_OUTPUT = re.compile("claude|nova", re.IGNORECASE)
 
 
-def count_usage(usage: ProviderUsage) -> TokenCounts:
+def count_usage(usage: ProviderUsage, model: str = "") -> TokenCounts:
     """Return the disjoint counts, whichever provider's format `usage` has."""
-    count: Callable[[ProviderUsage], TokenCounts]
+    count: Callable[[ProviderUsage, str], TokenCounts]
     if usage.prompt_tokens is not None:
         count = _count_chat
     elif usage.uncached_tokens is not None:
         count = _count_own
     elif usage.input_tokens is None:
-        count = _count_gemini if usage.inputTokens is None else _count_bedrock
-    elif usage.input_tokens_details is not None or usage.cached_tokens is not None:
+        count = _count_gemini if usage.inputTokens is None else _count_camel_case
+    elif (
+        usage.input_tokens_details is not None
+        or usage.cached_tokens is not None
+        or usage.cached_input_tokens is not None
+    ):
         count = _count_responses
     else:
         count = _count_anthropic if usage.input_token_details is None else _count_langchain
-    return count(usage)
+    return count(usage, model)
 
 
 def count_exclusive(
@@ -69,26 +76,78 @@ def count_inclusive(
 ) -> TokenCounts:
     """Count usage whose `total` includes cached tokens. Writes are capped to fit the total."""
     counts = count_exclusive(total, read=read, written=written, output=output, split=split)
-    rest = total - counts.read
-    if rest < 0:
-        raise BadInput(
-            f"usage: {read} cached tokens exceed the {total} input tokens that should include them"
-        )
-    if counts.written > rest:
-        counts.written, counts.written_long = rest, min(counts.written_long, rest)
-    counts.uncached = rest - counts.written
+    return reconcile(counts, includes_cache=True)
+
+
+def reconcile(
+    counts: TokenCounts,
+    *,
+    includes_cache: bool,
+    total: int | None = None,
+    reasoning: int = 0,
+    model: str = "",
+) -> TokenCounts:
+    """Make `counts` disjoint. On entry, its `uncached` is the input count as it was stated.
+
+    `includes_cache` is what the format means by that count, but gateways do not always keep to it.
+    So the stated `total` of input and output decides, where there is one. It also shows whether
+    `reasoning` must be added to the output.
+    """
+    cached = counts.read + counts.written
+    left_out = 0 if includes_cache else cached
+    if total and total != counts.uncached + left_out + counts.output:
+        left_out, thinking = _explain_total(counts, total, left_out, reasoning, model)
+        counts.output += thinking
+    if left_out != cached:
+        rest = counts.uncached + left_out - counts.read
+        if rest < 0:
+            raise BadInput(
+                f"usage: {counts.read} cached tokens exceed the {counts.uncached} input tokens "
+                "that should include them"
+            )
+        if counts.written > rest:
+            counts.written, counts.written_long = rest, min(counts.written_long, rest)
+        counts.uncached = rest - counts.written
     return counts
 
 
-def _count_anthropic(u: ProviderUsage) -> TokenCounts:
-    # Zeros are refused too, or else only a log's misses would be counted.
-    ambiguous = u.cache_read_tokens, u.cache_write_tokens, u.read_tokens, u.write_tokens
-    if u.cache_read_input_tokens is None and pick_count(*ambiguous) is not None:
-        raise BadInput(
-            "usage.input_tokens: these names do not say whether it includes cached tokens; "
-            "call it prompt_tokens if it does, or uncached_tokens if it does not"
-        )
-    return count_pass(u, u.completion_tokens or 0)
+def _explain_total(
+    counts: TokenCounts, total: int, usual: int, reasoning: int, model: str
+) -> tuple[int, int]:
+    """Return the cached tokens that the input leaves out, and the thinking that the output does."""
+    cached, gap = counts.read + counts.written, total - counts.uncached - counts.output
+    for left_out in (usual, 0, cached, counts.written, counts.read):
+        if gap - left_out in (0, reasoning) and cached <= counts.uncached + left_out:
+            return left_out, gap - left_out
+    for uncounted in (0, cached, counts.read):  # Some totals leave the cache out themselves.
+        if gap + uncounted in (0, reasoning):
+            return usual, gap + uncounted
+    if gap > usual and not (counts.output and THINKS_IN_OUTPUT.search(model)):
+        return usual, gap - usual
+    raise BadInput(
+        f"usage: the counts do not add up to the total of {total} tokens: {counts.uncached} input, "
+        f"{counts.read} read from the cache, {counts.written} written and {counts.output} output"
+    )
+
+
+def _count_anthropic(u: ProviderUsage, model: str) -> TokenCounts:
+    counts = count_pass(u, u.completion_tokens or 0)
+    if u.cache_write_input_tokens:
+        counts.written, counts.reported = max(counts.written, u.cache_write_input_tokens), True
+    read = pick_count(u.cache_read_tokens, u.read_tokens)
+    written = pick_count(u.cache_write_tokens, u.write_tokens)
+    if read is not None or written is not None:
+        # Zeros are refused too, or else only a log's misses would be counted.
+        if u.cache_read_input_tokens is None and not u.total_tokens:
+            raise BadInput(
+                "usage.input_tokens: these names do not say whether it includes cached tokens; "
+                "call it prompt_tokens if it does, or uncached_tokens if it does not"
+            )
+        counts.read, counts.written = counts.read or read or 0, counts.written or written or 0
+        counts.reported = True
+    if u.total_tokens:
+        return reconcile(counts, includes_cache=False, total=u.total_tokens, model=model)
+    return counts
 
 
 def count_pass(p: schemas.PassUsage, output: int = 0) -> TokenCounts:
@@ -101,27 +160,27 @@ def count_pass(p: schemas.PassUsage, output: int = 0) -> TokenCounts:
     )
 
 
-def _count_chat(u: ProviderUsage) -> TokenCounts:
-    prompt, output = u.prompt_tokens or 0, u.completion_tokens or u.output_tokens or 0
-    reasoning = u.completion_tokens_details and u.completion_tokens_details.reasoning_tokens
-    if reasoning and u.total_tokens == prompt + output + reasoning:
-        output += reasoning  # The total shows that this provider counts reasoning separately.
+def _count_chat(u: ProviderUsage, model: str) -> TokenCounts:
     details = u.prompt_tokens_details
     details = details if isinstance(details, InputDetails) else NO_DETAILS
-    return _count_openai(u, prompt, details, output)
+    output = u.completion_tokens or u.output_tokens or 0
+    return _count_openai(u, u.prompt_tokens or 0, details, output, model)
 
 
-def _count_responses(u: ProviderUsage) -> TokenCounts:
-    output = u.output_tokens or u.completion_tokens or 0
-    return _count_openai(u, u.input_tokens or 0, u.input_tokens_details or NO_DETAILS, output)
+def _count_responses(u: ProviderUsage, model: str) -> TokenCounts:
+    details, output = u.input_tokens_details or NO_DETAILS, u.output_tokens or u.completion_tokens
+    return _count_openai(u, u.input_tokens or 0, details, output or 0, model)
 
 
-def _count_openai(u: ProviderUsage, total: int, details: InputDetails, output: int) -> TokenCounts:
-    read = pick_count(
+def _count_openai(
+    u: ProviderUsage, prompt: int, details: InputDetails, output: int, model: str
+) -> TokenCounts:
+    read = details.cached_tokens or pick_count(
         details.cached_tokens,
         u.prompt_cache_hit_tokens,
         u.num_cached_tokens,
         u.cached_tokens,
+        u.cached_input_tokens,
         u.cache_read_input_tokens,
         u.cache_read_tokens,
     )
@@ -129,23 +188,39 @@ def _count_openai(u: ProviderUsage, total: int, details: InputDetails, output: i
         details.cache_creation_tokens
         or u.cache_creation_input_tokens
         or u.cache_write_tokens
+        or u.cache_write_input_tokens
         or details.cache_write_tokens
     )
     split = details.cache_write_tokens_details or details.cache_creation_token_details
-    return count_inclusive(
-        total, read=read, written=written, output=output, split=split or u.cache_creation
+    counts = count_exclusive(
+        prompt, read=read, written=written, output=output, split=split or u.cache_creation
     )
+    reasoning = u.completion_tokens_details and u.completion_tokens_details.reasoning_tokens
+    total = None if u.prompt_audio_seconds else u.total_tokens  # Mistral's includes the audio.
+    reconcile(counts, includes_cache=True, total=total, reasoning=reasoning or 0, model=model)
+    # Reads and writes overlap at some providers, but never at Anthropic.
+    if counts.written < (u.cache_creation_input_tokens or 0):
+        raise BadInput(
+            f"the {prompt} input tokens cannot include these, and no total_tokens shows what "
+            "they leave out; send Anthropic's own usage, or a total of all tokens",
+            "usage.cache_creation_input_tokens",
+        )
+    return counts
 
 
-def _count_langchain(u: ProviderUsage) -> TokenCounts:
-    details = u.input_token_details or schemas.LangChainDetails()
-    read = pick_count(details.cache_read, details.priority_cache_read, details.flex_cache_read)
-    split = details if details.short() or details.long() else None
-    total, written, output = u.input_tokens or 0, details.cache_creation, u.output_tokens or 0
-    return count_inclusive(total, read=read, written=written, output=output, split=split)
+def _count_langchain(u: ProviderUsage, model: str) -> TokenCounts:
+    d = u.input_token_details or schemas.LangChainDetails()
+    counts = count_exclusive(
+        u.input_tokens or 0,
+        read=pick_count(d.cache_read, d.priority_cache_read, d.flex_cache_read),
+        written=pick_count(d.cache_creation, d.priority_cache_creation, d.flex_cache_creation),
+        output=u.output_tokens or 0,
+        split=d if d.short() or d.long() else None,
+    )
+    return reconcile(counts, includes_cache=True, total=u.total_tokens, model=model)
 
 
-def _count_gemini(u: ProviderUsage) -> TokenCounts:
+def _count_gemini(u: ProviderUsage, model: str) -> TokenCounts:
     """Gemini omits every count that is zero, so a missing cache field is a miss."""
     prompt = u.promptTokenCount or u.prompt_token_count or u.total_input_tokens or 0
     read = u.cachedContentTokenCount or u.cached_content_token_count or u.total_cached_tokens or 0
@@ -156,27 +231,46 @@ def _count_gemini(u: ProviderUsage) -> TokenCounts:
         raise BadInput(
             "usage: no input count (input_tokens, prompt_tokens, promptTokenCount or inputTokens)"
         )
-    return count_inclusive(prompt + (tools or 0), read=read, written=0, output=answer + thoughts)
+    counts = count_exclusive(prompt + (tools or 0), read=read, written=0, output=answer + thoughts)
+    total = u.totalTokenCount or u.total_token_count or u.total_tokens
+    # Where the answer's count already includes the thoughts, the total takes them off again.
+    return reconcile(counts, includes_cache=True, total=total, reasoning=-thoughts, model=model)
 
 
-def _count_bedrock(u: ProviderUsage) -> TokenCounts:
+def _count_camel_case(u: ProviderUsage, model: str) -> TokenCounts:
+    """Count Bedrock's usage, whose input leaves the cache out, or the AI SDK's."""
     split = None
     if u.cacheDetails:
         long = sum(write.input_tokens for write in u.cacheDetails if write.ttl.endswith("h"))
         short = sum(write.input_tokens for write in u.cacheDetails) - long
         split = WritesByLifetime(ephemeral_5m_input_tokens=short, ephemeral_1h_input_tokens=long)
-    return count_exclusive(
+    details = u.inputTokenDetails or schemas.AiSdkDetails()
+    counts = count_exclusive(
         u.inputTokens or 0,
-        read=u.cacheReadInputTokens,
-        written=u.cacheWriteInputTokens,
+        read=pick_count(u.cacheReadInputTokens, details.cacheReadTokens, u.cachedInputTokens),
+        written=pick_count(u.cacheWriteInputTokens, details.cacheWriteTokens),
         output=u.outputTokens or 0,
         split=split,
     )
+    # Before version 6, the AI SDK passed on Anthropic's input count, which leaves the cache out.
+    includes_cache = (
+        bool(u.inputTokenDetails or u.cachedInputTokens)
+        and counts.read + counts.written <= counts.uncached
+    )
+    return reconcile(
+        counts,
+        includes_cache=includes_cache,
+        total=u.totalTokens,
+        reasoning=u.reasoningTokens or 0,
+        model=model,
+    )
 
 
-def _count_own(u: ProviderUsage) -> TokenCounts:
-    read = pick_count(u.read_tokens, u.cache_read_tokens)
-    written = u.cache_write_tokens or u.write_tokens
+def _count_own(u: ProviderUsage, _model: str) -> TokenCounts:
+    read = pick_count(
+        u.read_tokens, u.cache_read_tokens, u.cache_read_input_tokens, u.cached_tokens
+    )
+    written = u.cache_write_tokens or u.write_tokens or u.cache_creation_input_tokens
     total, output = u.uncached_tokens or 0, u.output_tokens or 0
     return count_exclusive(total, read=read, written=written, output=output, split=u.cache_creation)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, TextIO
 from msgspec.structs import fields
 
 from prefixledger.errors import BadInput
-from prefixledger.providers.usage import json_records, schemas
+from prefixledger.providers.usage import json_records, langfuse, litellm, schemas
 from prefixledger.providers.usage.event import MAX_LABEL
 from prefixledger.providers.usage.streams import ResponseBody
 from prefixledger.providers.usage.unpacking import MB, InputTooLarge
@@ -60,12 +60,29 @@ def _map_columns() -> dict[str, FieldPath]:
         "date": ("timestamp",),
         "datetime": ("timestamp",),
         "modelname": ("model",),
+        # The AI SDK's names normalise to Codex's, and include the cache as those do.
+        "cachedinputtokens": ("usage", "cached_input_tokens"),
+        # OpenRouter's export of its activity
+        "generationid": ("id",),
+        "modelpermaslug": ("model",),
+        "tokensprompt": ("usage", "prompt_tokens"),
+        "tokenscached": ("usage", "cached_tokens"),
+        "tokenscompletion": ("usage", "completion_tokens"),
     }
 
 
 COLUMNS = _map_columns()
 INPUTS = {"usage", "inputtokens", "prompttokens", "prompttokencount", "uncachedtokens"}
-OUTPUTS = {"usage", "outputtokens", "completiontokens", "candidatestokencount"}
+INPUTS |= {"tokensprompt", _normalise_name("usageDetails")}
+OUTPUTS = {"usage", "outputtokens", "completiontokens", "candidatestokencount", "tokenscompletion"}
+TOTALS = {"totaltokens", "totaltokencount"}
+# Exports whose rows have readers of their own, by a column that only they have.
+EXPORTS = {"calltype": litellm.COLUMNS, _normalise_name("usageDetails"): langfuse.COLUMNS}
+
+
+def _find_cache_count(name: str) -> FieldPath | None:
+    """Return the field for a column of cached tokens that was added to an export."""
+    return COLUMNS.get(name, (f"{name}_tokens",))[-1:] if CACHE_COUNT.match(name) else None
 
 
 class CsvHeader(NamedTuple):
@@ -121,22 +138,38 @@ def read_rows(
 class CsvColumns:
     def __init__(self, header: CsvHeader) -> None:
         self.header = header
-        self.paths = [COLUMNS.get(_normalise_name(name)) for name in header.names]
+        names = [_normalise_name(name)[:MAX_LABEL] for name in header.names]
         self.decimal_mark = "," if header.separator == ";" else "."
-        has_output = not OUTPUTS.isdisjoint(map(_normalise_name, header.names))
-        needed = CACHE_COUNT if has_output else ANY_COUNT
-        for name, path in zip(header.names, self.paths, strict=True):
-            if path is None and needed.match(_normalise_name(name)[:MAX_LABEL]):
+        self.constants = {"provider": "openrouter"} if "modelpermaslug" in names else {}
+        self.paths: list[FieldPath | None]
+        export = next((EXPORTS[mark] for mark in EXPORTS if mark in names), None)
+        if export and "starttime" in names:
+            own = {_normalise_name(name): (name,) for name in export}
+            self.paths = [own.get(name) or _find_cache_count(name) for name in names]
+        else:
+            self.paths = [COLUMNS.get(name) for name in names]
+            self._check_unknown_columns(names)
+
+    def _check_unknown_columns(self, names: list[str]) -> None:
+        needed = ANY_COUNT if OUTPUTS.isdisjoint(names) else CACHE_COUNT
+        knows_cache = any(name in COLUMNS and CACHE_COUNT.match(name) for name in names)
+        can_reconcile = knows_cache and needed is CACHE_COUNT and not TOTALS.isdisjoint(names)
+        for index, (name, shown) in enumerate(zip(names, self.header.names, strict=True)):
+            if name in COLUMNS or not needed.match(name):
+                continue
+            if not can_reconcile:
                 raise BadInput(
-                    f"the column {name[:60]!r} would be left out of the figures; name it as its "
+                    f"the column {shown[:60]!r} would be left out of the figures; name it as its "
                     "provider does, such as cache_read_input_tokens or output_tokens",
-                    f"line {header.line}",
+                    f"line {self.header.line}",
                 )
+            # It refuses only those rows in which it is the one sign of cached tokens.
+            self.paths[index] = ("usage", re.sub(r"\W", "_", shown[:60], flags=re.ASCII))
 
     def read_row(self, row: list[str]) -> ResponseBody:
         if len(row) < len(self.paths) or any(row[len(self.paths) :]):
             raise BadInput(f"{len(row)} cells under a header of {len(self.paths)}")
-        body: ResponseBody = {}
+        body: ResponseBody = dict(self.constants)
         for path, cell in zip(self.paths, map(str.strip, row), strict=False):
             if path and cell.lower() not in EMPTY_CELLS:
                 place = body

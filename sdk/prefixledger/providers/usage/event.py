@@ -1,11 +1,22 @@
 """The token counts of one model call, whatever reported them."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
 
 import msgspec
 
 MAX_COUNT = 2**31 - 1
 MAX_LABEL = 200
+
+ShortText = Annotated[str, msgspec.Meta(max_length=MAX_LABEL)]
+
+
+class SpanLink(msgspec.Struct, gc=False):
+    """A span's place in its trace, which shows whether it repeats the usage of a span inside it."""
+
+    trace: ShortText
+    id: ShortText
+    parent: ShortText = ""
 
 
 class UsageEvent(msgspec.Struct, array_like=True, gc=False):
@@ -49,6 +60,8 @@ class UsageEvent(msgspec.Struct, array_like=True, gc=False):
     drift: bool = False
     media: str = ""
     """The parts of the counts that are not text, such as "input_audio=37 read_audio=284"."""
+    span: SpanLink | None = None
+    """The span that reported the call, if one did."""
 
 
 class ParsedEvents(NamedTuple):
@@ -56,3 +69,5 @@ class ParsedEvents(NamedTuple):
 
     events: list[tuple[int, UsageEvent]]
     rejected: list[tuple[int, str]]
+    links: Sequence[SpanLink] = ()
+    """The spans that are not model calls. They may lie between two that report the same call."""

@@ -1,4 +1,4 @@
-"""Usage logs as files: JSON Lines, JSON, CSV or Bedrock invocation logs, gzipped or not."""
+"""Usage logs as files: JSON Lines, JSON, CSV or OTLP's JSON, gzipped or not."""
 
 import math
 import re
@@ -11,16 +11,21 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import astuple
 
 from prefixledger.errors import BadInput
-from prefixledger.providers.usage import csv_records, json_records
-from prefixledger.providers.usage.parsing import MissingTime, make_events
-from prefixledger.providers.usage.records import read_record
+from prefixledger.providers.usage import csv_records, json_records, otlp_json, traces
+from prefixledger.providers.usage.date_order import FileLine, settle_dates
+from prefixledger.providers.usage.event import UsageEvent
+from prefixledger.providers.usage.parsing import MissingTime, count_record, is_link, make_events
+from prefixledger.providers.usage.records import RecordSource, read_record
 from prefixledger.providers.usage.schemas import UsageRecord
 from prefixledger.providers.usage.unpacking import MB, ByteSource, decode_stream, unpack_stream
 
 PART_SIZE = 10_000
 PART_BYTES = 8 * MB
+# A new field of events must not change the ids of rows that were loaded before it was added.
+FIELDS_IN_ROW_ID = UsageEvent.__struct_fields__.index("media") + 1
 JSON_START = re.compile(r"\s*(\{|\[\s*[{\]]|\Z)")
 
 
@@ -29,6 +34,8 @@ class FilePart(NamedTuple):
 
     records: list[tuple[int, bytes]]
     rejected: list[tuple[int, str]]
+    skipped: list[int]
+    """The lines that are understood but hold no usage, such as failed calls."""
 
 
 def read_parts(
@@ -36,19 +43,25 @@ def read_parts(
     *,
     time: float | None = None,
     labels: Mapping[str, str] | None = None,
+    date_order: str = "",
 ) -> Iterator[FilePart]:
     """Read a file in parts. Each record gets a time and an id, so reloading changes nothing.
 
     `time` and `labels` (such as a prefix) go to records that lack them. Without `time`, a record
-    that has none raises `MissingTime`.
+    that has none raises `MissingTime`. Without `date_order`, a file whose dates do not show their
+    order raises `AmbiguousDates`.
     """
-    sources, read = _open_records(file)
+    lines = settle_dates(_read_lines(file), date_order)
     with closing(_RepeatCounter()) as repeats:
         while True:
-            part, line, size = FilePart([], []), 0, 0
-            for line, source in islice(sources, PART_SIZE):
+            part, size = FilePart([], [], []), 0
+            for line, record in islice(lines, PART_SIZE):
                 try:
-                    if record := read(source):
+                    if record is None:
+                        part.skipped.append(line)
+                    elif isinstance(record, str):
+                        part.rejected.append((line, record))
+                    else:
                         encoded = _complete_record(record, time, labels or {}, repeats)
                         part.records.append((line, encoded))
                         size += len(encoded)
@@ -59,9 +72,34 @@ def read_parts(
                     part.rejected.append((line, str(error)))
                 if size > PART_BYTES:
                     break
-            if not line:
+            if not any(part):
                 return
             yield part
+
+
+def _read_lines(file: ByteSource) -> Iterator[FileLine]:
+    sources, prepare = _open_records(file)
+    session: dict[str, Any] = {}
+    for line, raw in sources:
+        try:
+            source = prepare(raw)
+            if isinstance(source, str) and otlp_json.EXPORT_START.match(source):
+                yield from ((line, each) for each in _read_export(source))
+                continue
+            if (record := read_record(source, session)) and not is_link(record):
+                count_record(record, record.model or "", source)
+            yield line, record
+        except BadInput as error:
+            yield line, str(error)
+
+
+def _read_export(export: str) -> Iterator[UsageRecord | str]:
+    json_records.check_values(export)
+    for number, span in enumerate(otlp_json.read_spans(export.encode(errors="replace")), start=1):
+        try:
+            yield traces.make_record(span)
+        except BadInput as error:
+            yield f"span {number}: {error}"
 
 
 def check_size(file: ByteSource, *, max_bytes: int, max_lines: int) -> None:
@@ -71,38 +109,46 @@ def check_size(file: ByteSource, *, max_bytes: int, max_lines: int) -> None:
 
 def _open_records(
     file: ByteSource, max_bytes: float = math.inf, max_lines: float = math.inf
-) -> tuple[Iterator[tuple[int, Any]], Callable[[Any], UsageRecord | None]]:
-    """Return the file's records and a function that reads one. The content decides the format."""
+) -> tuple[Iterator[tuple[int, Any]], Callable[[Any], RecordSource]]:
+    """Return the file's records and a function that prepares one. Content decides the format."""
     text = decode_stream(unpack_stream(file, max_bytes))
     head = json_records.read_chunk(text)
     if not JSON_START.match(head):
         if header := csv_records.find_header(head):
             columns = csv_records.CsvColumns(header)
             rows = csv_records.read_rows(header, head, text, max_lines)
-            return rows, lambda row: read_record(columns.read_row(row))
+            return rows, columns.read_row
         if not json_records.OBJECT_LINE.search(head):
             raise BadInput(
                 "This is neither JSON nor CSV with a column such as input_tokens or prompt_tokens."
             )
-    return json_records.split_records(head, text, max_lines), read_record
+    return json_records.split_records(head, text, max_lines), str
 
 
 def _complete_record(
     record: UsageRecord, time: float | None, labels: Mapping[str, str], repeats: "_RepeatCounter"
 ) -> bytes:
+    if not is_link(record):
+        _complete_call(record, time, labels, repeats)
+    try:
+        return msgspec.json.encode(record)
+    except UnicodeError:
+        raise BadInput("a field is not valid Unicode; save the file as UTF-8") from None
+
+
+def _complete_call(
+    record: UsageRecord, time: float | None, labels: Mapping[str, str], repeats: "_RepeatCounter"
+) -> None:
     call = make_events(record, time)[0]
     record.time = call.time
     if call.id is None:
-        digest = blake2b(msgspec.msgpack.encode(call), digest_size=16).hexdigest()
+        content = msgspec.msgpack.encode(astuple(call)[:FIELDS_IN_ROW_ID])
+        digest = blake2b(content, digest_size=16).hexdigest()
         record.id = f"row-{digest}-{repeats.count(digest)}"
     attributed = call.version or call.prefix or call.release
     for name, value in labels.items():
         if not getattr(call, name) and not (attributed and name in ("version", "prefix")):
             setattr(record, name, value)
-    try:
-        return msgspec.json.encode(record)
-    except UnicodeError:
-        raise BadInput("a field is not valid Unicode; save the file as UTF-8") from None
 
 
 class _RepeatCounter:

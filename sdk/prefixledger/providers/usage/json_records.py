@@ -4,9 +4,10 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
-from typing import TextIO
+from typing import Any, TextIO
 
 from prefixledger.documents.json_values import has_more_values
 from prefixledger.errors import BadInput, TooManyValues
@@ -29,6 +30,15 @@ def check_values(record: str) -> None:
     """Refuse the JSON text of one record if decoding it would take too much memory."""
     if has_more_values(record, MAX_RECORD_VALUES):
         raise TooManyValues(f"more than {MAX_RECORD_VALUES:,} JSON values in one record")
+
+
+def decode_cell(value: Any) -> Any:
+    """Decode JSON that an export of a database holds as text. Anything else is left as it is."""
+    if isinstance(value, str):
+        check_values(value)
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
 
 
 def read_chunk(text: TextIO) -> str:

@@ -5,13 +5,21 @@ from base64 import b64decode
 from contextlib import suppress
 from typing import Any
 
-from prefixledger.providers.usage.streams import ResponseBody
+from prefixledger.providers.usage.json_records import decode_cell
+from prefixledger.providers.usage.streams import ResponseBody, as_object
 
 MARKS = frozenset(
     {"call_type", "custom_llm_provider", "litellm_call_id", "model_group", "cache_hit"}
 )
+COLUMNS = (
+    *MARKS,
+    *("request_id", "startTime", "status", "model", "metadata", "response", "request_tags"),
+    *("prompt_tokens", "completion_tokens", "total_tokens"),
+)
+"""What is read from a row of the proxy's spend logs."""
 LABELS = ("version", "prefix", "environment", "conversation", "task", "caller", "cache_scope")
 LABEL_CARRIERS = ("requester_metadata", "spend_logs_metadata")
+JSON_CELLS = ("metadata", "response", "request_tags")
 NO_PREFIX = re.compile("embedding|mcp|moderation|rerank|transcription|speech|image_")
 WRAPPED_ID = re.compile(r"litellm:.*;response_id:(.+)", re.DOTALL)
 
@@ -24,20 +32,29 @@ def read_payload(payload: ResponseBody) -> ResponseBody | None:
     """Read a call. Return None if it failed, hit LiteLLM's own cache, or had no prompt."""
     if NO_PREFIX.search(str(payload.get("call_type"))):
         return None
-    if payload.get("cache_hit") or payload.get("status") == "failure":
+    was_cached = str(payload.get("cache_hit")).lower() in ("true", "1")
+    if was_cached or payload.get("status") == "failure":
         return None
-    metadata, response = (_get_nested(payload, key) or {} for key in ("metadata", "response"))
+    payload = payload | {key: decode_cell(payload.get(key)) for key in JSON_CELLS}
+    metadata, response = payload["metadata"], payload["response"]
     usage = _get_nested(metadata, "usage_object") or _get_nested(response, "usage")
+    call_id = _get_nested(response, "id") or payload.get("request_id") or payload.get("id")
     return {
-        "id": _unwrap_response_id(_get_nested(response, "id") or payload.get("id")),
+        "id": _unwrap_response_id(call_id),
         "time": payload.get("startTime"),
         "model": _find_real_model(payload),
         "provider": payload.get("custom_llm_provider"),
-        "usage": usage or {key: payload.get(key) for key in ("prompt_tokens", "completion_tokens")},
+        "usage": usage or _collect_counts(payload),
         "service_tier": _get_nested(response, "service_tier"),
         "key": _get_nested(metadata, "user_api_key_alias"),
         "caller": _get_nested(metadata, "user_api_key_team_alias"),
     } | _read_labels(payload)
+
+
+def _collect_counts(payload: ResponseBody) -> ResponseBody:
+    """Older spend logs have no usage object, and keep the cache counts apart from the rest."""
+    counts = {key: value for key, value in payload.items() if key.endswith("_tokens")}
+    return as_object(_get_nested(payload, "metadata", "additional_usage_values")) | counts
 
 
 def _find_real_model(payload: ResponseBody) -> str | None:

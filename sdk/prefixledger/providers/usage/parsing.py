@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from functools import lru_cache
 from hashlib import sha256
 from operator import attrgetter
@@ -11,14 +12,24 @@ from msgspec.structs import asdict, fields, replace
 
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage.counts import TokenCounts, count_pass, count_usage
-from prefixledger.providers.usage.event import MAX_COUNT, MAX_LABEL, ParsedEvents, UsageEvent
+from prefixledger.providers.usage.event import MAX_LABEL, ParsedEvents, UsageEvent
 from prefixledger.providers.usage.media import read_media
-from prefixledger.providers.usage.records import read_record
-from prefixledger.providers.usage.schemas import PassUsage, ProviderUsage, ResponseInfo, UsageRecord
+from prefixledger.providers.usage.records import RecordSource, check_uncached, read_record
+from prefixledger.providers.usage.schemas import (
+    PassUsage,
+    ProviderUsage,
+    RawTime,
+    ResponseInfo,
+    UsageRecord,
+)
 from prefixledger.providers.usage.times import parse_time
 from prefixledger.providers.usage.unpacking import check_count
 
 MAX_EVENTS = 200_000  # A record may hold many passes, so a limit on records is not enough.
+# Twice the largest context window, because a call that uses server tools adds up several passes.
+MAX_CALL_INPUT = 20_000_000
+MAX_CALL_OUTPUT = 5_000_000
+MAX_CLOCK_SKEW = 24 * 3600  # Enough for a local time that was written without its zone.
 NO_METADATA = ResponseInfo()
 LONGEST_ID = MAX_LABEL - 10  # Leaves room for the suffix of an extra pass.
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -31,20 +42,50 @@ class MissingTime(BadInput):
     """A record has no time of its own, and none was given for it."""
 
 
-def parse_records(
-    sources: Iterable[tuple[int, str | dict[str, Any]]], *, received: float
-) -> ParsedEvents:
+def parse_records(sources: Iterable[tuple[int, RecordSource]], *, received: float) -> ParsedEvents:
     """Read the numbered records of a live feed, where one without a time takes `received`."""
-    events, rejected = [], []
+    events, rejected, links = [], [], []
+    session: dict[str, Any] = {}
     for line, source in sources:
         try:
-            if record := read_record(source):
-                for event in make_events(record, received):
-                    events.append((line, event))
+            if not (record := read_record(source, session)):
+                continue
+            if record.prefixledger_span and is_link(record):
+                links.append(record.prefixledger_span)
+                continue
+            found = make_events(record, received, source)
+            check_time(found[0].time, received)
+            for event in found:
+                events.append((line, event))
         except BadInput as error:
             rejected.append((line, str(error)))
         check_count(len(events), MAX_EVENTS)
-    return ParsedEvents(events, rejected)
+    return ParsedEvents(events, rejected, links)
+
+
+def is_link(record: UsageRecord) -> bool:
+    """Whether the record stands for a span that is not a model call."""
+    return record.prefixledger_span is not None and record.usage is None
+
+
+def check_time(time: float, received: float) -> None:
+    if time > received + MAX_CLOCK_SKEW:
+        raise BadInput(
+            f"time: {datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC is more than "
+            f"{MAX_CLOCK_SKEW // 3600} hours in the future; check the sender's clock and its dates"
+        )
+
+
+def get_stated_time(r: UsageRecord) -> RawTime:
+    return r.time or r.timestamp or r.created or r.created_at or r.createTime or r.create_time
+
+
+def count_record(record: UsageRecord, model: str, source: RecordSource | None) -> TokenCounts:
+    """Count the record's usage. `source` is what it was read from, if that may say more."""
+    counts = count_usage(get_usage(record), model)
+    if source and not (counts.read or counts.written):
+        check_uncached(source)
+    return counts
 
 
 def get_usage(record: UsageRecord) -> ProviderUsage:
@@ -54,17 +95,19 @@ def get_usage(record: UsageRecord) -> ProviderUsage:
     return usage
 
 
-def make_events(r: UsageRecord, default_time: float | None) -> list[UsageEvent]:
+def make_events(
+    r: UsageRecord, default_time: float | None, source: RecordSource | None = None
+) -> list[UsageEvent]:
     """Return the call's event, then one for each extra pass that was billed with it."""
     usage = get_usage(r)
-    counts = count_usage(usage)
     info = r.response_metadata or r.ResponseMetadata or NO_METADATA
     model = (
         r.model or r.modelVersion or r.model_version or r.modelId or info.model_name or info.model
     )
+    counts = count_record(r, model or "", source)
     if not model:
         raise BadInput("model: missing")
-    stated = r.time or r.timestamp or r.created or r.created_at or r.createTime or r.create_time
+    stated = get_stated_time(r)
     time = (stated and parse_time(stated)) or default_time
     if time is None:
         raise MissingTime("time: missing")
@@ -90,6 +133,7 @@ def make_events(r: UsageRecord, default_time: float | None) -> list[UsageEvent]:
     event.tail_tokens = r.tail_tokens or 0
     event.drift = bool(r.drift)
     event.media = read_media(usage, counts)
+    event.span = r.prefixledger_span
     if usage.iterations:
         return list(map(make_storable, _split_passes(make_storable(event), usage.iterations)))
     if r.stop_reason == "refusal" and not counts.output:
@@ -113,8 +157,11 @@ def start_event(model: str, time: float, counts: TokenCounts) -> UsageEvent:
 
 def make_storable(e: UsageEvent) -> UsageEvent:
     """Give the event the guarantees that `UsageEvent` describes, or refuse it."""
-    if e.uncached + e.read + e.written > MAX_COUNT or e.output > MAX_COUNT:
-        raise BadInput(f"usage: more than {MAX_COUNT} tokens in one call")
+    if e.uncached + e.read + e.written > MAX_CALL_INPUT or e.output > MAX_CALL_OUTPUT:
+        raise BadInput(
+            f"usage: more than one call can have, which is at most {MAX_CALL_INPUT:,} input and "
+            f"{MAX_CALL_OUTPUT:,} output tokens"
+        )
     if "@" in e.version:
         e.prefix, _, e.version = e.version.rpartition("@")
     if e.id and len(e.id) > LONGEST_ID and not e.extra:
@@ -143,6 +190,7 @@ def _read_provider(record: UsageRecord, usage: ProviderUsage, info: ResponseInfo
 def _read_tariff(r: UsageRecord, u: ProviderUsage, info: ResponseInfo) -> str:
     tier = u.service_tier or r.service_tier or u.serviceTier or u.trafficType or u.traffic_type
     tier = tier or info.service_tier or (r.serviceTier.type if r.serviceTier else None)
+    tier = tier or (u.input_token_details.tier() if u.input_token_details else None)
     if tier or r.batch or u.speed or u.inference_geo:
         return make_tariff("batch" if r.batch else tier, u.speed, u.inference_geo)
     return ""
@@ -174,6 +222,7 @@ def _split_passes(call: UsageEvent, iterations: list[PassUsage]) -> list[UsageEv
                 id=call.id and f"{call.id}#{number}",
                 extra=True,
                 media="",
+                span=None,
             )
             if each.type in MAIN_PASSES and not extra.output:
                 extra.tariff = "unbilled"  # A model that declined before a fallback answered.

@@ -7,16 +7,21 @@ import msgspec
 
 from prefixledger.documents import json_values
 from prefixledger.errors import BadInput
+from prefixledger.providers.usage import unread
 from prefixledger.providers.usage.envelopes import unwrap_record
 from prefixledger.providers.usage.json_records import check_values, describe_json_error
-from prefixledger.providers.usage.schemas import UsageRecord
+from prefixledger.providers.usage.schemas import ProviderUsage, UsageRecord
 
 _decode = msgspec.json.Decoder(UsageRecord).decode
 T = TypeVar("T")
+RecordSource = str | dict[str, Any]
 
 
-def read_record(source: str | dict[str, Any]) -> UsageRecord | None:
-    """Return the call, or None if it is not one. Errors never quote it: it may hold a prompt."""
+def read_record(source: RecordSource, session: dict[str, Any] | None = None) -> UsageRecord | None:
+    """Return the call, or None if it is not one. Errors never quote it: it may hold a prompt.
+
+    Pass the same `session`, empty at first, with every line of one log.
+    """
     if isinstance(source, str):
         check_values(source)
         try:
@@ -24,11 +29,32 @@ def read_record(source: str | dict[str, Any]) -> UsageRecord | None:
         except (ValueError, RecursionError):
             pass  # The slower reader below is more lenient, and says better what is wrong.
         else:
-            if record.usage or record.usageMetadata or record.usage_metadata:
+            usage = record.usage or record.usageMetadata or record.usage_metadata
+            if usage and _has_input_count(usage):
                 return record
+    body = _unwrap_source(source, {} if session is None else session)
+    return None if body is None else convert_leniently(body, UsageRecord)
+
+
+def check_uncached(source: RecordSource) -> None:
+    """Refuse a record in which no cached tokens were found, if it seems to count some."""
+    if not isinstance(source, str) or unread.MAY_HOLD_ONE.search(source):
+        unread.refuse_unread_cache(_unwrap_source(source, {}) or {})
+
+
+def _has_input_count(u: ProviderUsage) -> bool:
+    return u.input_tokens is not None or bool(
+        u.prompt_tokens
+        or u.inputTokens
+        or u.uncached_tokens
+        or u.promptTokenCount
+        or u.prompt_token_count
+    )
+
+
+def _unwrap_source(source: RecordSource, session: dict[str, Any]) -> dict[str, Any] | None:
     try:
-        body = unwrap_record(_load_object(source) if isinstance(source, str) else source)
-        return None if body is None else convert_leniently(body, UsageRecord)
+        return unwrap_record(_load_object(source) if isinstance(source, str) else source, session)
     except RecursionError:
         raise BadInput("nested too deeply") from None
 

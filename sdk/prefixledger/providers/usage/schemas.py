@@ -9,10 +9,9 @@ from typing import Annotated
 import msgspec
 from msgspec import field
 
-from prefixledger.providers.usage.event import MAX_COUNT, MAX_LABEL
+from prefixledger.providers.usage.event import MAX_COUNT, ShortText, SpanLink
 
 TokenCount = Annotated[int, msgspec.Meta(ge=0, le=MAX_COUNT)]
-ShortText = Annotated[str, msgspec.Meta(max_length=MAX_LABEL)]
 RawTime = str | float | None
 MAX_PASSES = 1000
 
@@ -63,6 +62,22 @@ class LangChainDetails(WritesByLifetime):
     cache_creation: TokenCount | None = None
     priority_cache_read: TokenCount | None = None
     flex_cache_read: TokenCount | None = None
+    priority_cache_creation: TokenCount | None = None
+    flex_cache_creation: TokenCount | None = None
+    priority: int | None = None
+    flex: int | None = None
+
+    def tier(self) -> str | None:
+        """LangChain shows a service tier only in the names of the counts."""
+        if self.priority is not None or self.priority_cache_read is not None:
+            return "priority"
+        return "flex" if self.flex is not None or self.flex_cache_read is not None else None
+
+
+class AiSdkDetails(ProviderObject):
+    noCacheTokens: TokenCount | None = None
+    cacheReadTokens: TokenCount | None = None
+    cacheWriteTokens: TokenCount | None = None
 
 
 class BedrockWrite(ProviderObject, rename="camel"):
@@ -95,6 +110,7 @@ class ProviderUsage(PassUsage):
     # OpenAI Responses and LangChain, whose `input_tokens` includes the cache
     input_tokens_details: InputDetails | None = None
     input_token_details: LangChainDetails | None = None
+    cached_input_tokens: TokenCount | None = None  # Codex
     # OpenAI Chat, with the names of DeepSeek, Mistral and others
     prompt_tokens: TokenCount | None = None
     completion_tokens: TokenCount | None = None
@@ -106,17 +122,21 @@ class ProviderUsage(PassUsage):
     cached_tokens: TokenCount | None = None
     cache_read_tokens: TokenCount | None = None
     cache_write_tokens: TokenCount | None = None
+    cache_write_input_tokens: TokenCount | None = None
+    prompt_audio_seconds: float | None = None
     # Gemini on the wire, in its SDK, and in Interactions
     promptTokenCount: TokenCount | None = None
     cachedContentTokenCount: TokenCount | None = None
     toolUsePromptTokenCount: TokenCount | None = None
     candidatesTokenCount: TokenCount | None = None
     thoughtsTokenCount: TokenCount | None = None
+    totalTokenCount: int | None = None
     prompt_token_count: TokenCount | None = None
     cached_content_token_count: TokenCount | None = None
     tool_use_prompt_token_count: TokenCount | None = None
     candidates_token_count: TokenCount | None = None
     thoughts_token_count: TokenCount | None = None
+    total_token_count: int | None = None
     promptTokensDetails: list[ModalityCount] | None = None
     cacheTokensDetails: list[ModalityCount] | None = None
     candidatesTokensDetails: list[ModalityCount] | None = None
@@ -133,6 +153,11 @@ class ProviderUsage(PassUsage):
     cacheWriteInputTokens: TokenCount | None = None
     cacheDetails: list[BedrockWrite] | None = None
     outputTokens: TokenCount | None = None
+    totalTokens: int | None = None
+    # The AI SDK, which shares Bedrock's names but includes the cache in `inputTokens`
+    inputTokenDetails: AiSdkDetails | None = None
+    cachedInputTokens: TokenCount | None = None
+    reasoningTokens: TokenCount | None = None
     # Our own names, as in a row of figures
     uncached_tokens: TokenCount | None = None
     read_tokens: TokenCount | None = None
@@ -196,6 +221,7 @@ class UsageRecord(ProviderObject):
     tail_tokens: TokenCount | None = None
     drift: ProviderObject | bool | None = None
     batch: bool | None = None
+    prefixledger_span: SpanLink | None = None
     # Other names for the above
     timestamp: RawTime = None
     created: RawTime = None

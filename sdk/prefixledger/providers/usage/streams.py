@@ -12,6 +12,8 @@ CARRIERS = ("message", "delta", "response", "interaction", "metadata", "x_groq")
 def merge_event(body: ResponseBody, event: ResponseBody) -> None:
     """Merge `event` into `body`. Streamed counts are running totals, so the latest one wins."""
     parts = [part for key in CARRIERS if isinstance(part := event.get(key), dict)]
+    if usage := find_choice_usage(event):
+        parts.append({"usage": usage})
     for part in [*parts, event]:
         for key, value in part.items():
             if key in USAGE_KEYS and isinstance(value, dict):
@@ -19,3 +21,13 @@ def merge_event(body: ResponseBody, event: ResponseBody) -> None:
                 counts |= {name: count for name, count in value.items() if count is not None}
             elif value and key not in USAGE_KEYS and not (part is event and key in CARRIERS):
                 body[key] = value
+
+
+def find_choice_usage(body: ResponseBody) -> Any:
+    """Moonshot puts the usage inside the first choice."""
+    choices = body.get("choices")
+    return as_object(choices[0]).get("usage") if choices and isinstance(choices, list) else None
+
+
+def as_object(value: Any) -> ResponseBody:
+    return value if isinstance(value, dict) else {}

@@ -7,25 +7,96 @@ from typing import Any
 
 import msgspec
 from msgspec import field
+from msgspec.structs import replace
 
+from prefixledger.documents.json_values import convert_value
 from prefixledger.errors import BadInput
-from prefixledger.providers.usage import counts
-from prefixledger.providers.usage.event import ParsedEvents, UsageEvent
-from prefixledger.providers.usage.parsing import make_storable, make_tariff, start_event
+from prefixledger.providers.usage import counts, unread
+from prefixledger.providers.usage.event import MAX_LABEL, ParsedEvents, SpanLink, UsageEvent
+from prefixledger.providers.usage.parsing import check_time, make_storable, make_tariff, start_event
 from prefixledger.providers.usage.records import convert_leniently
-from prefixledger.providers.usage.schemas import ResponseInfo, ShortText, TokenCount
+from prefixledger.providers.usage.schemas import (
+    PassUsage,
+    ProviderUsage,
+    ResponseInfo,
+    ShortText,
+    TokenCount,
+    UsageRecord,
+)
 from prefixledger.providers.usage.times import parse_time
 
 # Agents and workflows repeat their children's totals, and an embedding has no prefix.
 NOT_MODEL_CALLS = frozenset(
-    {"invoke_agent", "create_agent", "invoke_workflow", "execute_tool", "embeddings", "embedding"}
+    {
+        *("invoke_agent", "create_agent", "invoke_workflow", "execute_tool"),
+        *("embeddings", "embedding", "ai.generateText", "ai.streamText"),
+        *("ai.generateObject", "ai.streamObject"),
+    }
+)
+# The conventions say that input includes the cache, but these pass on Bedrock's own count.
+SCOPES_WITHOUT_CACHE = (
+    "opentelemetry.instrumentation.botocore",
+    "opentelemetry.instrumentation.bedrock",
+    "@traceloop/instrumentation-bedrock",
+)
+SCOPE = "otel.scope.name"
+RECORD_FIELDS = (
+    *("id", "time", "model", "provider", "version", "prefix", "environment"),
+    *("conversation", "task", "caller", "cache_scope", "success"),
 )
 OUR_VERSION = re.compile(r"[0-9a-f]{64}|[a-z0-9._-]+@[0-9]+")
 _decode_response = msgspec.json.Decoder(ResponseInfo).decode
 
+COUNT_NAMES = {
+    "input": (
+        "gen_ai.usage.input_tokens",
+        "gen_ai.usage.prompt_tokens",
+        "llm.token_count.prompt",
+        "ai.usage.inputTokens",
+        "ai.usage.promptTokens",
+    ),
+    "read": (
+        "gen_ai.usage.cache_read.input_tokens",
+        "gen_ai.usage.cache_read_input_tokens",
+        "gen_ai.usage.input_tokens.cached",
+        "gen_ai.usage.prompt_tokens_details.cached_tokens",
+        "gen_ai.usage.details.cache_read_tokens",
+        "llm.token_count.prompt_details.cache_read",
+        "ai.usage.inputTokenDetails.cacheReadTokens",
+        "ai.usage.cachedInputTokens",
+    ),
+    "written": (
+        "gen_ai.usage.cache_write.input_tokens",
+        "gen_ai.usage.cache_write_input_tokens",
+        "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_creation_input_tokens",
+        "gen_ai.usage.input_tokens.cache_write",
+        "gen_ai.usage.prompt_tokens_details.cache_creation_tokens",
+        "gen_ai.usage.details.cache_write_tokens",
+        "llm.token_count.prompt_details.cache_write",
+        "ai.usage.inputTokenDetails.cacheWriteTokens",
+    ),
+    "output": (
+        "gen_ai.usage.output_tokens",
+        "gen_ai.usage.completion_tokens",
+        "llm.token_count.completion",
+        "ai.usage.outputTokens",
+        "ai.usage.completionTokens",
+    ),
+    "total": (
+        "gen_ai.usage.total_tokens",
+        "llm.usage.total_tokens",
+        "llm.token_count.total",
+        "ai.usage.totalTokens",
+    ),
+    "compaction_input": ("anthropic.usage.compaction.input_tokens",),
+    "compaction_output": ("anthropic.usage.compaction.output_tokens",),
+}
+COUNT_KINDS = {name: kind for kind, names in COUNT_NAMES.items() for name in names}
+
 
 class TraceSpan(msgspec.Struct, gc=False):
-    id: str
+    link: SpanLink
     nanoseconds: float
     attributes: dict[str, Any]  # The resource's attributes, overridden by the span's own.
 
@@ -49,19 +120,10 @@ class SpanAttributes(msgspec.Struct, gc=False):
     oi_asked_model: str = _attribute("llm.request.model_name", "")
     id: str = _attribute("gen_ai.response.id", "")
     oi_response: Any = _attribute("output.value")
-    input: TokenCount | None = _attribute("gen_ai.usage.input_tokens")
-    old_input: TokenCount | None = _attribute("gen_ai.usage.prompt_tokens")
-    oi_input: TokenCount | None = _attribute("llm.token_count.prompt")
-    read: TokenCount | None = _attribute("gen_ai.usage.cache_read.input_tokens")
-    old_read: TokenCount | None = _attribute("gen_ai.usage.cache_read_input_tokens")
-    oi_read: TokenCount | None = _attribute("llm.token_count.prompt_details.cache_read")
-    written: TokenCount | None = _attribute("gen_ai.usage.cache_write.input_tokens")
-    old_written: TokenCount | None = _attribute("gen_ai.usage.cache_creation.input_tokens")
-    oldest_written: TokenCount | None = _attribute("gen_ai.usage.cache_creation_input_tokens")
-    oi_written: TokenCount | None = _attribute("llm.token_count.prompt_details.cache_write")
-    output: TokenCount | None = _attribute("gen_ai.usage.output_tokens")
-    old_output: TokenCount | None = _attribute("gen_ai.usage.completion_tokens")
-    oi_output: TokenCount | None = _attribute("llm.token_count.completion")
+    ai_operation: str = _attribute("ai.operationId", "")
+    ai_model: str = _attribute("ai.model.id", "")
+    scope: str = _attribute(SCOPE, "")
+    rpc_system: str = _attribute("rpc.system", "")
     tier: ShortText = _attribute("openai.response.service_tier", "")
     old_tier: ShortText = _attribute("gen_ai.openai.response.service_tier", "")
     prefix: str = _attribute("gen_ai.prompt.name", "")
@@ -76,35 +138,98 @@ class SpanAttributes(msgspec.Struct, gc=False):
     cache_scope: str = _attribute("prefixledger.cache_scope", "")
 
 
-KEYS = frozenset(each.encode_name for each in msgspec.structs.fields(SpanAttributes))
-INPUT_KEYS = {"gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"}
+KEYS = {each.encode_name for each in msgspec.structs.fields(SpanAttributes)} | COUNT_KINDS.keys()
+
+
+def is_read(key: str) -> bool:
+    """Whether an attribute describes usage. No other is decoded, since it may hold a prompt."""
+    return key in KEYS or (len(key) <= unread.MAX_NAME and unread.names_cached_tokens(key))
+
+
+def shorten_texts(shared: dict[str, Any]) -> dict[str, Any]:
+    """Every span reads its resource's attributes again. A shortened label is still too long."""
+    return {k: v[: MAX_LABEL + 1] if isinstance(v, str) else v for k, v in shared.items()}
 
 
 def parse_spans(spans: Iterable[tuple[int, TraceSpan]], *, received: float) -> ParsedEvents:
     """Make an event for each model call. Other spans are skipped, not rejected."""
-    events, rejected = [], []
+    events, rejected, links = [], [], []
     for number, span in spans:
-        if span.attributes.keys().isdisjoint(INPUT_KEYS):
-            continue
         try:
-            attributes = convert_leniently(span.attributes, SpanAttributes)
-            if attributes.operation not in NOT_MODEL_CALLS and attributes.oi_kind == "LLM":
-                events.append((number, _make_event(span, attributes, received)))
+            if found := read_span(span, received):
+                check_time(found[0].time, received)
+                for event in found:
+                    events.append((number, event))
+                continue
         except BadInput as error:
             rejected.append((number, str(error)))
-    return ParsedEvents(events, rejected)
+        links.append(span.link)
+    return ParsedEvents(events, rejected, links)
 
 
-def _make_event(span: TraceSpan, a: SpanAttributes, received: float) -> UsageEvent:
+def read_span(span: TraceSpan, default_time: float) -> list[UsageEvent]:
+    """Return the span's model call, if it is one, and then any compaction billed with it."""
+    if not (stated := _read_counts(span.attributes)):
+        return []
+    a = convert_leniently(span.attributes, SpanAttributes)
+    if a.operation in NOT_MODEL_CALLS or a.ai_operation in NOT_MODEL_CALLS or a.oi_kind != "LLM":
+        return []
+    if "input" not in stated and not (stated.get("read") or stated.get("written")):
+        return []
+    call = _make_event(span, a, stated, default_time)
+    if not stated.get("compaction_input"):
+        return [call]
+    # The span does not say how much of a compaction's input was cached. It is the call's first
+    # pass, so this id merges it with a copy from the response, which does say.
+    compaction = replace(call, id=call.id and f"{call.id}#1", extra=True, reported=False, span=None)
+    compaction.uncached = stated["compaction_input"]
+    compaction.output = stated.get("compaction_output", 0)
+    compaction.read = compaction.written = 0
+    return [call, make_storable(compaction)]
+
+
+def make_record(span: TraceSpan) -> UsageRecord:
+    """Reduce a span in a file to a record for `POST /usage`, which counts just as the span does."""
+    if not (events := read_span(span, 0)):
+        return UsageRecord(prefixledger_span=span.link)
+    call, *extras = events
+    usage = ProviderUsage(uncached_tokens=call.uncached, output_tokens=call.output)
+    if call.reported:
+        usage.read_tokens, usage.write_tokens = call.read, call.written
+    usage.iterations = [
+        PassUsage(type="compaction", input_tokens=each.uncached, output_tokens=each.output)
+        for each in extras
+    ] or None
+    labels = {name: value for name in RECORD_FIELDS if (value := getattr(call, name)) != ""}
+    return UsageRecord(**labels, usage=usage, service_tier=call.tariff, prefixledger_span=span.link)
+
+
+def _read_counts(attributes: dict[str, Any]) -> dict[str, int]:
+    """Return the counts by their kind. Of several names for one count, the largest is taken."""
+    found: dict[str, int] = {}
+    for name, count in attributes.items():
+        if kind := COUNT_KINDS.get(name):
+            if type(count) is not int or count < 0:
+                count = convert_value(count, TokenCount, name, strict=False)
+            if count >= found.get(kind, 0):
+                found[kind] = count
+    return found
+
+
+def _make_event(
+    span: TraceSpan, a: SpanAttributes, stated: dict[str, int], default_time: float
+) -> UsageEvent:
     model = a.model or a.oi_model or a.old_oi_model or a.asked_model or a.oi_asked_model
-    if not model:
+    if not (model := model or a.ai_model):
         raise BadInput("missing", "gen_ai.request.model")
     version = a.version
     if a.oi_version and not version and OUR_VERSION.fullmatch(f"{a.oi_version}"):
         version = a.oi_version
     tier = a.tier or a.old_tier
-    event = start_event(model, parse_time(span.nanoseconds / 1e9) or received, _count_span(a))
-    event.id = a.id or _read_response_id(a.oi_response) or span.id or None
+    time = parse_time(span.nanoseconds / 1e9) or default_time
+    event = start_event(model, time, _count_span(span, a, stated, model))
+    event.span = link = span.link
+    event.id = a.id or _read_response_id(a.oi_response) or link.trace + link.id or None
     event.provider = a.provider or a.old_provider or a.oi_provider
     event.tariff = tier and make_tariff(tier)
     event.version = str(version)
@@ -118,15 +243,22 @@ def _make_event(span: TraceSpan, a: SpanAttributes, received: float) -> UsageEve
     return make_storable(event)
 
 
-def _count_span(a: SpanAttributes) -> counts.TokenCounts:
-    total = a.input or a.old_input or a.oi_input or 0
-    read = counts.pick_count(a.read, a.old_read, a.oi_read)
-    written = counts.pick_count(a.written, a.old_written, a.oldest_written, a.oi_written)
-    output = a.output or a.old_output or a.oi_output or 0
-    # The conventions say that input includes the cache, but some emitters leave it out.
-    excludes_cache = (read or 0) > total or (written or 0) > total
-    count = counts.count_exclusive if excludes_cache else counts.count_inclusive
-    return count(total, read=read, written=written, output=output)
+def _count_span(
+    span: TraceSpan, a: SpanAttributes, stated: dict[str, int], model: str
+) -> counts.TokenCounts:
+    given, read, written = stated.get("input", 0), stated.get("read"), stated.get("written")
+    if not (read or written):
+        unread.refuse_unread_cache(span.attributes)
+    found = counts.count_exclusive(
+        given, read=read, written=written, output=stated.get("output", 0)
+    )
+    if (read or written) and (
+        a.scope.startswith(SCOPES_WITHOUT_CACHE) or a.rpc_system == "aws-api"
+    ):
+        return found  # Their total proves nothing, since it may be just input plus output.
+    overlap = found.read == found.written  # OpenRouter reports a new Gemini cache as both.
+    fits = found.read + (0 if overlap else found.written) <= given
+    return counts.reconcile(found, includes_cache=fits, total=stated.get("total"), model=model)
 
 
 def _read_response_id(response: Any) -> str | None:

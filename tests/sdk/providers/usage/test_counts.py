@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from prefixledger.errors import BadInput
+from prefixledger.providers.usage import extract_usage
 from tests.support.reading import counts, events, one, read, refusal
 
 SPLIT = {"ephemeral_5m_input_tokens": 2000, "ephemeral_1h_input_tokens": 1000}
@@ -111,6 +113,123 @@ def test_a_missing_cache_field_is_not_a_zero_except_at_gemini(usage, reported):
 @pytest.mark.parametrize("n", [0, 5])
 def test_names_that_do_not_say_what_the_input_includes_are_refused(n):
     assert "prompt_tokens if it does" in refusal({"usage": RESPONSES | {"cache_read_tokens": n}})
+
+
+NAMINGS = [
+    (
+        "input_tokens",
+        "cache_read_input_tokens",
+        "cache_creation_input_tokens",
+        "output_tokens",
+        "total_tokens",
+    ),
+    ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "total_tokens"),
+    (
+        "input_tokens",
+        "cached_input_tokens",
+        "cache_write_input_tokens",
+        "output_tokens",
+        "total_tokens",
+    ),
+    (
+        "prompt_tokens",
+        "cached_tokens",
+        "cache_creation_input_tokens",
+        "completion_tokens",
+        "total_tokens",
+    ),
+    ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens", "outputTokens", "totalTokens"),
+    ("input", "cacheRead", "cacheWrite", "output", "totalTokens"),
+]
+SIZES = st.integers(0, 3) | st.integers(0, 99_999)
+
+
+@given(
+    st.sampled_from(NAMINGS), st.tuples(SIZES, SIZES, SIZES, SIZES), st.booleans(), st.booleans()
+)
+def test_a_total_decides_what_the_input_includes(names, sizes, with_reads, with_writes):
+    uncached, cached, written, output = sizes[0] + 1, *sizes[1:]
+    stated = uncached + cached * with_reads + written * with_writes
+    total = uncached + cached + written + output
+    usage = dict(zip(names, (stated, cached, written, output, total), strict=True))
+    assert counts(one({"usage": usage})) == (uncached, cached, written, 0, output)
+
+
+@pytest.mark.parametrize(
+    ("usage", "expected"),
+    [
+        (ANTHROPIC | {"total_tokens": 1050}, (1000, 6000, 0, 0, 50)),
+        (CHAT | {"cached_tokens": 6000, "total_tokens": 4050}, (4000, 6000, 0, 0, 50)),
+        (CHAT | {"cached_tokens": 6000, "total_tokens": 10_080}, (4000, 6000, 0, 0, 80)),
+        (CHAT | {"total_tokens": 0}, (10_000, 0, 0, 0, 50)),
+        (CHAT | {"total_tokens": 10_425, "prompt_audio_seconds": 3}, (10_000, 0, 0, 0, 50)),
+        (
+            {
+                "promptTokenCount": 9,
+                "candidatesTokenCount": 5,
+                "thoughtsTokenCount": 3,
+                "totalTokenCount": 14,
+            },
+            (9, 0, 0, 0, 5),
+        ),
+    ],
+    ids=["cache left out", "cache taken off", "thinking", "no total", "audio", "thoughts twice"],
+)
+def test_totals_that_mean_something_else_bend_no_count(usage, expected):
+    assert counts(one({"usage": usage})) == expected
+
+
+@pytest.mark.parametrize(
+    ("record", "reason"),
+    [
+        ({"usage": CHAT | {"total_tokens": 500}}, "do not add up to the total of 500"),
+        ({"model": "claude-sonnet-4-6", "usage": CHAT | {"total_tokens": 18_050}}, "do not add up"),
+        ({"usage": CHAT | {"cache_creation_input_tokens": 12_000}}, "cannot include these"),
+    ],
+)
+def test_counts_that_do_not_add_up_are_refused(record, reason):
+    assert reason in refusal(record)
+
+
+@pytest.mark.parametrize(
+    ("more", "name"),
+    [
+        ({"usage": CHAT | {"kvCacheTokens": 6000}}, "usage.kvCacheTokens"),
+        ({"usage": CHAT | {"cached_tokens": 0, "cache_hits": "6000"}}, "usage.cache_hits"),
+        ({"usage": CHAT | {"cache": {"write": 0, "read": 6000}}}, "usage.cache.read"),
+        (
+            {"usage": CHAT | {"prompt_tokens_details": {"CACHED": 6}}},
+            "usage.prompt_tokens_details.CACHED",
+        ),
+        ({"tokens_cached": 6000}, "tokens_cached"),
+        (
+            {"providerMetadata": {"anthropic": {"cacheCreationInputTokens": 9}}},
+            "providerMetadata.anthropic.cacheCreationInputTokens",
+        ),
+        ({"usage": None, "response": {"usage": CHAT | {"from_cache": 6000}}}, "usage.from_cache"),
+    ],
+)
+def test_cached_tokens_under_an_unknown_name_are_never_priced_as_uncached(more, name):
+    record = {"usage": CHAT} | more
+    assert refusal(record).startswith(f"{name}: this seems to count cached tokens")
+    with pytest.raises(BadInput, match=name):
+        extract_usage(record)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"usage": CHAT | {"cached_tokens": 6000, "cached_video_tokens": 7, "total_tokens": 10_050}},
+        {"usage": CHAT | {"kv_cache_tokens": 0, "new_tokens": 7}},
+        {"usage": CHAT | {"prompt_cache_miss_tokens": 10_000, "noCacheTokens": 10_000}},
+        {"usage": CHAT | {"cache_write_cost": 2, "cache_ttl": 300, "cache_hit": True}},
+        {"cache_scope": "1", "prompt_cache_key": "42", "metadata": {"cache_version": 3}},
+        {"diagnostics": {"cache_miss_reason": {"cache_missed_input_tokens": 9000}}},
+        {"input": {"cached_tokens": 5}, "content": [{"input": {"cached_tokens": 5}}]},
+    ],
+)
+def test_other_new_fields_refuse_nothing(more):
+    assert one({"usage": CHAT} | more).output == 50
 
 
 def a_pass(kind, tokens, output, **more):

@@ -1,11 +1,13 @@
 import gzip
 import io
 import json
+from datetime import UTC, datetime
 
 import pytest
 
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage import files
+from prefixledger.providers.usage.date_order import AmbiguousDates
 from prefixledger.providers.usage.parsing import MissingTime
 from tests.support.reading import RECEIVED, counts, read
 
@@ -60,7 +62,7 @@ def test_a_file_as_people_save_it_gives_the_clean_files_event(form):
         (ROW.replace("20000", "20.000"), "cache_read_input_tokens: expected a whole number"),
         (ROW.replace("20000", "2E+04"), "cache_read_input_tokens: expected a whole number"),
         (ROW.replace("20000", "20,000"), "6 cells under a header of 5"),
-        (ROW.replace("2026-12-21T09:30:00Z", "01/02/2026"), "time: 01/02/2026 could be"),
+        (ROW.replace("2026-12-21T09:30:00Z", "26-12-21"), "time: 26-12-21 could be"),
         ("Total,,400,20000,90", "model: missing"),
     ],
 )
@@ -68,6 +70,55 @@ def test_a_doubtful_row_is_refused_with_its_line(row, reason):
     kept, [(line, why)] = load(f"Title\n{CSV}{row}\n")
     assert (len(kept), line) == (1, 4)
     assert why.startswith(reason)
+
+
+def dated(*dates):
+    return "\n".join([HEADER, *(ROW.replace("2026-12-21T09:30:00Z", date) for date in dates)])
+
+
+def days(content, **options):
+    kept, refused = load(content, **options)
+    assert refused == []
+    return [f"{datetime.fromtimestamp(event.time, UTC):%b %d}" for event in kept]
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ["8/1/2026", "8/8/2026", "2026-08-09", "8/13/2026"],
+        ["8/1/26 1:05 PM", "8/8/26 1:05 PM", "8/9/26 1:05 PM", "8/13/26 1:05 PM"],
+        ["01/08/2026 09:30", "08/08/2026 09:30", "2026/08/09 09:30", "13/08/2026 09:30"],
+        ["1.8.2026", "8.8.2026", "9.8.2026", "13.8.2026"],
+    ],
+)
+@pytest.mark.parametrize("order", ["", "day-first", "month-first"])
+def test_the_last_row_can_settle_the_order_of_all_the_dates(dates, order, monkeypatch):
+    monkeypatch.setattr(files, "PART_SIZE", 1)
+    assert days(dated(*dates), date_order=order) == ["Aug 01", "Aug 08", "Aug 09", "Aug 13"]
+
+
+@pytest.mark.parametrize(
+    ("others", "reason"), [([], "no other line"), (["8/13/2026", "14/8/2026"], "both orders")]
+)
+def test_dates_that_show_no_order_give_nothing_until_it_is_named(others, reason):
+    content = dated("8/8/2026", "8/1/2026", *others)
+    with pytest.raises(AmbiguousDates, match=f"line 3: .*{reason}"):
+        next(files.read_parts(io.BytesIO(content.encode())))
+    assert days(content, date_order="day-first")[1] == "Jan 08"
+    assert days(content, date_order="month-first")[1] == "Aug 01"
+
+
+def test_a_new_cache_column_refuses_only_rows_that_would_be_priced_as_uncached():
+    header = f"{HEADER},total_tokens,Cache tier 2 tokens"
+    kept, refused = load(f"{header}\n{ROW},20490,7\n{ROW.replace('20000', '0')},490,7")
+    assert [event.read for event in kept] == [20_000]
+    assert [(line, why.split(":")[0]) for line, why in refused] == [
+        (3, "usage.Cache_tier_2_tokens")
+    ]
+
+
+def test_a_rows_id_is_the_one_that_it_was_first_loaded_under():
+    assert load(CSV)[0][0].id == "row-9f0891fc527fc7236ad70ca8ebfb87ee-1"
 
 
 def test_two_columns_for_one_count_must_agree():

@@ -1,0 +1,62 @@
+"""Finds a count of cached tokens under a name that we do not read.
+
+A call in which we found no cached tokens is refused if it has one, because it would otherwise be
+priced as uncached.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from prefixledger.errors import BadInput
+
+MAX_NAME = 120
+MAX_DEPTH = 5
+CACHED_TOKENS = re.compile(
+    r"(?=.*cach)(?=.*(usage|token|read|writ|creat|hit|cached$))[\w.-]+", re.ASCII
+)
+# Counts of what was not cached, prices, settings, and the totals of passes that are read apart.
+SOMETHING_ELSE = re.compile(
+    r"miss|(un|no|non|not)[._-]?cach|cost|price|usd|discount|saving|rate\b|ratio\b|percent"
+    r"|(ttl|key|scope|id|time|seconds|ms)$|\bmin|\bmax|diagnostics"
+)
+# What a prompt or an answer says is never searched.
+CONTENT_KEYS = frozenset(
+    {"content", "choices", "output", "candidates", "tools", "input", "messages", "request"}
+)
+# This is true of few records without cached tokens, so that the rest are never decoded again.
+MAY_HOLD_ONE = re.compile(r'(?:ach|ACH)[\w.-]{0,120}"\s*:\s*(?:"?[1-9]|\{[^}]*?:\s*"?[1-9])')
+
+
+@lru_cache(maxsize=1024)
+def names_cached_tokens(name: str) -> bool:
+    """Whether a field's dotted name, such as `usage.cache_hits`, sounds like cached tokens."""
+    name = name.lower()
+    return bool(CACHED_TOKENS.fullmatch(name) and not SOMETHING_ELSE.search(name))
+
+
+def refuse_unread_cache(fields: dict[str, Any]) -> None:
+    for name in _find_cached_tokens(fields, "", MAX_DEPTH):
+        raise BadInput(
+            "this seems to count cached tokens, but its name is not known, so the call would be "
+            "priced as uncached; name it as its provider does, such as cache_read_input_tokens",
+            name,
+        )
+
+
+def _find_cached_tokens(fields: dict[str, Any], parent: str, depth: int) -> Iterator[str]:
+    for key, value in fields.items():
+        if not value or len(name := f"{parent}{key}") > MAX_NAME:
+            continue
+        if isinstance(value, dict):
+            if depth and (parent or key not in CONTENT_KEYS):
+                yield from _find_cached_tokens(value, f"{name}.", depth - 1)
+        elif _is_count(value) and names_cached_tokens(name):
+            yield name
+
+
+def _is_count(value: Any) -> bool:
+    if isinstance(value, str):
+        return value.isdecimal() and bool(value.strip("0"))
+    return type(value) in (int, float) and value >= 1
