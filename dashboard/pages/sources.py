@@ -84,7 +84,10 @@ def show_sources(request: AdminRequest) -> HttpResponse:
 def upload_usage(request: AdminRequest) -> HttpResponse:
     def perform(**values: Any) -> HttpResponse:
         loaded = uploads.load_upload(actor=request.actor, **values)
-        result = f"Calls accepted: {loaded.accepted:,}. Lines refused: {loaded.refused:,}."
+        calls = loaded.accepted - loaded.totals
+        result = f"Calls accepted: {calls:,}. Lines refused: {loaded.refused:,}."
+        if loaded.totals:
+            result += f" Rows of totals: {loaded.totals:,}. They are under Totals, for their dates."
         (messages.warning if loaded.refused else messages.success)(request, result)
         return redirect("admin:sources")
 

@@ -28,13 +28,14 @@ class BilledUsageSerializer(serializers.Serializer):
     release_number = serializers.IntegerField(allow_null=True)
     model = serializers.CharField()
     inferred = serializers.BooleanField(help_text="Attributed by a mapping and by release times.")
-    spans_release = serializers.BooleanField(help_text="Another release shared these hours.")
+    spans_release = serializers.BooleanField(help_text="Another release shared these periods.")
+    requests = serializers.IntegerField(allow_null=True)
     input_tokens = serializers.IntegerField()
     read_tokens = serializers.IntegerField()
     write_tokens = serializers.IntegerField()
     output_tokens = serializers.IntegerField()
     hit_rate = serializers.FloatField(allow_null=True)
-    cost_usd = make_money_field("At the base tier.")
+    cost_usd = make_money_field()
 
 
 class PollStateSerializer(serializers.ModelSerializer):
@@ -62,7 +63,7 @@ class BilledUsageView(PeriodView):
 
     @describe_call("list_billed_usage", BilledUsageSerializer(many=True), query=PeriodSerializer)
     def get(self, request: ApiRequest) -> Response:
-        """Usage as providers billed it. It is never part of `/hit-rate`."""
+        """Usage that was polled or sent as totals. It is never part of `/hit-rate`."""
         return self.paginate(billed.sum_billed_usage(request.actor, *self.parse_period()))
 
 

@@ -17,6 +17,7 @@ urlpatterns = [
     path("reports/weekly/<str:week>", reports.WeeklyReportView.as_view()),
     path("prefixes/<str:name>/verdicts", reports.VerdictListView.as_view()),
     path("alerts", reports.AlertListView.as_view()),
+    path("price-list", prices.PriceListView.as_view()),
     path("usage", usage.UsageView.as_view()),
     path("usage/litellm", usage.LiteLLMView.as_view()),
     path("usage/otlp/v1/traces", usage.TracesView.as_view()),

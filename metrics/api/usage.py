@@ -44,6 +44,7 @@ class RejectedLineSerializer(serializers.Serializer):
 class ReceiptSerializer(serializers.Serializer):
     batch = serializers.UUIDField()
     accepted = serializers.IntegerField()
+    totals = serializers.IntegerField(required=False, help_text="Accepted rows of totals, if any.")
     rejected = RejectedLineSerializer(many=True)
 
 
@@ -94,7 +95,7 @@ class UsageView(ReceiverView):
         records = json_records.split_records(head, text, MAX_RECORDS)
         batch = self.accept_events(parse_records(records, received=clock.now().timestamp()))
         receipt = {"batch": batch.id, "accepted": batch.accepted, "rejected": batch.rejected}
-        return Response(receipt, status=202)
+        return Response(receipt | ({"totals": batch.totals} if batch.totals else {}), status=202)
 
 
 class LiteLLMView(UsageView):

@@ -4,11 +4,14 @@ from collections import defaultdict
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache
+from math import prod
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from metrics.events.calls import Call
+from metrics.events.own_prices import complete_rates, rescale_price
+from metrics.events.price_lists import load_price_list
 from metrics.models import Price
 from metrics.periods import start_of
 from prefixledger import prices
@@ -29,7 +32,7 @@ class TokenRates(Struct, frozen=True, gc=False):
     write: int
     write_long: int
     output: int
-    # What one call's audio and images cost beyond those rates, as billed and with no caching.
+    # What one call's media and searches cost beyond those rates, as billed and with no caching.
     media_input: int = 0
     media_list: int = 0
     media_output: int = 0
@@ -53,11 +56,13 @@ class TokenRates(Struct, frozen=True, gc=False):
 
 
 class PriceBook:
-    """Every price as it was when this object was created."""
+    """Every price as it was when this object was created, or would be with `proposed` saved."""
 
-    def __init__(self) -> None:
+    def __init__(self, proposed: Price | None = None) -> None:
+        self._list = load_price_list()
         self._own: dict[str, list[Price]] = defaultdict(list)
-        for own in Price.objects.order_by("-since"):
+        own_prices = [*([proposed] if proposed else []), *Price.objects.all()]
+        for own in sorted(own_prices, key=lambda own: own.since, reverse=True):
             self._own[own.model].append(own)
         self._get_base_rates = cache(self._find_base_rates)
 
@@ -66,12 +71,23 @@ class PriceBook:
     ) -> prices.ListPrice | None:
         at = at or datetime.now(UTC)
         day = at.astimezone(UTC).date()
-        if own := next((own for own in self._own.get(model, ()) if own.since <= day), None):
-            factor = prices.get_tariff_factor(tariff, model)
-            if factor is None:
-                return None
-            return prices.ListPrice((_get_own_rates(own).scaled(factor),))
-        return prices.price_of(model, provider, tariff, at)
+        listed = self._list.get_price(model, provider, tariff, at)
+        if not (own := next((own for own in self._own.get(model, ()) if own.since <= day), None)):
+            return listed
+        standard = self._list.get_price(model, provider, "", at)
+        rates = complete_rates(own, standard.rates() if standard else None)
+        if listed and standard and standard.rates().input:
+            return rescale_price(listed, standard.rates(), rates)
+        # The list gives no proportions, so only the tariffs that have a usual factor apply.
+        factors = (prices.get_tariff_factor(word, model) for word in tariff.split())
+        factor = prod((each for each in factors if each is not None), start=Decimal(1))
+        return prices.ListPrice((rates.scaled(factor),), fees=standard.fees if standard else {})
+
+    def price_call(self, call: Call) -> int | None:
+        if not (rates := self.get_rates(call)):
+            return None
+        tokens = rates.price_input(call, call.input) + call.output * rates.output
+        return tokens + rates.media_input + rates.media_output
 
     def _find_base_rates(
         self, model: str, provider: str, tariff: str, quarter: int
@@ -95,12 +111,3 @@ class PriceBook:
                 media_output=round(more.output.scaleb(PICO)),
             )
         return rates
-
-
-def _get_own_rates(own: Price) -> prices.RateCard:
-    read = own.input if own.read is None else own.read
-    write = own.input if own.write is None else own.write
-    write_long = write if own.write_long is None else own.write_long
-    return prices.RateCard(
-        input=own.input, read=read, write=write, write_long=write_long, output=own.output
-    )

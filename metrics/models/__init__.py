@@ -4,7 +4,7 @@ from metrics.models.advice import StoredAdvice
 from metrics.models.buckets import Bucket, Organisation
 from metrics.models.events import Calibration, Event, Labels, Mapping, RetentionCutoff
 from metrics.models.inbox import Batch, PendingCalls, PendingRebuild, RecentTrace, ReleaseCursor
-from metrics.models.prices import Price
+from metrics.models.prices import LoadedPriceList, Price
 from metrics.models.reports import PendingReport, ReportRevision, ReportSnapshot, RollupChange
 from metrics.models.rollups import CacheRun, Miss, MissCause, Rollup
 from metrics.models.watch import Alert, Verdict, VerdictOutcome
@@ -17,6 +17,7 @@ __all__ = [
     "Calibration",
     "Event",
     "Labels",
+    "LoadedPriceList",
     "Mapping",
     "Miss",
     "MissCause",

@@ -1,4 +1,4 @@
-"""Usage as providers billed it. It is compared with events, and never added to them."""
+"""Totals of usage, polled or sent. They are compared with events, and never added to them."""
 
 from django.db import models
 from django.db.models import F
@@ -25,15 +25,32 @@ class Organisation(models.Model):
 
 
 class Bucket(models.Model):
-    """One hour of one key's use of one model."""
+    """The totals of one key's use of one model in a period. A poll or a batch brought them."""
 
-    organisation = models.ForeignKey(Organisation, models.CASCADE, related_name="buckets")
+    organisation = models.ForeignKey(
+        Organisation, models.CASCADE, null=True, related_name="buckets"
+    )
+    # A batch is deleted after a time, and its totals stay.
+    batch = models.ForeignKey(
+        "metrics.Batch", models.DO_NOTHING, null=True, db_constraint=False, related_name="buckets"
+    )
+    digest = models.BigIntegerField(null=True, help_text="Copies of one sent row share it.")
+    export = models.TextField(default="", help_text="The rows of one load of an export share it.")
+    prefix = models.ForeignKey(
+        "registry.Prefix", models.PROTECT, null=True, related_name="+", help_text="As sent."
+    )
     start = models.DateTimeField(db_index=True)
+    end = models.DateTimeField()
+    provider = models.TextField(default="")
+    caller = models.TextField(default="")
     key = models.TextField(help_text="The provider's id for the key. Empty for console use.")
     workspace = models.TextField(help_text="Or project. Empty for the default one.")
     model = models.TextField()
     tariff = models.TextField()
     reported = models.BooleanField(help_text="Whether the provider gave cache fields.")
+    requests = models.BigIntegerField(null=True)
+    min_input = models.IntegerField(default=0, help_text="Each call had at least this input.")
+    media = models.TextField(default="", help_text="As in an event.")
     uncached = models.BigIntegerField()
     read = models.BigIntegerField()
     written = models.BigIntegerField()
@@ -44,6 +61,13 @@ class Bucket(models.Model):
         output_field=models.BigIntegerField(),
         db_persist=True,
     )
+
+    # These are annotated by `metrics.polling.billed`.
+    owner: int | None
+    release: int | None
+    release_number: int | None
+    release_kind: str | None
+    released_within: bool
 
     def __str__(self) -> str:
         return f"{self.model} at {self.start}"

@@ -39,6 +39,8 @@ class Batch(models.Model):
 
     # Every refused line. It is sent in the response and is not stored.
     rejected: list[dict[str, object]]
+    # How many of the accepted lines are rows of totals. That is not stored either.
+    totals: int
 
     class Meta:
         indexes = [

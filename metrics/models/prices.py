@@ -21,9 +21,9 @@ class Price(models.Model):
     model = models.CharField(max_length=200, help_text="The model's id, exactly as events give it.")
     since = models.DateField(help_text="The first day, in UTC, on which it applies.")
     input = _make_rate_field()
-    read = _make_rate_field("Empty means the input price.", optional=True)
-    write = _make_rate_field("Empty means the input price.", optional=True)
-    write_long = _make_rate_field("Empty means the write price.", optional=True)
+    read = _make_rate_field("If empty, it keeps its listed ratio to input.", optional=True)
+    write = _make_rate_field("If empty, it keeps its listed ratio to input.", optional=True)
+    write_long = _make_rate_field("If empty, it keeps its listed ratio to write.", optional=True)
     output = _make_rate_field()
 
     class Meta:
@@ -32,3 +32,17 @@ class Price(models.Model):
 
     def __str__(self) -> str:
         return f"{self.model} from {self.since}"
+
+
+class LoadedPriceList(models.Model):
+    """A data file of genai-prices that an admin loaded. There is at most one."""
+
+    content = models.BinaryField()
+    digest = models.CharField(help_text="The SHA-256 of the content.")
+    as_of = models.DateField()
+    bundled_version = models.CharField(help_text="Of genai-prices, when this was loaded.")
+    loaded_by = models.CharField()
+    loaded_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"the price list of {self.as_of}"

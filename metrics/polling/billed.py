@@ -1,7 +1,8 @@
-"""Billed usage by prefix and release, as far as mappings and the release timeline can infer it."""
+"""Totals by prefix and release, as far as mappings and the release timeline can infer it."""
 
 from collections import defaultdict
-from datetime import datetime, timedelta
+from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from django.db.models import Exists, IntegerField, OuterRef, QuerySet, Subquery
@@ -10,6 +11,7 @@ from django.db.models.functions import Coalesce
 from metrics.events.attribution import PRODUCTION
 from metrics.events.pricing import PriceBook
 from metrics.models import Bucket, Mapping
+from metrics.polling.overlaps import drop_overlaps
 from metrics.rollups import figures
 from prefixledger import prices
 from registry import access
@@ -17,26 +19,35 @@ from registry.access import Actor
 from registry.models import Prefix, Release
 
 KINDS = ("uncached", "read", "written", "written_long", "output")
+MAPPED_COLUMNS = {"key": "key", "workspace": "key", "caller": "caller"}
 
 
 def list_buckets(start: datetime, end: datetime) -> QuerySet:
-    """Return buckets with an `owner`: the prefix that the key or the workspace is mapped to."""
-    mappings = Mapping.objects.filter(kind=Mapping.Kind.KEY).values("prefix")
-    owners = (Subquery(mappings.filter(value=OuterRef(column))) for column in ("key", "workspace"))
+    """Return buckets with an `owner`: the prefix that they name, or else are mapped to.
+
+    Some may describe the same calls, so pass them through `drop_overlaps` before adding them up.
+    """
+    owners = (
+        Subquery(Mapping.objects.filter(kind=kind, value=OuterRef(column)).values("prefix"))
+        for column, kind in MAPPED_COLUMNS.items()
+    )
     rows = Bucket.objects.filter(start__gte=start, start__lt=end)
-    return rows.annotate(owner=Coalesce(*owners, output_field=IntegerField()))
+    owner = Coalesce("prefix", *owners, output_field=IntegerField())
+    return rows.annotate(owner=owner)  # type: ignore[no-redef]
 
 
 def sum_billed_usage(actor: Actor, start: datetime, end: datetime) -> list[figures.FigureRow]:
-    """Return a row for each prefix, release and model. Hours with two releases get their own."""
-    buckets = _annotate_releases(list_buckets(start, end)).select_related("organisation")
+    """Return a row for each prefix, release and model. Periods with two releases get their own."""
+    buckets = _annotate_releases(list_buckets(start, end))
     if not actor.is_admin:
         buckets = buckets.filter(owner__in=access.list_prefixes(actor))
     groups = defaultdict(list)
-    for bucket in buckets.order_by("owner", "start", "model"):
+    for bucket in sorted(
+        drop_overlaps(buckets), key=lambda b: (not b.owner, b.owner, b.start, b.model)
+    ):
         mixed = bucket.released_within or bucket.release_kind == Release.Kind.CANARY
         groups[bucket.owner, bucket.release, bucket.model, mixed].append(bucket)
-    names = dict(Prefix.objects.values_list("id", "name"))
+    names: dict[int | None, str] = dict(Prefix.objects.values_list("id", "name"))
     book = PriceBook()
     return [
         {
@@ -53,11 +64,11 @@ def sum_billed_usage(actor: Actor, start: datetime, end: datetime) -> list[figur
 
 
 def _annotate_releases(buckets: QuerySet) -> QuerySet:
-    """Add the release in production as each hour began, and whether another came within it."""
+    """Add the release in production as each period began, and whether another came within it."""
     releases = Release.objects.filter(prefix=OuterRef("owner"), environment__name=PRODUCTION)
     start = OuterRef("start")
     live = releases.filter(created_at__lte=start).order_by("-pk")[:1]
-    within = releases.filter(created_at__gt=start, created_at__lt=start + timedelta(hours=1))
+    within = releases.filter(created_at__gt=start, created_at__lt=OuterRef("end"))
     return buckets.annotate(
         release=Subquery(live.values("pk")),
         release_number=Subquery(live.values("number")),
@@ -66,15 +77,22 @@ def _annotate_releases(buckets: QuerySet) -> QuerySet:
     )
 
 
+def _price_bucket(bucket: Bucket, book: PriceBook) -> Decimal | None:
+    if not (price := book.get_price(bucket.model, bucket.provider, bucket.tariff, bucket.start)):
+        return None
+    # The size of each call decides its tier, and the sum of their sizes says nothing of that.
+    size = max(bucket.min_input, bucket.input // bucket.requests if bucket.requests else 0)
+    more = price.surcharge(bucket.media, size, calls=bucket.requests)
+    tokens = prices.cost(price.rates(size), **{kind: getattr(bucket, kind) for kind in KINDS})
+    return tokens + more.input + more.output
+
+
 def _sum_buckets(group: list[Bucket], book: PriceBook) -> dict[str, Any]:
-    # A bucket hides the size of each call, so it is priced at the base tier.
-    costs = [
-        prices.cost(price.rates(), **{kind: getattr(b, kind) for kind in KINDS})
-        for b in group
-        if (price := book.get_price(b.model, b.organisation.provider, b.tariff, b.start))
-    ]
+    costs = [cost for each in group if (cost := _price_bucket(each, book)) is not None]
+    requests = [each.requests for each in group if each.requests is not None]
     total, read = sum(each.input for each in group), sum(each.read for each in group)
     return {
+        "requests": sum(requests) if len(requests) == len(group) else None,
         "input_tokens": total,
         "read_tokens": read,
         "write_tokens": sum(each.written for each in group),

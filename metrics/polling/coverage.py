@@ -1,16 +1,17 @@
 """The share of billed input tokens that we can attribute to a prefix."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import UTC, date, datetime
 from typing import NamedTuple
 
-from django.db.models import F, QuerySet, Sum
+from django.db.models import F, Sum
 from django.db.models.functions import TruncDate
 
+from metrics.events.price_lists import load_price_list
 from metrics.models import Rollup
 from metrics.polling.billed import list_buckets
-from prefixledger.prices.model_names import find_listing
+from metrics.polling.overlaps import drop_overlaps
 
 DayAndModel = tuple[date, str]
 
@@ -35,14 +36,19 @@ def measure_coverage(
     Each day and model is compared separately, so that a surplus in one cannot hide a gap in
     another.
     """
-    buckets = list_buckets(start, end)
+    # Only polls and exports give a provider's whole bill.
+    buckets = list_buckets(start, end).exclude(organisation=None, export="")
     rollups = Rollup.objects.between(start, end).annotate(owner=F("prefix"))
     if prefix_ids is not None:
         buckets = buckets.filter(owner__in=prefix_ids)
         rollups = rollups.filter(prefix__in=prefix_ids)
-    if not (billed := _sum_tokens(buckets, "input")):
+    rows = (
+        (b.start.astimezone(UTC).date(), b.model, b.owner, b.input) for b in drop_overlaps(buckets)
+    )
+    if not (billed := _sum_tokens(rows)):
         return None
-    seen = _sum_tokens(rollups, "input_tokens")
+    groups = rollups.values_list(TruncDate("start", tzinfo=UTC), "model", "owner")
+    seen = _sum_tokens(groups.annotate(count=Sum("input_tokens")))
     # A prefix's buckets and its events are the same traffic, so the larger stands for both.
     attributed = Counter({key: tokens for key, tokens in (billed | seen).items() if key[1]})
     ceiling = _merge_prefixes(billed)
@@ -53,11 +59,11 @@ def measure_coverage(
     )
 
 
-def _sum_tokens(rows: QuerySet, column: str) -> Counter[tuple[DayAndModel, int | None]]:
+def _sum_tokens(rows: Iterable[tuple]) -> Counter[tuple[DayAndModel, int | None]]:
     tokens: Counter[tuple[DayAndModel, int | None]] = Counter()
-    groups = rows.values_list(TruncDate("start", tzinfo=UTC), "model", "owner")
-    for day, model, prefix, count in groups.annotate(count=Sum(column)):
-        listing = find_listing(model, "")  # An event may give an alias of the billed model.
+    find_listing = load_price_list().find_listing
+    for day, model, prefix, count in rows:
+        listing = find_listing(model)  # An event may give an alias of the billed model.
         tokens[(day, listing.id if listing else model), prefix] += count
     return +tokens
 

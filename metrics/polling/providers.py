@@ -1,7 +1,7 @@
 """How to ask Anthropic and OpenAI for hourly usage, and how to read their responses."""
 
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -9,12 +9,15 @@ import msgspec
 from metrics.models import Bucket, Organisation
 from prefixledger.providers.usage.counts import TokenCounts, count_exclusive, count_inclusive
 from prefixledger.providers.usage.parsing import make_tariff
-from prefixledger.providers.usage.schemas import WritesByLifetime
+from prefixledger.providers.usage.schemas import ServerToolUses, WritesByLifetime
 from prefixledger.providers.usage.times import parse_time
+from prefixledger.providers.usage.totals import read_min_input
 
 BilledCount = Annotated[int, msgspec.Meta(ge=0, le=2**53)] | None
 BilledLabel = Annotated[str, msgspec.Meta(max_length=200, pattern=r"^[^\x00]*$")] | None
 EVERY_HOUR = {"bucket_width": "1h", "limit": 168}
+# Each provider is also asked to group by every setting that changes its prices.
+GROUPS = ["api_key_id", "model", "service_tier"]
 
 
 class UsageEndpoint(NamedTuple):
@@ -31,9 +34,13 @@ PROVIDERS = {
         query=lambda since: {
             **EVERY_HOUR,
             "starting_at": f"{since:%Y-%m-%dT%H:%M:%SZ}",
-            "group_by[]": ["api_key_id", "workspace_id", "model", "service_tier", "inference_geo"],
+            "group_by[]": [*GROUPS, "workspace_id", "inference_geo", "speed", "context_window"],
         },
-        headers=lambda key: {"x-api-key": key, "anthropic-version": "2023-06-01"},
+        headers=lambda key: {
+            "x-api-key": key,
+            "anthropic-version": "2023-06-01",
+            "anthropic-beta": "fast-mode-2026-02-01",  # Needed to group by speed.
+        },
     ),
     "openai": UsageEndpoint(
         url="https://api.openai.com",
@@ -41,7 +48,7 @@ PROVIDERS = {
         query=lambda since: {
             **EVERY_HOUR,
             "start_time": int(since.timestamp()),
-            "group_by[]": ["api_key_id", "project_id", "model", "service_tier", "batch"],
+            "group_by[]": [*GROUPS, "project_id", "batch", "completion_window"],
         },
         headers=lambda key: {"Authorization": f"Bearer {key}"},
     ),
@@ -63,12 +70,17 @@ class BilledGroup(msgspec.Struct):
     # Anthropic's counts are disjoint.
     workspace_id: BilledLabel = None
     inference_geo: BilledLabel = None
+    speed: BilledLabel = None
+    context_window: BilledLabel = None
+    server_tool_use: ServerToolUses | None = None
     uncached_input_tokens: BilledCount = None
     cache_read_input_tokens: BilledCount = None
     cache_creation: BilledCacheWrites | None = None
     # OpenAI's input includes the rest.
     project_id: BilledLabel = None
     batch: bool | None = None
+    completion_window: BilledLabel = None
+    num_model_requests: BilledCount = None
     input_tokens: BilledCount = None
     input_cached_tokens: BilledCount = None
     input_cache_write_tokens: BilledCount = None
@@ -116,13 +128,20 @@ class BilledHour(msgspec.Struct):
     def list_buckets(self, organisation: Organisation) -> Iterator[Bucket]:
         for group in self.results or ():
             tier = "batch" if group.batch else group.service_tier
+            speed = group.speed or group.completion_window
+            searches = group.server_tool_use and group.server_tool_use.web_search_requests
             yield Bucket(
                 organisation=organisation,
                 start=self.start,
+                end=self.start + timedelta(hours=1),
+                provider=organisation.provider,
                 key=group.api_key_id or "",
                 workspace=group.workspace_id or group.project_id or "",
                 model=group.model or "",
-                tariff=make_tariff(tier, None, group.inference_geo),
+                tariff=make_tariff(tier, speed, group.inference_geo),
+                requests=group.num_model_requests,
+                min_input=read_min_input(group.context_window),
+                media=f"web_searches={searches}" if searches else "",
                 **msgspec.structs.asdict(group.count_tokens()),
             )
 

@@ -18,9 +18,10 @@ from metrics.events.calls import UNATTRIBUTED, Call
 from metrics.locks import AdvisoryLock
 from metrics.models import Batch
 from metrics.receiving import lifetimes, nested_spans
+from metrics.receiving.totals import store_totals
 from metrics.rollups import pipeline
 from prefixledger.providers.usage import UsageEvent
-from prefixledger.providers.usage.event import SpanLink
+from prefixledger.providers.usage.event import SpanLink, UsageTotals
 from registry import access, jobs
 from registry.access import Action, Actor
 from registry.models import Release, Version
@@ -54,6 +55,7 @@ def accept_batch(
     resolve = cache(_IdResolver(actor, [event for _, event in events]).resolve)
     cutoff = retention.get_cutoff_time(min((event.time for _, event in events), default=inf))
     since, default_caller = cutoff.timestamp(), actor.name if actor.is_agent else ""
+    totals: list[tuple[UsageTotals, Call]] = []
     for line, event in events:
         names = resolve(event.prefix, event.version, event.release, event.environment)
         if isinstance(names, str):
@@ -63,11 +65,13 @@ def accept_batch(
         else:
             digest = _digest_event(event, line, actor, idempotency_key)
             call = _build_call(event, names, digest, default_caller)
-            if event.span:
+            if type(event) is UsageTotals:
+                totals.append((event, call))
+            elif event.span:
                 traced.append((event, call))
             else:
                 calls.append(call)
-    accepted = len(traced) + sum(not call.extra for call in calls)
+    accepted = len(traced) + len(totals) + sum(not call.extra for call in calls)
     if traced or links:
         copies, repeats = nested_spans.merge_nested(traced, links)
         lifetimes.assume_long_writes(copies)
@@ -85,7 +89,8 @@ def accept_batch(
         payload=msgspec.msgpack.encode(calls),
     )
     bulk.insert_instance(batch)
-    batch.rejected = reasons
+    store_totals(batch, totals)
+    batch.rejected, batch.totals = reasons, len(totals)
     transaction.on_commit(lambda: _wake_a_worker(batch), robust=True)
     return batch
 

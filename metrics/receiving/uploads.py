@@ -23,6 +23,7 @@ MAX_LINES = 1_000_000
 @dataclass
 class UploadResult:
     accepted: int = 0
+    totals: int = 0
     refused: int = 0
     skipped: int = 0
     refusals: list[dict[str, object]] = field(default_factory=list)
@@ -63,6 +64,7 @@ def load_upload(
                 source="upload",
             )
             result.accepted += batch.accepted
+            result.totals += batch.totals
             result.refused += batch.refused
             result.refusals = (result.refusals + batch.refusals)[: inbox.REFUSALS_KEPT]
     except MissingTime as error:

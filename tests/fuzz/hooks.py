@@ -8,6 +8,7 @@ import httpx2
 import schemathesis
 
 from tests.fuzz.scene import Scene, unused_name
+from tests.support.price_lists import make_price_list
 
 URL = os.environ["PREFIXLEDGER_URL"]
 APIS = [
@@ -52,6 +53,11 @@ def before_call(context, case, kwargs):
     swap(case.body, {"address": [f"{URL}/healthz", "team@example.com"]}, 1)
     if isinstance(case.body, list) and case.path.endswith(("/usage", "/litellm")):
         case.body = case.body + Stage.scene.events
+    if case.path.endswith("/price-list") and chance.random() < REAL_SHARE:
+        if case.method == "PUT":
+            case.body = make_price_list()
+        elif case.method == "DELETE":
+            APIS[0].put("price-list", json=make_price_list())
 
 
 @schemathesis.hook

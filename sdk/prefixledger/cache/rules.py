@@ -1,6 +1,7 @@
 """How each model's cache behaves, from the dated table in rules.toml and a team's own."""
 
 import os
+from datetime import date
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -118,6 +119,12 @@ def _resolve_rule(model: str, api: str, rules_path: str) -> CacheRule:
     _, rule = _match_rule("claude" if is_claude else model, platform, rules_path)
     merges = rule.merges_tool_runs and not platform
     return msgspec.structs.replace(rule, model=model, merges_tool_runs=merges)
+
+
+@cache
+def get_rules_date() -> date:
+    """Return the day on which the shipped rules were last checked against providers' manuals."""
+    return msgspec.toml.decode(Path(__file__).with_suffix(".toml").read_bytes())["as_of"]
 
 
 def _match_rule(model: str, platform: str, rules_path: str) -> tuple[ModelSelector, CacheRule]:

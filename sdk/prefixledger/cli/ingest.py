@@ -25,6 +25,7 @@ SECONDS_TO_WAIT = 30
 @dataclass
 class IngestResult:
     accepted: int = 0
+    totals: int = 0
     refused: int = 0
     skipped: int = 0
     refusals: list[tuple[int, str]] = field(default_factory=list)
@@ -77,6 +78,8 @@ def command(
         for line, reason in result.refusals:
             echo(f"{path}:{line}: {reason}", err=True)
         echo(f"{path}: {result.accepted:,} accepted, {result.refused:,} refused")
+        if result.totals:
+            echo(f"{path}: {result.totals:,} read as totals, which the Sources page shows apart")
         batches += result.batches
         refused += result.refused
     _wait_for_batches(registry, batches)
@@ -129,6 +132,7 @@ def _send_part(registry: RegistryConnection, part: FilePart, result: IngestResul
         receipt = registry.request("POST", "/usage?source=file", body=b"\n".join(records)).json()
         refusals += [(lines[each["line"] - 1], each["reason"]) for each in receipt["rejected"]]
         result.accepted += receipt["accepted"]
+        result.totals += receipt.get("totals", 0)
         result.batches.append(receipt["batch"])
     result.refused += len(refusals)
     result.skipped += len(part.skipped)

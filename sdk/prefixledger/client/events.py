@@ -27,7 +27,10 @@ class CallLabels(TypedDict, total=False):
 
 def read_labels(request: Mapping[str, Any]) -> dict[str, Any]:
     origin = find_origin(request)
-    labels = origin.labels if origin else {}
+    labels = dict(origin.labels) if origin else {}
+    # The window decides the price, and OpenAI's response does not repeat it.
+    if isinstance(options := request.get("background_options"), Mapping):
+        labels["background_options"] = {"completion_window": options.get("completion_window")}
     return {**labels, "time": time.time(), "model": str(read_model(request) or "")}
 
 

@@ -5,8 +5,7 @@ from decimal import Decimal
 
 from genai_prices.types import ModelInfo, ModelPrice, PriceVariant, TieredPrices
 
-from prefixledger.prices.model_names import find_listing
-from prefixledger.prices.rates import ListPrice, RateCard
+from prefixledger.prices.rates import Fee, ListPrice, RateCard
 from prefixledger.prices.tariffs import get_tariff_factor
 
 MEDIA = ("audio", "image", "video")
@@ -23,15 +22,20 @@ RATE_NAMES = {
 }
 # The long-lifetime write as a multiple of the short one: 2x against 1.25x, and 2.5x against 1.25x.
 LONG_WRITE_FACTORS = {"claude": Decimal("1.6"), "gpt": Decimal(2)}
+# The library's name for the fee of a thousand uses, by the tool's name in `UsageEvent.media`.
+FEE_NAMES = {"web_searches": "web_searches_kcount", "file_searches": "storage_searches_kcount"}
+# What the makers charge for a thousand web searches, for the resellers and models with no figure.
+SEARCH_FEES = {"claude": Decimal(10), "gpt": Decimal(10), "grok": Decimal(5)}
+# These pay for a call that searches, however often it does.
+ONE_FEE_A_CALL = ("gemini-1", "gemini-2")
+# OpenAI renamed its priority tier, and the list has some models under only one of the names.
+OTHER_NAMES = {"fast": {"service_tier": "priority"}, "priority": {"service_tier": "fast"}}
 
 TieredRate = dict[int, Decimal]
 """One rate, by the input size that a call must exceed. The base rate is at 0."""
 
 
-def find_price(model: str, provider: str, tariff: str, at: datetime) -> ListPrice | None:
-    listing = find_listing(model, provider)
-    if listing is None:
-        return None
+def read_price(listing: ModelInfo, tariff: str, at: datetime) -> ListPrice | None:
     steps: dict[str, TieredRate] | None = _read_standard(listing, at)
     # A tariff's own rates replace others, so they go before the factors that scale them.
     for word in sorted(tariff.split(), key=lambda word: not _list_variants(listing, word)):
@@ -41,7 +45,18 @@ def find_price(model: str, provider: str, tariff: str, at: datetime) -> ListPric
     thresholds = sorted({start for each in steps.values() for start in each} - {0})
     tiers = [_pick_tier(steps, start) for start in [0, *thresholds]]
     cards = tuple(_make_rate_card(tier, listing.id) for tier in tiers)
-    return ListPrice(cards, tuple(thresholds), tuple(tiers))
+    return ListPrice(cards, tuple(thresholds), tuple(tiers), _read_fees(listing, at))
+
+
+def _read_fees(listing: ModelInfo, at: datetime) -> dict[str, Fee]:
+    """Tariffs apply to tokens alone, so a fee is the same under each."""
+    prices, once = listing.get_prices(at), any(name in listing.id for name in ONE_FEE_A_CALL)
+    usual = next((fee for family, fee in SEARCH_FEES.items() if family in listing.id), None)
+    fees = {"web_searches": usual} if usual else {}
+    for tool, name in FEE_NAMES.items():
+        if isinstance(fee := getattr(prices, name, None), Decimal):
+            fees[tool] = fee
+    return {tool: Fee(fee / 1000, once) for tool, fee in fees.items()}
 
 
 def _read_standard(listing: ModelInfo, at: datetime) -> dict[str, TieredRate]:
@@ -63,7 +78,9 @@ def _read_tiers(prices: ModelPrice) -> dict[str, TieredRate]:
 
 def _list_variants(listing: ModelInfo, word: str) -> list[PriceVariant]:
     """Return the rates that the library lists for one word of a tariff."""
-    return [each for each in listing.price_variants or () if [*each.when.values()] == [word]]
+    variants = listing.price_variants or ()
+    named = [each for each in variants if [*each.when.values()] == [word]]
+    return named or [each for each in variants if each.when == OTHER_NAMES.get(word)]
 
 
 def _apply_tariff(

@@ -1,12 +1,13 @@
 """The price of a model at a moment, under a tariff."""
 
-from datetime import UTC, datetime
-from functools import lru_cache
+from datetime import datetime
+from functools import cache
+from typing import TYPE_CHECKING
 
 from prefixledger.prices.rates import ListPrice
 
-QUARTER_HOUR = 900
-LONGEST_NAME = 200
+if TYPE_CHECKING:
+    from prefixledger.prices.price_lists import PriceList
 
 
 def price_of(
@@ -16,15 +17,12 @@ def price_of(
 
     `tariff` holds words such as "batch" or "fast us". A price holds for a whole quarter-hour.
     """
-    if len(model) > LONGEST_NAME:
-        return None
-    quarter = (at or datetime.now(UTC)).timestamp() // QUARTER_HOUR
-    return _look_up_price(model, provider, tariff, quarter)
+    return _load_list().get_price(model, provider, tariff, at)
 
 
-@lru_cache(maxsize=16384)
-def _look_up_price(model: str, provider: str, tariff: str, quarter: float) -> ListPrice | None:
+@cache
+def _load_list() -> "PriceList":
     # Importing genai-prices takes 0.2 s, which agents and most commands have no use for.
-    from prefixledger.prices.list_prices import find_price
+    from prefixledger.prices.price_lists import get_bundled_list
 
-    return find_price(model, provider, tariff, datetime.fromtimestamp(quarter * QUARTER_HOUR, UTC))
+    return get_bundled_list()

@@ -19,12 +19,22 @@ class RateCard(NamedTuple):
         return RateCard(*(rate * factor for rate in self))
 
 
+class Fee(NamedTuple):
+    """What one use of a server tool, such as a web search, costs."""
+
+    usd: Decimal
+    once_a_call: bool = False
+
+    def charge(self, uses: int, calls: int | None) -> Decimal:
+        return self.usd * (min(uses, calls) if self.once_a_call and calls else uses)
+
+
 class MediaSurcharge(NamedTuple):
-    """What a call's audio, images and video cost in USD, beyond as many text tokens."""
+    """What a call's audio, images, video and server tools cost in USD, beyond its text tokens."""
 
     input: Decimal
     uncached_input: Decimal  # What `input` would have been with no cache.
-    output: Decimal
+    output: Decimal  # Includes the fees, which the cache has no effect on.
 
 
 @dataclass(frozen=True)
@@ -35,12 +45,14 @@ class ListPrice:
     thresholds: tuple[int, ...] = ()
     listed: tuple[dict[str, Decimal], ...] = field(default=(), compare=False)
     """Each tier's rates by name, with those for media, such as "input_audio"."""
+    fees: dict[str, Fee] = field(default_factory=dict, compare=False)
+    """By the name of the tool, such as "web_searches"."""
 
     def rates(self, input_tokens: int = 0) -> RateCard:
         """Return the rates for a whole call. Its input must exceed a threshold to reach a tier."""
         return self.tiers[bisect_left(self.thresholds, input_tokens)]
 
-    def surcharge(self, media: str, input_tokens: int = 0) -> MediaSurcharge:
+    def surcharge(self, media: str, input_tokens: int = 0, calls: int | None = 1) -> MediaSurcharge:
         """Price a `UsageEvent.media`. A kind that has no rate of its own is priced as text."""
         tier = bisect_left(self.thresholds, input_tokens)
         text, listed = self.tiers[tier], self.listed[tier] if self.listed else {}
@@ -56,8 +68,11 @@ class ListPrice:
             return sum(amounts, Decimal(0)).scaleb(-6)
 
         fresh = extra("input", "input")
+        fees = sum(fee.charge(counts.get(tool, 0), calls) for tool, fee in self.fees.items())
         return MediaSurcharge(
-            fresh + extra("read", "read"), fresh + extra("read", "input"), extra("output", "output")
+            input=fresh + extra("read", "read"),
+            uncached_input=fresh + extra("read", "input"),
+            output=extra("output", "output") + fees,
         )
 
 

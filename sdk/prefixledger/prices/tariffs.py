@@ -6,6 +6,9 @@ from math import prod
 FACTORS = {
     "batch": Decimal("0.5"),
     "flex": Decimal("0.5"),
+    "deferred": Decimal("0.5"),
+    "2h": Decimal("0.7"),
+    "8h": Decimal("0.6"),
     "us": Decimal("1.1"),
     "unbilled": Decimal(0),
 }

@@ -55,6 +55,7 @@ class Handler(BaseHTTPRequestHandler):
                 KEY,
                 "2023-06-01",
             )
+            assert self.headers["anthropic-beta"] == "fast-mode-2026-02-01"
             since = datetime.fromisoformat(query["starting_at"][0])
         else:
             assert path == "/v1/organization/usage/completions"
@@ -212,3 +213,33 @@ def test_a_mapped_workspace_follows_the_release_timeline(api, cast, feed):
     assert float(rows[0]["cost_usd"]) == 0.0057
     assert feed.rows(path="/usage/billed")[-1]["prefix"] is None
     assert feed.rows(path="/usage/billed", person=cast.outsider) == []
+
+
+SEARCHES = {"server_tool_use": {"web_search_requests": 2}}
+
+
+@pytest.mark.parametrize(
+    ("result", "group", "usd"),
+    [
+        (anthropic, {"model": "claude-opus-4-8", "speed": "fast"}, 10),
+        (anthropic, {"model": "claude-sonnet-4-5", "context_window": "0-200k"}, 3),
+        (anthropic, {"model": "claude-sonnet-4-5", "context_window": "200k-1M"}, 6),
+        (anthropic, SEARCHES, 3.02),
+        (openai, {"model": "gpt-6.2-sol", "service_tier": "fast"}, 4),
+        (openai, {"model": "gpt-6.2-sol", "completion_window": "2h"}, 1.4),
+        (openai, {"model": "gpt-6.2-sol", "completion_window": "8h"}, 1.2),
+        (openai, {"model": "gpt-6.2-sol", "completion_window": "unlabeled"}, 2),
+    ],
+)
+def test_a_poll_asks_for_and_prices_each_tariff(api, feed, result, group, usd):
+    api.usage = {MONDAY: [result(uncached=10**6, read=0, **group)]}
+    api.poll(30, result.__name__)
+    assert group.keys() - SEARCHES.keys() <= set(api.queries[0]["group_by[]"])
+    assert [float(row["cost_usd"]) for row in feed.rows(path="/usage/billed")] == [usd]
+
+
+def test_sent_totals_are_not_added_to_a_poll_of_the_same_traffic(api, feed):
+    api.usage = {MONDAY: [anthropic()], MONDAY + HOUR: [anthropic()]}
+    api.poll(200)
+    feed.send(event(uncached=15_000, requests=9), event(model="other", uncached=7, requests=2))
+    assert [row["input_tokens"] for row in feed.rows(path="/usage/billed")] == [20_000, 7]

@@ -1,3 +1,4 @@
+import json
 from datetime import date
 from decimal import Decimal
 
@@ -7,6 +8,7 @@ from metrics.rollups import pipeline
 from prefixledger.providers.usage import UsageEvent
 from registry import clock
 from tests.support.matrix import ADMINS, AGENT, PEOPLE, SECRET, VIEWERS, Call
+from tests.support.price_lists import make_price_list
 
 PRICE = {"model": "own", "since": "2026-01-01", "input": "1", "output": "2"}
 
@@ -20,6 +22,7 @@ def prepare(cast):
     price = repricing.set_price(
         actor=admin, model="m", since=date(2026, 1, 1), input=one, output=one
     )
+    repricing.load_list(actor=admin, content=json.dumps(make_price_list()).encode())
     return {"batch": batch.pk, "mapping": mapping.pk, "price": price.pk}
 
 
@@ -38,4 +41,8 @@ CALLS = [
     Call("GET /api/v1/prices", PEOPLE),
     Call("POST /api/v1/prices", ADMINS, PRICE),
     Call("DELETE /api/v1/prices/{price}", ADMINS),
+    Call("POST /api/v1/prices/preview", ADMINS, PRICE, writes=False),
+    Call("GET /api/v1/price-list", PEOPLE),
+    Call("PUT /api/v1/price-list", ADMINS, make_price_list()),
+    Call("DELETE /api/v1/price-list", ADMINS),
 ]

@@ -86,6 +86,8 @@ CALLS = [
     Call("POST /admin/deliveries/{delivery}/retry/", ADMINS, {}),
     *form("/admin/prices/new/", ADMINS, figures.PRICE),
     *form("/admin/prices/{price}/remove/", ADMINS),
+    Call("GET /admin/prices/list/load/", ADMINS),
+    *form("/admin/prices/list/remove/", ADMINS),
     *form("/admin/sources/mappings/new/", ADMINS, MAPPING),
     *form("/admin/sources/mappings/{mapping}/remove/", ADMINS),
     Call("POST /admin/sources/batches/{batch}/retry/", ADMINS, {}),

@@ -98,6 +98,24 @@ def test_what_is_not_known_has_no_price(model, tariff):
     assert price_of(model, tariff=tariff) is None
 
 
+@pytest.mark.parametrize(
+    ("known", "sibling"),
+    [
+        ("claude-opus-4-1-20250805", "claude-opus-4-10"),
+        ("claude-sonnet-4-6[1m]", "claude-sonnet-4-6-mini"),
+        ("us.anthropic.claude-haiku-4-5-20251001-v1:0", "us.anthropic.claude-opus-4-70-v1:0"),
+        ("gemini-3.6-flash-preview-05-20", "gemini-3.6-flash-lite"),
+        ("gemini-2.0-flash-001", "gemini-3.5-flash-2"),
+        ("gpt-5-nano-2025-08-07", "gpt-5-nano-pro"),
+        ("deepseek-r1-0528", "deepseek-r1-distill-llama-70b"),
+        ("openai/ft:gpt-4o-2024-08-06:acme::1", "gpt-4o-mini-audio-2"),
+    ],
+)
+def test_a_dated_name_has_its_models_price_and_a_sibling_has_none(known, sibling):
+    assert price_of(known)
+    assert price_of(sibling) is None
+
+
 def test_prices_follow_the_date_the_hour_and_the_size_of_the_call():
     assert rates("gpt-5.6-sol", at=TODAY.replace(2026, 9))[0] == 4
     assert rates("gpt-5.6-sol", tokens=272_000)[0] == 5

@@ -14,7 +14,7 @@ from prefixledger.client.events import read_labels
 from prefixledger.client.origin import find_origin
 from prefixledger.client.recorder import Recorder
 from prefixledger.client.wrapping.drift import find_drift
-from prefixledger.providers.usage.streams import ResponseBody, merge_event
+from prefixledger.providers.usage.streams import ResponseBody, is_fallback_event, merge_event
 
 UNFINISHED_STATUSES = ("queued", "in_progress")
 # Text arrives in thousands of events that need no second look.
@@ -82,7 +82,7 @@ class CallReader(ResponseReader):
         self.in_background = body.get("background") is True
 
     def read(self, item: ResponseBody) -> None:
-        if any(map(item.get, USAGE_KEYS)):
+        if any(map(item.get, USAGE_KEYS)) or is_fallback_event(item):
             merge_event(self.response, item)
         # Many callers leave their loop at the last event, and never close the stream.
         if item.get("type") in LAST_EVENTS or (item.get("usage") and item.get("choices") == []):

@@ -1,4 +1,4 @@
-"""Reads usage from CSV, with one call in each row and columns named like an event's fields."""
+"""Reads usage from CSV, in which the columns are named like an event's fields."""
 
 import csv
 import json
@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice, product
 from typing import NamedTuple, TextIO
+from uuid import uuid4
 
 from msgspec.structs import fields
 
 from prefixledger.errors import BadInput
-from prefixledger.providers.usage import json_records, langfuse, litellm, schemas
+from prefixledger.providers.usage import consoles, json_records, langfuse, litellm, schemas
 from prefixledger.providers.usage.event import MAX_LABEL
 from prefixledger.providers.usage.streams import ResponseBody
 from prefixledger.providers.usage.unpacking import MB, InputTooLarge
@@ -19,6 +20,10 @@ from prefixledger.providers.usage.unpacking import MB, InputTooLarge
 FieldPath = tuple[str, ...]
 
 ROWS_BEFORE_HEADER = 20
+REQUESTS = (
+    *("numrequests", "nummodelrequests", "numberofrequests", "requestcount", "totalrequests"),
+    *("apirequests", "calls", "numcalls", "callcount", "totalcalls"),
+)
 LONGEST_HEADER = 2**18
 ROW_TOO_LARGE = (
     f"the row has more than {json_records.MAX_RECORD // MB} MB or "
@@ -60,6 +65,7 @@ def _map_columns() -> dict[str, FieldPath]:
         "date": ("timestamp",),
         "datetime": ("timestamp",),
         "modelname": ("model",),
+        **dict.fromkeys(REQUESTS, ("requests",)),
         # The AI SDK's names normalise to Codex's, and include the cache as those do.
         "cachedinputtokens": ("usage", "cached_input_tokens"),
         # OpenRouter's export of its activity
@@ -73,7 +79,7 @@ def _map_columns() -> dict[str, FieldPath]:
 
 COLUMNS = _map_columns()
 INPUTS = {"usage", "inputtokens", "prompttokens", "prompttokencount", "uncachedtokens"}
-INPUTS |= {"tokensprompt", _normalise_name("usageDetails")}
+INPUTS |= {"tokensprompt", "inputtokensnocache", _normalise_name("usageDetails")}
 OUTPUTS = {"usage", "outputtokens", "completiontokens", "candidatestokencount", "tokenscompletion"}
 TOTALS = {"totaltokens", "totaltokencount"}
 # Exports whose rows have readers of their own, by a column that only they have.
@@ -139,6 +145,7 @@ class CsvColumns:
     def __init__(self, header: CsvHeader) -> None:
         self.header = header
         names = [_normalise_name(name)[:MAX_LABEL] for name in header.names]
+        self.console, self.load_id = consoles.find_export(names), uuid4().hex
         self.decimal_mark = "," if header.separator == ";" else "."
         self.constants = {"provider": "openrouter"} if "modelpermaslug" in names else {}
         self.paths: list[FieldPath | None]
@@ -147,7 +154,8 @@ class CsvColumns:
             own = {_normalise_name(name): (name,) for name in export}
             self.paths = [own.get(name) or _find_cache_count(name) for name in names]
         else:
-            self.paths = [COLUMNS.get(name) for name in names]
+            known = COLUMNS | (self.console.columns if self.console else {})
+            self.paths = [known.get(name) for name in names]
             self._check_unknown_columns(names)
 
     def _check_unknown_columns(self, names: list[str]) -> None:
@@ -155,7 +163,7 @@ class CsvColumns:
         knows_cache = any(name in COLUMNS and CACHE_COUNT.match(name) for name in names)
         can_reconcile = knows_cache and needed is CACHE_COUNT and not TOTALS.isdisjoint(names)
         for index, (name, shown) in enumerate(zip(names, self.header.names, strict=True)):
-            if name in COLUMNS or not needed.match(name):
+            if self.paths[index] is not None or not needed.match(name):
                 continue
             if not can_reconcile:
                 raise BadInput(
@@ -166,7 +174,7 @@ class CsvColumns:
             # It refuses only those rows in which it is the one sign of cached tokens.
             self.paths[index] = ("usage", re.sub(r"\W", "_", shown[:60], flags=re.ASCII))
 
-    def read_row(self, row: list[str]) -> ResponseBody:
+    def read_row(self, row: list[str]) -> ResponseBody | None:
         if len(row) < len(self.paths) or any(row[len(self.paths) :]):
             raise BadInput(f"{len(row)} cells under a header of {len(self.paths)}")
         body: ResponseBody = dict(self.constants)
@@ -182,6 +190,11 @@ class CsvColumns:
                 place[path[-1]] = value
         if "timestamp" in body and re.match(r"\d\d?:", str(body.get("time"))):
             body["time"] = f"{body['timestamp']} {body['time']}"  # A date and a time of day.
+        if self.console:
+            return self.console.complete_row(body, self.load_id)
+        day = str(body.get("time") or body.get("timestamp") or 0)
+        if "requests" in body and "id" not in body and not re.search(r":|^[\d.]+$", day):
+            body["totals"] = {}  # A day's row holds totals even if the day had only one call.
         return body
 
     def _read_cell(self, path: FieldPath, cell: str) -> object:
@@ -189,7 +202,7 @@ class CsvColumns:
             json_records.check_values(cell)
             with suppress(ValueError, RecursionError):
                 return json.loads(cell)
-        if "oken" in path[-1]:
+        if "oken" in path[-1] or path[-1].endswith("requests"):
             return self._read_count(path[-1], cell)
         return BOOLEAN_WORDS.get(cell.lower(), cell) if path == ("success",) else cell
 

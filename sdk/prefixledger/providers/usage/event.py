@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 MAX_COUNT = 2**31 - 1
+MAX_TOTAL = 10**15
 MAX_LABEL = 200
 
 ShortText = Annotated[str, msgspec.Meta(max_length=MAX_LABEL)]
@@ -59,9 +60,21 @@ class UsageEvent(msgspec.Struct, array_like=True, gc=False):
     tail_tokens: int = 0
     drift: bool = False
     media: str = ""
-    """The parts of the counts that are not text, such as "input_audio=37 read_audio=284"."""
+    """What has a price of its own, such as "input_audio=37 read_audio=284 web_searches=2"."""
     span: SpanLink | None = None
     """The span that reported the call, if one did."""
+
+
+class UsageTotals(UsageEvent):
+    """The sums of many calls, from `time` to `end`. They may be as large as `MAX_TOTAL`."""
+
+    end: float = 0
+    requests: int | None = None
+    workspace: str = ""
+    export: str = ""
+    """An id that the rows of one load of a console's export share."""
+    min_input: int = 0
+    """The input that each of the calls had at least, if the provider says so."""
 
 
 class ParsedEvents(NamedTuple):

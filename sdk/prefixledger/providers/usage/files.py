@@ -16,7 +16,7 @@ from msgspec.structs import astuple
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage import csv_records, json_records, otlp_json, traces
 from prefixledger.providers.usage.date_order import FileLine, settle_dates
-from prefixledger.providers.usage.event import UsageEvent
+from prefixledger.providers.usage.event import UsageEvent, UsageTotals
 from prefixledger.providers.usage.parsing import MissingTime, count_record, is_link, make_events
 from prefixledger.providers.usage.records import RecordSource, read_record
 from prefixledger.providers.usage.schemas import UsageRecord
@@ -82,7 +82,9 @@ def _read_lines(file: ByteSource) -> Iterator[FileLine]:
     session: dict[str, Any] = {}
     for line, raw in sources:
         try:
-            source = prepare(raw)
+            if (source := prepare(raw)) is None:
+                yield line, None
+                continue
             if isinstance(source, str) and otlp_json.EXPORT_START.match(source):
                 yield from ((line, each) for each in _read_export(source))
                 continue
@@ -109,7 +111,7 @@ def check_size(file: ByteSource, *, max_bytes: int, max_lines: int) -> None:
 
 def _open_records(
     file: ByteSource, max_bytes: float = math.inf, max_lines: float = math.inf
-) -> tuple[Iterator[tuple[int, Any]], Callable[[Any], RecordSource]]:
+) -> tuple[Iterator[tuple[int, Any]], Callable[[Any], RecordSource | None]]:
     """Return the file's records and a function that prepares one. Content decides the format."""
     text = decode_stream(unpack_stream(file, max_bytes))
     head = json_records.read_chunk(text)
@@ -142,7 +144,8 @@ def _complete_call(
     call = make_events(record, time)[0]
     record.time = call.time
     if call.id is None:
-        content = msgspec.msgpack.encode(astuple(call)[:FIELDS_IN_ROW_ID])
+        fields = call if isinstance(call, UsageTotals) else astuple(call)[:FIELDS_IN_ROW_ID]
+        content = msgspec.msgpack.encode(fields)
         digest = blake2b(content, digest_size=16).hexdigest()
         record.id = f"row-{digest}-{repeats.count(digest)}"
     attributed = call.version or call.prefix or call.release

@@ -21,6 +21,7 @@ LABELS = ("version", "prefix", "environment", "conversation", "task", "caller", 
 LABEL_CARRIERS = ("requester_metadata", "spend_logs_metadata")
 JSON_CELLS = ("metadata", "response", "request_tags")
 NO_PREFIX = re.compile("embedding|mcp|moderation|rerank|transcription|speech|image_")
+BATCH_CALLS = ("create_batch", "acreate_batch", "retrieve_batch", "aretrieve_batch")
 WRAPPED_ID = re.compile(r"litellm:.*;response_id:(.+)", re.DOTALL)
 
 
@@ -39,7 +40,7 @@ def read_payload(payload: ResponseBody) -> ResponseBody | None:
     metadata, response = payload["metadata"], payload["response"]
     usage = _get_nested(metadata, "usage_object") or _get_nested(response, "usage")
     call_id = _get_nested(response, "id") or payload.get("request_id") or payload.get("id")
-    return {
+    record = {
         "id": _unwrap_response_id(call_id),
         "time": payload.get("startTime"),
         "model": _find_real_model(payload),
@@ -49,6 +50,24 @@ def read_payload(payload: ResponseBody) -> ResponseBody | None:
         "key": _get_nested(metadata, "user_api_key_alias"),
         "caller": _get_nested(metadata, "user_api_key_team_alias"),
     } | _read_labels(payload)
+    return _read_batch(record, payload) if payload.get("call_type") in BATCH_CALLS else record
+
+
+def _read_batch(record: ResponseBody, payload: ResponseBody) -> ResponseBody | None:
+    """Read a finished batch, whose usage is the sum of its calls. Until then it has none."""
+    if not any(_get_nested(record, "usage", name) for name in ("prompt_tokens", "input_tokens")):
+        return None
+    models, requests = (
+        _get_nested(payload, "hidden_params", name) or _get_nested(payload, "metadata", name)
+        for name in ("batch_models", "batch_successful_requests")
+    )
+    names = set(map(str, models)) if isinstance(models, list) and models else {record["model"]}
+    completed = requests or _get_nested(payload, "response", "request_counts", "completed")
+    return record | {
+        "model": names.pop() if len(names) == 1 else "several models",  # That has no price.
+        "time": _get_nested(payload, "response", "completed_at") or record["time"],
+        "request_counts": {"completed": completed},
+    }
 
 
 def _collect_counts(payload: ResponseBody) -> ResponseBody:

@@ -11,8 +11,9 @@ from typing import Any
 from msgspec.structs import asdict, fields, replace
 
 from prefixledger.errors import BadInput
+from prefixledger.providers.usage.charges import read_tool_uses, waive_refusal
 from prefixledger.providers.usage.counts import TokenCounts, count_pass, count_usage
-from prefixledger.providers.usage.event import MAX_LABEL, ParsedEvents, UsageEvent
+from prefixledger.providers.usage.event import MAX_LABEL, ParsedEvents, UsageEvent, UsageTotals
 from prefixledger.providers.usage.media import read_media
 from prefixledger.providers.usage.records import RecordSource, check_uncached, read_record
 from prefixledger.providers.usage.schemas import (
@@ -23,6 +24,7 @@ from prefixledger.providers.usage.schemas import (
     UsageRecord,
 )
 from prefixledger.providers.usage.times import parse_time
+from prefixledger.providers.usage.totals import is_totals, make_totals
 from prefixledger.providers.usage.unpacking import check_count
 
 MAX_EVENTS = 200_000  # A record may hold many passes, so a limit on records is not enough.
@@ -33,7 +35,8 @@ MAX_CLOCK_SKEW = 24 * 3600  # Enough for a local time that was written without i
 NO_METADATA = ResponseInfo()
 LONGEST_ID = MAX_LABEL - 10  # Leaves room for the suffix of an extra pass.
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-TARIFF_WORDS = ("batch", "flex", "priority", "fast", "ultrafast")
+TARIFF_WORDS = ("batch", "flex", "priority", "fast", "ultrafast", "deferred", "2h", "8h")
+TARIFF_ALIASES = {"offpeak": "deferred", "flex_discount": "flex"}
 MAIN_PASSES = ("message", "fallback_message")
 _get_labels = attrgetter(*(each.name for each in fields(UsageEvent) if each.type is str))
 
@@ -134,11 +137,17 @@ def make_events(
     event.drift = bool(r.drift)
     event.media = read_media(usage, counts)
     event.span = r.prefixledger_span
+    if tool_uses := read_tool_uses(r, usage):
+        event.media = f"{event.media} {tool_uses}".lstrip()
+    if is_totals(r, usage):
+        return [make_storable(make_totals(event, r, usage))]
+    events = [make_storable(event)]
     if usage.iterations:
-        return list(map(make_storable, _split_passes(make_storable(event), usage.iterations)))
-    if r.stop_reason == "refusal" and not counts.output:
-        event.tariff = "unbilled"
-    return [make_storable(event)]
+        passes = _split_passes(event, usage.iterations, usage.fallback_categories or [])
+        events = list(map(make_storable, passes))
+    if r.stop_reason == "refusal":
+        waive_refusal(events[0], r.stop_details.category if r.stop_details else None)
+    return events
 
 
 def start_event(model: str, time: float, counts: TokenCounts) -> UsageEvent:
@@ -157,7 +166,9 @@ def start_event(model: str, time: float, counts: TokenCounts) -> UsageEvent:
 
 def make_storable(e: UsageEvent) -> UsageEvent:
     """Give the event the guarantees that `UsageEvent` describes, or refuse it."""
-    if e.uncached + e.read + e.written > MAX_CALL_INPUT or e.output > MAX_CALL_OUTPUT:
+    if isinstance(e, UsageTotals):
+        _check_labels(e)
+    elif e.uncached + e.read + e.written > MAX_CALL_INPUT or e.output > MAX_CALL_OUTPUT:
         raise BadInput(
             f"usage: more than one call can have, which is at most {MAX_CALL_INPUT:,} input and "
             f"{MAX_CALL_OUTPUT:,} output tokens"
@@ -191,8 +202,9 @@ def _read_tariff(r: UsageRecord, u: ProviderUsage, info: ResponseInfo) -> str:
     tier = u.service_tier or r.service_tier or u.serviceTier or u.trafficType or u.traffic_type
     tier = tier or info.service_tier or (r.serviceTier.type if r.serviceTier else None)
     tier = tier or (u.input_token_details.tier() if u.input_token_details else None)
-    if tier or r.batch or u.speed or u.inference_geo:
-        return make_tariff("batch" if r.batch else tier, u.speed, u.inference_geo)
+    speed = r.background_options.completion_window if r.background_options else u.speed
+    if tier or r.batch or speed or u.inference_geo:
+        return make_tariff("batch" if r.batch else tier, speed, u.inference_geo)
     return ""
 
 
@@ -200,6 +212,7 @@ def _read_tariff(r: UsageRecord, u: ProviderUsage, info: ResponseInfo) -> str:
 def make_tariff(tier: object, speed: object = None, geography: object = None) -> str:
     """Return the words among a provider's settings that change the price, such as "fast us"."""
     words = {str(setting).lower().removeprefix("on_demand_") for setting in (tier, speed)}
+    words = {TARIFF_ALIASES.get(word, word) for word in words}
     return " ".join([w for w in TARIFF_WORDS if w in words] + ["us"] * (geography == "us"))
 
 
@@ -209,11 +222,15 @@ def _read_miss_reason(record: UsageRecord) -> str:
     return (record.prompt_cache_diagnostics and record.prompt_cache_diagnostics.reason) or ""
 
 
-def _split_passes(call: UsageEvent, iterations: list[PassUsage]) -> list[UsageEvent]:
+def _split_passes(
+    call: UsageEvent, iterations: list[PassUsage], categories: list[str | None]
+) -> list[UsageEvent]:
     """Anthropic's top-level counts leave some passes out, so `iterations` replaces them."""
     messages = [each for each in iterations if each.type in MAIN_PASSES]
     served = [each for each in messages if each.model == messages[-1].model]
     events = [_replace_counts(call, served) if served else call]
+    declined = dict.fromkeys(each.model for each in messages if each.model != messages[-1].model)
+    category_of = dict(zip(declined, categories, strict=False))
     for number, each in enumerate(iterations, start=1):
         if each.type not in MAIN_PASSES or each.model != messages[-1].model:
             extra = replace(
@@ -224,8 +241,8 @@ def _split_passes(call: UsageEvent, iterations: list[PassUsage]) -> list[UsageEv
                 media="",
                 span=None,
             )
-            if each.type in MAIN_PASSES and not extra.output:
-                extra.tariff = "unbilled"  # A model that declined before a fallback answered.
+            if each.type in MAIN_PASSES:  # A model that declined before a fallback answered.
+                waive_refusal(extra, category_of.get(each.model))
             events.append(extra)
     return events
 

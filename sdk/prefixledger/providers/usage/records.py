@@ -8,6 +8,7 @@ import msgspec
 from prefixledger.documents import json_values
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage import unread
+from prefixledger.providers.usage.charges import count_content, has_charges_in_content
 from prefixledger.providers.usage.envelopes import unwrap_record
 from prefixledger.providers.usage.json_records import check_values, describe_json_error
 from prefixledger.providers.usage.schemas import ProviderUsage, UsageRecord
@@ -30,10 +31,10 @@ def read_record(source: RecordSource, session: dict[str, Any] | None = None) -> 
             pass  # The slower reader below is more lenient, and says better what is wrong.
         else:
             usage = record.usage or record.usageMetadata or record.usage_metadata
-            if usage and _has_input_count(usage):
+            if usage and _has_input_count(usage) and not has_charges_in_content(record, source):
                 return record
     body = _unwrap_source(source, {} if session is None else session)
-    return None if body is None else convert_leniently(body, UsageRecord)
+    return None if body is None else convert_leniently(count_content(body), UsageRecord)
 
 
 def check_uncached(source: RecordSource) -> None:

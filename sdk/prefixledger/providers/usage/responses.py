@@ -13,6 +13,8 @@ from prefixledger.providers.usage.streams import ResponseBody
 
 # Left out only because copying them takes time: `UsageRecord` would drop them anyway.
 BULKY = {"content", "choices", "output", "candidates", "tools", "instructions"}
+# These may show searches and fallbacks, which are counted without copying them.
+CONTENT = ("content", "output", "candidates")
 
 
 def extract_usage(response: object) -> ResponseBody:
@@ -41,6 +43,7 @@ def _dump_object(value: Any) -> ResponseBody:
         return dict(value) if isinstance(value, Mapping) else {}
     choices = getattr(value, "choices", None)
     bulky = BULKY - {"choices"} if choices and getattr(choices[0], "usage", None) else BULKY
-    return value.model_dump(
+    body = value.model_dump(
         mode="json", exclude=bulky, exclude_none=True, warnings=False, fallback=str
     )
+    return body | {name: part for name in CONTENT if (part := getattr(value, name, None))}

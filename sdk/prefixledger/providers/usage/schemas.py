@@ -9,9 +9,10 @@ from typing import Annotated
 import msgspec
 from msgspec import field
 
-from prefixledger.providers.usage.event import MAX_COUNT, ShortText, SpanLink
+from prefixledger.providers.usage.event import MAX_COUNT, MAX_TOTAL, ShortText, SpanLink
 
-TokenCount = Annotated[int, msgspec.Meta(ge=0, le=MAX_COUNT)]
+TokenCount = Annotated[int, msgspec.Meta(ge=0, le=MAX_TOTAL)]
+SmallCount = Annotated[int, msgspec.Meta(ge=0, le=MAX_COUNT)]
 RawTime = str | float | None
 MAX_PASSES = 1000
 
@@ -93,6 +94,22 @@ class ModalityCount(ProviderObject):
     token_count: TokenCount | None = None
 
 
+class ServerToolUses(ProviderObject):
+    """Searches, in Anthropic's and xAI's names."""
+
+    web_search_requests: SmallCount | None = None
+    web_search_calls: SmallCount | None = None
+    file_search_calls: SmallCount | None = None
+
+
+class ToolCount(ProviderObject):
+    """One tool's uses, in Gemini's and OpenAI's names."""
+
+    type: ShortText | None = None
+    count: SmallCount | None = None
+    num_requests: SmallCount | None = None
+
+
 class PassUsage(ProviderObject):
     """Anthropic's counts. It is kept small, since one line can list very many."""
 
@@ -169,6 +186,12 @@ class ProviderUsage(PassUsage):
     trafficType: ShortText | int | None = None
     speed: ShortText | None = None
     inference_geo: ShortText | None = None
+    requests: TokenCount | None = None
+    server_tool_use: ServerToolUses | None = None
+    server_tool_use_details: ServerToolUses | None = None
+    server_side_tool_usage_details: ServerToolUses | None = None
+    grounding_tool_count: list[ToolCount] | None = None
+    fallback_categories: list[ShortText | None] | None = None
     from_openrouter: bool | None = field(default=None, name="is_byok")
     from_groq: float | None = field(default=None, name="queue_time")
 
@@ -199,6 +222,31 @@ class RequestTags(ProviderObject):
     prefixledger_version: ShortText | None = None
 
 
+class StopDetails(ProviderObject):
+    category: ShortText | None = None
+
+
+class BackgroundOptions(ProviderObject):
+    completion_window: ShortText | None = None
+
+
+class HostedToolUsage(ProviderObject):
+    web_search: ToolCount | None = None
+
+
+class BatchCounts(ProviderObject):
+    completed: TokenCount | None = None
+
+
+class TotalsInfo(ProviderObject):
+    """Marks a record as the sum of many calls. `UsageTotals` describes the fields."""
+
+    end: RawTime = None
+    workspace: ShortText | None = None
+    export: ShortText | None = None
+    context_window: ShortText | None = None
+
+
 class UsageRecord(ProviderObject):
     """One call: a response body, plus what the caller knows."""
 
@@ -216,12 +264,16 @@ class UsageRecord(ProviderObject):
     prefix: ShortText | None = None
     key: ShortText | int | None = None
     cache_scope: ShortText | None = None
-    release: TokenCount | None = None
+    release: SmallCount | None = None
     variant: ShortText | None = None
-    tail_tokens: TokenCount | None = None
+    tail_tokens: SmallCount | None = None
     drift: ProviderObject | bool | None = None
     batch: bool | None = None
     prefixledger_span: SpanLink | None = None
+    # What shows that it is a row of totals
+    requests: TokenCount | None = None
+    request_counts: BatchCounts | None = None
+    totals: TotalsInfo | None = None
     # Other names for the above
     timestamp: RawTime = None
     created: RawTime = None
@@ -241,6 +293,9 @@ class UsageRecord(ProviderObject):
     # What decides the price, and the provider's own reason for a miss
     service_tier: ShortText | None = None
     serviceTier: ProviderReason | None = None
+    background_options: BackgroundOptions | None = None
+    tool_usage: HostedToolUsage | None = None
     stop_reason: ShortText | None = None
+    stop_details: StopDetails | None = None
     diagnostics: CacheDiagnostics | None = None
     prompt_cache_diagnostics: ProviderReason | None = None

@@ -9,8 +9,17 @@ USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata")
 CARRIERS = ("message", "delta", "response", "interaction", "metadata", "x_groq")
 
 
+def is_fallback_event(event: ResponseBody) -> bool:
+    """Anthropic says only in such a block why a model declined, which decides if it is billed."""
+    return isinstance(block := event.get("content_block"), dict) and block.get("type") == "fallback"
+
+
 def merge_event(body: ResponseBody, event: ResponseBody) -> None:
     """Merge `event` into `body`. Streamed counts are running totals, so the latest one wins."""
+    if is_fallback_event(event):
+        earlier = body.get("content")
+        body["content"] = earlier = earlier if isinstance(earlier, list) else []
+        earlier.append(event["content_block"])
     parts = [part for key in CARRIERS if isinstance(part := event.get(key), dict)]
     if usage := find_choice_usage(event):
         parts.append({"usage": usage})

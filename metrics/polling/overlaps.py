@@ -1,0 +1,64 @@
+"""Choosing among totals that describe the same traffic, such as a poll and an export."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC
+
+from metrics.events.price_lists import load_price_list
+from metrics.models import Bucket
+
+# Totals that name no provider are taken for the maker's.
+MAKERS = ("anthropic", "openai")
+
+
+@dataclass
+class TotalsSource:
+    """What one polled account, one load of an export, or all other rows say of a model's day."""
+
+    kind: str
+    buckets: list[Bucket] = field(default_factory=list)
+
+    def rank(self) -> tuple[int, int]:
+        """The most complete source wins, and then the one that came last."""
+        return sum(each.input for each in self.buckets), max(each.pk for each in self.buckets)
+
+    def is_apart_from(self, other: "TotalsSource") -> bool:
+        """Check whether the two are sure to describe different calls."""
+        first, last = sorted((self.buckets, other.buckets), key=lambda b: min(x.start for x in b))
+        if max(each.end for each in first) <= min(each.start for each in last):
+            return True
+        # Keys can be compared only within one kind: an export has names where a poll has ids.
+        return self.kind == other.kind and (
+            self.kind == "poll" or any(_differ(first, last, name) for name in ("key", "workspace"))
+        )
+
+
+def _differ(some: list[Bucket], others: list[Bucket], name: str) -> bool:
+    ours, theirs = ({getattr(each, name) for each in side} for side in (some, others))
+    return any(ours) and any(theirs) and ours.isdisjoint(theirs)
+
+
+def drop_overlaps(buckets: Iterable[Bucket]) -> Iterator[Bucket]:
+    """Yield the buckets that can be added up, so that no call is in two of them."""
+    find_listing = load_price_list().find_listing
+    days: dict[tuple, dict[tuple, TotalsSource]] = defaultdict(dict)
+    for bucket in _drop_copies(buckets):
+        listing = find_listing(bucket.model, bucket.provider)
+        seller = "" if bucket.provider in MAKERS else bucket.provider
+        day = (bucket.start.astimezone(UTC).date(), listing.id if listing else bucket.model, seller)
+        kind = "poll" if bucket.organisation_id else "export" if bucket.export else "rows"
+        source = days[day].setdefault((bucket.organisation_id, bucket.export), TotalsSource(kind))
+        source.buckets.append(bucket)
+    for sources in days.values():
+        kept: list[TotalsSource] = []
+        for source in sorted(sources.values(), key=TotalsSource.rank, reverse=True):
+            if all(map(source.is_apart_from, kept)):
+                kept.append(source)
+                yield from source.buckets
+
+
+def _drop_copies(buckets: Iterable[Bucket]) -> Iterable[Bucket]:
+    """Keep the last copy of each row that was sent, or the last one that named a prefix."""
+    ordered = sorted(buckets, key=lambda each: (each.prefix_id is not None, each.pk))
+    return {(each.digest, each.organisation_id and each.pk): each for each in ordered}.values()

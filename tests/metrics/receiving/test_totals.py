@@ -1,0 +1,181 @@
+"""Rows of totals, from every way in to `/usage/billed`. All the counts are made up."""
+
+import io
+from decimal import Decimal
+
+import pytest
+
+from metrics.events import mappings
+from metrics.models import Calibration, Event
+from metrics.receiving import uploads
+from metrics.rollups import pipeline
+from tests.support.feed import MONDAY, SONNET, event, minute
+
+START = int(MONDAY.timestamp())
+ANTHROPIC = (
+    "usage_date_utc,model_version,api_key,workspace,usage_type,context_window,"
+    "usage_input_tokens_no_cache,usage_input_tokens_cache_write_5m,"
+    "usage_input_tokens_cache_write_1h,usage_input_tokens_cache_read,usage_output_tokens,"
+    "web_search_count,inference_geo,speed"
+)
+OPENAI = (
+    "start_time,end_time,start_time_iso,num_model_requests,project_id,api_key_id,model,batch,"
+    "input_tokens,output_tokens,input_cached_tokens,input_uncached_tokens,input_cached_text_tokens"
+)
+ROWS = "date,model,requests,prompt_tokens,cached_tokens,completion_tokens"
+
+
+def anthropic(day="2026-12-21", key="shop", read=8000, model=SONNET, **more):
+    cells = {"tier": "standard", "band": "≤ 200k", "searches": 0, "speed": ""} | more
+    tier, band, searches, speed = cells.values()
+    return f"{day},{model},{key},Default,{tier},{band},1000,1000,0,{read},100,{searches},,{speed}"
+
+
+def openai(key="key_a", start=START, seconds=86_400, model="gpt-5.4"):
+    counts = "1000000.0,0.0,800000.0,200000.0,800000.0"
+    return f"{start},{start + seconds},,500.0,,{key},{model},False,{counts}"
+
+
+@pytest.fixture
+def load(feed):
+    def load_rows(*lines, **options):
+        file = io.BytesIO("\n".join(lines).encode())
+        result = uploads.load_upload(actor=feed.cast.admin.actor, file=file, **options)
+        pipeline.process_all()
+        return result
+
+    return load_rows
+
+
+def billed(feed, column="input_tokens", **options):
+    values = [row[column] for row in feed.rows(path="/usage/billed", **options)]
+    return [each and Decimal(each) for each in values] if column == "cost_usd" else values
+
+
+def test_anthropics_export_is_read_as_totals(feed, load):
+    result = load(ANTHROPIC, anthropic())
+    assert (result.accepted, result.totals, result.refused) == (1, 1, 0)
+    assert (billed(feed, "hit_rate"), billed(feed, "requests")) == ([0.8], [None])
+    assert billed(feed, "cost_usd") == [Decimal("0.01065")]
+    assert not Event.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("cells", "usd"),
+    [
+        ({"tier": "batch"}, "0.005325"),
+        ({"searches": 2}, "0.03065"),
+        ({"model": "claude-opus-4-8", "speed": "fast"}, "0.0355"),
+        ({"model": "claude-sonnet-4-5", "read": 3 * 10**9}, "900.00825"),
+        ({"model": "claude-sonnet-4-5", "read": 10**6, "band": "> 200k"}, "0.61575"),
+    ],
+)
+def test_an_exports_columns_decide_its_price_and_its_sum_does_not(feed, load, cells, usd):
+    load(ANTHROPIC, anthropic(**cells))
+    assert billed(feed, "cost_usd") == [Decimal(usd)]
+
+
+def test_openais_export_is_read_as_totals_and_its_empty_days_are_passed_over(feed, load):
+    result = load(OPENAI, openai(), f"{START + 86_400},{START + 2 * 86_400}" + "," * 11)
+    assert (result.accepted, result.refused) == (1, 0)
+    assert (billed(feed, "hit_rate"), billed(feed, "requests")) == ([0.8], [500])
+    assert billed(feed, "cost_usd") == [Decimal("0.7")]
+    assert "grouped by model" in load(OPENAI, openai(model="")).refusals[0]["reason"]
+
+
+def test_a_row_of_many_requests_is_priced_by_their_mean_size(feed, load):
+    load(ROWS, "2026-12-21,gpt-5.4,1000,10000000,0,0", "2026-12-21,gpt-5.5,2,1000000,0,0")
+    assert billed(feed, "cost_usd") == [25, 10]
+
+
+def test_one_request_is_a_call_unless_it_is_a_days_row(feed, load):
+    load(ROWS, "2026-12-21T09:30:00Z,gpt-5.4,1,100,0,0", "2026-12-22,gpt-5.4,1,7,0,0")
+    assert (feed.total["input_tokens"], billed(feed)) == (100, [7])
+
+
+def test_totals_over_rest_stay_out_of_every_figure_of_the_events(feed):
+    version = feed.release(-1, {"system": [{"name": "a", "text": "Tea. " * 2000}]}).version
+    feed.send(event(0, version, written=4000), event(1, version, read=4000))
+    before = feed.rows("version"), feed.misses, list(Calibration.objects.values())
+    sums = event(2, version, uncached=10**7, requests=1000, id="monday")
+    for _ in range(2):
+        receipt = feed.send(sums)
+        assert (receipt["accepted"], receipt["totals"]) == (1, 1)
+    assert feed.api.get(f"/usage/batches/{receipt['batch']}").json()["status"] == "done"
+    assert (feed.rows("version"), feed.misses, list(Calibration.objects.values())) == before
+    assert billed(feed, "cost_usd", person=feed.cast.viewer) == [30]
+    assert billed(feed, person=feed.cast.outsider) == []
+
+
+def litellm_batch(tokens, models=("gpt-5.4",), call_type="aretrieve_batch"):
+    return {
+        "id": "batch_1",
+        "call_type": call_type,
+        "custom_llm_provider": "openai",
+        "model": "our-alias",
+        "startTime": minute(5).timestamp(),
+        "prompt_tokens": tokens,
+        "completion_tokens": 0,
+        "hidden_params": {"batch_models": list(models), "batch_successful_requests": None},
+    }
+
+
+def test_a_finished_litellm_batch_counts_once_at_the_batch_price(feed):
+    polls = [litellm_batch(0, call_type="acreate_batch"), litellm_batch(0), litellm_batch(10**7)]
+    for payloads in (polls, polls[-1:]):
+        receipt = feed.api.post("/usage/litellm", payloads).json()
+        assert (receipt["accepted"], receipt["rejected"]) == (1, [])
+    assert billed(feed, "cost_usd") == [Decimal("12.5")]
+
+
+def test_a_batch_of_several_models_has_no_price(feed):
+    feed.api.post("/usage/litellm", [litellm_batch(10**7, ["claude-opus-4-1", "claude-opus-4-8"])])
+    assert billed(feed, "cost_usd") == [None]
+
+
+def test_openais_batch_object_is_totals(feed):
+    usage = {"input_tokens": 10**7, "input_tokens_details": {"cached_tokens": 0}}
+    counts = {"total": 900, "completed": 900, "failed": 0}
+    feed.send({"model": "gpt-5.4", "created_at": START, "usage": usage, "request_counts": counts})
+    assert billed(feed, "cost_usd") == [Decimal("12.5")]
+
+
+@pytest.mark.parametrize("lines", [(ANTHROPIC, anthropic()), (ROWS, "2026-12-21,m,9,10000,0,0")])
+def test_loading_a_file_again_adds_nothing_and_may_give_it_a_prefix(feed, load, lines):
+    for prefix in ("", "", "support"):
+        load(*lines, prefix=prefix)
+        assert (billed(feed), billed(feed, "prefix")) == ([10_000], [prefix or None])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_later_export_completes_the_last_day_of_an_earlier_one(feed, load, order):
+    early = [anthropic("2026-12-20"), anthropic(read=3000)]
+    for rows in [early, [anthropic(), anthropic("2026-12-22")]][::order]:
+        load(ANTHROPIC, *rows)
+    assert billed(feed) == [30_000]
+
+
+def test_exports_by_hour_by_day_or_by_other_groups_are_not_added(feed, load):
+    load(OPENAI, openai(seconds=3600), openai(start=START + 3600, seconds=3600))
+    load(OPENAI, openai(), openai("key_b"))
+    load(OPENAI, openai(key=""))
+    load(ROWS, "2026-12-21,gpt-5.4-2026-03-05,9,10000,0,0")
+    assert billed(feed) == [2_000_000]
+
+
+def test_exports_of_other_keys_or_hours_are_added(feed, load):
+    load(OPENAI, openai(seconds=3600))
+    load(OPENAI, openai(start=START + 3600, seconds=3600))
+    load(OPENAI, openai("key_b"))
+    assert billed(feed) == [3_000_000]
+
+
+def test_an_export_is_mapped_and_counts_as_the_bill_in_coverage(feed, load):
+    load(ANTHROPIC, anthropic(), anthropic(key="other"))
+    load(ROWS, "2026-12-21,m,9,10000,0,0")
+    mappings.set_mapping(
+        actor=feed.cast.admin.actor, kind="key", value="shop", prefix=feed.cast.prefix
+    )
+    assert billed(feed, person=feed.cast.viewer) == [10_000]
+    span = {"from": minute(0).isoformat(), "to": minute(1440).isoformat()}
+    assert feed.api.get("/usage/coverage", span).json()["share"] == 0.5
