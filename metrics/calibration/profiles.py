@@ -19,6 +19,8 @@ class CacheProfile(Struct, frozen=True):
     """Tokens up to the last cache point ahead of a per-request variable, if there is one."""
     measured: bool = True
     history_share: float = 0.0
+    max_history: int = 0
+    """The most history to assume that a call with no conversation id has missed."""
 
 
 class CacheProfiles(dict[tuple[int, str], CacheProfile]):
@@ -37,7 +39,7 @@ class CacheProfiles(dict[tuple[int, str], CacheProfile]):
 def load_profiles(prefix_ids: Iterable[int]) -> defaultdict[int, CacheProfiles]:
     rows = Calibration.objects.filter(prefix__in=list(prefix_ids))
     keys = ("prefix_id", "version_id", "model")
-    values = ("lifetime", "tokens", "stable_share", "measured", "history_share")
+    values = ("lifetime", "tokens", "stable_share", "measured", "history_share", "max_history")
     found: defaultdict[int, CacheProfiles] = defaultdict(CacheProfiles)
     history_shares: dict[int, float] = {}
     for row in rows.order_by(*keys).values_list(*keys, *values, named=True):
@@ -45,12 +47,14 @@ def load_profiles(prefix_ids: Iterable[int]) -> defaultdict[int, CacheProfiles]:
         if row.history_share is not None:
             history_shares[row.prefix_id] = row.history_share
         rule, share = get_rule(row.model), row.stable_share
+        history_share = history_shares.get(row.prefix_id, 0.0)
         found[row.prefix_id][row.version_id, row.model] = CacheProfile(
             rule=rule,
             lifetime=row.lifetime,
             size=row.tokens,
             stable=None if share is None else int(rule.count_cacheable(round(row.tokens * share))),
             measured=row.measured,
-            history_share=history_shares.get(row.prefix_id, 0.0),
+            history_share=history_share,
+            max_history=(row.max_history or 0) if history_share else 0,
         )
     return found

@@ -238,7 +238,7 @@ def _build_calibration(
     prefix: int, version: Version, model: str, sample: list[SampledCall]
 ) -> Calibration:
     expected = _estimate_size(version.digest, model)
-    tokens, measured = sizes.measure_size(sample, expected)
+    tokens, measured, min_input = sizes.measure_size(sample, expected)
     return Calibration(
         prefix_id=prefix,
         version=version,
@@ -246,8 +246,9 @@ def _build_calibration(
         tokens=tokens,
         measured=measured,
         history_share=sizes.measure_history_share(sample, tokens),
+        max_history=sizes.measure_max_history(sample),
         estimated_tokens=expected.estimate,
-        min_input=min(call.input for call in sample),
+        min_input=min_input,
         stable_share=expected.stable_share,
         lifetime=expected.lifetime,
         sample=msgspec.msgpack.encode(sample),

@@ -10,6 +10,8 @@ UNATTRIBUTED = 0
 MERGED = -1
 SUPERSEDED = -2
 """In place of a prefix: a span that turned out to repeat the usage of spans inside it."""
+SIZE_CLASS_TOKENS, MAX_SIZE_CLASS = 512, 16
+"""Calls are classed by their input, so that a short one never stands in for a long one."""
 
 Periods = Mapping[int, Collection[int]]
 """Quarter-hours, by the id of their prefix."""
@@ -57,6 +59,10 @@ class Call(msgspec.Struct, array_like=True, gc=False):
     @property
     def quarter(self) -> int:
         return int(self.time // QUARTER)
+
+    def is_cacheable(self, minimum: int) -> bool:
+        """Return False if the call's size class is below a model's minimum for caching."""
+        return self.input // SIZE_CLASS_TOKENS >= min(minimum // SIZE_CLASS_TOKENS, MAX_SIZE_CLASS)
 
     @property
     def identity(self) -> tuple[int, int, int]:

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any
 
 from metrics.events import bulk, labels
-from metrics.events.calls import Call, Periods
+from metrics.events.calls import MAX_SIZE_CLASS, SIZE_CLASS_TOKENS, Call, Periods
 from metrics.periods import QUARTER, quarter_offsets
 
 PERIODS_SQL = "unnest(%(prefixes)s::int[], %(quarters)s::int[]) AS due(prefix_id, quarter)"
@@ -27,8 +27,8 @@ _EVENTS = """LATERAL (
 # Calls with the same time sort alike whichever arrived first, with the fewest reads first.
 _ORDER = "time, extra, read, input, written, output, labels_id, version_id, conversation, digest"
 # A call that names no version is attributed by its time, so each of those is its own entry.
-_SAME_ENTRY = """event.prefix_id, event.quarter, version_id, variant, cache_scope, labels_id,
-    CASE WHEN version_id = 0 THEN time END"""
+_SAME_ENTRY = f"""event.prefix_id, event.quarter, version_id, variant, cache_scope, labels_id,
+    CASE WHEN version_id = 0 THEN time END, least(input / {SIZE_CLASS_TOKENS}, {MAX_SIZE_CLASS})"""
 _LAST_SUCCESS = """CASE WHEN success AND task IS NOT NULL AND NOT extra THEN NOT EXISTS (
     SELECT FROM metrics_event
     WHERE task = calls.task AND success AND NOT extra AND prefix_id + 0 = calls.prefix_id

@@ -3,12 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import accumulate
 from statistics import mode
 
 import msgspec
 from django.db.models import Max, Min, Sum
 
-from metrics.calibration.sizes import SampledCall
+from metrics.calibration.sizes import ODD_SHARE, SampledCall, count_odd
 from metrics.forecasts import sampling
 from metrics.forecasts.sampling import QuarterSummary
 from metrics.forecasts.streams import CallStream, VersionSizes
@@ -27,6 +28,8 @@ MAX_MODELS = 20
 ENOUGH_CALLS = 200
 # In a shorter text, the provider's framing would distort the correction of an estimate.
 ENOUGH_TOKENS = 100
+# This share of calls, dated long before the rest, does not show when the traffic began.
+STRAY_SHARE = 0.03
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class RecordedTraffic:
 
     @property
     def replayed(self) -> int:
-        return sum(stream.replayed for stream in self.streams)
+        return sum(stream.replayed + stream.skipped for stream in self.streams)
 
 
 def load_traffic(
@@ -63,9 +66,10 @@ def load_traffic(
         if stream := streams.get(call.model):
             stream.add(call, weight)
     for model, stream in streams.items():
-        if stream.replayed < min(ENOUGH_CALLS, stream.calls):
+        if stream.replayed + stream.skipped < min(ENOUGH_CALLS, calls[model]):
             streams[model] = _build_from_rollups(stream, summaries)
-    return RecordedTraffic(list(streams.values()), calls.total(), days, lookback)
+    with_prefix = [stream for stream in streams.values() if stream.has_calls]
+    return RecordedTraffic(with_prefix, calls.total(), days, lookback)
 
 
 def _summarize_quarters(prefix: Prefix, start: datetime, end: datetime) -> list[QuarterSummary]:
@@ -84,9 +88,19 @@ def _count_days(
     since, until, now = start.timestamp(), end.timestamp(), clock.now().timestamp()
     if until > now - QUARTER:
         until = max(now, summaries[-1].last)
-        if not Rollup.objects.filter(prefix=prefix, daily=False, start__lt=start).exists():
-            since = summaries[0].first
+        strays = int(STRAY_SHARE * sum(summary.calls for summary in summaries))
+        earlier = Rollup.objects.filter(prefix=prefix, daily=False, start__lt=start)
+        if sum(earlier.values_list("requests", flat=True)[: strays + 1]) <= strays:
+            since = _find_traffic_start(summaries, strays, until)
     return max((until - since) / DAY, 1)
+
+
+def _find_traffic_start(summaries: list[QuarterSummary], strays: int, until: float) -> float:
+    """Return the time of the first call, passing over up to `strays` that came long before."""
+    totals = zip(summaries, accumulate(summary.calls for summary in summaries), strict=True)
+    busy_from = next(summary.first for summary, total in totals if total > strays)
+    earliest = busy_from - ODD_SHARE * (until - busy_from)
+    return next(summary.first for summary in summaries if summary.first >= earliest)
 
 
 def _load_sizes(prefix: Prefix, model: str, served: Document) -> VersionSizes:
@@ -113,15 +127,17 @@ def _measure_scale(known: Calibration) -> float:
     if has_clock and not known.measured and stable >= ENOUGH_TOKENS:
         # A per-request variable hides the full size, but reads still measure the part before it.
         sample = msgspec.msgpack.decode(known.sample, type=list[SampledCall])
-        read = mode([call.read for call in sample if call.read] or [0])
-        size = max(size, min(estimate * read / stable, *(call.input for call in sample)))
+        reads = [call.read for call in sample if call.read]
+        if len(reads) > count_odd(len(sample)):
+            size = max(size, min(estimate * mode(reads) / stable, known.min_input))
     return size / estimate if size and estimate else 1
 
 
 def _build_from_rollups(sparse: CallStream, summaries: list[QuarterSummary]) -> CallStream:
-    stream = CallStream(sparse.model, sparse.sizes, sparse.served, sparse.calls, sparse.days)
     own = [summary for summary in summaries if summary.model == sparse.model]
+    calls = sum(summary.calls for summary in own)
+    stream = CallStream(sparse.model, sparse.sizes, sparse.served, calls, sparse.days)
     for call, weight in sampling.synthesize_calls(own):
         stream.add(call, weight)
-    stream.replayed = 0
+    stream.replayed = stream.skipped = 0
     return stream

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property, lru_cache
 
+from metrics.calibration.sizes import OUTLIER_FACTOR
 from metrics.events.calls import Call
 from metrics.events.pricing import PriceBook
 from prefixledger.cache.model import Bill
@@ -34,6 +35,11 @@ class VersionSizes:
     default: float = 0
     by_version: dict[int, float] = field(default_factory=dict)
 
+    def is_too_short(self, call: Call) -> bool:
+        """Return whether a call cannot have sent the prefix, as a request for a title cannot."""
+        size = self.by_version.get(call.version_id) or min(self.by_version.values(), default=0)
+        return 0 < call.input * OUTLIER_FACTOR < size
+
 
 @dataclass(slots=True)
 class _WarmSums:
@@ -54,7 +60,8 @@ class CallStream:
     ) -> None:
         """`served` is the document that the calls were made with."""
         self.model, self.sizes, self.served = model, sizes, served
-        self.calls, self.days = calls, days
+        self._all_calls, self.days = calls, days
+        self.skipped, self._skipped_weight = 0, 0.0
         self.rule, self.replayed = get_rule(model), 0
         self._warm = {cache: _WarmSums(self.rule.lifetime(cache)) for cache in LIFETIMES}
         self._last: dict[Hashable, float] = {}
@@ -68,7 +75,20 @@ class CallStream:
         self._weight = self._turn = self._tail = self._with_variant = self._in_conversation = 0.0
         self._billed: defaultdict[str, float] = defaultdict(float)
 
+    @property
+    def has_calls(self) -> bool:
+        return self._weight > 0
+
+    @property
+    def calls(self) -> float:
+        """The number of calls in the period that sent the prefix."""
+        return self._all_calls * self._weight / (self._weight + self._skipped_weight)
+
     def add(self, call: Call, weight: float) -> None:
+        if self.sizes.is_too_short(call):
+            self.skipped += weight > 0
+            self._skipped_weight += weight
+            return
         time, scope, last = call.time, call.cache_scope, self._last
         idle = time - last.get(scope, -math.inf)
         variant_idle = time - last.get((scope, call.variant), -math.inf)
@@ -215,9 +235,11 @@ class CallStream:
         """Average today's prices of `model` over these calls' providers, tariffs and tiers."""
         shares: defaultdict[RateCard, float] = defaultdict(float)
         get_price = lru_cache(book.get_price)
+        # A few huge calls, in a dearer tier, must not set the price of every call's prefix.
+        limit = max(OUTLIER_FACTOR * (self.sizes.default + self.traffic.turn), 1)
         for (provider, tariff, size), weight in self._tariffs.items():
             if price := get_price(model, provider if model == self.model else "", tariff):
-                shares[price.rates(size)] += weight * max(size, 1)
+                shares[price.rates(size)] += weight * min(max(size, 1), limit)
         total = sum(shares.values())
         parts = [rates.scaled(Decimal(share / total)) for rates, share in shares.items()]
         sums: dict = {kind: sum(getattr(part, kind) for part in parts) for kind in RateCard._fields}

@@ -98,6 +98,9 @@ class Calibration(models.Model):
     history_share = models.FloatField(
         null=True, help_text="The share of input after the prefix that cache hits read."
     )
+    max_history = models.BigIntegerField(
+        null=True, help_text="The most history to assume. Null until recalibrated after an upgrade."
+    )
     estimated_tokens = models.BigIntegerField(help_text="The size by our own tokenizer.")
     min_input = models.IntegerField()
     stable_share = models.FloatField(

@@ -96,8 +96,9 @@ class AccountingContext:
                 seen.add(key)
             attribution, profile = known[named]
             version, misses = attribution.version, []
-            entries = list_entries(call, version) if profile.size and not call.extra else ()
             is_costed = call.time >= self.since or call.success is not None
+            warms = profile.size and not call.extra and call.is_cacheable(profile.rule.minimum)
+            entries = list_entries(call, version) if warms else ()
             if not call.extra:
                 misses = classifier.find_misses(call, version, profile, first) if is_costed else []
                 classifier.remember(call, version, entries, call.time + profile.lifetime)

@@ -7,14 +7,12 @@ from math import inf
 from msgspec import Struct
 
 from metrics.calibration.profiles import CacheProfile
-from metrics.calibration.sizes import NOISE_TOKENS
+from metrics.calibration.sizes import ESTIMATE_ERROR, NOISE_TOKENS, OUTLIER_FACTOR
 from metrics.events.calls import Call
 from metrics.models import MissCause
 from metrics.rollups.cache_runs import Entry, list_entries
 
 NOISE_SHARE = 0.01
-ESTIMATE_ERROR = 0.25
-"""How far from its estimated place a cache point may really lie."""
 
 
 class MissedRange(Struct, frozen=True, gc=False):
@@ -73,6 +71,8 @@ class MissClassifier:
         """
         previous = self._turns.get(call.conversation)
         most = call.input - call.tail
+        if most * OUTLIER_FACTOR < profile.size:
+            return []  # It cannot have sent the prefix. A request for a title is such a call.
         prefix = reusable = min(profile.size, most)
         if previous and (history := previous.call.input - previous.call.tail) > prefix:
             reusable = min(history, most)
@@ -91,6 +91,8 @@ class MissClassifier:
             found += _split_range(start, reusable, stable, override, cause, False)
         elif call.conversation is None:
             guess = round(profile.history_share * (most - prefix))
+            if most - prefix > profile.max_history:
+                guess = 0  # The calls that gave the share say nothing of one so much longer.
             found += _split_range(prefix, prefix + guess, stable, override, cause, True)
         return found
 

@@ -2,16 +2,28 @@
 
 from collections.abc import Iterable, Iterator
 
+from django.db import transaction
+
 from metrics.calibration import samples
 from metrics.calibration.profiles import load_profiles
 from metrics.events import bulk, pending_rebuilds, queries, retention
-from metrics.events.calls import Periods
+from metrics.events.calls import UNATTRIBUTED, Periods
 from metrics.events.pending_rebuilds import PeriodSets
+from metrics.locks import AdvisoryLock
 from metrics.periods import DAY, QUARTER, QUARTERS_A_DAY, quarter_of
 from metrics.rollups import cache_runs, tallies
 from metrics.rollups.accounting import AccountingContext, CostedCall, load_first_calls
 from metrics.rollups.cache_runs import RunCollector
 from metrics.rollups.sums import Sums, SumsModel, select_period_rows
+from registry.models import Prefix
+
+
+@transaction.atomic
+def queue_full_rebuild() -> None:
+    """Calculate every calibration again, and queue every period of every prefix."""
+    AdvisoryLock.FIGURES.acquire()
+    samples.recalibrate_all()
+    pending_rebuilds.queue_prefixes([UNATTRIBUTED, *Prefix.objects.values_list("pk", flat=True)])
 
 
 def rebuild_periods(prefix: int, quarters: Iterable[int]) -> set[int]:

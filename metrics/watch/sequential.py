@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from math import log, log1p, sqrt
 from statistics import fmean
 
+from metrics.calibration.sizes import count_odd
 from metrics.models import VerdictOutcome
 
 ODDS = 100
@@ -19,6 +20,12 @@ TUNED_FALL = 0.17
 """The fall past the tolerance that the bets are sized to catch soonest."""
 MIN_BASELINE = 20
 """The observations that a model's baseline needs before anything is compared with it."""
+TRIAL_UNITS = 20
+"""A release's first units may be a smoke test, so they are no evidence of a fall."""
+MIN_UNITS = 25
+MIN_SECONDS = 300
+BUSY_UNITS = 100
+"""A fall must last `MIN_SECONDS`, unless there are this many units, which no smoke test has."""
 SAME_WITHIN = 0.10
 Z = 2.576  # 99%, two-sided.
 
@@ -31,6 +38,7 @@ class Observation:
     reuse: float
     calls: int = 1
     input_cost: float = 1.0
+    time: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -61,9 +69,12 @@ class _ReuseStats:
 
 
 def compare_reuse(
-    baseline: Iterable[Observation], watched: Iterable[Observation]
+    baseline: Iterable[Observation], watched: Iterable[Observation], is_fall_expected: bool = False
 ) -> ReuseComparison:
-    """Judge `watched`, in order of time, on the models for which there is a baseline."""
+    """Judge `watched`, in order of time, on the models for which there is a baseline.
+
+    `is_fall_expected` says that the release's own text would explain a fall, however brief.
+    """
     by_model = _summarize_by_model(baseline)
     bases = {model: stats for model, stats in by_model.items() if stats.size >= MIN_BASELINE}
     units = [unit for unit in watched if unit.model in bases]
@@ -79,7 +90,7 @@ def compare_reuse(
     usual_cost = sum(bases[unit.model].cost_per_call * unit.calls for unit in units)
     cost_ratio = sum(unit.input_cost for unit in units) / usual_cost if usual_cost else 1.0
     return ReuseComparison(
-        outcome=_decide_outcome(units, bases, low, high, cost_ratio),
+        outcome=_decide_outcome(units, bases, low, high, cost_ratio, is_fall_expected),
         units=len(units),
         baseline_units=sum(old.size for old, _ in pairs),
         reuse_rate=rate,
@@ -96,11 +107,18 @@ def _decide_outcome(
     low: float,
     high: float,
     cost_ratio: float,
+    is_fall_expected: bool,
 ) -> VerdictOutcome:
+    if len(units) < MIN_UNITS:
+        return VerdictOutcome.TOO_LITTLE_DATA
     floors = {model: base.mean - base.margin for model, base in bases.items()}
     miss_floors = {model: 1 - base.mean - base.margin for model, base in bases.items()}
-    # A bad start that later calls have made up for is no longer a fall.
-    fell = high < 0 and is_below_floors((unit.reuse, floors[unit.model]) for unit in units)
+    fell = (
+        high < 0
+        and is_below_floors((unit.reuse, floors[unit.model]) for unit in units[TRIAL_UNITS:])
+        and _is_still_low(units, bases)
+        and (is_fall_expected or len(units) >= BUSY_UNITS or _has_lasted(units, floors))
+    )
     rose = low > 0 and is_below_floors((1 - unit.reuse, miss_floors[unit.model]) for unit in units)
     if fell and cost_ratio > 1:
         return VerdictOutcome.WORSE
@@ -109,6 +127,19 @@ def _decide_outcome(
     if fell or rose or low > -SAME_WITHIN:
         return VerdictOutcome.SAME
     return VerdictOutcome.TOO_LITTLE_DATA
+
+
+def _is_still_low(units: Sequence[Observation], bases: dict[str, _ReuseStats]) -> bool:
+    """Return whether the later half shows at least half of the fall, as a bad start would not."""
+    falls = [bases[unit.model].mean - unit.reuse for unit in units]
+    return fmean(falls[len(falls) // 2 :]) >= fmean(falls) / 2
+
+
+def _has_lasted(units: Sequence[Observation], floors: dict[str, float]) -> bool:
+    """Return whether the low units, without the first and last few, span enough time."""
+    times = [unit.time for unit in units if unit.reuse < floors[unit.model]]
+    odd = count_odd(len(times))
+    return times[-1 - odd] - times[odd] >= MIN_SECONDS
 
 
 def is_below_floors(observations: Iterable[tuple[float, float]]) -> bool:

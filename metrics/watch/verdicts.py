@@ -1,5 +1,6 @@
 """Judging each release against its predecessor, or a canary against its control."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import datetime, timedelta
@@ -10,14 +11,18 @@ from time import monotonic
 from django.db import transaction
 from django.db.models import F, Q, QuerySet, Sum
 
-from metrics.events.pricing import TokenRates
 from metrics.locks import AdvisoryLock
 from metrics.models import Rollup, Verdict
 from metrics.periods import quarter_of
-from metrics.rollups.accounting import AccountingContext
-from metrics.watch import alerts
-from metrics.watch.observations import ObservationCollector, list_ignored_causes
-from metrics.watch.sequential import TOLERANCE, ReuseComparison, VerdictOutcome, compare_reuse
+from metrics.rollups.accounting import AccountingContext, CostedCall
+from metrics.watch import alerts, observations
+from metrics.watch.sequential import (
+    MIN_UNITS,
+    TOLERANCE,
+    ReuseComparison,
+    VerdictOutcome,
+    compare_reuse,
+)
 from registry import clock
 from registry.models import Release
 
@@ -86,7 +91,9 @@ def _select_quarters(release: Release) -> tuple[list[int], bool]:
     assert release.previous
     rows = Rollup.objects.filter(daily=False, prefix=release.prefix_id)
     own = _count_calls(rows.filter(release=release), "start")
-    end = min(_take_quarters(own, WATCHED_CALLS)[-1], own[0][0] + WATCHED_FOR)
+    # Neither a few early calls nor calls dated before the release may start the seven days.
+    deadline = max(_take_quarters(own, MIN_UNITS)[-1], release.created_at) + WATCHED_FOR
+    end = min(_take_quarters(own, WATCHED_CALLS)[-1], deadline)
     everyone = dict(_count_calls(rows.filter(start__range=(own[0][0], end)), "start"))
     to_read = [(start, everyone[start]) for start, _ in own if start <= end]
     watched = _take_quarters(to_read, MAX_CALLS_READ)
@@ -97,7 +104,9 @@ def _select_quarters(release: Release) -> tuple[list[int], bool]:
     ).exclude(release=release)
     baseline = _take_quarters(_count_calls(before, "-start"), BASELINE_CALLS)
     quarters = sorted({quarter_of(start.timestamp()) for start in watched + baseline})
-    return quarters, bool(baseline) and len(watched) < len(own)
+    # A call dated in the future does not show that the watched calls are all in.
+    has_later_calls = any(start <= clock.now() for start, _ in own[len(watched) :])
+    return quarters, bool(baseline) and has_later_calls
 
 
 def _count_calls(rollups: QuerySet[Rollup], order: str) -> list[tuple[datetime, int]]:
@@ -113,14 +122,20 @@ def _take_quarters(counts: list[tuple[datetime, int]], limit: int) -> list[datet
 
 def _compare_with_baseline(release: Release, quarters: list[int]) -> ReuseComparison:
     assert release.previous
-    ignored = list_ignored_causes(release)
-    rates: dict[str, TokenRates] = {}
-    before, after = ObservationCollector(ignored, rates), ObservationCollector(ignored, rates)
+    before: deque[CostedCall] = deque(maxlen=BASELINE_CALLS)
+    after: list[CostedCall] = []
     control = (release.previous.version_id, release.environment.name)
-    for costed in AccountingContext([release.prefix_id]).cost_calls({release.prefix_id: quarters}):
+    calls = AccountingContext([release.prefix_id]).cost_calls({release.prefix_id: quarters})
+    for costed in filter(observations.has_reusable_tokens, calls):
         if costed.attribution.release == release.pk:
-            if after.calls < WATCHED_CALLS:
-                after.add(costed)
+            if len(after) < WATCHED_CALLS:
+                after.append(costed)
         elif (costed.attribution.version, costed.attribution.environment) == control:
-            before.add(costed)
-    return compare_reuse(before.list_observations(), after.list_observations())
+            before.append(costed)
+    ignored = observations.list_ignored_causes(release)
+    rates = observations.choose_rates([*before, *after])
+    return compare_reuse(
+        baseline=observations.list_observations(before, ignored, rates),
+        watched=observations.list_observations(after, ignored, rates),
+        is_fall_expected=observations.is_fall_expected(release),
+    )

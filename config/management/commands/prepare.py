@@ -5,6 +5,8 @@ from typing import Any
 from django.core.management import BaseCommand, call_command
 from django.db import connection
 
+from metrics.models import Calibration
+from metrics.rollups import rebuilding
 from registry.models import User
 
 
@@ -20,6 +22,8 @@ class Command(BaseCommand):
         connection.cursor().execute("SELECT pg_advisory_lock(hashtext('prepare'))")
         call_command("migrate", verbosity=0)
         call_command("createcachetable", verbosity=0)
+        if Calibration.objects.filter(max_history=None).exists():  # An earlier release made them.
+            rebuilding.queue_full_rebuild()
         if demo:
             call_command("demo")
         if password := create_first_admin():
