@@ -12,23 +12,26 @@ import pytest
 
 from metrics.watch.sequential import (
     TOLERANCE,
+    TRIAL_UNITS,
     Observation,
     VerdictOutcome,
     compare_reuse,
     is_below_floors,
 )
+from tests.metrics.scenarios import ODD_SHARE
 from tests.metrics.trials import trial
 
 pytest_plugins = ["tests.conftest"]  # It starts a throwaway PostgreSQL cluster.
 
 SCENARIOS = int(os.environ.get("SCENARIOS", "240"))
+FIRST_SEED = int(os.environ.get("FIRST_SEED", "1200"))
 RUNS = 2000
 
 
 @pytest.mark.django_db
 def test_the_guilty_release_is_named() -> None:
     runs, first, blamed, booked, true, off = (Counter[str]() for _ in range(6))
-    for seed in range(SCENARIOS):
+    for seed in range(FIRST_SEED, FIRST_SEED + SCENARIOS):
         result = trial(seed)
         kind, missed = result.scenario.kind, result.scenario.missed
         runs[kind] += 1
@@ -53,17 +56,21 @@ def test_the_guilty_release_is_named() -> None:
 
 @pytest.mark.parametrize("rate", [0.5, 0.7, 0.9, 0.98])
 def test_the_watch_is_calm_and_quick(rate: float) -> None:
-    """Each unit wholly hits or misses, which is the noisiest that a unit can be."""
-    draw = random.Random(rate).random
+    """Each unit wholly hits or misses, which is the noisiest that a unit can be.
+
+    The odd units are uncached calls, on both sides. Twelve more come ahead of an unchanged release.
+    """
+    draw = random.Random(f"{FIRST_SEED} {rate}").random
     miss, hit = Observation("m", 0, input_cost=1.25), Observation("m", 1, input_cost=0.1)
 
     def units(chance: float, count: int) -> list[Observation]:
-        return [hit if draw() < chance else miss for _ in range(count)]
+        return [hit if draw() < chance * (1 - ODD_SHARE) else miss for _ in range(count)]
 
     def could_ever_alarm() -> bool:
         """`worse` needs this and more, so it bounds the false alarms of looking at every call."""
         floor = fmean(unit.reuse for unit in units(rate, 1000)) - TOLERANCE
-        return is_below_floors((unit.reuse, floor) for unit in units(rate, 10_000))
+        watched = [miss] * 12 + units(rate, 10_000)
+        return is_below_floors((unit.reuse, floor) for unit in watched[TRIAL_UNITS:])
 
     def catches() -> bool:
         return (

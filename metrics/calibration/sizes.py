@@ -150,7 +150,7 @@ def _group_conversations(
     slack = expected.rule.step + NOISE_TOKENS
     for call, read in zip(calls, _list_whole_reads(calls, expected), strict=True):
         latest = last_turns[call.conversation]
-        if turn := next((each for each in latest if _continues(call, each[0], slack)), None):
+        if turn := next((each for each in latest[::-1] if _continues(call, each[0], slack)), None):
             latest.remove(turn)
             conversation = turn[1]
             conversation.calls += 1

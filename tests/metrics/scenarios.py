@@ -13,6 +13,7 @@ from tests.metrics.simulator import HAIKU, SONNET, Provider, Talk, Text
 
 FIRST_MONDAY = datetime(2026, 3, 2, 12, tzinfo=UTC).timestamp()
 WEEK = "2026-W11"
+ODD_SHARE = 0.02
 
 
 def time_of(day):
@@ -173,7 +174,7 @@ def scenario(seed):
     kind(draw, main, others)
     made = Scenario(kind.__name__, [main, *others])
     for index, product in enumerate(made.products):
-        _run(draw, made, index, product)
+        _run(draw, random.Random(f"odd {seed} {index}"), made, index, product)
     return made
 
 
@@ -202,7 +203,7 @@ def _turns(draw, product):
                 at += draw.expovariate(1 / 70) / 3600
 
 
-def _run(draw, made, index, product):
+def _run(draw, odd, made, index, product):
     provider, talks, earlier = Provider(), {}, Counter()
     for day, name, lot in sorted(_turns(draw, product)):
         number = max(
@@ -220,8 +221,6 @@ def _run(draw, made, index, product):
             time_of(day), number, text, model, talk, question, evicted=evicted, drift=drift
         )
         talk.tokens += question + 80
-        if day < 7:
-            earlier = provider.missed.copy()
         made.calls.append(
             dict(zip(("uncached", "read", "written"), counts, strict=True))
             | {
@@ -238,4 +237,29 @@ def _run(draw, made, index, product):
                 "drift": drift,
             }
         )
+        if odd.random() < ODD_SHARE:
+            made.calls.append(_make_odd_call(odd, provider, number, made.calls[-1], talk.tenant))
+        if day < 7:
+            earlier = provider.missed.copy()
     made.missed += provider.missed - earlier
+
+
+def _make_odd_call(draw, provider, release, after, tenant):
+    """A request for a title, which sends no prefix, or a huge question. It follows `after`."""
+    text, time = after["text"], after["time"] + 0.001
+    call = after | {"time": time, "conversation": "", "drift": False}
+    if draw.random() < 0.7:
+        title = {"uncached": draw.choice([12, 40, 300]), "read": 0, "written": 0, "written_long": 0}
+        return call | title | {"model": draw.choice([SONNET, HAIKU])}
+    question, name = draw.randint(30_000, 150_000), f"huge-{time}"
+    uncached, read, written = provider.call(
+        time, release, text, call["model"], Talk(tenant), question
+    )
+    return call | {
+        "uncached": uncached,
+        "read": read,
+        "written": written,
+        "written_long": written * (text.cache == "long"),
+        "conversation": draw.choice(["", name]),
+        "variant": name if text.variable == "conversation" else call["variant"],
+    }

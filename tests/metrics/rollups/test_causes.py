@@ -49,7 +49,7 @@ def causes(*calls, profile=PREFIX, first=False, versions=()):
         ([call(variant=1), call(10, variant=2)], {"variable": 5000}),
         ([call(variant=1), call(10, variant=1)], {"unexplained": 5000}),
         ([call(), call(10, reported=False)], {}),
-        ([call(), call(10, size=900)], {"too_short": 900}),
+        ([call(), call(10, size=900)], {}),
     ],
 )
 def test_a_missed_prefix_is_booked_to_the_first_cause_that_fits(calls, expected):
@@ -80,9 +80,18 @@ def test_history_is_judged_by_the_conversation_and_leaves_out_the_tail(fields, v
 
 
 def test_without_a_conversation_the_history_is_an_estimate():
-    profile = replace(PREFIX, history_share=0.5)
+    profile = replace(PREFIX, history_share=0.5, max_history=32_768)
     misses = MissClassifier().find_misses(call(size=7000), 1, profile, first=False)
     assert [(miss.end, miss.estimated) for miss in misses] == [(5000, False), (6000, True)]
+
+
+def test_no_history_is_assumed_of_a_call_far_longer_than_the_others():
+    profile = replace(PREFIX, history_share=0.5, max_history=32_768)
+    assert causes(call(size=900_000), profile=profile) == {"expired": 5000}
+
+
+def test_a_prefix_under_the_models_minimum_is_too_short():
+    assert causes(call(size=950), profile=replace(PREFIX, size=900)) == {"too_short": 900}
 
 
 def test_a_step_caches_rounding_is_no_miss():
@@ -97,7 +106,7 @@ counts = st.integers(0, 12_000)
 def test_misses_run_without_a_gap_from_the_read_to_within_the_input(
     read, rest, history, size, stable, conversation
 ):
-    profile = replace(PREFIX, size=size, stable=stable, history_share=0.7)
+    profile = replace(PREFIX, size=size, stable=stable, history_share=0.7, max_history=8192)
     classifier = MissClassifier()
     remember(classifier, call(size=history, conversation=conversation), 1, profile)
     turn = call(1, read, read + rest, written=0, conversation=conversation)
