@@ -2,7 +2,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [("metrics", "0007_cache_runs")]
+    dependencies = [("metrics", "0008_recent_traces")]
 
     operations = [
         migrations.AddField(
