@@ -2,7 +2,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [("metrics", "0008_recent_traces")]
+    dependencies = [("metrics", "0009_totals_and_price_lists")]
 
     operations = [
         migrations.AddField(
