@@ -24,8 +24,11 @@ from prefixledger.providers.usage.files import read_parts
 from prefixledger.providers.usage.traces import parse_spans
 from prefixledger.rendering import Renderer, preview_request
 from prefixledger.rendering.apis import APIS
+from tests.support import recordings
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 100))
+EXCHANGES = [recordings.Exchange(recordings.body("Hi"), recordings.as_sse(recordings.usage(9)))] * 2
+RECORDINGS = [record(EXCHANGES).encode() for record in recordings.RECORDERS]
 EVENTS = list(workload.events("fuzz", [["f" * 64]], 2, 1.79e9, 1.8e9))
 SPANS = workload.spans(EVENTS)
 TABLE = b"Time,Model,prompt_tokens,cached_tokens\n2026-12-21 09:30,gpt-4.1,2000,1024\n"
@@ -88,6 +91,7 @@ PARSERS = {
         [MessageToJson(ExportTraceServiceRequest.FromString(SPANS)).encode()],
     ),
     "log": (lambda data: audit_log(io.BytesIO(LOG[0] + data)).as_json(), LOG[:4]),
+    "recording": (lambda data: audit_log(io.BytesIO(data)).as_json(), RECORDINGS),
 }
 
 

@@ -3,12 +3,14 @@
 import re
 from collections import Counter, deque
 from dataclasses import dataclass, field
+from typing import Any
 from weakref import ref
 
 from msgspec import structs
 
 from prefixledger.audit.calls import LoggedCall
 from prefixledger.audit.lru import LruIndex
+from prefixledger.audit.masking import mask_secrets
 
 HashSet = frozenset[int]
 
@@ -28,6 +30,12 @@ class PromptSummary:
     first_line: int
     calls: int = 0
     conversations: int = 0
+    repeated: int = 0  # The characters that its unbroken calls repeated of earlier ones.
+    unread: int = 0  # How many of those were not read from the cache.
+
+    def as_json(self) -> dict[str, Any]:
+        shown = ("number", "opening", "first_line", "calls", "conversations")
+        return {name: getattr(self, name) for name in shown}
 
 
 @dataclass(eq=False)
@@ -80,7 +88,9 @@ class AgentIndex:
         self.count += 1
         head = call.prompt.blocks[: call.head]
         texts = [b.text[:200] for b in head if b.part == "system"] or [b.name for b in head]
-        opening = " ".join(" ".join(texts).split()) or "(no tools or system text)"
+        opening = (
+            " ".join(mask_secrets(" ".join(texts[:10])).split()) or "(no tools or system text)"
+        )
         opening = opening if len(opening) <= 70 else f"{opening[:69]}…"
         return AuditedAgent(PromptSummary(self.count, opening, call.line), phrases, tools, call)
 

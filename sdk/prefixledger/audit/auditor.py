@@ -1,5 +1,7 @@
 """Compares each call with the one that it should have matched."""
 
+import heapq
+import re
 from dataclasses import dataclass
 
 from msgspec import structs
@@ -10,12 +12,18 @@ from prefixledger.audit.breakers import ADVICE, Breaker, BreakerIndex
 from prefixledger.audit.calls import LoggedCall
 from prefixledger.audit.conversations import ConversationIndex
 from prefixledger.audit.lru import LruIndex
+from prefixledger.audit.report import AuditReport, LogGaps
+from prefixledger.audit.shortfalls import Repeat, ShortfallIndex, measure_repeat
+from prefixledger.audit.usage_totals import UsageTotals
 from prefixledger.diff.divergence import Divergence, count_common, find_divergence, find_mismatch
 from prefixledger.diff.value_kinds import classify_value, find_value
 from prefixledger.providers.limits import get_limits
 
+LISTED_PROMPTS = 20
+
 _NEGLIGIBLE_LOSS = 8  # Characters, such as a full stop after a changing value.
 _LONGEST_VALUE = 200  # Characters.
+_CUT_ENDING = re.compile(r"[.…]{0,3}\Z|\W{0,10}truncated", re.IGNORECASE)
 
 
 @dataclass(eq=False)
@@ -30,11 +38,14 @@ class Auditor:
     def __init__(self) -> None:
         self.agents = AgentIndex()
         self.breakers = BreakerIndex()
-        self.conversations = 0
+        self.usage = UsageTotals()
+        self.calls = self.conversations = 0
+        self._shortfalls = ShortfallIndex()
+        self._busiest: dict[AuditedAgent, None] = {}
         self._history = ConversationIndex()
         self._heads: LruIndex[_CachedHead] = LruIndex(megabytes=20)
 
-    def add_call(self, call: LoggedCall) -> AuditedAgent:
+    def add_call(self, call: LoggedCall) -> None:
         agent = self.agents.find_or_add(call)
         previous, edited = self._history.find_previous(call, agent.summary.number)
         key = _hash_head(call)
@@ -47,6 +58,8 @@ class Auditor:
         else:
             check = self._check_known_head if warm else self._check_new_head
             breaker = check(agent, call)
+        if breaker is None:
+            self._check_reuse(agent, previous or agent.latest, call, head)
         if head is None:
             agent.samples.append(strip_messages(call))
             head = _CachedHead(call.time, breaker)
@@ -58,7 +71,38 @@ class Auditor:
             agent.latest = call
             agent.summary.conversations += 1
             self.conversations += 1
-        return agent
+        self.calls += 1
+        if call.counts:
+            self.usage.add(call.prompt.rule, call.counts, call.passes)
+        self._busiest[agent] = None
+        if len(self._busiest) > 2 * LISTED_PROMPTS:
+            self._busiest = dict.fromkeys(self._pick_busiest())
+
+    def make_report(self, gaps: LogGaps) -> AuditReport:
+        found = [*self.breakers.list_faults(), *self._shortfalls.list_notable()]
+        found.sort(key=lambda b: (b.priced_usd, b.missed_tokens, b.calls), reverse=True)
+        counts = self.calls + gaps.uncompared.count, self.conversations, self.agents.count
+        return AuditReport(*counts, self._pick_busiest(), found, self.usage, gaps)
+
+    def _pick_busiest(self) -> list[AuditedAgent]:
+        return heapq.nlargest(LISTED_PROMPTS, self._busiest, key=lambda agent: agent.summary.calls)
+
+    def _check_reuse(
+        self, agent: AuditedAgent, earlier: LoggedCall, call: LoggedCall, head: _CachedHead | None
+    ) -> None:
+        """Check that a call which changes nothing does read what it repeats."""
+        rule = call.prompt.rule
+        markers_tell = call.verbatim and rule.needs_marker and not rule.automatic
+        if not (call.cache_counts or markers_tell):
+            return
+        if earlier is call or earlier.prompt.model != call.prompt.model:
+            return
+        repeat, head_size = measure_repeat(earlier, call), sum(call.sizes[: call.head])
+        if head and repeat.characters < head_size + losses.WORTH_A_MARKER:
+            # Any conversation keeps the head in the cache, and the head is nearly all there is.
+            blocks, characters = max(repeat.blocks, call.head), max(repeat.characters, head_size)
+            repeat = Repeat(blocks, characters, head.time)
+        self._shortfalls.check(agent, earlier, call, repeat)
 
     def _check_next_turn(
         self, agent: AuditedAgent, previous: LoggedCall, call: LoggedCall, edited: bool, warm: bool
@@ -144,15 +188,23 @@ class Auditor:
         harmless = readable.possible - readable.kept <= _NEGLIGIBLE_LOSS and not too_short
         if harmless and place.kind not in ("history_edit", "setting"):
             return None
-        tokens, cost = losses.price_loss(agent, earlier, call, readable)
+        if place.kind != "history_edit" and losses.was_read_anyway(call, readable):
+            return None
+        if not call.verbatim and _may_be_cut(earlier, call, place):
+            return None
         breaker = self.breakers.find_or_add(agent.summary, earlier, call, place)
-        breaker.calls += 1
-        breaker.missed_tokens += tokens
-        breaker.priced_usd += cost or 0
-        breaker.unpriced_calls += cost is None
+        breaker.add_loss(*losses.price_loss(agent, earlier, call, readable))
         breaker.unmarked |= readable.unmarked
         breaker.differs_widely |= sum(call.sizes[: call.head]) - readable.possible > _LONGEST_VALUE
         return breaker
+
+
+def _may_be_cut(earlier: LoggedCall, call: LoggedCall, place: Divergence) -> bool:
+    """Whether one text just stops where the two differ, as it does when a tracer cuts it."""
+    if place.setting or place.position >= min(len(earlier.keys), len(call.keys)):
+        return False
+    texts = (side.prompt.blocks[place.position].text for side in (earlier, call))
+    return any(_CUT_ENDING.match(text, place.offset) for text in texts)
 
 
 def _hash_head(call: LoggedCall) -> int:

@@ -1,4 +1,4 @@
-"""Breakers: the places where calls that should have matched keep differing."""
+"""Breakers: the reasons why calls keep missing the cache, each with its place and its cost."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -10,6 +10,7 @@ from msgspec import Struct, to_builtins
 
 from prefixledger.audit.agents import PromptSummary
 from prefixledger.audit.calls import LoggedCall
+from prefixledger.audit.masking import mask_secrets
 from prefixledger.diff.divergence import Divergence
 from prefixledger.diff.value_kinds import find_value
 from prefixledger.documents.blocks import PARTS, Location
@@ -17,6 +18,7 @@ from prefixledger.documents.json_values import dump_compact
 from prefixledger.money import round_usd
 
 _CONTEXT = 70
+_LONGEST_SECRET = 2000
 _NEAR_LINES = 3  # Changes this close together count as one value that spans several lines.
 _MOVE = "Move it behind the last cache marker, into the user's newest message, and leave it there."
 _SAME_BYTES = "Build this text in one place, so that every call sends the same bytes."
@@ -38,6 +40,22 @@ ADVICE = {
     "whitespace": ("Only whitespace changes", _SAME_BYTES),
     "invisible": ("Only invisible characters change", _SAME_BYTES),
     "unicode_form": ("Only the Unicode form changes", _SAME_BYTES),
+    "no_marker": (
+        "No cache marker ends the text that calls repeat",
+        "This model caches only up to a marker. Put one at the end of the fixed text, and one on "
+        "the newest message. If the fixed text shares a block with text that changes, split it.",
+    ),
+    "expired": (
+        "The cache expires between calls",
+        "Ask for the longer lifetime if the model has one, or send related calls closer together. "
+        "If calls stay further apart than that, remove any markers: a write costs extra.",
+    ),
+    "unexplained": (
+        "Calls repeat their text, but their usage shows that it was not read",
+        "Nothing in these requests explains it. Check whether a gateway rewrites them or spreads "
+        "them over several accounts or regions, and whether they start before the first has "
+        "answered. Caches without markers also miss now and then by chance.",
+    ),
 }
 
 
@@ -108,6 +126,12 @@ class Breaker:
         }
         return to_builtins(fields)
 
+    def add_loss(self, tokens: int, cost: Decimal | None) -> None:
+        self.calls += 1
+        self.missed_tokens += tokens
+        self.priced_usd += cost or 0
+        self.unpriced_calls += cost is None
+
     def absorb(self, other: "Breaker") -> None:
         self.calls += other.calls
         self.missed_tokens += other.missed_tokens
@@ -138,9 +162,8 @@ class BreakerIndex:
             breaker.order, breaker.location, breaker.example = order, found.location, example
         return breaker
 
-    def list_by_cost(self) -> list[Breaker]:
-        faults = [b for b in _merge_neighbours(self._found.values()) if not b.is_another_agent]
-        return sorted(faults, key=lambda b: (b.priced_usd, b.missed_tokens, b.calls), reverse=True)
+    def list_faults(self) -> list[Breaker]:
+        return [b for b in _merge_neighbours(self._found.values()) if not b.is_another_agent]
 
 
 def _get_sort_key(place: Divergence) -> tuple[int, ...]:
@@ -181,12 +204,19 @@ def _make_excerpt(call: LoggedCall, place: Divergence) -> Excerpt:
     if place.setting:
         name = place.setting.name
         value = prompt.model if name == "model" else prompt.settings.get(name)
-        return Excerpt(call.line, f"{name}: ", dump_compact(value)[: 2 * _CONTEXT], "")
+        shown = mask_secrets(dump_compact({name: value})).partition(":")[2][:-1]
+        return Excerpt(call.line, f"{name}: ", shown[: 2 * _CONTEXT], "")
     if place.kind == "tool_order":
         names = [b.name for b in prompt.blocks[place.position :][:5] if b.kind == "tool"]
         return Excerpt(call.line, "", names[0], "".join(f", {name}" for name in names[1:]))
     text = prompt.blocks[place.position].text if place.position < len(prompt.blocks) else ""
     _, start, end = find_value(text, place.offset)
     end = min(max(end, place.offset + 1), start + 2 * _CONTEXT)
+    nearby = max(start - _LONGEST_SECRET, 0)
+    text, start, end = (
+        mask_secrets(text[nearby : end + _LONGEST_SECRET]),
+        start - nearby,
+        end - nearby,
+    )
     ahead = text[max(start - _CONTEXT, 0) : start].rpartition("\n")[2]
     return Excerpt(call.line, ahead, text[start:end], text[end : end + _CONTEXT].partition("\n")[0])

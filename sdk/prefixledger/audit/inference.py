@@ -9,6 +9,7 @@ import msgspec
 
 from prefixledger.audit.agents import AuditedAgent, strip_messages
 from prefixledger.audit.calls import LoggedCall
+from prefixledger.audit.masking import mask_secrets
 from prefixledger.diff.alignment import find_differences
 from prefixledger.diff.divergence import count_common, count_common_end
 from prefixledger.diff.lines import split_lines
@@ -31,7 +32,8 @@ def infer_document(agent: AuditedAgent) -> Document:
     variables: dict[str, Any] = {}
     for index, section in enumerate(data.get("system", [])):
         section["text"] = _infer_template(agent, section["text"], index, variables)
-    return Document.parse(data | {"variables": variables} if variables else data)
+    data = data | {"variables": variables} if variables else data
+    return Document.parse(msgspec.json.decode(mask_secrets(msgspec.json.encode(data).decode())))
 
 
 def _infer_template(agent: AuditedAgent, text: str, index: int, variables: dict[str, Any]) -> str:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from msgspec import Struct
 
 from prefixledger.audit.agents import AuditedAgent
-from prefixledger.audit.calls import LoggedCall, find_turn_ends
+from prefixledger.audit.calls import LoggedCall, count_input, find_turn_ends
 from prefixledger.cache.model import CacheSpan, count_warm_read, price_miss
 from prefixledger.cache.spans import count_ahead, find_longest_marker, find_markers
 from prefixledger.diff.divergence import Divergence, count_common_end
@@ -77,12 +77,7 @@ def price_loss(
 ) -> tuple[int, Decimal | None]:
     """Return the tokens missed, and what was paid for them beyond the read price."""
     rule, counts, size = call.prompt.rule, call.counts, max(sum(call.sizes), 1)
-    if counts:
-        total = counts.uncached + counts.read + counts.written
-    else:
-        if agent.tokens_per_character is None:  # Counting every call would take minutes.
-            agent.tokens_per_character = count_ahead(call.prompt) / size
-        total = round(size * agent.tokens_per_character)
+    total = estimate_input(agent, call)
     # A step cache rounds both ends down, which evens out over many calls.
     kept, possible = (end * total / size for end in (readable.kept, readable.possible))
     missed = possible if rule.count_cacheable(possible) else 0
@@ -90,12 +85,32 @@ def price_loss(
     if has_expired(earlier.time, call):
         missed = 0  # The entry would have expired in any case.
     missed = round(min(missed, total - counts.read) if counts else missed)
+    marker = None if readable.unmarked else find_longest_marker(call.prompt)
+    return missed, price_missed(call, missed, marker, total)
+
+
+def estimate_input(agent: AuditedAgent, call: LoggedCall) -> int:
+    """Return the call's input tokens, from its usage if it has any."""
+    if call.counts:
+        return count_input(call.counts)
+    size = max(sum(call.sizes), 1)
+    if agent.tokens_per_character is None:  # Counting every call would take minutes.
+        agent.tokens_per_character = count_ahead(call.prompt) / size
+    return round(size * agent.tokens_per_character)
+
+
+def price_missed(call: LoggedCall, missed: int, marker: str | None, total: int) -> Decimal | None:
     at = datetime.fromtimestamp(call.time, UTC) if call.time else None
     listed = price_of(call.prompt.model, at=at) if call.prompt.model else None
-    if listed is None:
-        return missed, None
-    marker = None if readable.unmarked else find_longest_marker(call.prompt)
-    return missed, price_miss(missed, marker, listed.rates(total))
+    return price_miss(missed, marker, listed.rates(total)) if listed else None
+
+
+def was_read_anyway(call: LoggedCall, readable: ReadableText) -> bool:
+    """Whether usage shows that a change cost nothing, as when a gateway removes the text."""
+    if not call.counts or readable.kept > 0.8 * readable.possible:
+        return False  # So small a loss could hide in the error of the estimate.
+    share = call.counts.read / max(count_input(call.counts), 1)
+    return share >= 0.95 * readable.possible / max(sum(call.sizes), 1)
 
 
 def has_expired(last_use: float | None, call: LoggedCall) -> bool:

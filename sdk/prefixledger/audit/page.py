@@ -4,7 +4,7 @@ from importlib.resources import files
 
 import jinja2
 
-from prefixledger.audit import AuditReport, format_count
+from prefixledger.audit.report import AuditReport, format_count
 from prefixledger.diff.lines import show_invisible
 from prefixledger.money import format_usd
 

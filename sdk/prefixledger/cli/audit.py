@@ -3,10 +3,11 @@ from typing import BinaryIO
 
 import click
 
-from prefixledger.audit import AuditReport, audit_log, format_count
+from prefixledger.audit import audit_log
 from prefixledger.audit.breakers import Breaker
 from prefixledger.audit.inference import infer_document
 from prefixledger.audit.page import render_page
+from prefixledger.audit.report import AuditReport, format_count
 from prefixledger.cli.output import echo, echo_json
 from prefixledger.diff.lines import show_invisible
 from prefixledger.errors import BadInput
@@ -35,8 +36,9 @@ def command(
 ) -> None:
     """Find and price what breaks the cache in a log of requests.
 
-    LOG is JSON Lines, oldest first, or - for standard input. Each line is a request body, or
-    {"time", "request", "response" or "usage"}.
+    LOG is a HAR file, a VCR cassette, a proxy's, LiteLLM's or Bedrock's log, an OTLP trace export
+    in JSON, or - for standard input. It can also be JSON Lines in which each line is a request
+    body, or {"time", "request", "response" or "usage"}.
     """
     name = getattr(log, "name", "-")
     for output in filter(None, (html, document)):
@@ -56,6 +58,8 @@ def command(
 
 
 def _write_document(result: AuditReport, number: int | None, path: Path) -> None:
+    if not result.agents:
+        raise BadInput("needs a log that holds at least one whole request", "--document")
     agent = next((agent for agent in result.agents if number in (None, agent.summary.number)), None)
     if agent is None:
         numbers = ", ".join(str(agent.summary.number) for agent in result.agents)
@@ -66,8 +70,9 @@ def _write_document(result: AuditReport, number: int | None, path: Path) -> None
 
 def _show_audit(result: AuditReport) -> None:
     echo(result.summary, bold=True)
+    echo(result.usage_summary)
     for rank, breaker in enumerate(result.breakers[:_BREAKERS_SHOWN], 1):
-        _show_breaker(rank, breaker)
+        _show_breaker(rank, breaker, result.gaps.unit)
     echo()
     if len(result.breakers) > _BREAKERS_SHOWN:
         echo(f"--json and --html list {len(result.breakers) - _BREAKERS_SHOWN:,} more.", dim=True)
@@ -75,7 +80,7 @@ def _show_audit(result: AuditReport) -> None:
         echo(note, dim=True)
 
 
-def _show_breaker(rank: int, breaker: Breaker) -> None:
+def _show_breaker(rank: int, breaker: Breaker, unit: str) -> None:
     cost = "unpriced" if breaker.cost_usd is None else format_usd(breaker.cost_usd)
     tokens = format_count(breaker.missed_tokens, "token")
     calls = format_count(breaker.calls, "call")
@@ -85,7 +90,7 @@ def _show_breaker(rank: int, breaker: Breaker) -> None:
         echo(f"   That is {format_usd(breaker.per_thousand_calls_usd)} for every 1,000 such calls.")
     echo(f"   Prompt {breaker.prompt.number}, {breaker.location}")
     for excerpt in breaker.example:
-        echo(f"   log line {excerpt.line:<6} {show_invisible(excerpt.ahead)}", nl=False)
+        echo(f"   log {unit} {excerpt.line:<6} {show_invisible(excerpt.ahead)}", nl=False)
         echo(show_invisible(excerpt.value), nl=False, fg="red", bold=True)
         echo(show_invisible(excerpt.behind))
     echo(f"   {breaker.remedy}")

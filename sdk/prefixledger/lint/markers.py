@@ -55,10 +55,17 @@ def _check_lifetimes(prompt: Prompt) -> Iterator[Violation]:
 
 def _check_unmarkable(prompt: Prompt) -> Iterator[Violation]:
     for position in prompt.markers:
-        if prompt.blocks[position].kind == "thinking" and prompt.api == "anthropic":
+        block = prompt.blocks[position]
+        is_empty = block.kind == "text" and not block.text.strip()
+        if block.kind == "thinking" and prompt.api == "anthropic":
             reason = "A thinking block cannot carry a marker, so the request will be refused."
             remedy = "Mark the block behind it."
-            yield Violation("unmarkable-block", "error", reason, remedy, position)
+        elif is_empty and prompt.rule.marker == "cache_control":
+            reason = "An empty text block cannot carry a marker, so the request will be refused."
+            remedy = "Remove the block, and mark the one before it."
+        else:
+            continue
+        yield Violation("unmarkable-block", "error", reason, remedy, position)
 
 
 def _check_fixed_part(prompt: Prompt) -> Iterator[Violation]:

@@ -124,10 +124,11 @@ def _is_structured(value: Any) -> bool:
 
 def make_document_data(prompt: Prompt, tool_entries: list[Any]) -> dict[str, Any]:
     """Convert a request to a document's data. Messages are kept up to the first non-text one."""
-    system = [block for block in prompt.blocks if block.part == "system"]
+    blocks = [block for block in prompt.blocks if block.text]
+    system = [block for block in blocks if block.part == "system"]
     messages = takewhile(
         lambda block: block.kind == "text" and block.role in ("user", "assistant"),
-        (block for block in prompt.blocks if block.part == "messages"),
+        (block for block in blocks if block.part == "messages"),
     )
     tools = map(strip_markers, tool_entries)
     data = {

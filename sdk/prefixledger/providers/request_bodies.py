@@ -1,5 +1,6 @@
 """Reading the request body of any supported API."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,6 +12,9 @@ from prefixledger.errors import BadInput
 
 _SYSTEM_ROLES = ("system", "developer")
 _LONGEST_MODEL = 2048  # Bedrock allows this much, for an ARN.
+# Where Chat Completions servers and gateways put a message's reasoning. Some fill in several.
+_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking_blocks", "reasoning_details")
+_BILLING_HEADER = re.compile(r"x-anthropic-billing-header:.*\s*")
 
 _KINDS = {
     name: kind
@@ -101,8 +105,8 @@ def read_text_blocks(body: JsonObject) -> Iterator[MarkedBlock]:
     while opening < len(messages) and _read_role(messages[opening]) in _SYSTEM_ROLES:
         system += _list_parts(messages[opening], f"{key}[{opening}]")
         opening += 1
-    index = 0
-    for part in system:
+    index = int(_has_billing_header(body))
+    for part in system[index:]:
         for block, marker in _read_part(part, "system", index, ""):
             index += block is not None
             yield block, marker
@@ -110,6 +114,14 @@ def read_text_blocks(body: JsonObject) -> Iterator[MarkedBlock]:
         role = _read_role(message)
         for part in _list_parts(message, f"{key}[{index + opening}]"):
             yield from _read_part(part, "messages", index, role)
+
+
+def _has_billing_header(body: JsonObject) -> bool:
+    """Whether the system text opens with a block that Anthropic removes. Others keep it."""
+    text = _get_first(body.get("system")).get("text")
+    if not (isinstance(text, str) and _BILLING_HEADER.fullmatch(text)):
+        return False
+    return "claude" in (read_model(body) or "claude").lower()
 
 
 def _get_first(items: Any) -> JsonObject:
@@ -141,7 +153,11 @@ def _list_parts(content: Any, field: str) -> list[Any]:
         return _as_list(content, field)
     parts = content.get("parts") or content.get("content")
     parts = parts if type(parts) is list else _as_list(parts, f"{field}.content")
-    if calls := content.get("tool_calls"):
+    if len(content) == 2 and "content" in content:
+        return parts
+    if reasoning := next(filter(None, map(content.get, _REASONING_KEYS)), None):
+        parts = [{"type": "reasoning", "reasoning": reasoning}, *parts]
+    if calls := content.get("tool_calls") or content.get("function_call"):
         parts = parts + _as_list(calls, f"{field}.tool_calls")
     if "cache_control" in content:
         return [*parts, {"cachePoint": content["cache_control"]}]
@@ -164,12 +180,21 @@ def _read_part(given: Any, part: str, index: int, role: str) -> list[MarkedBlock
         )
     if isinstance(text := given.get("text"), str):
         kind = "tool_result" if role == "tool" else "text"
-        return [(Block(part, index, role, text, kind, role) if text else None, _read_marker(given))]
+        # Empty text is no block, unless it has a marker, which lint must be able to point at.
+        block = Block(part, index, role, text, kind, role) if text or _is_marked(given) else None
+        return [(block, _read_marker(given))]
     inner = list_inner_parts(given)
     bare = strip_inner_markers(given) if inner else given
     fields = {k: v for k, v in bare.items() if v is not None and k not in MARKER_KEYS}
-    markers = [(None, marker) for marker in map(_read_marker, (*inner, given)) if marker]
+    lifetimes = filter(None, map(_read_marker, (*inner, given)))
+    markers: list[MarkedBlock] = [(None, lifetime) for lifetime in lifetimes]
+    if any(_is_marked(each) and each.get("text") == "" for each in inner):
+        markers.append((Block(part, index, role, "", "text", role), markers.pop()[1]))
     return [(_make_block(fields, part, index, role), None), *markers]
+
+
+def _is_marked(part: JsonObject) -> bool:
+    return isinstance(part.get("cache_control"), dict)
 
 
 def _make_block(fields: JsonObject, part: str, index: int, role: str) -> Block | None:

@@ -1,10 +1,13 @@
+import html
 import json
 from pathlib import Path
 
+import pytest
 from click.testing import CliRunner
 
 from prefixledger.cli import main
 from prefixledger.loading import load_file
+from tests.support.recordings import SECRET, START, SYSTEM, Exchange, as_sse, body, har, usage
 
 SAMPLE = Path(__file__).parents[3] / "examples/sample-log.jsonl"
 
@@ -66,3 +69,40 @@ def test_the_log_is_never_overwritten(tmp_path):
 
     assert run(log, "--html", log).exit_code == 2
     assert log.read_text() == hostile_log()
+
+
+def test_the_terminal_the_json_and_the_page_say_the_same(tmp_path):
+    reply = as_sse(usage(read=100, written=1890))
+    failed = Exchange(body(), b"", status=429)
+    log = har([failed, *(Exchange(body(), reply, START + 420 * n) for n in range(3))])
+
+    text = run("-", "--html", tmp_path / "audit.html", input=log).stdout
+    found = json.loads(run("-", "--json", input=log).stdout)
+
+    [breaker] = found["breakers"]
+    assert (found["hit_rate"], found["clean"], found["failed_requests"]) == (0.05, False, 1)
+    for output in (text, html.unescape((tmp_path / "audit.html").read_text())):
+        told = [found["summary"], breaker["message"], breaker["remedy"], *found["notes"]]
+        assert all(part in output for part in (*told, "a hit rate of 5%", "entry 2"))
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda key: body(f"Use sk-ant-{key} for calls.\n{SYSTEM}"),
+        lambda key: body(f"Authorization: Bearer {key}\n{SYSTEM}"),
+        lambda key: body(f"API_KEY={key}\n{SYSTEM}"),
+        lambda key: body(tools=[{"type": "mcp", "headers": {"X-Shop": key}}]),
+        lambda key: body(f"{key[-1]}\n{SYSTEM}", mcp_servers=[{"authorization_token": key}]),
+        lambda key: body(f"{key[-1]}\n{SYSTEM}", api_key=key, extra_headers={"X-Shop": key}),
+    ],
+)
+def test_no_output_holds_a_key_or_a_header(place, tmp_path):
+    log = har([Exchange(place(f"{SECRET}{n}"), b"") for n in range(3)])
+    page, document = tmp_path / "audit.html", tmp_path / "implied.yaml"
+
+    text = run("-", "--html", page, "--document", document, input=log).output
+    text += run("-", "--json", input=log).output + page.read_text() + document.read_text()
+
+    assert "1 breaker" in text
+    assert "hunter2" not in text

@@ -120,6 +120,12 @@ def test_markers_inside_a_tool_result_count_too():
         (body(FIXED, [text("Hello", **LONG)]), "lifetime-order"),
         (body([text(RULES, **LONG)], [text("Hello", **LONG)], **MARKER), "lifetime-order"),
         (body(FIXED, "Hi", [{"type": "thinking", "thinking": "Hm", **MARKER}]), "unmarkable-block"),
+        (body(FIXED, [text("See"), text("", **MARKER)]), "unmarkable-block"),
+        (body([text(RULES), text(" \n", **MARKER)]), "unmarkable-block"),
+        (
+            body(FIXED, [{"type": "tool_result", "content": [text("", **MARKER)]}]),
+            "unmarkable-block",
+        ),
         (body(RULES, **MARKER), "write-only-marker"),
         (body(RULES, [text("Hello", **MARKER)]), "write-only-marker"),
         ({"model": "gpt-5.6-sol", "instructions": RULES, "input": "Hello"}, "write-only-marker"),
