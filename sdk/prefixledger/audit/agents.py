@@ -72,11 +72,11 @@ class AgentIndex:
         self._by_head.put((head, ref(agent)), [head])
         if agent.heads <= _SAMPLES or not self._agents.touch(agent) or agent.heads % 64 == 0:
             size = call.memory_size * (min(agent.heads, _SAMPLES) + 2)
-            self._agents.put(agent, phrases or tools, size)
+            self._agents.put(agent, _list_keys(phrases, tools), size)
         return agent
 
     def _find_similar(self, phrases: HashSet, tools: HashSet) -> AuditedAgent | None:
-        votes = Counter(filter(None, map(self._agents.find, phrases or tools)))
+        votes = Counter(filter(None, map(self._agents.find, _list_keys(phrases, tools))))
         scores = {
             each: min(_measure_overlap(each.phrases, phrases), _measure_overlap(each.tools, tools))
             for each, _ in votes.most_common(_SAMPLES)
@@ -113,6 +113,11 @@ def _extract_features(call: LoggedCall) -> tuple[HashSet, HashSet]:
         phrases = text.replace(". ", "\n").split("\n")
     tools = (("tool", block.name) for block in head if block.part == "tools")
     return frozenset(map(hash, map(str.strip, phrases))), frozenset(map(hash, tools))
+
+
+def _list_keys(phrases: HashSet, tools: HashSet) -> list[int]:
+    """A key leads to one agent, so agents that share their text also get keys with their tools."""
+    return [*(phrases or tools), *(hash((tools, phrase)) for phrase in sorted(phrases)[:_SAMPLES])]
 
 
 def _measure_overlap(a: HashSet, b: HashSet) -> float:

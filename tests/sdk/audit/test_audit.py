@@ -167,6 +167,15 @@ def test_two_small_calls_part_at_the_changing_value(before, after, kind, offset)
     assert "last cache marker" in breaker.remedy
 
 
+def test_a_clock_is_found_in_agents_that_differ_only_in_their_tools_and_take_turns():
+    tools = [[{"name": "brew", "input_schema": {}}], []]
+    bodies = [request(f"It is 10:15:0{n}.\n{SYSTEM}", tools=tools[n % 2]) for n in range(6)]
+
+    result = run_records(*bodies)
+
+    assert (kinds(result), result.prompt_count) == (["timestamp"] * 2, 2)
+
+
 def test_a_shortened_result_is_an_edit_and_an_appended_turn_is_not():
     first = request(SYSTEM, "List them", "Looking", "rows: 1 2 3 4")
     edited = request(SYSTEM, "List them", "Looking", "rows: 1 2 [cut]", "Four rows", "Thanks")

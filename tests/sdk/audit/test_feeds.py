@@ -150,6 +150,14 @@ def test_spans_with_content_are_audited(convention, save):
     assert_clock_is_found(run(save([*found, span(9, {"http.method": "GET"})])))
 
 
+def test_spans_of_two_instrumentations_with_one_response_id_are_one_call():
+    ids = [SPAN_USAGE | {"gen_ai.response.id": f"msg_{n}"} for n in range(3)]
+    bare = [span(10 + n, each) for n, each in enumerate(ids)]
+    full = [span(n, each | gen_ai(CLOCKED[n])) for n, each in enumerate(ids)]
+
+    assert_clock_is_found(run(json.dumps(export([*bare, *full]))))
+
+
 def test_nested_generations_of_langfuse_are_one_call():
     outer = [langfuse(n, system) | {"id": f"o{n}"} for n, system in enumerate(CLOCKED)]
     inner = [each | {"id": f"i{each['id']}", "parentObservationId": each["id"]} for each in outer]

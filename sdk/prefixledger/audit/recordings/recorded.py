@@ -41,6 +41,7 @@ class RecordedCall(msgspec.Struct, gc=False):
     line: int
     body: JsonObject | None = None
     body_problem: str = NOT_RECORDED  # Why there is no body.
+    id: str | None = None  # The response's id, where the usage readers give it.
     model: str = ""
     time: float | None = None
     counts: TokenCounts | None = None
@@ -69,7 +70,7 @@ def make_paraphrased_call(line: int, body: JsonObject | None) -> RecordedCall:
 
 def add_events(call: RecordedCall, events: list[UsageEvent]) -> None:
     """Give the call the model and the counts that `ingest` would store."""
-    call.model = events[0].model
+    call.model, call.id = events[0].model, events[0].id
     call.counts, *call.passes = (
         TokenCounts(e.uncached, e.read, e.written, e.output, e.written_long, e.reported)
         for e in events

@@ -65,24 +65,40 @@ class SpanCollector:
             yield from self.flush()
 
     def flush(self) -> Iterator[RecordedCall]:
-        """Yield the innermost span of each call, with what only the spans around it recorded."""
-        spans, repeats = self._released | self._held, set()
-        for name, (parent, inner) in spans.items():
-            for _ in range(_MAX_NESTING if inner else 0):
-                if parent not in spans or parent == name:
-                    break
-                if inner and (outer := spans[parent].call):
-                    if name in self._held and inner.body is None and outer.body:
-                        inner.body, outer.body = outer.body, None
-                    inner.counts = inner.counts or outer.counts
-                    repeats.add(parent)
-                parent = spans[parent].parent
+        """Yield one span of each call, with what only its other spans recorded."""
+        repeats = set()
+        spans = self._released | self._held
+        for name, kept, repeat in _pair_repeats(spans):
+            if kept.body is None and repeat.body:
+                kept.body, repeat.body = repeat.body, None
+            kept.counts = kept.counts or repeat.counts
+            repeats.add(name)
         held, self._held, self._size = self._held, {}, 0
         self._released = {
-            name: _Span(parent, call and RecordedCall(call.line))
+            name: _Span(parent, call and RecordedCall(call.line, id=call.id, counts=call.counts))
             for name, (parent, call) in held.items()
         }
         yield from (call for name, (_, call) in held.items() if call and name not in repeats)
+
+
+def _pair_repeats(spans: dict[str, _Span]) -> Iterator[tuple[str, RecordedCall, RecordedCall]]:
+    """Yield the name of each span that repeats a call, the call to keep, and the span's own."""
+    around = set()
+    for name, (parent, inner) in spans.items():
+        for _ in range(_MAX_NESTING):
+            if not inner or parent == name or parent not in spans:
+                break
+            if outer := spans[parent].call:
+                around.add(parent)
+                yield parent, inner, outer
+            parent = spans[parent].parent
+    # Two instrumentations of one client may each start a trace of their own.
+    first: dict[object, RecordedCall] = {}
+    for name, (_, call) in spans.items():
+        if call and call.id and name not in around:
+            kept = first.setdefault((call.id, call.counts and call.counts.output), call)
+            if kept is not call:
+                yield name, kept, call
 
 
 def _read_span(line: int, span: JsonObject) -> RecordedCall | None:
