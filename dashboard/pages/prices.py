@@ -85,7 +85,7 @@ def add_price(request: AdminRequest) -> HttpResponse:
 def _describe_effect(effect: price_effects.PriceEffect) -> str:
     text = f"Calls that match: {effect.matched_calls:,}."
     if effect.matched_totals:
-        text += f" Rows of totals that match: {effect.matched_totals:,}."
+        text = f"Rows of totals that match: {effect.matched_totals:,}. {text}"
     if effect.cost_after_usd is None:
         return text
     is_sample = effect.sampled_calls < effect.matched_calls

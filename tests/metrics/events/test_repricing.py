@@ -106,6 +106,9 @@ def test_the_form_starts_from_todays_rates_and_shows_the_effect_first(feed, admi
     assert rates == ["3", "0.3", "3.75", "6", "15"]
     page = admin.post("/admin/prices/new/", DISCOUNT | {"preview": ""})
     assert "(-20%)" in page.text
+    assert "the read rate does not" not in page.text
+    page = admin.post("/admin/prices/new/", initial | DISCOUNT | {"preview": ""})
+    assert "the read rate does not" in page.text
     assert not Price.objects.exists()
     assert "Calls that match: 1." in admin.post("/admin/prices/new/", DISCOUNT, follow=True).text
 

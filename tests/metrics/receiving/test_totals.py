@@ -90,7 +90,8 @@ def test_a_row_of_many_requests_is_priced_by_their_mean_size(feed, load):
 
 def test_one_request_is_a_call_unless_it_is_a_days_row(feed, load):
     load(ROWS, "2026-12-21T09:30:00Z,gpt-5.4,1,100,0,0", "2026-12-22,gpt-5.4,1,7,0,0")
-    assert (feed.total["input_tokens"], billed(feed)) == (100, [7])
+    load(ROWS, "23.12.2026,gpt-5.4,1,20,0,0", "24.12.2026,gpt-5.4,,300,0,0")
+    assert (feed.total["input_tokens"], billed(feed)) == (100, [327])
 
 
 def test_totals_over_rest_stay_out_of_every_figure_of_the_events(feed):

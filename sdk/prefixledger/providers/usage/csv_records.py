@@ -33,6 +33,7 @@ EMPTY_CELLS = {"", "null", "none", "nan", "n/a", "na", "-"}
 BOOLEAN_WORDS = {"yes": "true", "no": "false", "y": "true", "n": "false"}
 CACHE_COUNT = re.compile(r"(?!.*(miss|cost|price|usd|rate)).*cach.*(token|read|writ|creat)|cached$")
 ANY_COUNT = re.compile(rf"{CACHE_COUNT.pattern}|.*token|.*output|.*completion")
+TIME_OF_DAY = re.compile(r":|^\d+(\.\d+)?$")
 WHOLE_NUMBER = re.compile(r"([0-9]+)([.,]00?)?")
 EXPONENT = re.compile(r"[0-9]\.([0-9]+)[eE]\+?([0-9]{1,2})")
 GROUPED = re.compile(r"[0-9]{1,3}(?P<mark>[\s,.'])[0-9]{3}((?P=mark)[0-9]{3})*")
@@ -157,6 +158,7 @@ class CsvColumns:
             known = COLUMNS | (self.console.columns if self.console else {})
             self.paths = [known.get(name) for name in names]
             self._check_unknown_columns(names)
+        self.counts_requests = ("requests",) in self.paths
 
     def _check_unknown_columns(self, names: list[str]) -> None:
         needed = ANY_COUNT if OUTPUTS.isdisjoint(names) else CACHE_COUNT
@@ -193,7 +195,7 @@ class CsvColumns:
         if self.console:
             return self.console.complete_row(body, self.load_id)
         day = str(body.get("time") or body.get("timestamp") or 0)
-        if "requests" in body and "id" not in body and not re.search(r":|^[\d.]+$", day):
+        if self.counts_requests and "id" not in body and not TIME_OF_DAY.search(day):
             body["totals"] = {}  # A day's row holds totals even if the day had only one call.
         return body
 
