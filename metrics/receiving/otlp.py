@@ -9,7 +9,8 @@ from google.protobuf import descriptor_pb2, message, message_factory, text_forma
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage import otlp_json
 from prefixledger.providers.usage.event import MAX_LABEL, SpanLink
-from prefixledger.providers.usage.traces import SCOPE, TraceSpan, is_read, shorten_texts
+from prefixledger.providers.usage.span_counts import SCOPE
+from prefixledger.providers.usage.traces import TraceSpan, is_read, shorten_texts
 from prefixledger.providers.usage.unpacking import InputTooLarge
 
 # The parts of trace.proto that we read. The official classes would also decode every prompt and

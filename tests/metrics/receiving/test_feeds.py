@@ -29,6 +29,10 @@ RESPONSES = {
         "inputTokens": 10_000, "outputTokens": 100, "totalTokens": 10_100,
         "inputTokenDetails": {"cacheReadTokens": 8000, "cacheWriteTokens": 1000},
     }}),
+    "ai sdk 5": (USUAL, {
+        "model": SONNET, "providerMetadata": {"anthropic": {"usage": ANTHROPIC}},
+        "usage": {"inputTokens": 1000, "outputTokens": 100, "cachedInputTokens": 8000},
+    }),
     "a gateway that leaves the cache out": ([1, 1000, 500, 8500, 100, 0.036525], {
         "model": SONNET, "usage": {
             "prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 10_100,
@@ -123,6 +127,15 @@ SPANS = {
     "ai sdk": (USUAL, "ai", usage("ai.usage.", inputTokens=10_000, outputTokens=100, **{
         "inputTokenDetails.cacheReadTokens": 8000, "inputTokenDetails.cacheWriteTokens": 1000,
     })),
+    "ai sdk 5": (USUAL, "ai", usage(input_tokens=1000, output_tokens=100) | {
+        "ai.response.providerMetadata": json.dumps({"anthropic": {"usage": ANTHROPIC}}),
+    }),
+    "litellm": (USUAL, "litellm", usage(input_tokens=10_000, output_tokens=100) | {
+        "metadata.usage_object": repr(CHAT | CACHE),
+    }),
+    "claude code": (USUAL, "com.anthropic.claude_code.tracing", usage(
+        "", input_tokens=1000, output_tokens=100, cache_read_tokens=8000, cache_creation_tokens=1000
+    )),
     "botocore": (BEDROCK_CALL, "opentelemetry.instrumentation.botocore.bedrock-runtime", BEDROCK),
     "openllmetry on bedrock": (
         BEDROCK_CALL, "opentelemetry.instrumentation.bedrock",
@@ -228,6 +241,32 @@ def test_json_that_is_not_a_trace_export_is_not_a_success(feed, body):
 def test_a_span_that_would_be_misread_is_refused(feed, more, reason):
     attributes = usage(input_tokens=10_000, output_tokens=100) | more
     assert reason in post_spans(feed, export(attributes)).content
+
+
+def test_a_model_span_with_only_unknown_counts_is_refused(feed):
+    attributes = usage("my.", prompt_size=2000, cached_tokens=8000)
+    assert b"my.cached_tokens: this seems" in post_spans(feed, export(attributes)).content
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ({"type": "message", "sessionId": "s", "data": {"rawUsage": CHAT}}, "usage: missing"),
+        ({"type": "llm_call", "payload": {"usage": CHAT}}, "usage: missing"),
+        (
+            {"type": "event_msg", "payload": CODEX_COUNT | {"info": {"total_token_usage": CHAT}}},
+            "last_token_usage: missing",
+        ),
+        (
+            {"model": SONNET, "usage": {"inputTokens": 5000, "cachedInputTokens": 4000}},
+            "usage.inputTokens: before version 6",
+        ),
+        ({"model": SONNET, "usage": CODEX_USAGE}, "usage.input_tokens: these names do not say"),
+    ],
+)
+def test_a_lookalike_of_a_known_format_is_refused(feed, line, reason):
+    [refused] = feed.post(line)["rejected"]
+    assert refused["reason"].startswith(reason)
 
 
 def test_a_spans_compaction_merges_with_the_clients_copy(feed):

@@ -9,8 +9,8 @@ A record is the JSON of one call, and an event is its checked counts and labels.
     counts          a provider's usage into disjoint counts, with media and unread
     parsing         a record into events, with times
 
-files reads a whole log, with date_order. traces reads spans, with otlp_json. responses reads what
-an SDK returns.
+files reads a whole log, with date_order. traces reads spans, with otlp_json and span_counts.
+responses reads what an SDK returns.
 """
 
 from prefixledger.providers.usage.counts import TokenCounts

@@ -22,6 +22,10 @@ class TokenCounts(msgspec.Struct, gc=False):
 
 
 NO_DETAILS = InputDetails()
+UNCLEAR_INPUT = (
+    "these names do not say whether it includes cached tokens; "
+    "call it prompt_tokens if it does, or uncached_tokens if it does not"
+)
 # These models count thinking as output, so only the cache can be missing from their counts.
 THINKS_IN_OUTPUT = re.compile("claude|nova", re.IGNORECASE)
 
@@ -139,10 +143,7 @@ def _count_anthropic(u: ProviderUsage, model: str) -> TokenCounts:
     if read is not None or written is not None:
         # Zeros are refused too, or else only a log's misses would be counted.
         if u.cache_read_input_tokens is None and not u.total_tokens:
-            raise BadInput(
-                "usage.input_tokens: these names do not say whether it includes cached tokens; "
-                "call it prompt_tokens if it does, or uncached_tokens if it does not"
-            )
+            raise BadInput(UNCLEAR_INPUT, "usage.input_tokens")
         counts.read, counts.written = counts.read or read or 0, counts.written or written or 0
         counts.reported = True
     if u.total_tokens:
@@ -168,6 +169,8 @@ def _count_chat(u: ProviderUsage, model: str) -> TokenCounts:
 
 
 def _count_responses(u: ProviderUsage, model: str) -> TokenCounts:
+    if u.cached_input_tokens is not None and not u.total_tokens and "claude" in model:
+        raise BadInput(UNCLEAR_INPUT, "usage.input_tokens")
     details, output = u.input_tokens_details or NO_DETAILS, u.output_tokens or u.completion_tokens
     return _count_openai(u, u.input_tokens or 0, details, output or 0, model)
 
@@ -252,11 +255,18 @@ def _count_camel_case(u: ProviderUsage, model: str) -> TokenCounts:
         output=u.outputTokens or 0,
         split=split,
     )
-    # Before version 6, the AI SDK passed on Anthropic's input count, which leaves the cache out.
-    includes_cache = (
-        bool(u.inputTokenDetails or u.cachedInputTokens)
-        and counts.read + counts.written <= counts.uncached
-    )
+    is_version_5 = u.cachedInputTokens is not None and not u.inputTokenDetails
+    if (
+        is_version_5
+        and "claude" in model
+        and (u.totalTokens or 0) <= counts.uncached + counts.output
+    ):
+        raise BadInput(
+            "before version 6, the AI SDK leaves Claude's cache out of this count and the total, "
+            "unless a gateway has added it; send the result's providerMetadata too",
+            "usage.inputTokens",
+        )
+    includes_cache = is_version_5 or u.inputTokenDetails is not None
     return reconcile(
         counts,
         includes_cache=includes_cache,

@@ -31,7 +31,7 @@ def unwrap_record(record: ResponseBody, session: dict[str, Any]) -> ResponseBody
     if not _has_usage(record):
         if agent_logs.is_claude_code(record):
             body = agent_logs.read_claude_code(record)
-        elif agent_logs.is_codex(record):
+        elif agent_logs.is_codex(record, session):
             body = agent_logs.read_codex(record, session)
     if body is None or (body := _unwrap_body(body)) is None:
         return None

@@ -10,7 +10,8 @@ import msgspec
 
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage.event import MAX_LABEL, SpanLink
-from prefixledger.providers.usage.traces import SCOPE, TraceSpan, is_read, shorten_texts
+from prefixledger.providers.usage.span_counts import SCOPE
+from prefixledger.providers.usage.traces import TraceSpan, is_read, shorten_texts
 
 EXPORT_START = re.compile(r'\s*\{\s*("trace"\s*:\s*\{\s*)?"(resourceSpans|batches)"')
 BASE64_LENGTHS = (12, 24)

@@ -17,6 +17,7 @@ from prefixledger.providers.usage.event import MAX_LABEL, ParsedEvents, UsageEve
 from prefixledger.providers.usage.media import read_media
 from prefixledger.providers.usage.records import RecordSource, check_uncached, read_record
 from prefixledger.providers.usage.schemas import (
+    AiSdkMetadata,
     PassUsage,
     ProviderUsage,
     RawTime,
@@ -95,6 +96,8 @@ def get_usage(record: UsageRecord) -> ProviderUsage:
     usage = record.usage or record.usageMetadata or record.usage_metadata
     if usage is None:
         raise BadInput("usage: missing; send the response's usage or usageMetadata object")
+    if type(more := record.providerMetadata) is AiSdkMetadata and not usage.inputTokenDetails:
+        return (more.anthropic and more.anthropic.usage) or usage
     return usage
 
 

@@ -39,7 +39,7 @@ def read_record(source: RecordSource, session: dict[str, Any] | None = None) -> 
 
 def check_uncached(source: RecordSource) -> None:
     """Refuse a record in which no cached tokens were found, if it seems to count some."""
-    if not isinstance(source, str) or unread.MAY_HOLD_ONE.search(source):
+    if not isinstance(source, str) or unread.may_count_cached_tokens(source):
         unread.refuse_unread_cache(_unwrap_source(source, {}) or {})
 
 

@@ -216,6 +216,16 @@ class ResponseInfo(ProviderObject):
     service_tier: ShortText | None = None
 
 
+class AnthropicMetadata(ProviderObject):
+    usage: ProviderUsage | None = None
+
+
+class AiSdkMetadata(ProviderObject):
+    """The AI SDK's `providerMetadata`, which holds Anthropic's usage unchanged."""
+
+    anthropic: AnthropicMetadata | None = None
+
+
 class RequestTags(ProviderObject):
     """What a caller attached to the request, which the provider echoes."""
 
@@ -287,6 +297,7 @@ class UsageRecord(ProviderObject):
     modelId: ShortText | None = None
     usageMetadata: ProviderUsage | None = None
     usage_metadata: ProviderUsage | None = None
+    providerMetadata: AiSdkMetadata | str | None = None
     metadata: RequestTags | None = None
     response_metadata: ResponseInfo | None = None
     ResponseMetadata: ResponseInfo | None = None

@@ -9,9 +9,8 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from prefixledger.documents.json_values import convert_value
 from prefixledger.errors import BadInput
-from prefixledger.providers.usage import counts, unread
+from prefixledger.providers.usage import span_counts, unread
 from prefixledger.providers.usage.event import MAX_LABEL, ParsedEvents, SpanLink, UsageEvent
 from prefixledger.providers.usage.parsing import check_time, make_storable, make_tariff, start_event
 from prefixledger.providers.usage.records import convert_leniently
@@ -20,7 +19,6 @@ from prefixledger.providers.usage.schemas import (
     ProviderUsage,
     ResponseInfo,
     ShortText,
-    TokenCount,
     UsageRecord,
 )
 from prefixledger.providers.usage.times import parse_time
@@ -33,66 +31,13 @@ NOT_MODEL_CALLS = frozenset(
         *("ai.generateObject", "ai.streamObject"),
     }
 )
-# The conventions say that input includes the cache, but these pass on Bedrock's own count.
-SCOPES_WITHOUT_CACHE = (
-    "opentelemetry.instrumentation.botocore",
-    "opentelemetry.instrumentation.bedrock",
-    "@traceloop/instrumentation-bedrock",
-)
-SCOPE = "otel.scope.name"
+MODEL_KEYS = ("gen_ai.request.model", "llm.model_name")
 RECORD_FIELDS = (
     *("id", "time", "model", "provider", "version", "prefix", "environment"),
     *("conversation", "task", "caller", "cache_scope", "success"),
 )
 OUR_VERSION = re.compile(r"[0-9a-f]{64}|[a-z0-9._-]+@[0-9]+")
 _decode_response = msgspec.json.Decoder(ResponseInfo).decode
-
-COUNT_NAMES = {
-    "input": (
-        "gen_ai.usage.input_tokens",
-        "gen_ai.usage.prompt_tokens",
-        "llm.token_count.prompt",
-        "ai.usage.inputTokens",
-        "ai.usage.promptTokens",
-    ),
-    "read": (
-        "gen_ai.usage.cache_read.input_tokens",
-        "gen_ai.usage.cache_read_input_tokens",
-        "gen_ai.usage.input_tokens.cached",
-        "gen_ai.usage.prompt_tokens_details.cached_tokens",
-        "gen_ai.usage.details.cache_read_tokens",
-        "llm.token_count.prompt_details.cache_read",
-        "ai.usage.inputTokenDetails.cacheReadTokens",
-        "ai.usage.cachedInputTokens",
-    ),
-    "written": (
-        "gen_ai.usage.cache_write.input_tokens",
-        "gen_ai.usage.cache_write_input_tokens",
-        "gen_ai.usage.cache_creation.input_tokens",
-        "gen_ai.usage.cache_creation_input_tokens",
-        "gen_ai.usage.input_tokens.cache_write",
-        "gen_ai.usage.prompt_tokens_details.cache_creation_tokens",
-        "gen_ai.usage.details.cache_write_tokens",
-        "llm.token_count.prompt_details.cache_write",
-        "ai.usage.inputTokenDetails.cacheWriteTokens",
-    ),
-    "output": (
-        "gen_ai.usage.output_tokens",
-        "gen_ai.usage.completion_tokens",
-        "llm.token_count.completion",
-        "ai.usage.outputTokens",
-        "ai.usage.completionTokens",
-    ),
-    "total": (
-        "gen_ai.usage.total_tokens",
-        "llm.usage.total_tokens",
-        "llm.token_count.total",
-        "ai.usage.totalTokens",
-    ),
-    "compaction_input": ("anthropic.usage.compaction.input_tokens",),
-    "compaction_output": ("anthropic.usage.compaction.output_tokens",),
-}
-COUNT_KINDS = {name: kind for kind, names in COUNT_NAMES.items() for name in names}
 
 
 class TraceSpan(msgspec.Struct, gc=False):
@@ -122,8 +67,6 @@ class SpanAttributes(msgspec.Struct, gc=False):
     oi_response: Any = _attribute("output.value")
     ai_operation: str = _attribute("ai.operationId", "")
     ai_model: str = _attribute("ai.model.id", "")
-    scope: str = _attribute(SCOPE, "")
-    rpc_system: str = _attribute("rpc.system", "")
     tier: ShortText = _attribute("openai.response.service_tier", "")
     old_tier: ShortText = _attribute("gen_ai.openai.response.service_tier", "")
     prefix: str = _attribute("gen_ai.prompt.name", "")
@@ -138,7 +81,7 @@ class SpanAttributes(msgspec.Struct, gc=False):
     cache_scope: str = _attribute("prefixledger.cache_scope", "")
 
 
-KEYS = {each.encode_name for each in msgspec.structs.fields(SpanAttributes)} | COUNT_KINDS.keys()
+KEYS = {each.encode_name for each in msgspec.structs.fields(SpanAttributes)} | span_counts.KEYS
 
 
 def is_read(key: str) -> bool:
@@ -169,13 +112,16 @@ def parse_spans(spans: Iterable[tuple[int, TraceSpan]], *, received: float) -> P
 
 def read_span(span: TraceSpan, default_time: float) -> list[UsageEvent]:
     """Return the span's model call, if it is one, and then any compaction billed with it."""
-    if not (stated := _read_counts(span.attributes)):
+    stated = span_counts.find_counts(span.attributes)
+    if not stated and span.attributes.keys().isdisjoint(MODEL_KEYS):
         return []
     a = convert_leniently(span.attributes, SpanAttributes)
     if a.operation in NOT_MODEL_CALLS or a.ai_operation in NOT_MODEL_CALLS or a.oi_kind != "LLM":
         return []
-    if "input" not in stated and not (stated.get("read") or stated.get("written")):
-        return []
+    if not (stated.get("read") or stated.get("written")):
+        unread.refuse_unread_cache(span.attributes)
+        if "input" not in stated and "uncached" not in stated:
+            return []
     call = _make_event(span, a, stated, default_time)
     if not stated.get("compaction_input"):
         return [call]
@@ -204,18 +150,6 @@ def make_record(span: TraceSpan) -> UsageRecord:
     return UsageRecord(**labels, usage=usage, service_tier=call.tariff, prefixledger_span=span.link)
 
 
-def _read_counts(attributes: dict[str, Any]) -> dict[str, int]:
-    """Return the counts by their kind. Of several names for one count, the largest is taken."""
-    found: dict[str, int] = {}
-    for name, count in attributes.items():
-        if kind := COUNT_KINDS.get(name):
-            if type(count) is not int or count < 0:
-                count = convert_value(count, TokenCount, name, strict=False)
-            if count >= found.get(kind, 0):
-                found[kind] = count
-    return found
-
-
 def _make_event(
     span: TraceSpan, a: SpanAttributes, stated: dict[str, int], default_time: float
 ) -> UsageEvent:
@@ -227,7 +161,7 @@ def _make_event(
         version = a.oi_version
     tier = a.tier or a.old_tier
     time = parse_time(span.nanoseconds / 1e9) or default_time
-    event = start_event(model, time, _count_span(span, a, stated, model))
+    event = start_event(model, time, span_counts.count_span(span.attributes, stated, model))
     event.span = link = span.link
     event.id = a.id or _read_response_id(a.oi_response) or link.trace + link.id or None
     event.provider = a.provider or a.old_provider or a.oi_provider
@@ -241,24 +175,6 @@ def _make_event(
     event.cache_scope = a.cache_scope
     event.success = a.success
     return make_storable(event)
-
-
-def _count_span(
-    span: TraceSpan, a: SpanAttributes, stated: dict[str, int], model: str
-) -> counts.TokenCounts:
-    given, read, written = stated.get("input", 0), stated.get("read"), stated.get("written")
-    if not (read or written):
-        unread.refuse_unread_cache(span.attributes)
-    found = counts.count_exclusive(
-        given, read=read, written=written, output=stated.get("output", 0)
-    )
-    if (read or written) and (
-        a.scope.startswith(SCOPES_WITHOUT_CACHE) or a.rpc_system == "aws-api"
-    ):
-        return found  # Their total proves nothing, since it may be just input plus output.
-    overlap = found.read == found.written  # OpenRouter reports a new Gemini cache as both.
-    fits = found.read + (0 if overlap else found.written) <= given
-    return counts.reconcile(found, includes_cache=fits, total=stated.get("total"), model=model)
 
 
 def _read_response_id(response: Any) -> str | None:

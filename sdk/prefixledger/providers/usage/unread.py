@@ -25,8 +25,13 @@ SOMETHING_ELSE = re.compile(
 CONTENT_KEYS = frozenset(
     {"content", "choices", "output", "candidates", "tools", "input", "messages", "request"}
 )
-# This is true of few records without cached tokens, so that the rest are never decoded again.
-MAY_HOLD_ONE = re.compile(r'(?:ach|ACH)[\w.-]{0,120}"\s*:\s*(?:"?[1-9]|\{[^}]*?:\s*"?[1-9])')
+# In JSON text: the end of a name with "cach" in it, then a count or an object that holds one.
+CACHE_AND_COUNT = re.compile(r"""ach[^"]{0,120}"\s*:\s*(?:\{[^}]{0,300}?:\s*)?"?[1-9]\d*\b""")
+
+
+def may_count_cached_tokens(text: str) -> bool:
+    """A quick test of a record's JSON, which spares most records from being decoded again."""
+    return CACHE_AND_COUNT.search(text) is not None or "CACH" in text
 
 
 @lru_cache(maxsize=1024)
