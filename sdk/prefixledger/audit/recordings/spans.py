@@ -20,8 +20,8 @@ from prefixledger.documents.tools import JsonObject
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage import langfuse
 from prefixledger.providers.usage.event import SpanLink
-from prefixledger.providers.usage.streams import as_object
 from prefixledger.providers.usage.span_counts import SCOPE
+from prefixledger.providers.usage.streams import as_object
 from prefixledger.providers.usage.traces import TraceSpan, read_span
 from prefixledger.providers.usage.unpacking import MB
 
