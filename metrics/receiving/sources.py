@@ -60,12 +60,11 @@ def _describe_feed(row: dict[str, Any], now: datetime) -> dict[str, Any]:
     }
 
 
-def measure_lag() -> timedelta:
+def measure_lag(*, with_set_aside: bool = True) -> timedelta:
     """Return how long the oldest batch that is not yet in the figures has waited."""
+    unstored = Batch.objects.filter(Q(stored_at=None) if with_set_aside else Batch.WAITING)
     oldest = [
-        Batch.objects.filter(Batch.WAITING | Batch.SET_ASIDE).aggregate(at=Min("received_at"))[
-            "at"
-        ],
+        unstored.aggregate(at=Min("received_at"))["at"],
         PendingCalls.objects.aggregate(at=Min("batch__received_at"))["at"],
         PendingRebuild.objects.aggregate(at=Min("batch__received_at"))["at"],
     ]

@@ -83,7 +83,8 @@ def send_due_reports() -> None:
     """Send or revise the reports of the finished weeks whose figures have changed."""
     _queue_changed_weeks()
     # Figures that are catching up after downtime would make a wrong report, or many revisions.
-    if sources.measure_lag() > GRACE / 6:
+    # A batch that was set aside may never be stored, so no report waits for it.
+    if sources.measure_lag(with_set_aside=False) > GRACE / 6:
         return
     last = Week.containing(clock.now() - GRACE).plus(-1)
     sent = Exists(ReportRevision.objects.filter(monday=OuterRef("monday")))

@@ -52,6 +52,13 @@ def test_a_week_is_sent_once_to_admins_and_to_each_owning_team(version):
     )
 
 
+@pytest.mark.parametrize(("attempts", "sent"), [(0, 0), (Batch.MAX_ATTEMPTS, 2)])
+def test_a_report_waits_for_a_queued_batch_but_not_one_set_aside(feed, version, attempts, sent):
+    late = Batch.objects.filter(pk=feed.post(event(PAST))["batch"])
+    late.update(received_at=minute(PAST), attempts=attempts)
+    assert len(sweep()) == sent
+
+
 def test_the_email_has_both_plain_text_and_html(version):
     sweep()
     tasks.deliver()
