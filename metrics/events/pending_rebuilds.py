@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, timedelta
-from itertools import groupby
+from itertools import groupby, takewhile
 from time import monotonic, time
 from uuid import UUID
 
@@ -18,6 +18,8 @@ from metrics.periods import QUARTERS_A_DAY, quarter_of
 from registry.models import Release
 
 PeriodSets = defaultdict[int, set[int]]
+QueuedRows = dict[int, list[int]]
+"""The quarter-hours of some rows of the queue, by id and oldest first."""
 
 QUIET = timedelta(seconds=0.5)
 LONGEST_WAIT = timedelta(minutes=1)
@@ -101,21 +103,46 @@ def list_prefixes(*, due_only: bool) -> list[int]:
 
 
 def work_off(prefix: int, rebuild: Callable[[int, list[int]], set[int]]) -> None:
-    """Rebuild a prefix's earliest queued periods. `rebuild` returns those that it made stale."""
-    rows = PendingRebuild.objects.filter(prefix_id=prefix)
-    queued = dict(rows.order_by("id").values_list("id", "quarters"))
-    due, started = sorted(set().union(*queued.values())), monotonic()
+    """Take one step through a prefix's queue. `rebuild` returns the periods that it made stale.
+
+    A pass goes through the queued periods by time. Rows that are queued meanwhile wait for the
+    next pass, or a stream of them could keep this one from ever reaching its later periods.
+    """
+    rows = PendingRebuild.objects.filter(prefix_id=prefix).order_by("id")
+    current, later = _split_passes(dict(rows.values_list("id", "quarters")))
+    due, started = sorted(set().union(*current.values())), monotonic()
     step = queries.limit_periods(prefix, due[:QUARTERS_PER_REBUILD], EVENTS_PER_REBUILD)
-    if left := sorted(rebuild(prefix, step).union(due[len(step) :])):
-        # One row holds what is left. The others stay, since their batches are not done yet.
-        rows.exclude(quarters=[]).update(quarters=[])
-        rows.filter(pk=next(iter(queued))).update(quarters=left)
+    left = rebuild(prefix, step).union(due[len(step) :])
+    _merge_rows(later, set().union(*later.values()).difference(step))
+    if left:
+        _merge_rows(current, left)
         return
-    rows.delete()
+    rows.filter(pk__in=current).delete()
     # An empty row holds back the next rebuild, so that a trickle of merges cannot keep one running.
     rest = timedelta(seconds=REST_FACTOR * (monotonic() - started))
     if step and step[-1] >= quarter_of(time()) - 1 and rest > MIN_REST:
         PendingRebuild.objects.create(prefix_id=prefix, quarters=[], due_at=timezone.now() + rest)
+
+
+def _split_passes(queued: QueuedRows) -> tuple[QueuedRows, QueuedRows]:
+    """Return the rows of the current pass, and the rest.
+
+    A pass that is under way is a row followed by empty ones. Otherwise one begins with every row.
+    """
+    rows = list(queued.items())
+    emptied = len(list(takewhile(lambda row: not row[1], rows[1:])))
+    size = 1 + emptied if emptied else len(rows)
+    return dict(rows[:size]), dict(rows[size:])
+
+
+def _merge_rows(queued: QueuedRows, quarters: set[int]) -> None:
+    """Put these periods in the first row. The others stay, since their batches are not done yet."""
+    if queued:
+        first, *others = queued
+        PendingRebuild.objects.filter(pk=first).update(quarters=sorted(quarters))
+        PendingRebuild.objects.filter(pk__in=[pk for pk in others if queued[pk]]).update(
+            quarters=[]
+        )
 
 
 def list_released_prefixes() -> list[int]:

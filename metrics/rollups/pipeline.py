@@ -98,10 +98,10 @@ def store_next_batches() -> int:
 
 
 def _pick_next_batches() -> Iterator[list[Batch]]:
-    """Yield the oldest small batches, then the oldest large ones. One that failed goes alone."""
+    """Yield the oldest small batches, the oldest large ones, and then ones that failed, singly."""
     waiting = list_waiting().alias(large=Q(accepted__gt=SMALL_BATCH)).only("accepted", "attempts")
-    in_order = waiting.order_by("large", "attempts", "received_at")[:500]
-    for _, alike in groupby(in_order, lambda batch: batch.accepted > SMALL_BATCH):
+    in_order = waiting.order_by("attempts", "large", "received_at")[:500]
+    for _, alike in groupby(in_order, lambda batch: (batch.attempts, batch.accepted > SMALL_BATCH)):
         batches: list[Batch] = []
         events = 0
         for batch in alike:

@@ -8,7 +8,7 @@ import time_machine
 from django.db import OperationalError, connection, transaction
 
 from metrics import locks
-from metrics.events import retention
+from metrics.events import pending_rebuilds, retention
 from metrics.events.pricing import PriceBook
 from metrics.locks import AdvisoryLock
 from metrics.models import Batch, Event
@@ -86,6 +86,29 @@ def test_a_small_batch_does_not_wait_for_a_queue_of_large_ones(feed, monkeypatch
     pipeline.store_next_batches()
     pipeline.add_pending_calls()
     assert [status(feed, each) for each in (live, *large)] == ["done", "done", "queued", "queued"]
+
+
+def test_a_batch_that_failed_once_does_not_wait_for_a_pause_in_traffic(feed):
+    broken, neighbour = feed.post(event()), feed.post(event())
+    Batch.objects.filter(pk=broken["batch"]).update(payload=b"damaged")
+    for _ in range(2 * Batch.MAX_ATTEMPTS):
+        feed.post(event())
+        pipeline.store_next_batches()
+        pipeline.add_pending_calls()
+    assert (status(feed, broken), status(feed, neighbour)) == ("failed", "done")
+
+
+def test_a_stream_of_merges_in_one_period_holds_up_no_later_period(feed, monkeypatch):
+    monkeypatch.setattr(pending_rebuilds, "EVENTS_PER_REBUILD", 2)
+    feed.send(*(event(at, id=f"{at}-{n}") for at in (0, 20, 40) for n in range(10)))
+    feed.api.post("/prices", {"model": SONNET, "since": "2026-01-01", "input": 1, "output": 1})
+    receipts = []
+    for n in range(10):
+        receipts.append(feed.post(event(0, id=f"0-{n}", caller="bot")))
+        pipeline.store_next_batches()
+        pipeline.rebuild_next_periods()
+    assert feed.total["cost_usd"] == "0.012"
+    assert {status(feed, each) for each in receipts[:5]} == {"done"}
 
 
 def test_one_more_call_reads_and_writes_only_its_own_rows(feed, monkeypatch):
