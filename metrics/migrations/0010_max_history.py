@@ -13,6 +13,16 @@ class Migration(migrations.Migration):
                 help_text="The most history to assume. Null until recalibrated after an upgrade.",
             ),
         ),
+        migrations.AddField(
+            "rollup",
+            "first_cacheable_at",
+            models.FloatField(
+                null=True, help_text="Of the first call that was long enough to be cached."
+            ),
+        ),
+        migrations.RunSQL(
+            "UPDATE metrics_rollup SET first_cacheable_at = first_at", migrations.RunSQL.noop
+        ),
         # One call with a wrong date could end a watch early. Older releases are left alone, so
         # that an upgrade never rolls back what has been live for long.
         migrations.RunSQL(

@@ -73,6 +73,9 @@ class Rollup(PeriodSums):
     inferred = models.BooleanField(help_text="The release timeline placed these calls.")
 
     first_at = models.FloatField(help_text="Of the first call, in Unix seconds.")
+    first_cacheable_at = models.FloatField(
+        null=True, help_text="Of the first call that was long enough to be cached."
+    )
     last_at = models.FloatField(help_text="Of the last call, in Unix seconds.")
     requests = models.IntegerField()
     hit_requests = models.IntegerField()

@@ -30,7 +30,7 @@ class CostedCall(Struct, frozen=True, gc=False):
     misses: list[MissedRange]
     rates: TokenRates | None
     is_first: bool
-    """Whether it is the first call of its release on its model."""
+    """Whether it is the first cacheable call of its release on its model."""
     entries: tuple[Entry, ...]
     """The cache entries that it keeps warm, which it does until `warm_until`."""
     warm_until: float
@@ -81,7 +81,7 @@ class AccountingContext:
             if call.time >= until:
                 # Until the next release, the same names get the same attribution.
                 until = timeline.find_next_release_time(call.time)
-                known: dict[tuple, tuple[Attribution, CacheProfile]] = {}
+                known: dict[tuple, tuple[Attribution, CacheProfile, FirstCallKey]] = {}
             named, first = (call.version_id, call.release_id, call.environment, call.model), False
             if named not in known:
                 attribution = timeline.attribute_call(
@@ -90,14 +90,16 @@ class AccountingContext:
                     release=call.release_id,
                     environment=call.environment,
                 )
-                known[named] = attribution, profiles[attribution.version, call.model]
                 key = (attribution.version, attribution.release, call.model)
-                first = key not in seen and self._is_first(prefix, key, call.time)
+                known[named] = attribution, profiles[attribution.version, call.model], key
+            attribution, profile, key = known[named]
+            is_cacheable = call.is_cacheable(profile.rule.minimum)
+            if is_cacheable and key not in seen:
+                first = self._is_first(prefix, key, call.time)
                 seen.add(key)
-            attribution, profile = known[named]
             version, misses = attribution.version, []
             is_costed = call.time >= self.since or call.success is not None
-            warms = profile.size and not call.extra and call.is_cacheable(profile.rule.minimum)
+            warms = profile.size and is_cacheable and not call.extra
             entries = list_entries(call, version) if warms else ()
             if not call.extra:
                 misses = classifier.find_misses(call, version, profile, first) if is_costed else []
@@ -130,6 +132,7 @@ def load_first_calls(
     if since:
         start, end = (datetime.fromtimestamp(since + n * DAY, UTC) for n in (0, 3))
         days = days.filter(start__range=(start, end))
-    for row in days.values("prefix", "version", "release", "model").annotate(time=Min("first_at")):
+    rows = days.exclude(first_cacheable_at=None).values("prefix", "version", "release", "model")
+    for row in rows.annotate(time=Min("first_cacheable_at")):
         times[row["prefix"]][row["version"], row["release"] or 0, row["model"]] = row["time"]
     return times

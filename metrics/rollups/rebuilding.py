@@ -82,7 +82,7 @@ def _delete_rows(table: SumsModel, periods: Periods, seconds: int, *, daily: boo
 def _sum_days(table: SumsModel, days: Periods) -> None:
     keys, values = tallies.KEYS[table], tallies.VALUES[table]
     groups = ", ".join(["since", *(f"slice.{key}" for key in keys)])
-    ends = {"first_at": "min", "last_at": "max"}
+    ends = {"first_at": "min", "first_cacheable_at": "min", "last_at": "max"}
     sums = ", ".join(f"{ends.get(value, 'sum')}({value})" for value in values)
     bulk.execute_sql(
         f"INSERT INTO {table._meta.db_table} (daily, start, {', '.join(keys + values)})"

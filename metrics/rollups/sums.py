@@ -1,6 +1,6 @@
 """Adding tallies to the rows of `Rollup` and `Miss`, and writing only the rows that change."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import itemgetter
 from typing import Any
 
@@ -15,8 +15,8 @@ from metrics.rollups.tallies import KEYS, VALUES, CallTally
 SumsModel = type[Rollup | Miss]
 Row = dict[str, Any]
 
-_ENDS = {"first_at": min, "last_at": max}
-_SQL_ENDS = {"first_at": "LEAST", "last_at": "GREATEST"}
+_ENDS: dict[str, Callable] = {"first_at": min, "first_cacheable_at": min, "last_at": max}
+_SQL_ENDS = {"first_at": "LEAST", "first_cacheable_at": "LEAST", "last_at": "GREATEST"}
 _KEY_COLUMNS = {table: ("daily", "start", *keys) for table, keys in KEYS.items()}
 _read_key = {table: itemgetter(*columns) for table, columns in _KEY_COLUMNS.items()}
 
@@ -59,10 +59,10 @@ class Sums:
         total = self.rows[table].setdefault(_read_key[table](row), row)
         if total is not row:
             for name in VALUES[table]:
-                if name in _ENDS:
-                    total[name] = _ENDS[name](total[name], row[name])
+                if total[name] is None:
+                    total[name] = row[name]
                 elif row[name] is not None:
-                    total[name] = row[name] + (total[name] or 0)
+                    total[name] = _ENDS.get(name, sum)((total[name], row[name]))
 
 
 def select_period_rows(table: SumsModel, condition: str) -> str:

@@ -12,6 +12,7 @@ from metrics.models import Miss, Rollup
 from metrics.periods import QUARTER, start_of
 from metrics.rollups.accounting import CostedCall
 from metrics.rollups.causes import MissedRange
+from prefixledger.cache.rules import get_rule
 
 _SHARED_KEYS = ("prefix_id", "version_id", "release_id", "model", "environment")
 _MONEY = tuple(field.name for field in Rollup._meta.fields if field.name.endswith("_usd"))
@@ -46,6 +47,7 @@ class CallTally(Struct):
     first: Call
     attribution: Attribution
     rates: TokenRates | None
+    first_cacheable_at: float | None = None
     last_at: float = 0
     calls: int = 0
     requests: int = 0
@@ -60,6 +62,8 @@ class CallTally(Struct):
     misses: dict[tuple[str, bool, str], UnreadTokens] = {}
 
     def add(self, call: Call, misses: list[MissedRange]) -> None:
+        if self.first_cacheable_at is None and call.is_cacheable(get_rule(call.model).minimum):
+            self.first_cacheable_at = call.time
         self.last_at = call.time
         self.calls += 1
         self.input += call.input
@@ -90,6 +94,7 @@ class CallTally(Struct):
             "caller": self.first.caller,
             "inferred": self.attribution.inferred,
             "first_at": self.first.time,
+            "first_cacheable_at": self.first_cacheable_at,
             "last_at": self.last_at,
             "requests": self.requests,
             "hit_requests": self.hits,

@@ -108,6 +108,8 @@ def distinct_calls(random, versions, count, minutes):
     for number in range(count):
         size, at = random.randrange(3000, 9000), random.uniform(*minutes)
         read = random.choice([0, 0, 1500, 3000, size - 100])
+        if random.random() < 0.15:
+            size, read = 300, 0  # Too short to warm the cache, or to be a release's first use.
         yield event(
             random.choice([at, at, at // 4 * 4]),
             id=f"d{minutes}{number}",

@@ -160,7 +160,7 @@ def test_requests_for_a_title_change_no_cause_and_no_avoidable_cost(feed, model)
     version = feed.release(0, "Answer briefly and kindly. " * 1000).version
     feed.send(*(event(15 * n, version, written=6000) for n in range(30)))
     expected = feed.misses, feed.total["avoidable_usd"]
-    feed.send(*(event(15 * n - 1, version, uncached=300, model=model) for n in range(1, 30)))
+    feed.send(*(event(15 * n - 1, version, uncached=300, model=model) for n in range(30)))
     assert (feed.misses, feed.total["avoidable_usd"]) == expected
 
 
