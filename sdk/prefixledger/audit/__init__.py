@@ -13,6 +13,7 @@ from prefixledger.audit.recordings import read_calls
 from prefixledger.audit.report import AuditReport, LogGaps
 from prefixledger.cache.rules import get_rule
 from prefixledger.errors import BadInput
+from prefixledger.providers.usage.event import MAX_LABEL
 from prefixledger.providers.usage.unpacking import ByteSource
 
 
@@ -23,7 +24,7 @@ def audit_log(log: ByteSource, model: str | None = None) -> AuditReport:
         if isinstance(call, LoggedCall):
             auditor.add_call(call)
         elif call.counts:
-            auditor.usage.add(get_rule(call.model), call.counts, call.passes)
+            auditor.usage.add(get_rule(call.model[:MAX_LABEL]), call.counts, call.passes)
     report = auditor.make_report(gaps)
     if not report.calls:
         raise _explain_no_calls(gaps)

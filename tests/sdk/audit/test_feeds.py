@@ -150,6 +150,14 @@ def test_spans_with_content_are_audited(convention, save):
     assert_clock_is_found(run(save([*found, span(9, {"http.method": "GET"})])))
 
 
+def test_a_spend_log_from_a_spreadsheet_gives_the_same_findings():
+    rows = [spend_log(n, text) | {"startTime": "1/12/2026 9:00"} for n, text in enumerate(CLOCKED)]
+    total = dict.fromkeys(rows[0], "") | {"prompt_tokens": 6000}
+    header, rest = as_csv([*rows, total]).split("\n", 1)
+
+    assert_clock_is_found(run(f"{header.replace('_', ' ').title()}\n{rest}"))
+
+
 def test_spans_of_two_instrumentations_with_one_response_id_are_one_call():
     ids = [SPAN_USAGE | {"gen_ai.response.id": f"msg_{n}"} for n in range(3)]
     bare = [span(10 + n, each) for n, each in enumerate(ids)]

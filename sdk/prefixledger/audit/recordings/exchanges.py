@@ -19,8 +19,8 @@ from prefixledger.audit.recordings.recorded import (
 )
 from prefixledger.documents.tools import JsonObject
 from prefixledger.errors import BadInput
-from prefixledger.providers.request_bodies import read_model
 from prefixledger.providers.usage import count_response
+from prefixledger.providers.usage.event import MAX_LABEL
 from prefixledger.providers.usage.streams import USAGE_KEYS, as_object, merge_event
 
 NO_REQUEST = "holds no request body: it has no messages, input or contents"
@@ -32,6 +32,8 @@ _BODY = ("body", "parsed_body", "postData", "body_raw", "json", "modelInput")
 _URL = ("url", "uri", "path", "endpoint")
 _STATUS = {"status", "status_code", "statusCode", "code"}
 _TIME = ("startedDateTime", "time", "timestamp", "ts", "recorded_at", "created_at", "logged_at")
+_MODEL_FIELDS = {"model", "modelId", "contents", "system", "tools", "max_tokens"}
+_OUTCOME_KEYS = {*USAGE_KEYS, "error"}
 _WRAPPER_KEYS = frozenset((*_REQUEST, *_BODY))
 
 # Browsers give the status 0 or -1 to a request that got no response.
@@ -61,7 +63,7 @@ def read_exchange(line: int, entry: JsonObject) -> RecordedCall:
     if (method and str(method).upper() != "POST") or _NO_REPLY.search(path):
         raise Unrelated
     call = _read_request(line, pick_field(envelope, *_BODY) or request, path, bool(method))
-    in_path = _MODEL_IN_PATH.search(path)
+    in_path = path and _MODEL_IN_PATH.search(path)
     named = pick_field(call.body or {}, "model", "modelId") or pick_field(entry, "model", "modelId")
     _set_model(call, named or (in_path and (in_path[1] or in_path[2])))
     response = pick_field(entry, *_RESPONSE)
@@ -86,8 +88,8 @@ def _read_bare(line: int, entry: JsonObject) -> RecordedCall:
 
 
 def _set_model(call: RecordedCall, name: Any) -> None:
-    call.model = read_model({"model": name})
-    if _is_other_model(call.model):
+    call.model = name if isinstance(name, str) else ""
+    if _is_other_model(call.model[:MAX_LABEL]):
         raise Unrelated
 
 
@@ -106,8 +108,8 @@ def _read_request(line: int, stored: Any, path: str, is_http: bool) -> RecordedC
         if path or is_http:
             raise Unrelated from None
         raise
-    # A web app's own API may take `messages` too, but it does not name a model.
-    if body and (is_model_path or not path or "model" in body):
+    # A web app's own API may take `messages` too, but little else that a model's does.
+    if body and (is_model_path or not (path and is_http) or not _MODEL_FIELDS.isdisjoint(body)):
         return RecordedCall(line, body)
     if is_model_path:
         return RecordedCall(line)
@@ -119,6 +121,8 @@ def _read_response(call: RecordedCall, entry: JsonObject, response: Any) -> None
     envelope = as_object(response)
     if _has_failed(envelope) or _has_failed(entry):
         raise Failed
+    if not response and _OUTCOME_KEYS.isdisjoint(entry):
+        return
     try:
         reply = _decode_reply(response) if response else {}
         if not call.model:

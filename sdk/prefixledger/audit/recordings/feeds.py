@@ -14,6 +14,7 @@ from prefixledger.audit.recordings.recorded import (
     read_time,
 )
 from prefixledger.documents.tools import JsonObject
+from prefixledger.errors import BadInput
 from prefixledger.providers.usage import litellm
 from prefixledger.providers.usage.json_records import decode_cell
 from prefixledger.providers.usage.streams import as_object
@@ -34,7 +35,9 @@ def read_observation(line: int, record: JsonObject) -> RecordedCall | None:
         return None
     if record.get("level") == "ERROR":
         raise Failed
-    call = _read_messages(line, record.get("input"), record.get("modelParameters"))
+    call = _read_messages(
+        line, record.get("input"), pick_field(record, "modelParameters", "model_parameters")
+    )
     call.verbatim = False
     return _add_usage(call, record)
 
@@ -42,8 +45,13 @@ def read_observation(line: int, record: JsonObject) -> RecordedCall | None:
 def _add_usage(call: RecordedCall, record: JsonObject) -> RecordedCall:
     call.model = str(pick_field(record, "modelId", "model") or "")
     call.time = read_time(record.get("timestamp"), record.get("startTime"))
-    if not add_usage_record(call, record):
+    # A date that cannot be read must not cost the call its usage.
+    if not add_usage_record(
+        call, record | dict.fromkeys(record.keys() & {"timestamp", "startTime"})
+    ):
         raise Unrelated
+    if not (call.model or call.body):
+        raise BadInput("names no model and holds no request")
     return call
 
 

@@ -17,11 +17,16 @@ from prefixledger.audit.recordings.json_entries import (
 )
 from prefixledger.audit.recordings.yaml_entries import YamlWalker
 from prefixledger.errors import BadInput
-from prefixledger.providers.usage import csv_records, json_records
+from prefixledger.providers.usage import csv_records, json_records, langfuse, litellm
 from prefixledger.providers.usage.unpacking import ByteSource, decode_stream, unpack_stream
 
 Entries = Iterator[tuple[int, Any]]
 
+_COLUMNS = (
+    *litellm.COLUMNS,
+    *langfuse.COLUMNS,
+    *("proxy_server_request", "messages", "model_parameters", "input", "level"),
+)
 _YAML_START = re.compile(
     r"^(- )?(interactions|http_interactions|requests?|when):\s*(\[\]\s*)?$", re.MULTILINE
 )
@@ -49,10 +54,17 @@ def read_entries(log: ByteSource) -> tuple[str, Entries]:
     head += text.readline(json_records.MAX_RECORD)
     if not head.lstrip().startswith("{") and (header := csv_records.find_header(head)):
         rows = csv_records.read_rows(header, head, text, float("inf"))
-        return "line", ((n, dict(zip(header.names, row, strict=False))) for n, row in rows)
+        names = [_name_column(name) for name in header.names]
+        return "line", ((line, dict(zip(names, row, strict=False))) for line, row in rows)
     if head.strip() and not (has_lines or head.lstrip().startswith("{")):
         raise BadInput("is not JSON Lines, JSON, HAR, a YAML cassette or CSV with token counts")
     return "line", _read_lines(head, text)
+
+
+def _name_column(given: str) -> str:
+    """Letter case, spaces and underscores make no difference to a column's name."""
+    letters = re.sub(r"[\W_]", "", given.lower())
+    return next((name for name in _COLUMNS if name.lower().replace("_", "") == letters), given)
 
 
 def _read_lines(head: str, rest: TextIO) -> Entries:

@@ -1,7 +1,6 @@
 """What every reader of recordings gives. Headers and addresses never get this far."""
 
 import re
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -91,8 +90,10 @@ def read_time(*candidates: Any) -> float | None:
     """Return the first of the candidates that is a time."""
     for given in candidates:
         if given and isinstance(given, (str, int, float)):
-            with suppress(BadInput):
+            try:
                 return parse_time(given)
+            except BadInput:
+                continue
     return None
 
 
