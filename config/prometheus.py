@@ -23,6 +23,8 @@ FIGURES = {
     "input_tokens": "Input tokens: uncached, read and written together.",
     "requests": "Model calls.",
     "cost_usd": "What the calls that have a price cost.",
+    "unpriced_requests": "Calls with no known price, which the cost leaves out.",
+    "unreported_requests": "Calls with no cache fields, which the hit rate counts as uncached.",
 }
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from django.db.models import Q, QuerySet
 
 from registry.errors import Forbidden, NotFound
-from registry.models import Change, Fragment, Grant, Owned, Prefix, Team, Token, User
+from registry.models import Change, Fragment, Grant, Handover, Owned, Prefix, Team, Token, User
 from registry.rows import get_or_none
 
 OwnedT = TypeVar("OwnedT", bound=Owned)
@@ -100,12 +100,23 @@ def _filter_granted(model: type[OwnedT], actor: Actor, action: Action) -> QueryS
 
 
 def list_prefixes(actor: Actor, action: Action = Action.VIEW) -> QuerySet[Prefix]:
-    rows = _filter_granted(Prefix, actor, action)
-    if actor.token and not actor.covers_prefix(Token.EVERY):
-        rows = rows.filter(name__in=actor.token.prefixes)
+    rows = _limit_to_scope(_filter_granted(Prefix, actor, action), actor)
     # Policy and grants affect every environment, so managing needs all of them in scope.
     if action == Action.MANAGE and not actor.covers_environment(Token.EVERY):
         return rows.none()
+    return rows
+
+
+def list_former_prefixes(actor: Actor) -> QuerySet[Prefix]:
+    """List what the actor's teams have handed over. They still see the figures of their time."""
+    person = list_people().filter(username=actor.name)
+    handovers = Handover.objects.filter(from_team__members__in=person)
+    return _limit_to_scope(Prefix.objects.filter(pk__in=handovers.values("prefix")), actor)
+
+
+def _limit_to_scope(rows: QuerySet[Prefix], actor: Actor) -> QuerySet[Prefix]:
+    if actor.token and not actor.covers_prefix(Token.EVERY):
+        return rows.filter(name__in=actor.token.prefixes)
     return rows
 
 

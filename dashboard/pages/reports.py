@@ -18,12 +18,11 @@ from metrics.models import Rollup
 from metrics.reports import revisions, snapshots, tables
 from metrics.reports.formats import FORMATS
 from metrics.reports.schema import Mover, Report
-from metrics.reports.scope import ReportScope
+from metrics.reports.scope import ReportScope, list_teams
 from metrics.reports.weeks import Week
 from metrics.rollups import figures
 from registry import access
 from registry.errors import NotFound
-from registry.models import Team
 
 MAX_STEPS = 5
 # For each unit: the title, the report's field, a mover's field, and how to show a level and a step.
@@ -53,7 +52,6 @@ def show_report(request: AdminRequest, week: str = "") -> HttpResponse:
     else:
         report, as_of = snapshots.get_recent_report(scope, chosen, fresh=given["fresh"])
     waterfalls = [_make_waterfall(report, unit) for unit in WATERFALLS if report.movers]
-    readable = access.list_prefixes(request.actor)
     context = {
         "title": report.title,
         "report": report,
@@ -62,8 +60,8 @@ def show_report(request: AdminRequest, week: str = "") -> HttpResponse:
         "later": chosen.plus(1) if report.complete else None,
         "revisions": kept,
         "as_of": as_of,
-        "prefixes": readable,
-        "teams": Team.objects.filter(pk__in=readable.values("owner")),
+        "prefixes": access.list_prefixes(request.actor),
+        "teams": list_teams(request.actor),
         "extensions": ["csv", "md", "json"],
         "waterfalls": [chart for chart in waterfalls if chart],
         "sections": [

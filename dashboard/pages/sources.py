@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 from dashboard.components.date_range import DateRange
 from dashboard.components.forms import PageForm, confirm_action, make_choices, redirect_success
 from dashboard.site import AdminRequest, site
-from metrics.events import mappings
+from metrics.events import mapping_names, mappings
 from metrics.models import Mapping, Organisation, Rollup
 from metrics.polling import billed
 from metrics.polling.coverage import measure_coverage
@@ -55,14 +55,14 @@ class UploadForm(PageForm):
 
 class MappingForm(PageForm):
     kind = forms.ChoiceField(choices=Mapping.Kind)
-    value = forms.CharField(label="Its name or id")
+    value = forms.CharField(label="Its name or id", widget=forms.TextInput({"list": "seen-names"}))
     prefix = forms.ModelChoiceField(Prefix.objects.all(), empty_label="Choose one")  # type: ignore[assignment]
 
 
 @site.page("sources/", "sources")
 def show_sources(request: AdminRequest) -> HttpResponse:
     actor, period = request.actor, DateRange.from_request(request)
-    rollups = figures.filter_visible(Rollup, actor).between(**period.bounds)
+    rollups = figures.filter_range(figures.filter_visible(Rollup, actor), (), **period.bounds)
     mapped = Mapping.objects.filter(prefix__in=access.list_prefixes(actor))
     context = {
         "title": "Sources",
@@ -112,11 +112,18 @@ def add_mapping(request: AdminRequest) -> HttpResponse:
 
     def perform(**values: Any) -> HttpResponse:
         mapping = mappings.set_mapping(actor=request.actor, **values)
-        return redirect_success(request, f"Mapped {mapping} to {mapping.prefix}.", "sources")
+        found = mapping_names.count_matches(request.actor, mapping)
+        matched = found.matched_calls or found.matched_buckets
+        (messages.success if matched else messages.warning)(request, found.message)
+        return redirect("admin:sources")
+
+    def list_names() -> dict[str, Any]:
+        return {"names": mapping_names.list_seen_names(request.actor)[: mapping_names.MAX_NAMES]}
 
     lead = "Calls that name no prefix are given this one, past calls too."
-    form = MappingForm.bind(request)
-    return form.handle(perform, title="Map a caller or key", lead=lead, back="sources")
+    form = MappingForm.bind(request, kind=request.GET.get("kind"), value=request.GET.get("value"))
+    context: dict[str, Any] = {"title": "Map a caller or key", "lead": lead, "back": "sources"}
+    return form.handle(perform, "dashboard/mapping.html", list_names, **context)
 
 
 @site.page("sources/mappings/<int:pk>/remove/", "mapping_remove")

@@ -75,7 +75,12 @@ class HitRateSerializer(serializers.Serializer):
     estimated_tokens = serializers.IntegerField(help_text="The missed tokens that are estimates.")
     cost_usd = make_money_field("Null if nothing could be priced.")
     saved_usd = make_money_field("Against no caching; may be negative.")
-    avoidable_usd = make_money_field("What missed tokens cost above their read price.")
+    avoidable_usd = make_money_field(
+        "What missed tokens cost above their read price. Null if no call's misses are known."
+    )
+    unmeasured_requests = serializers.IntegerField(
+        help_text="Calls with no version or no cache fields, whose misses are not known."
+    )
     unpriced_requests = serializers.IntegerField()
     unreported_requests = serializers.IntegerField()
     inferred_requests = serializers.IntegerField()
@@ -87,6 +92,7 @@ class MissSerializer(serializers.Serializer):
     tokens = serializers.IntegerField()
     cost_usd = make_money_field("What was paid, less the read price.")
     estimated_tokens = serializers.IntegerField()
+    unpriced_tokens = serializers.IntegerField(help_text="Tokens that the cost leaves out.")
     provider_reasons = serializers.DictField(child=serializers.IntegerField())
 
 

@@ -7,7 +7,7 @@ from rest_framework import serializers
 from rest_framework.permissions import IsAuthenticated
 from rest_framework.response import Response
 
-from metrics.events import mappings
+from metrics.events import mapping_names, mappings
 from metrics.models import Batch, Mapping
 from metrics.receiving import inbox, sources
 from registry import access
@@ -63,20 +63,45 @@ class MappingSerializer(BodySerializer):
     prefix = serializers.CharField()
 
 
+class SavedMappingSerializer(MappingSerializer):
+    matched_calls = serializers.IntegerField(help_text="The stored calls that it gives a prefix.")
+    matched_buckets = serializers.IntegerField(help_text="The same for rows of polled usage.")
+    suggestions = serializers.ListField(
+        child=serializers.CharField(), help_text="If nothing matched, the closest names seen."
+    )
+    message = serializers.CharField()
+
+
+class SeenNameSerializer(serializers.Serializer):
+    kind = serializers.ChoiceField(Mapping.Kind.values)
+    value = serializers.CharField()
+    calls = serializers.IntegerField(help_text="0 for a key that only polling has found.")
+
+
+class SeenNameListView(ApiView):
+    pagination_class = OffsetPagination
+
+    @describe_call("list_unmapped_names", SeenNameSerializer(many=True))
+    def get(self, request: ApiRequest) -> Response:
+        """The callers and keys of usage that has no prefix, the one with the most calls first."""
+        return self.paginate(mapping_names.list_seen_names(request.actor), SeenNameSerializer)
+
+
 class MappingViewSet(ApiViewSet):
     @describe_call("list_mappings", MappingSerializer(many=True))
     def list(self, request: ApiRequest) -> Response:
         rows = Mapping.objects.filter(prefix__in=access.list_prefixes(request.actor))
         return self.paginate(rows.select_related("prefix"), MappingSerializer)
 
-    @describe_call("set_mapping", MappingSerializer, body=MappingSerializer, status=201)
+    @describe_call("set_mapping", SavedMappingSerializer, body=MappingSerializer, status=201)
     def create(self, request: ApiRequest) -> Response:
         """Give a prefix to a caller's or key's traffic that names none, past traffic included."""
         access.require_admin(request.actor, "map traffic to a prefix")
         body = self.parse_body(MappingSerializer)
         body["prefix"] = access.get_prefix(request.actor, body["prefix"])
         mapping = mappings.set_mapping(actor=request.actor, **body)
-        return Response(MappingSerializer(mapping).data, 201)
+        matches = mapping_names.count_matches(request.actor, mapping)
+        return Response(MappingSerializer(mapping).data | matches._asdict(), 201)
 
     @describe_call("remove_mapping", None, status=204)
     def destroy(self, request: ApiRequest, id: int) -> Response:

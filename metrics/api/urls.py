@@ -9,6 +9,7 @@ router.register("prices", prices.PriceViewSet, "price")
 
 urlpatterns = [
     *router.urls,
+    path("mappings/names", sources.SeenNameListView.as_view()),
     path("diff", diff.DiffView.as_view()),
     path("hit-rate", figures.HitRateView.as_view()),
     path("misses", figures.MissListView.as_view()),

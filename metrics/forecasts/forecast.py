@@ -56,12 +56,14 @@ def forecast_change(prefix: Prefix, document: Document, live: Document | None) -
     replays = [_replay_model(stream, document, live, book) for stream in traffic.streams]
     models, before, after = (list(column) for column in zip(*replays, strict=True))
     daily, calls = _sum_known(model.daily_usd for model in models), traffic.calls / traffic.days
+    streams = zip(traffic.streams, models, strict=True)
+    priced = sum(each.calls / each.days for each, model in streams if model.daily_usd is not None)
     notes = [note for model in models for note in model.assumptions]
     notes += [*_list_lookback_assumptions(traffic, document), *_list_slot_assumptions(document)]
     return Forecast(
         one_off_usd=_sum_known(model.one_off_usd for model in models),
         daily_usd=daily,
-        per_thousand_calls_usd=None if daily is None else round_usd(daily * Decimal(1000 / calls)),
+        per_thousand_calls_usd=None if daily is None else round_usd(daily * Decimal(1000 / priced)),
         hit_rate_before=_combine_hit_rates(before),
         hit_rate_after=_combine_hit_rates(after),
         basis=_describe_basis(traffic, live),

@@ -63,5 +63,8 @@ def _compare_with_budget(limit: Decimal, found: Forecast, live: Version | None) 
         return CheckResult("budget", message, severity="warning")
     daily = f"The forecast is {format_usd(found.daily_usd, '+')} a day"
     if found.daily_usd <= limit:
+        if unpriced := [each.model for each in found.models if each.daily_usd is None]:
+            message = f"{daily} without {', '.join(unpriced)}, whose price is not known."
+            return CheckResult("budget", f"{message} It may exceed {budget}.", severity="warning")
         return CheckResult("budget", f"{daily}, within {budget}.")
     return CheckResult("budget", f"{daily}, above {budget}.", live is not None, "error")

@@ -39,7 +39,7 @@ def find_claims(traffic: PrefixTraffic) -> dict[str, list[ReleaseClaim]]:
 
 def _claim_within_model(traffic: PrefixTraffic, model: str) -> Iterator[ReleaseClaim]:
     lineage, weeks = traffic.lineage, traffic.by_model[model]
-    before, after = (TrafficSums.total(week.values()) for week in weeks)
+    before, after = traffic.model_weeks[model]
     if not (before.undrifted and after.undrifted):
         return
     for cause in FAULTS:
@@ -47,6 +47,7 @@ def _claim_within_model(traffic: PrefixTraffic, model: str) -> Iterator[ReleaseC
             for node, (old, new) in trace_fault(lineage, weeks, cause):
                 improvement = old / before.undrifted - new / after.undrifted
                 yield ReleaseClaim(node, cause, "cacheable", improvement, shrinking=improvement > 0)
+                yield ReleaseClaim(node, cause, cause, -improvement, shrinking=improvement > 0)
     gains = _measure_share_gains(lineage, [weeks])
     sizes = _infer_sizes(lineage, model)
     for node, step in _measure_steps(lineage, sizes):
@@ -58,6 +59,33 @@ def _claim_within_model(traffic: PrefixTraffic, model: str) -> Iterator[ReleaseC
         warmth = {era: sums.warm / sums.cacheable for era, sums in eras.items() if sums.cacheable}
         for node, step in _measure_steps(lineage, warmth):
             yield ReleaseClaim(node, "lifetime", "warm", step * gains[node], gains[node] < 0)
+        if "unread" not in traffic.price_changes.get(model, ()):
+            yield from _claim_write_rates(traffic, model, eras, gains)
+
+
+def _claim_write_rates(
+    traffic: PrefixTraffic,
+    model: str,
+    eras: Mapping[ReleaseNode, TrafficSums],
+    gains: Mapping[ReleaseNode, float],
+) -> Iterator[ReleaseClaim]:
+    """A release that changed the lifetime also changed what a written token costs."""
+    before, after = (_get_write_rates(week) for week in traffic.model_weeks[model])
+    by_era = {era: _get_write_rates(sums) for era, sums in eras.items()}
+    for rate in sorted(before.keys() & after.keys()):
+        low, high = sorted((0, after[rate] - before[rate]))
+        values = {era: rates[rate] for era, rates in by_era.items() if rate in rates}
+        for node, step in _measure_steps(traffic.lineage, values):
+            change = min(max(step * gains[node], low), high)
+            yield ReleaseClaim(node, "lifetime", rate, change, gains[node] < 0)
+
+
+def _get_write_rates(sums: TrafficSums) -> dict[str, float]:
+    return {
+        rate: usd / tokens
+        for rate, (usd, tokens) in sums.list_rates().items()
+        if tokens and rate not in ("read_rate", "output_rate")
+    }
 
 
 def _infer_sizes(lineage: Sequence[ReleaseNode], model: str) -> dict[ReleaseNode, int]:

@@ -1,7 +1,7 @@
 """The releases behind a report, and how each descends from the others."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -27,8 +27,8 @@ _MAX_CACHED_TRAITS = 20_000
 class ReleaseHistory:
     """Releases and versions as named tuples, since thousands of model instances would be slow."""
 
-    def __init__(self, prefix_ids: Collection[int]) -> None:
-        self.prefix_ids = list(prefix_ids)
+    def __init__(self, prefix_names: Mapping[int, str]) -> None:
+        self.prefix_names, self.prefix_ids = prefix_names, list(prefix_names)
         releases = Release.objects.filter(prefix__in=self.prefix_ids).order_by("id")
         versions = Version.objects.filter(prefix__in=self.prefix_ids)
         self.releases = {row.id: row for row in releases.values_list(*_RELEASE_FIELDS, named=True)}

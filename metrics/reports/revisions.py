@@ -18,11 +18,11 @@ from metrics.models import Batch, Miss, PendingReport, ReportRevision, Rollup, R
 from metrics.receiving import sources
 from metrics.reports import formats, weekly
 from metrics.reports.schema import Mover, Report
-from metrics.reports.scope import ReportScope
+from metrics.reports.scope import ReportScope, list_teams
 from metrics.reports.weeks import Week
 from registry import access, clock
 from registry.errors import NotFound
-from registry.models import Destination, Prefix, Team, User
+from registry.models import Destination, Prefix, User
 from registry.notifications import outbox
 
 EVENT = "report.weekly"
@@ -31,7 +31,8 @@ GRACE = timedelta(hours=1)
 
 _TOKENS = ("input_tokens", "read_tokens", "reusable_tokens", "output_tokens")
 _MONEY = ("cost_usd", "avoidable_usd")
-_SUMMED = [Sum(name) for name in ("requests", "completed_tasks", *_TOKENS, *_MONEY)]
+_CALLS = ("requests", "unpriced_requests", "unreported_requests", "completed_tasks")
+_SUMMED = [Sum(name) for name in (*_CALLS, *_TOKENS, *_MONEY)]
 # These change when a later release takes over calls, even though every other sum stays the same.
 _CLAIMED = {
     f"by_{name}": Sum(Cast(name, BigIntegerField()) * F("requests"))
@@ -66,7 +67,7 @@ def get_report(scope: ReportScope, week: Week, revision: int | None = None) -> R
 
 def _is_current(stored: ReportRevision, scope: ReportScope, sums: SumsByPrefix) -> bool:
     """Return whether a stored revision has the figures that this scope has now."""
-    reassigned = sums.keys() & (scope.prefixes.keys() ^ stored.prefix_ids)
+    reassigned = sums.keys() & (scope.find_prefixes(Week(stored.monday)).keys() ^ stored.prefix_ids)
     return stored.fingerprint == _hash_figures(stored, sums) and not reassigned
 
 
@@ -76,6 +77,8 @@ def list_revisions(scope: ReportScope, week: Week) -> QuerySet[ReportRevision]:
     if scope.actor.is_admin:
         return rows
     readable = list(access.list_prefixes(scope.actor).values_list("pk", flat=True))
+    # A team keeps its own reports after it has handed a prefix over.
+    readable += [period.prefix_id for period in scope.find_periods(week)]
     return rows.exclude(team=None, prefix=None).filter(prefix_ids__contained_by=readable)
 
 
@@ -124,7 +127,7 @@ def send_week(week: Week) -> None:
             return
         sums = _sum_figures(week)
         for scope, recipients in _list_audiences():
-            if scope.is_everything or sums.keys() & scope.prefixes.keys():
+            if scope.is_everything or sums.keys() & scope.find_prefixes(week).keys():
                 _deliver_report(scope, _save_revision(scope, week, advice, 1, sums), recipients)
 
 
@@ -144,7 +147,6 @@ def _find_stale(week: Week, sums: SumsByPrefix) -> Iterator[tuple[ReportScope, i
     revisions = ReportRevision.objects.filter(monday=week.monday).select_related("team", "prefix")
     latest = {(each.team, each.prefix): each for each in revisions.defer("content")}
     for (team, prefix), stored in latest.items():
-        # Use the prefixes that it had, so that moving one to another team causes no revision.
         if _hash_figures(stored, sums) != stored.fingerprint:
             yield ReportScope(team=team, prefix=prefix), stored.revision
 
@@ -156,7 +158,7 @@ def _list_audiences() -> Iterator[tuple[ReportScope, Recipients]]:
         by_prefix[destination.prefix].append(destination)
     people = access.list_people().exclude(email="").values_list("email", flat=True)
     yield ReportScope(), [*by_prefix.pop(None, ()), *set(people.filter(role=User.Role.ADMIN))]
-    for team in Team.objects.filter(prefix__isnull=False).distinct():
+    for team in list_teams(access.SYSTEM):
         yield ReportScope(team=team), list(set(people.filter(teams=team, role=User.Role.MEMBER)))
     for prefix, destinations in by_prefix.items():
         yield ReportScope(prefix=prefix), [*destinations]
@@ -171,7 +173,7 @@ def _save_revision(
         team=scope.team,
         prefix=scope.prefix,
         revision=revision,
-        prefix_ids=list(scope.prefixes),
+        prefix_ids=list(scope.find_prefixes(week)),
         content=report.dumps(),
     )
     stored.fingerprint = _hash_figures(stored, sums)

@@ -28,10 +28,14 @@ class WeeklySpend(Struct, frozen=True):
     value: Decimal | None
     previous: Decimal | None
     change: Decimal | None
+    """Null also if calls gained or lost a price, so that the two sums cannot be compared."""
     model_choice: Decimal | None
     """The part of the change that came from which models were called."""
     layout: Decimal | None
     """The part that came from what releases did to the prefix and its cache."""
+    unpriced_requests: int | None = None
+    """The calls that `value` leaves out. Null in a report that was kept by version 0.1."""
+    previous_unpriced_requests: int | None = None
 
 
 class WeeklyCount(Struct, frozen=True):
@@ -99,6 +103,8 @@ class TaskCost(Struct, frozen=True):
     """The cost of every call that named a task, completed or not."""
     cost_per_task_usd: Decimal | None
     cost_per_million_tokens_usd: Decimal | None
+    unpriced_requests: int | None = None
+    """Calls with no known price. If there are any, both rates are null."""
 
 
 class ReportCoverage(Struct, frozen=True):

@@ -6,7 +6,7 @@ That product is a polynomial, which Gauss-Legendre quadrature integrates with no
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from math import prod, sqrt
 
 ProductTerm = tuple[float, Sequence[str]]
@@ -20,19 +20,28 @@ _WEIGHTS = (_LIGHT, _HEAVY, 64 / 225, _HEAVY, _LIGHT)
 
 
 def compute_slopes(
-    terms: Iterable[ProductTerm], before: Mapping[str, float], after: Mapping[str, float]
+    terms: Iterable[ProductTerm],
+    before: Mapping[str, float],
+    after: Mapping[str, float],
+    wanted: Container[str],
 ) -> dict[str, float]:
-    """Return each factor's Shapley value per unit of its own change.
+    """Return the Shapley value of each `wanted` factor, per unit of its own change.
 
     A slope can also value changes that cancel out, such as one release's fault replacing another's.
+    `wanted` must hold every factor that changed.
     """
-    paths = {
-        name: [old + point * (after[name] - old) for point in _POINTS]
-        for name, old in before.items()
-    }
+    paths: dict[str, list[float]] = {}
     found: dict[str, float] = defaultdict(float)
     for constant, names in terms:
+        fixed, moving = constant, []
         for name in names:
-            others = [paths[other] for other in names if other != name]
-            found[name] += constant * sum(map(prod, zip(_WEIGHTS, *others, strict=True)))
+            if name not in wanted:
+                fixed *= before[name]
+                continue
+            moving.append(name)
+            if name not in paths:
+                paths[name] = [before[name] + at * (after[name] - before[name]) for at in _POINTS]
+        for name in moving:
+            others = [paths[other] for other in moving if other != name]
+            found[name] += fixed * sum(map(prod, zip(_WEIGHTS, *others, strict=True)))
     return found

@@ -67,7 +67,7 @@ def _refresh_if_older(scope: ReportScope, week: Week, age: timedelta) -> None:
 
 
 def _is_large(scope: ReportScope, week: Week) -> bool:
-    releases = Release.objects.filter(prefix__in=list(scope.prefixes)).order_by()
+    releases = Release.objects.filter(prefix__in=list(scope.find_prefixes(week))).order_by()
     rollups = scope.filter_week(Rollup, week.plus(-1)) | scope.filter_week(Rollup, week)
     return releases[MAX_LIVE_RELEASES:].exists() or rollups[MAX_LIVE_ROLLUPS:].exists()
 
@@ -76,7 +76,7 @@ def _find_stored(scope: ReportScope, week: Week) -> tuple[datetime, str] | None:
     """Return the time and content of the snapshot, or of the latest revision if that is newer."""
     kept = revisions.list_revisions(scope, week)
     if not scope.is_everything:
-        ids = list(scope.prefixes)
+        ids = list(scope.find_prefixes(week))
         kept = kept.filter(prefix_ids__contains=ids, prefix_ids__contained_by=ids)
     snapshots = ReportSnapshot.objects.filter(key=_make_key(scope, week))
     if snapshot := snapshots.values_list("built_at", "content").first():
@@ -97,6 +97,9 @@ def _save_snapshot(scope: ReportScope, week: Week) -> Report:
 
 
 def _make_key(scope: ReportScope, week: Week) -> str:
-    """Readers share a snapshot only if it covers exactly the prefixes that each may see now."""
-    prefixes = "everything" if scope.is_everything else sorted(scope.prefixes)
-    return sha256(msgspec.json.encode([week.start, scope.query, prefixes])).hexdigest()
+    """Readers share a snapshot only if it covers exactly the traffic that each may see now."""
+    covered: object = "everything"
+    if not scope.is_everything:
+        today = sorted(scope.list_prefixes().values_list("pk", flat=True))
+        covered = today, sorted(scope.find_prefixes(week)), scope.find_periods(week)
+    return sha256(msgspec.json.encode([week.start, scope.query, covered])).hexdigest()

@@ -1,48 +1,23 @@
 """Split the change in hit rate and in cost between two weeks into parts that add up.
 
-For each prefix on each model, cost and hit rate are sums of products of the factors below. Each
-factor gets its Shapley value, and then each release claims the part that it caused.
+Each factor of `metrics.reports.factors` gets its Shapley value. Then each release, and each change
+of a price, claims the part that it caused.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from typing import NamedTuple
 
-from metrics.reports.claims import find_claims
+from metrics.reports import factors
+from metrics.reports.claims import ReleaseClaim, find_claims
+from metrics.reports.factors import MOVER_KINDS, RATES
 from metrics.reports.shapley import ProductTerm, compute_slopes
-from metrics.reports.traffic import PrefixTraffic, ReleaseNode, TrafficSums
+from metrics.reports.traffic import PrefixTraffic, RatePairs, ReleaseNode, TrafficSums
+from metrics.rollups.figures import MAX_COVERAGE_SHIFT
 from prefixledger.money import round_usd
 
-MOVER_KINDS = {
-    "calls": "volume",
-    "prefix_share": "traffic_mix",
-    "model_share": "model_mix",
-    "reusable": "length",
-    "other": "length",
-    "undrifted": "unexplained",
-    # What no release claims here is an unchanged fault that met different traffic.
-    "cacheable": "traffic_pattern",
-    "warm": "traffic_pattern",
-    "read": "unexplained",
-    "output": "output",
-    "read_price": "price",
-    "missed_price": "price",
-    "other_price": "price",
-    "output_price": "price",
-}
-"""The kind of mover that each factor is reported as."""
-
-_SHARE = ("prefix_share", "model_share")
-_READ = ("reusable", "undrifted", "cacheable", "warm", "read")
-_COST: list[ProductTerm] = [
-    (1, ("calls", *_SHARE, *_READ, "read_price")),
-    (-1, ("calls", *_SHARE, *_READ, "missed_price")),
-    (1, ("calls", *_SHARE, "reusable", "missed_price")),
-    (1, ("calls", *_SHARE, "other", "other_price")),
-    (1, ("calls", *_SHARE, "output", "output_price")),
-]
-_REMNANT = 0.1
 _ROUNDING = 1e-12
 
 
@@ -50,7 +25,15 @@ _ROUNDING = 1e-12
 class Effect:
     hit_rate: float = 0.0
     cost: float = 0.0
+    priced: bool = False
+    """False if it comes only from calls with no known price, so that its cost is unknown."""
     shrinking: bool = False
+
+    def add(self, other: "Effect") -> None:
+        self.hit_rate += other.hit_rate
+        self.cost += other.cost
+        self.priced |= other.priced
+        self.shrinking = other.shrinking
 
 
 @dataclass
@@ -69,24 +52,43 @@ class MoverEffects:
     def cost(self) -> float:
         return sum(effect.cost for effect in self.reasons.values())
 
+    @property
+    def priced(self) -> bool:
+        return any(effect.priced for effect in self.reasons.values())
+
+
+class _Totals(NamedTuple):
+    """What all prefixes add up to. Each list has both weeks."""
+
+    calls: list[int]
+    billed_calls: list[int]
+    hit_rate_terms: list[ProductTerm]
+
+
+_Part = tuple[str, ReleaseNode | None, str, Effect]
+"""A mover's kind and release, a reason, and its effect."""
+
 
 def split_change(prefixes: Sequence[PrefixTraffic]) -> list[MoverEffects]:
     """Return the movers, largest effect on the hit rate first. Both weeks must have input."""
-    totals = [_sum_week(prefixes, week) for week in (0, 1)]
-    if not all(total.calls and total.reusable + total.other for total in totals):
+    weeks = [TrafficSums.total(each.weeks[week] for each in prefixes) for week in (0, 1)]
+    if not all(week.calls and week.reusable + week.other for week in weeks):
         return []
-    hit_rate_terms = _build_hit_rate_terms(totals)
-    movers: dict[tuple[str, str | None, ReleaseNode | None], MoverEffects] = {}
+    billed = [each.weeks for each in prefixes if any(week.priced for week in each.weeks)]
+    totals = _Totals(
+        calls=[week.calls for week in weeks],
+        billed_calls=[sum(each[week].calls for each in billed) for week in (0, 1)],
+        hit_rate_terms=factors.build_hit_rate_terms(weeks),
+    )
+    volume = MoverEffects("volume", None, None)
+    movers = [volume]
     for traffic in prefixes:
-        for kind, node, reason, effect in _split_prefix(traffic, totals, hit_rate_terms):
-            key = (kind, None if kind == "volume" else traffic.prefix, node)
-            if key not in movers:
-                movers[key] = MoverEffects(*key)
-            part = movers[key].reasons[reason]
-            part.hit_rate += effect.hit_rate
-            part.cost += effect.cost
-            part.shrinking = effect.shrinking
-    moved = [m for m in movers.values() if abs(m.hit_rate) > _ROUNDING or abs(m.cost) > 1e-9]
+        for mover in _split_prefix(traffic, totals):
+            if mover.kind == "volume":
+                volume.reasons[""].add(mover.reasons[""])
+            else:
+                movers.append(mover)
+    moved = [m for m in movers if abs(m.hit_rate) > _ROUNDING or abs(m.cost) > 1e-9]
     return sorted(moved, key=lambda mover: (-round(abs(mover.hit_rate), 12), -abs(mover.cost)))
 
 
@@ -99,90 +101,105 @@ def round_to_total(amounts: Sequence[float], total: Decimal) -> list[Decimal]:
     return rounded
 
 
-def _sum_week(prefixes: Sequence[PrefixTraffic], week: int) -> TrafficSums:
-    models = (weeks for traffic in prefixes for weeks in traffic.by_model.values())
-    return TrafficSums.total(sums for weeks in models for sums in weeks[week].values())
+def _split_prefix(traffic: PrefixTraffic, totals: _Totals) -> list[MoverEffects]:
+    found: dict[tuple[str, ReleaseNode | None], MoverEffects] = {}
+    for model, claims in find_claims(traffic).items():
+        for kind, node, reason, effect in _split_model(traffic, model, claims, totals):
+            if (kind, node) not in found:
+                found[kind, node] = MoverEffects(kind, traffic.prefix, node)
+            found[kind, node].reasons[reason].add(effect)
+    movers, (before, after) = list(found.values()), traffic.weeks
+    # The rises exceed this week's spend by exactly as much as the savings exceed last week's.
+    rises, savings = [m for m in movers if m.cost > 0], [m for m in movers if m.cost < 0]
+    _limit_costs(rises, after.cost_usd)
+    _limit_costs(savings, before.cost_usd)
+    return movers
 
 
-def _build_hit_rate_terms(totals: Sequence[TrafficSums]) -> list[ProductTerm]:
-    """Return terms for (reads - mean hit rate * input) / mean input per call.
+def _limit_costs(movers: Sequence[MoverEffects], most: float) -> None:
+    """Cut the largest of these movers down to one size, until together they come to `most`.
 
-    Unlike the hit rate this is a sum of products, and yet it changes by exactly as much.
+    Factors that moved far in opposite directions can each be worth more than was ever spent.
     """
-    rate = sum(total.read / (total.reusable + total.other) for total in totals) / 2
-    size = sum((total.reusable + total.other) / total.calls for total in totals) / 2
-    return [
-        (1 / size, (*_SHARE, *_READ)),
-        (-rate / size, (*_SHARE, "reusable")),
-        (-rate / size, (*_SHARE, "other")),
-    ]
+    for index, mover in enumerate(sorted(movers, key=lambda mover: abs(mover.cost))):
+        size = abs(mover.cost)
+        allowed = min(size, most / (len(movers) - index))
+        for effect in mover.reasons.values():
+            effect.cost *= allowed / size
+        most -= allowed
 
 
-def _split_prefix(
-    traffic: PrefixTraffic, totals: Sequence[TrafficSums], hit_rate_terms: list[ProductTerm]
-) -> Iterator[tuple[str, ReleaseNode | None, str, Effect]]:
-    prefix_calls = [_sum_week([traffic], week).calls for week in (0, 1)]
-    for model, claimed in find_claims(traffic).items():
-        weeks = [TrafficSums.total(week.values()) for week in traffic.by_model[model]]
-        before, after = _evaluate_factors(*map(_list_factor_ratios, weeks, prefix_calls, totals))
-        _discount_remnant(before, after)
-        hit_rate = compute_slopes(hit_rate_terms, before, after)
-        cost = compute_slopes(_COST, before, after)
-        left = {factor: after[factor] - before[factor] for factor in before}
-        for node, reason, factor, change, shrinking in claimed:
-            left[factor] -= change
-            if change:
-                effect = Effect(hit_rate[factor] * change, cost[factor] * change, shrinking)
-                yield "release", node, reason, effect
-        for factor, change in left.items():
-            if change:
-                effect = Effect(hit_rate[factor] * change, cost[factor] * change)
-                yield MOVER_KINDS[factor], None, "drift" if factor == "undrifted" else "", effect
-
-
-def _list_factor_ratios(
-    sums: TrafficSums, prefix_calls: int, everything: TrafficSums
-) -> dict[str, tuple[float, float]]:
-    """Return each factor's numerator and denominator."""
-    return {
-        "calls": (everything.calls, 1),
-        "prefix_share": (prefix_calls, everything.calls),
-        "model_share": (sums.calls, prefix_calls),
-        "reusable": (sums.reusable, sums.calls),
-        "other": (sums.other, sums.calls),
-        "undrifted": (sums.undrifted, sums.reusable),
-        "cacheable": (sums.cacheable, sums.undrifted),
-        "warm": (sums.warm, sums.cacheable),
-        "read": (sums.read, sums.warm),
-        "output": (sums.output, sums.calls),
-        "read_price": (sums.read_usd, sums.read),
-        "missed_price": (sums.missed_usd, sums.missed),
-        "other_price": (sums.other_usd, sums.other),
-        "output_price": (sums.output_usd, sums.output),
-    }
-
-
-def _evaluate_factors(
-    before: dict[str, tuple[float, float]], after: dict[str, tuple[float, float]]
-) -> tuple[dict[str, float], dict[str, float]]:
-    """Return both weeks' factors. One that is 0/0 takes the other week's value."""
-    old, new = (
-        {factor: top / bottom for factor, (top, bottom) in week.items() if bottom}
-        for week in (before, after)
+def _split_model(
+    traffic: PrefixTraffic, model: str, claims: Sequence[ReleaseClaim], totals: _Totals
+) -> Iterator[_Part]:
+    weeks, prefix_calls = traffic.model_weeks[model], [week.calls for week in traffic.weeks]
+    ratios = map(factors.list_ratios, weeks, prefix_calls, totals.calls, totals.billed_calls)
+    # The rollups do not say which tokens were unpriced, so many of them leave the rates unknown.
+    blurred = any(week.unpriced > MAX_COVERAGE_SHIFT * week.calls for week in weeks)
+    before, after = factors.evaluate_ratios(
+        *map(factors.pool_miss_rates, ratios) if blurred else ratios
     )
-    neither = dict.fromkeys(before, 0.0)
-    return neither | new | old, neither | old | new
+    is_remnant = factors.discount_remnant(before, after)
+    claimed = {claim.factor for claim in claims}
+    left = {
+        factor: after[factor] - before[factor]
+        for factor in MOVER_KINDS
+        if after[factor] != before[factor] or factor in claimed
+    }
+    hit_rate = compute_slopes(totals.hit_rate_terms, before, after, left)
+    cost = factors.compute_cost_slopes(before, after, left)
+    explained = sum(cost[factor] * change for factor, change in left.items())
+    priced = any(week.priced for week in weeks)
+
+    # A move to or from a model with no price is no saving and no rise: its cost is unknown.
+    known = _measure_priced_move(traffic, model) if priced else 0
+    if hidden := cost["model_share"] * left.get("model_share", 0) * (1 - known):
+        yield "unpriced", None, "", Effect(cost=hidden, priced=True)
+    cost["model_share"] *= known
+
+    def take(factor: str, change: float, shrinking: bool = False) -> Effect:
+        left[factor] -= change
+        is_known = bool(known) if factor == "model_share" else priced
+        return Effect(hit_rate[factor] * change, cost[factor] * change, is_known, shrinking)
+
+    for node, reason, factor, change, shrinking in claims:
+        if change:
+            yield "release", node, reason, take(factor, change, shrinking)
+    if changes := traffic.price_changes.get(model):
+        for rate in RATES:
+            if change := _measure_price_change(changes, rate, before[rate], after[rate]):
+                yield "price", None, "", take(rate, change)
+    rate_kind = "unpriced" if blurred else "rate_mix"
+    for factor, change in list(left.items()):
+        if change:
+            kind = rate_kind if factor in RATES else MOVER_KINDS[factor]
+            yield kind, None, "drift" if factor == "undrifted" else "", take(factor, change)
+    # The factors leave out a discounted remnant, and fees on calls that have no such tokens.
+    rest = weeks[1].cost_usd - weeks[0].cost_usd - explained
+    if abs(rest) > _ROUNDING * (weeks[0].cost_usd + weeks[1].cost_usd):
+        yield "traffic_pattern" if is_remnant else rate_kind, None, "", Effect(0, rest, priced)
 
 
-def _discount_remnant(*weeks: dict[str, float]) -> None:
-    """Ignore the warmth of a week in which a fault left almost nothing cacheable.
+def _measure_priced_move(traffic: PrefixTraffic, model: str) -> float:
+    """Return how much of the change in a model's share was a move among models with a price."""
+    if all(any(week.priced for week in weeks) for weeks in traffic.model_weeks.values()):
+        return 1
+    priced = [weeks for weeks in traffic.model_weeks.values() if any(w.priced for w in weeks)]
+    ratios: list[factors.Ratios] = []
+    for week in (0, 1):
+        own, all_calls = traffic.model_weeks[model][week].calls, traffic.weeks[week].calls
+        calls = sum(weeks[week].calls for weeks in priced)
+        ratios.append({"share": (own, all_calls), "among": (own, calls), "of": (calls, all_calls)})
+    old, new = factors.evaluate_ratios(*ratios)
+    among_priced = (new["among"] - old["among"]) * (old["of"] + new["of"]) / 2
+    change = new["share"] - old["share"]
+    return min(max(among_priced / change, 0), 1) if change else 1
 
-    A few cold calls on an old version would otherwise give `traffic_pattern` half of the fault's
-    effect. So that week takes the other's `warm` and `read`, and `cacheable` absorbs the
-    difference.
-    """
-    faulty, healthy = sorted(weeks, key=lambda week: week["cacheable"])
-    usual = healthy["warm"] * healthy["read"]
-    if faulty["cacheable"] < _REMNANT * healthy["cacheable"] * usual:
-        faulty["cacheable"] *= faulty["warm"] * faulty["read"] / usual
-        faulty["warm"], faulty["read"] = healthy["warm"], healthy["read"]
+
+def _measure_price_change(changes: RatePairs, rate: str, old: float, new: float) -> float:
+    """Return as much of the change in a mean rate as the changes in the price list can explain."""
+    kind = {"read_rate": "read", "output_rate": "output"}.get(rate, "unread")
+    if old == new or kind not in changes:
+        return 0
+    possible = [old * (now / was) if was else old + now for was, now in changes[kind]]
+    return min(max(new, min(possible)), max(possible)) - old

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from django.template.defaultfilters import pluralize
+
 from metrics.reports.schema import Mover, Report, ReportRow, ReportShare, WeeklyRate
 from metrics.reports.weeks import get_report_zone
 from metrics.reports.wording import format_points
@@ -73,7 +75,12 @@ def _tabulate_figures(report: Report) -> ReportTable:
     rows = [
         ("Hit rate (read of input tokens)", *_format_rate(report.hit_rate)),
         ("Reuse rate (read of reusable tokens)", *_format_rate(report.reuse_rate)),
-        ("Spend", spend.value, spend.previous, _format_cost_change(spend.change)),
+        (
+            "Spend",
+            _format_known_cost(spend.value, spend.unpriced_requests),
+            _format_known_cost(spend.previous, spend.previous_unpriced_requests),
+            _format_cost_change(spend.change),
+        ),
         ("Calls", requests.value, requests.previous, f"{requests.value - requests.previous:+,}"),
     ]
     note = ""
@@ -136,7 +143,7 @@ def _tabulate_releases(report: Report) -> ReportTable:
             ReportCell(_name_release(row), row["diff_url"]),
             row["model"],
             _format_hit_rate(row),
-            _read_usd(row["cost_usd"]),
+            _format_known_cost(row["cost_usd"], row["unpriced_requests"]),
             row["author"],
             ", ".join(row["approvers"]) or None,
             row["verdict"] and row["verdict"].replace("_", " "),
@@ -167,11 +174,14 @@ def _tabulate_misses(report: Report) -> ReportTable:
             row["cause"].replace("_", " "),
             row["tokens"],
             row["estimated_tokens"],
-            _read_usd(row["cost_usd"]),
+            _format_known_cost(row["cost_usd"], row.get("unpriced_tokens"), "token"),
         )
         for row in report.misses
     )
     note = "The cost is what was paid for these tokens, less what reading them would have cost."
+    if unmeasured := sum(row.get("unmeasured_requests", 0) for row in report.releases):
+        calls = f"{unmeasured:,} call{pluralize(unmeasured)}"
+        note += f" The misses of {calls} with no version or no cache counts are not known."
     columns = "Cause|>Tokens|>Of which estimated|>Cost"
     return _make_table("Why tokens were missed", columns, rows, note, whole=True)
 
@@ -182,7 +192,7 @@ def _tabulate_tasks(report: Report) -> ReportTable:
             row.prefix or "unattributed",
             row.version_number,
             row.model,
-            row.cost_usd,
+            _format_known_cost(row.cost_usd, row.unpriced_requests),
             row.completed,
             row.cost_per_task_usd,
             row.cost_per_million_tokens_usd,
@@ -252,6 +262,13 @@ def _format_rate_change(change: float | None) -> str | None:
 
 def _format_cost_change(change: Decimal | None) -> str | None:
     return None if change is None else format_usd(change, "+")
+
+
+def _format_known_cost(
+    amount: Decimal | str | None, unpriced: int | None, unit: str = "call"
+) -> str:
+    known = UNKNOWN if amount is None else format_usd(Decimal(amount))
+    return f"{known} ({unpriced:,} {unit}{pluralize(unpriced)} unpriced)" if unpriced else known
 
 
 def _read_usd(amount: Decimal | str | None) -> Decimal | None:

@@ -22,22 +22,26 @@ def list_task_costs(scope: ReportScope, week: Week, history: ReleaseHistory) -> 
         completed=Sum("completed_tasks"),
         on_tasks=Sum("task_usd"),
         cost=Sum("cost_usd"),
+        unpriced=Sum("unpriced_requests"),
         tokens=Sum(F("input_tokens") + F("output_tokens")),
     )
     found = []
     for sums in groups.order_by("prefix__name", "version_id", "model"):
-        prefix, cost = sums["prefix"], sums["cost"]
+        prefix = sums["prefix"]
+        # Dividing a part of the cost by all the tasks would make them look cheap.
+        cost, on_tasks = (None, None) if sums["unpriced"] else (sums["cost"], sums["on_tasks"])
         if prefix in with_tasks and (sums["completed"] or sums["on_tasks"]):
             version = history.versions.get(sums["version"])
             row = TaskCost(
-                prefix=scope.prefixes[prefix].name if prefix else None,
+                prefix=history.prefix_names[prefix] if prefix else None,
                 version=version.digest if version else None,
                 version_number=version.number if version else None,
                 model=sums["model"],
                 completed=sums["completed"],
                 cost_usd=sums["on_tasks"],
-                cost_per_task_usd=_divide_cost(sums["on_tasks"], sums["completed"]),
+                cost_per_task_usd=_divide_cost(on_tasks, sums["completed"]),
                 cost_per_million_tokens_usd=_divide_cost(cost and cost * 10**6, sums["tokens"]),
+                unpriced_requests=sums["unpriced"],
             )
             found.append(row)
     return found

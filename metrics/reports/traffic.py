@@ -1,7 +1,9 @@
 """The input of the weekly split: sums of traffic, and the releases that served it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from metrics.rollups.traits import DocumentTraits
@@ -25,13 +27,52 @@ class TrafficSums(NamedTuple):
     drift: int = 0
     unexplained: int = 0
     read_usd: float = 0.0
-    missed_usd: float = 0.0
     other_usd: float = 0.0
     output_usd: float = 0.0
+    too_short_usd: float = 0.0
+    not_marked_usd: float = 0.0
+    variable_usd: float = 0.0
+    release_usd: float = 0.0
+    model_switch_usd: float = 0.0
+    expired_usd: float = 0.0
+    drift_usd: float = 0.0
+    unexplained_usd: float = 0.0
+    unpriced: int = 0
+    """The calls that have tokens here, but no dollars."""
 
     @classmethod
     def total(cls, sums: Iterable["TrafficSums"]) -> "TrafficSums":
         return cls(*map(sum, zip(*sums, strict=True)))
+
+    @property
+    def priced(self) -> int:
+        return self.calls - self.unpriced
+
+    @property
+    def cost_usd(self) -> float:
+        return sum(_read_dollars(self))
+
+    def list_rates(self) -> dict[str, tuple[float, float]]:
+        """Return the dollars and the priced tokens that give the mean rate of each kind."""
+        paid: dict[str, tuple[float, float]] = {
+            "read_rate": (self.read_usd, self.read),
+            "other_rate": (self.other_usd, self.other),
+            "output_rate": (self.output_usd, self.output),
+            "too_short_rate": (self.too_short_usd, self.too_short),
+            "not_marked_rate": (self.not_marked_usd, self.not_marked),
+            "variable_rate": (self.variable_usd, self.variable),
+            "release_rate": (self.release_usd, self.release),
+            "cold_rate": (
+                self.expired_usd + self.model_switch_usd,
+                self.expired + self.model_switch,
+            ),
+            "drift_rate": (self.drift_usd, self.drift),
+            "unexplained_rate": (self.unexplained_usd, self.unexplained),
+        }
+        if not self.unpriced:
+            return paid
+        share = self.priced / self.calls
+        return {rate: (usd, tokens * share) for rate, (usd, tokens) in paid.items()}
 
     # Each property adds the tokens missed for one more group of causes to the one before.
 
@@ -54,9 +95,8 @@ class TrafficSums(NamedTuple):
     def reusable(self) -> int:
         return self.undrifted + self.drift
 
-    @property
-    def missed(self) -> int:
-        return self.reusable - self.read
+
+_read_dollars = attrgetter(*(name for name in TrafficSums._fields if name.endswith("_usd")))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +118,8 @@ NO_RELEASE = ReleaseNode()
 SumsByNode = dict[ReleaseNode, TrafficSums]
 ModelTraffic = tuple[SumsByNode, SumsByNode]
 """One prefix on one model, in the earlier week and in the later."""
+RatePairs = Mapping[str, Collection[tuple[float, float]]]
+"""The old and new prices of one token, for each of `read`, `unread` and `output` that changed."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +130,21 @@ class PrefixTraffic:
     lineage: list[ReleaseNode]
     """Every node in `by_model` and its ancestors, parents first."""
     by_model: Mapping[str, ModelTraffic]
+    price_changes: Mapping[str, RatePairs] = field(default_factory=dict)
+    """By model."""
+
+    @cached_property
+    def model_weeks(self) -> dict[str, list[TrafficSums]]:
+        """Each model's sums in both weeks."""
+        return {
+            model: [TrafficSums.total(week.values()) for week in weeks]
+            for model, weeks in self.by_model.items()
+        }
+
+    @cached_property
+    def weeks(self) -> list[TrafficSums]:
+        models = self.model_weeks.values()
+        return [TrafficSums.total(weeks[week] for weeks in models) for week in (0, 1)]
 
 
 def inherit_values(

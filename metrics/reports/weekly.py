@@ -25,20 +25,17 @@ def build_report(
     scope: ReportScope, week: Week, advice: Sequence[Advice], movers: list[Mover] | None = None
 ) -> Report:
     """Build a report. `advice` may cover other prefixes too. Pass `movers` if they are known."""
-    names = {prefix.name for prefix in scope.prefixes.values()}
+    names = set(scope.list_prefixes().values_list("name", flat=True))
     [before] = figures.sum_rollups(scope.filter_week(Rollup, week.plus(-1)))
     [after] = figures.sum_rollups(scope.filter_week(Rollup, week))
-    history = ReleaseHistory(scope.prefixes)
+    history = ReleaseHistory(scope.find_prefixes(week))
     hit_rate = _compare_rate(before, after, "hit_rate", "read_tokens", "input_tokens")
-    old_cost, new_cost = before["cost_usd"], after["cost_usd"]
-    cost_change = None if None in (old_cost, new_cost) else new_cost - old_cost
     if movers is None:
-        movers = find_movers(scope, week, history, hit_rate.change is not None, cost_change)
-    model, layout = (None, None) if cost_change is None else _split_spend(movers)
-    spend = WeeklySpend(
-        value=new_cost, previous=old_cost, change=cost_change, model_choice=model, layout=layout
-    )
+        costs = before["cost_usd"], after["cost_usd"]
+        movers = find_movers(scope, week, history, hit_rate.change is not None, costs)
+    spend = _compare_spend(before, after, movers)
     requests = schema.WeeklyCount(value=after["requests"], previous=before["requests"])
+    caveat = wording.warn_of_unreported(before, after) if hit_rate.change is not None else ""
     return Report(
         week=str(week),
         start=week.start,
@@ -49,7 +46,7 @@ def build_report(
         complete=week.end <= clock.now(),
         simulated=sources.is_demo(),
         url=f"{settings.PUBLIC_URL}/admin/reports/{week}/{scope.query}",
-        headline=wording.write_headline(hit_rate, spend, requests, movers),
+        headline=wording.write_headline(hit_rate, spend, requests, movers) + caveat,
         hit_rate=hit_rate,
         reuse_rate=_compare_rate(before, after, "reuse_rate", "reused_tokens", "reusable_tokens"),
         cost_usd=spend,
@@ -78,6 +75,22 @@ def _compare_rate(
         previous_numerator=before[part],
         previous_denominator=before[whole],
         change=change,
+    )
+
+
+def _compare_spend(before: ReportRow, after: ReportRow, movers: Sequence[Mover]) -> WeeklySpend:
+    old, new = before["cost_usd"], after["cost_usd"]
+    unknown = any(mover.kind == "unpriced" and mover.cost_change_usd is None for mover in movers)
+    change = None if unknown or None in (old, new) else new - old
+    model, layout = (None, None) if change is None else _split_spend(movers)
+    return WeeklySpend(
+        value=new,
+        previous=old,
+        change=change,
+        model_choice=model,
+        layout=layout,
+        unpriced_requests=after["unpriced_requests"],
+        previous_unpriced_requests=before["unpriced_requests"],
     )
 
 
@@ -114,15 +127,16 @@ def _list_overrides(
     scope: ReportScope, week: Week, history: ReleaseHistory
 ) -> Iterator[schema.GateOverride]:
     for release in history.releases.values():
-        if release.override and week.start <= release.created_at < week.end:
+        at = release.created_at
+        if release.override and week.start <= at < week.end and scope.covers(release.prefix_id, at):
             yield schema.GateOverride(
-                prefix=scope.prefixes[release.prefix_id].name,
+                prefix=history.prefix_names[release.prefix_id],
                 environment=release.environment__name,
                 release=release.id,
                 release_number=release.number,
                 by=release.actor,
                 reason=release.override,
-                at=release.created_at,
+                at=at,
             )
 
 
@@ -148,7 +162,10 @@ def _measure_coverage(scope: ReportScope, week: Week) -> schema.ReportCoverage:
         name: ReportShare(share["share"], int(share["part"] or 0), int(share["whole"] or 0))
         for name, share in sources.measure_data_quality(scope.filter_week(Rollup, week)).items()
     }
-    prefix_ids, billed = None if scope.is_everything else list(scope.prefixes), None
+    # Billed usage is not split between owners, so a prefix counts only if it was here all week.
+    ends = (week.start, week.end - timedelta(seconds=1))
+    whole = [pk for pk in scope.find_prefixes(week) if all(scope.covers(pk, at) for at in ends)]
+    prefix_ids, billed = None if scope.is_everything else whole, None
     if found := measure_coverage(week.start, week.end, prefix_ids):
         billed = ReportShare(found.share, found.attributed_tokens, found.billed_tokens)
     return schema.ReportCoverage(

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from metrics.reports import split
-from metrics.reports.schema import Mover, WeeklyCount, WeeklyRate, WeeklySpend
+from metrics.reports.schema import Mover, ReportRow, WeeklyCount, WeeklyRate, WeeklySpend
 from metrics.reports.traffic import NO_RELEASE, ReleaseNode
+from metrics.rollups import figures
 from metrics.rollups.traits import DocumentTraits
 from prefixledger.money import format_usd
 
@@ -32,7 +33,17 @@ _KINDS = {
     ),
     "length": ("the length of input in {}", "with longer input", "with shorter input"),
     "output": ("the length of output in {}", "with longer answers", "with shorter answers"),
-    "price": ("the prices paid in {}", "as tokens cost more", "as tokens cost less"),
+    "price": ("a change of prices in {}", "as tokens cost more", "as tokens cost less"),
+    "rate_mix": (
+        "the mix of rates in {}",
+        "as more tokens fell under a dearer tariff, context tier or kind of cache write",
+        "as more tokens fell under a cheaper tariff, context tier or kind of cache write",
+    ),
+    "unpriced": (
+        "the calls with no known price in {}",
+        "as more of its cost became known",
+        "as less of its cost was known",
+    ),
     "unexplained": (
         "an unexplained change in {}",
         "with more misses that no known cause fits",
@@ -100,7 +111,8 @@ def write_headline(
     if now is None:
         return f"None of this week's {requests.value:,} calls came with figures on the cache."
     if before is None or change is None:
-        cost = "" if spend.value is None else f" that cost {format_money(spend.value)}"
+        verb = "cost at least" if spend.unpriced_requests else "cost"
+        cost = "" if spend.value is None else f" that {verb} {format_money(spend.value)}"
         return (
             f"Hit rate was {now:.0%} over {requests.value:,} calls{cost}, "
             "with no earlier week to compare."
@@ -110,6 +122,17 @@ def write_headline(
     places = 0 if abs(change) >= 0.03 else 1
     moved = f"{'rose' if change > 0 else 'fell'} from {before:.{places}%} to {now:.{places}%}"
     return f"Hit rate {moved}; {_describe_top_mover(movers[0], change, places)}."
+
+
+def warn_of_unreported(before: ReportRow, after: ReportRow) -> str:
+    """Return a second sentence for the headline, if calls with no cache counts moved the rate."""
+    if figures.is_coverage_steady(before, after, "unreported_requests"):
+        return ""
+    old, new = (week["unreported_requests"] / max(week["requests"], 1) for week in (before, after))
+    return (
+        " Calls with no figures on the cache count as uncached, and their share went "
+        f"from {old:.0%} to {new:.0%}."
+    )
 
 
 def _describe_top_mover(top: Mover, change: float, places: int) -> str:
@@ -125,11 +148,18 @@ def _describe_top_mover(top: Mover, change: float, places: int) -> str:
 
 
 def _describe_spend(spend: WeeklySpend, movers: Sequence[Mover]) -> str:
+    unpriced = spend.previous_unpriced_requests or 0, spend.unpriced_requests or 0
+    if spend.change is None and any(unpriced):
+        return (
+            "; spend cannot be compared, because the calls with no known price numbered "
+            f"{unpriced[0]:,} the week before and {unpriced[1]:,} this week"
+        )
     if not (spend.change and movers) or spend.value is None or spend.previous is None:
         return ""
     top = max(movers, key=lambda mover: abs(mover.known_cost_usd))
+    subject = "known spend" if any(unpriced) else "spend"
     return (
-        f" and spend {'rose' if spend.change > 0 else 'fell'} "
+        f" and {subject} {'rose' if spend.change > 0 else 'fell'} "
         f"from {format_money(spend.previous)} to "
         f"{format_money(spend.value)}; the largest mover was {top.label}, at "
         f"{format_money(top.known_cost_usd, '+')}, {top.explanation}"

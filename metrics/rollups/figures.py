@@ -5,21 +5,23 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from django.db.models import CharField, F, Func, Q, QuerySet, Sum, Value
+from django.db.models import Case, CharField, F, Func, Q, QuerySet, Sum, Value, When
 from django.db.models.functions import NullIf, TruncDate, TruncHour
 
 from metrics import periods
 from metrics.models import Miss, Rollup
 from metrics.models.rollups import PeriodSumsQuerySet
+from metrics.rollups import owners
 from registry import access, clock
 from registry.access import Actor
 from registry.models import Prefix
 
 FigureRow = dict[str, Any]
+MAX_COVERAGE_SHIFT = 0.02
 
-# What each key of `by` puts in a row. Unknown is null.
+# What each key of `by` puts in a row, as an expression or a function that builds one.
 GROUP_COLUMNS: dict[str, dict[str, Any]] = {
-    "team": {"team": F("prefix__owner__name")},
+    "team": {"team": owners.name_owning_team},
     "prefix": {"prefix": F("prefix__name")},
     "release": {"release": F("release"), "release_number": F("release__number")},
     "version": {"version_number": F("version__number"), "version": F("version__digest")},
@@ -40,6 +42,9 @@ GROUP_COLUMNS: dict[str, dict[str, Any]] = {
 
 # Without a version, nobody knows how much was reusable.
 _VERSIONED = Q(version__isnull=False)
+_REPORTED = Q(requests__gt=F("unreported_requests"))
+# A conversation's history shows some misses even then, and their cost is a known part.
+_MEASURED = (_VERSIONED & _REPORTED) | Q(reusable_tokens__gt=F("read_tokens"))
 _SUMS = {
     **{
         name: Sum(name, default=0)
@@ -57,7 +62,10 @@ _SUMS = {
     "missed_tokens": Sum(F("reusable_tokens") - F("read_tokens"), default=0),
     "cost_usd": Sum("cost_usd"),
     "list_usd": Sum("list_usd"),
-    "avoidable_usd": Sum("avoidable_usd"),
+    "avoidable_usd": Sum("avoidable_usd", filter=_MEASURED),
+    "unmeasured_requests": Sum(
+        Case(When(_VERSIONED, then="unreported_requests"), default="requests"), default=0
+    ),
 }
 
 
@@ -78,7 +86,8 @@ def filter_visible(
     """Return the rows that `actor` may see. Only admins see unattributed traffic."""
     rows = table.objects.all()
     if not actor.is_admin:
-        rows = rows.filter(prefix__in=access.list_prefixes(actor))
+        lost = owners.match_periods(() if prefix else owners.load_lost_periods(actor))
+        rows = rows.filter(Q(prefix__in=access.list_prefixes(actor)) | lost)
     return rows.filter(prefix=prefix) if prefix else rows
 
 
@@ -97,7 +106,10 @@ def query_hit_rate(
 def filter_range(
     rollups: PeriodSumsQuerySet, by: Sequence[str], start: datetime | None, end: datetime | None
 ) -> PeriodSumsQuerySet:
-    return (rollups.quarters if "hour" in by else rollups.between)(*resolve_range(start, end))
+    start, end = resolve_range(start, end)
+    if "hour" in by:
+        return rollups.quarters(start, end)
+    return owners.filter_between(rollups, start, end)
 
 
 def sum_rollups(rollups: QuerySet, by: Sequence[str] = ()) -> list[FigureRow]:
@@ -116,7 +128,8 @@ def group_rollups(rollups: QuerySet, by: Sequence[str]) -> Sequence[FigureRow]:
 
 def _get_group_columns(by: Iterable[str]) -> dict[str, Any]:
     # Django refuses an annotation named like a field, so each name starts with "_" for now.
-    return {f"_{name}": value for key in by for name, value in GROUP_COLUMNS[key].items()}
+    columns = {f"_{name}": value for key in by for name, value in GROUP_COLUMNS[key].items()}
+    return {name: value() if callable(value) else value for name, value in columns.items()}
 
 
 def add_rates(sums: FigureRow) -> FigureRow:
@@ -128,8 +141,20 @@ def add_rates(sums: FigureRow) -> FigureRow:
         "hit_rate": divide(row["read_tokens"], row["input_tokens"] * reported),
         "request_hit_rate": divide(row["hit_requests"], row["requests"] * reported),
         "reuse_rate": divide(row["reused_tokens"], row["reusable_tokens"]),
-        "saved_usd": None if list_usd is None else list_usd - row["cost_usd"],
+        "saved_usd": list_usd - row["cost_usd"] if reported and list_usd is not None else None,
     }
+
+
+def is_coverage_steady(before: FigureRow, after: FigureRow, *counts: str) -> bool:
+    """Return whether two periods leave out about the same share of calls, by each of `counts`.
+
+    If they do not, a difference between their sums says little about what was really spent.
+    """
+    return all(
+        abs(after[count] / max(after["requests"], 1) - before[count] / max(before["requests"], 1))
+        <= MAX_COVERAGE_SHIFT
+        for count in counts
+    )
 
 
 def divide(part: float, whole: float) -> float | None:
@@ -152,7 +177,8 @@ def sum_misses(misses: QuerySet, by: Iterable[str] = ()) -> list[FigureRow]:
     keys = _get_group_columns(by)
     causes: dict[tuple, list[FigureRow]] = defaultdict(list)
     groups = misses.values("cause", "estimated", "provider_reason", **keys)
-    for part in groups.annotate(count=Sum("tokens"), usd=Sum("cost_usd")):
+    unpriced = Sum("tokens", filter=Q(cost_usd=None), default=0)
+    for part in groups.annotate(count=Sum("tokens"), usd=Sum("cost_usd"), unpriced=unpriced):
         causes[*(part[key] for key in keys), part["cause"]].append(part)
     names = [*(key[1:] for key in keys), "cause"]
     found = [
@@ -170,5 +196,6 @@ def _merge_parts(parts: list[FigureRow]) -> FigureRow:
         "tokens": sum(reasons.values()),
         "cost_usd": sum(costs) if costs else None,
         "estimated_tokens": sum(part["count"] for part in parts if part["estimated"]),
+        "unpriced_tokens": sum(part["unpriced"] for part in parts),
         "provider_reasons": {reason: count for reason, count in sorted(reasons.items()) if reason},
     }

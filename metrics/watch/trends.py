@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from django.db import transaction
-from django.db.models import F, Sum
+from django.db.models import Sum
 
 from metrics import periods
 from metrics.locks import AdvisoryLock
@@ -79,9 +79,14 @@ def _sum_reuse(start: datetime, end: datetime) -> dict[tuple, figures.FigureRow]
 
 def _find_swings(now: datetime) -> Iterator[Trend]:
     end = periods.floor_time(now)
-    before = _sum_spend(end - 2 * DAY, end - DAY)
-    for prefix, (calls, cost) in _sum_spend(end - DAY, end).items():
-        usual_calls, usual = before.get(prefix, (0, Decimal(0)))
+    earlier = _sum_spend(end - 2 * DAY, end - DAY)
+    for prefix, after in _sum_spend(end - DAY, end).items():
+        before = earlier.get(prefix)
+        # Calls that gain or lose a price would look like a swing.
+        if not before or not figures.is_coverage_steady(before, after, "unpriced_requests"):
+            continue
+        calls, usual_calls = (day["requests"] - day["unpriced_requests"] for day in (after, before))
+        cost, usual = after["cost_usd"], before["cost_usd"]
         steady = usual_calls >= MIN_CALLS and abs(calls / usual_calls - 1) <= STEADY_VOLUME
         if steady and usual and abs(cost / usual - 1) > MIN_SWING and max(cost, usual) >= MIN_SPEND:
             summary = f"spend {'rose' if cost > usual else 'fell'} by {abs(cost / usual - 1):.0%}"
@@ -89,13 +94,16 @@ def _find_swings(now: datetime) -> Iterator[Trend]:
                 f"The last day cost {format_usd(cost)} for {calls:,} calls, "
                 f"and the day before {format_usd(usual)} for {usual_calls:,}."
             )
+            if before["unpriced_requests"] or after["unpriced_requests"]:
+                text += " Calls with no known price are left out of both."
             yield Alert.Kind.SPEND, prefix, f"{summary} at steady volume", text
 
 
-def _sum_spend(start: datetime, end: datetime) -> dict[int, tuple[int, Decimal]]:
-    """Sum only priced calls, so that a model with no price never looks like a saving."""
-    rows = Rollup.objects.between(start, end).filter(prefix__isnull=False, cost_usd__isnull=False)
-    sums = rows.values_list("prefix").annotate(
-        priced=Sum(F("requests") - F("unpriced_requests")), cost=Sum("cost_usd")
-    )
-    return {prefix: (calls, cost) for prefix, calls, cost in sums}
+def _sum_spend(start: datetime, end: datetime) -> dict[int, figures.FigureRow]:
+    rows = Rollup.objects.between(start, end).filter(prefix__isnull=False).values_list("prefix")
+    sums = rows.annotate(Sum("requests"), Sum("unpriced_requests"), Sum("cost_usd"))
+    return {
+        prefix: {"requests": calls, "unpriced_requests": unpriced, "cost_usd": cost}
+        for prefix, calls, unpriced, cost in sums
+        if cost is not None
+    }

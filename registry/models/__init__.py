@@ -4,7 +4,7 @@ from registry.models.accounts import Team, Token, User
 from registry.models.audit import AuditEntry
 from registry.models.changes import Change, Review, Rollout
 from registry.models.notifications import Backoff, Delivery, Destination
-from registry.models.ownership import Fragment, Grant, Owned, Prefix
+from registry.models.ownership import Fragment, Grant, Handover, Owned, Prefix
 from registry.models.releases import Environment, Release
 from registry.models.rollout_jobs import RolloutJob, RolloutStep
 from registry.models.versions import FragmentVersion, Version
@@ -19,6 +19,7 @@ __all__ = [
     "Fragment",
     "FragmentVersion",
     "Grant",
+    "Handover",
     "Owned",
     "Prefix",
     "Release",

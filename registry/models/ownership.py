@@ -52,6 +52,17 @@ class Prefix(Owned):
         verbose_name_plural = "prefixes"
 
 
+class Handover(models.Model):
+    """The moment at which a team stopped owning a prefix. Its earlier spend stays with it."""
+
+    prefix = models.ForeignKey(Prefix, models.PROTECT, "handovers")
+    from_team = models.ForeignKey(Team, models.PROTECT, "handovers")
+    created_at = models.DateTimeField(default=clock.now)
+
+    def __str__(self) -> str:
+        return f"{self.prefix} left team {self.from_team}"
+
+
 class Fragment(Owned):
     pass
 

@@ -53,6 +53,8 @@ def update_subject(
     if owner and owner != subject.owner.name:
         earlier_owners = list(access.list_holders(Action.MANAGE, subject))
         summary = f"handed {subject} from team {subject.owner} to team {owner}"
+        if isinstance(subject, Prefix):
+            subject.handovers.create(from_team=subject.owner)
         subject.owner = _get_or_create_team(actor, owner)
         if not (subject.owner.group or subject.owner.members.exists()):
             raise BadInput(f"the team {owner!r} has no members, so nobody would own it", "owner")

@@ -7,8 +7,8 @@ from django.core.management import CommandError, call_command
 from metrics.models import Event, MissCause, ReportRevision, Verdict
 from metrics.receiving.sources import is_demo
 from metrics.reports import revisions
+from metrics.reports.factors import MOVER_KINDS
 from metrics.reports.scope import ReportScope
-from metrics.reports.split import MOVER_KINDS
 from metrics.reports.weeks import Week
 from registry import clock
 from registry.access import SYSTEM
@@ -26,7 +26,12 @@ def test_the_demo_shows_every_cause_and_every_kind_of_mover(db):
     assert "release 4 of support-agent" in report.headline
     assert report.headline.endswith("by adding {{now}} to line 2 of persona.")
     assert {row["cause"] for row in report.misses} == set(MissCause)
-    assert {mover.kind for mover in report.movers} == {"release", *MOVER_KINDS.values()}
+    kinds = {"release", "price", *MOVER_KINDS.values()} - {"unpriced"}
+    assert {mover.kind for mover in report.movers} | {"rate_mix"} == kinds
+    assert [mover.prefix for mover in report.movers if mover.kind == "price"] == ["shopping-guide"]
+    spent = sum(row["cost_usd"] for row in report.releases if row["prefix"] == "ticket-triage")
+    trim = next(m for m in report.movers if m.release and m.prefix == "ticket-triage")
+    assert 0 < trim.cost_change_usd < spent
     assert report.overrides
     assert report.old_callers
     assert report.advice

@@ -54,6 +54,15 @@ def test_a_budget_that_cannot_be_checked_is_a_warning(cast):
     assert (change["checks"][-1]["severity"], answer.status_code) == ("warning", 201)
 
 
+def test_a_forecast_that_leaves_out_an_unpriced_model_is_not_called_within_budget(cast, simulation):
+    simulation.serve(STABLE, [*every(3600, days=1), *every(3600, days=1, model="in-house")])
+    cast.prefix.daily_budget = 100
+    cast.prefix.save()
+    check = release(cast, document(rules(6000)))[0]["checks"][-1]
+    assert check["severity"] == "warning"
+    assert "without in-house, whose price is not known" in check["message"]
+
+
 def test_a_document_is_also_checked_on_the_models_that_its_callers_use(cast, simulation):
     simulation.serve(STABLE, every(3600, days=1, model="claude-haiku-4-5"))
     [check] = cast.propose(document(rules(3100))).checks

@@ -26,7 +26,8 @@ def calls(count, size=1000, **missed_shares):
     missed = {cause: round(count * size * share) for cause, share in missed_shares.items()}
     lost = sum(missed.values())
     read, other = count * size - lost, count * 100
-    dollars = {"read_usd": read * 2e-7, "missed_usd": lost * 25e-7, "other_usd": other * 2e-6}
+    dollars = {"read_usd": read * 2e-7, "other_usd": other * 2e-6}
+    dollars |= {f"{cause}_usd": tokens * 25e-7 for cause, tokens in missed.items()}
     return TrafficSums(count, read, other, **missed, **dollars)
 
 
@@ -46,7 +47,7 @@ def test_slopes_give_the_mean_over_every_order(pairs):
         for name in order:
             was, now[name] = prod(now.values()), after[name]
             expected[name] += 3 * (prod(now.values()) - was) / len(orders)
-    found = compute_slopes([(3, names)], before, after)
+    found = compute_slopes([(3, names)], before, after, names)
     values = {name: found[name] * (after[name] - before[name]) for name in names}
     assert values == pytest.approx(expected, abs=1e-9)
 
@@ -55,8 +56,10 @@ def test_slopes_give_the_mean_over_every_order(pairs):
 def tallies(draw):
     tokens = [draw(st.sampled_from([0, 0, 7, 1000, 10**9])) for _ in range(11)]
     tally = TrafficSums(draw(st.integers(1, 10**6)), *tokens)
-    paid = (tally.read, tally.missed, tally.other, tally.output)
-    return TrafficSums(*tally[:12], *(count * draw(st.floats(0, 1e-4)) for count in paid))
+    unpriced = draw(st.sampled_from([0, 0, 0, tally.calls // 2, tally.calls]))
+    rates = st.sampled_from([0, 1e-7, 2e-6, 1e-4] if unpriced < tally.calls else [0])
+    paid = {f"{kind}_usd": getattr(tally, kind) * draw(rates) for kind in TrafficSums._fields[1:12]}
+    return tally._replace(unpriced=unpriced, **paid)
 
 
 @st.composite
@@ -78,14 +81,13 @@ def prefixes(draw):
 
 
 @given(st.lists(prefixes(), min_size=1, max_size=3))
-def test_the_movers_add_up_to_both_changes(drawn):
+def test_the_movers_add_up_and_stay_within_what_was_spent(drawn):
     cells = [cell for _, by_model in drawn for cell in by_model.values()]
     before, after = (
         TrafficSums.total(t for cell in cells for t in cell[w].values()) for w in (0, 1)
     )
-    movers = split_change(
-        [PrefixTraffic(str(index), *prefix) for index, prefix in enumerate(drawn)]
-    )
+    traffic = [PrefixTraffic(str(index), *prefix) for index, prefix in enumerate(drawn)]
+    movers = split_change(traffic)
     if not all(week.reusable + week.other for week in (before, after)):
         assert movers == []
         return
@@ -95,8 +97,13 @@ def test_the_movers_add_up_to_both_changes(drawn):
     assert sum(m.hit_rate for m in movers) == pytest.approx(rates[1] - rates[0], abs=rounding)
     rounding = 1e-7 * (1 + sum(abs(mover.cost) for mover in movers))
     assert sum(m.cost for m in movers) == pytest.approx(
-        sum(after[12:]) - sum(before[12:]), abs=rounding
+        after.cost_usd - before.cost_usd, abs=rounding
     )
+    assert "price" not in {mover.kind for mover in movers}
+    spent = {None: (before, after)} | {each.prefix: each.weeks for each in traffic}
+    for mover in movers:
+        old, new = spent[mover.prefix]
+        assert -old.cost_usd - rounding <= mover.cost <= new.cost_usd + rounding
 
 
 @given(st.lists(st.floats(-1e6, 1e6), min_size=1))

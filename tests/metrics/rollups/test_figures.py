@@ -2,6 +2,8 @@ from decimal import Decimal
 
 import pytest
 
+from dashboard.components.date_range import DateRange
+from dashboard.components.totals import compare_totals
 from metrics.rollups import callers
 from registry import access, clock
 from registry.prompts import fragments
@@ -50,6 +52,37 @@ def test_unknown_is_never_zero(feed):
     row = feed.total
     assert (row["unpriced_requests"], row["unreported_requests"]) == (1, 1)
     assert {row[name] for name in ("hit_rate", "reuse_rate", "cost_usd", "saved_usd")} == {None}
+
+
+def test_avoidable_cost_is_known_only_for_calls_with_a_version_and_cache_counts(feed, client):
+    version = feed.release(0, "You sell tea.").version
+    silent = {"model": "gpt-4o", "usage": {"prompt_tokens": 9000}}
+    feed.send(event(1, uncached=9000, caller="loose"), event(2, version, caller="silent") | silent)
+    assert (feed.total["avoidable_usd"], feed.total["unmeasured_requests"]) == (None, 2)
+    assert feed.column("caller", "saved_usd") == {"loose": "0", "silent": None}
+    client.force_login(feed.cast.admin.user)
+    page = client.get("/admin/?start=2026-12-21&end=2026-12-22").text
+    assert "Unknown for 2 calls with no version or no cache counts" in page
+
+    feed.send(event(3, version, written=5000, caller="cold"))
+    feed.send(event(4, version, read=5000, caller="warm"))
+    by_caller = {"loose": None, "silent": None, "cold": "0.01725", "warm": "0"}
+    assert feed.column("caller", "avoidable_usd") == by_caller
+    assert (feed.total["avoidable_usd"], feed.total["unmeasured_requests"]) == ("0.01725", 2)
+
+
+def test_the_cost_of_a_cause_says_how_many_tokens_it_leaves_out(feed):
+    version = feed.release(0, "You sell tea.").version
+    feed.send(*(event(1, version, written=5000, model=model) for model in (SONNET, "in-house")))
+    [miss] = feed.rows(path="/misses")
+    assert (miss["tokens"], miss["unpriced_tokens"], miss["cost_usd"]) == (10_000, 5000, "0.01725")
+
+
+def test_totals_are_not_compared_when_calls_gained_a_price(feed):
+    feed.send(event(-1440), *(event(n, model="in-house") for n in (-9, -8)), event(1), event(2))
+    with clock.freeze_time(minute(1440)):
+        totals = compare_totals(feed.cast.admin.actor, DateRange(minute(0), minute(1440)))
+    assert [change for _, _, change, *_ in totals["money"]] == [None] * 3
 
 
 def test_a_range_takes_whole_days_and_the_quarter_hours_at_its_edges(feed):

@@ -166,3 +166,13 @@ def test_a_drop_that_a_release_brought_is_left_to_its_verdict(feed, control):
 def test_a_swing_in_spend_is_told_only_at_steady_volume(feed, control, calls, output, told):
     feed.send(*warm(control.version, 1440, calls, output=output))
     assert alerts(2880) == told
+
+
+def test_calls_that_gain_a_price_are_no_swing_in_spend(feed, control):
+    dear = {"model": "in-house", "uncached": 900_000}
+    feed.api.post("/prices", {"model": "in-house", "since": "2026-12-22", "input": 9, "output": 9})
+    feed.send(
+        *warm(control.version, 1440, 300),
+        *(event(n, prefix="support", **dear) for n in range(1425, 1455)),
+    )
+    assert alerts(2880) == []

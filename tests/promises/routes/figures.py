@@ -36,6 +36,7 @@ CALLS = [
     Call("GET /api/v1/usage/batches/{batch}", ADMINS | AGENT),
     Call("GET /api/v1/usage/sources", PEOPLE),
     Call("GET /api/v1/mappings", PEOPLE),
+    Call("GET /api/v1/mappings/names", ADMINS),
     Call("POST /api/v1/mappings", ADMINS, {"kind": "caller", "value": "x", "prefix": "support"}),
     Call("DELETE /api/v1/mappings/{mapping}", ADMINS),
     Call("GET /api/v1/prices", PEOPLE),
