@@ -226,6 +226,7 @@ SPECTACULAR_SETTINGS = {
     "SERVE_AUTHENTICATION": [],
     "SERVE_INCLUDE_SCHEMA": False,
     "COMPONENT_SPLIT_REQUEST": True,
+    "ENUM_NAME_OVERRIDES": {"MappingKindEnum": ["caller", "key"]},
 }
 
 # Jobs. Due work lives in tables and a message only wakes a worker, so messages may be lost.

@@ -65,7 +65,7 @@ class MappingSerializer(BodySerializer):
 
 class SavedMappingSerializer(MappingSerializer):
     matched_calls = serializers.IntegerField(help_text="The stored calls that it gives a prefix.")
-    matched_buckets = serializers.IntegerField(help_text="The same for rows of polled usage.")
+    matched_buckets = serializers.IntegerField(help_text="The same for rows of totals.")
     suggestions = serializers.ListField(
         child=serializers.CharField(), help_text="If nothing matched, the closest names seen."
     )
@@ -75,7 +75,7 @@ class SavedMappingSerializer(MappingSerializer):
 class SeenNameSerializer(serializers.Serializer):
     kind = serializers.ChoiceField(Mapping.Kind.values)
     value = serializers.CharField()
-    calls = serializers.IntegerField(help_text="0 for a key that only polling has found.")
+    calls = serializers.IntegerField(help_text="0 for a name that only totals have.")
 
 
 class SeenNameListView(ApiView):

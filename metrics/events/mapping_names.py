@@ -4,7 +4,7 @@ from collections import Counter
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from django.db.models import Count, Q
+from django.db.models import Count, Q, QuerySet
 from django.template.defaultfilters import pluralize
 
 from metrics.events.calls import UNATTRIBUTED
@@ -20,13 +20,13 @@ class SeenName(NamedTuple):
     kind: str
     value: str
     calls: int
-    """Its calls that have no prefix. It is 0 for a key that only a provider's usage API names."""
+    """Its calls that have no prefix. It is 0 for a name that only rows of totals have."""
 
 
 class MappingMatches(NamedTuple):
     matched_calls: int
     matched_buckets: int
-    """The rows of polled usage, each of which is one hour of one model."""
+    """The rows of totals, whether polled or sent."""
     suggestions: list[str]
     """If nothing matched, the closest names of the same kind that were seen."""
     message: str
@@ -41,32 +41,35 @@ def list_seen_names(actor: Actor) -> list[SeenName]:
         Count("time")
     ):
         calls.update({("caller", caller): count, ("key", key): count})
-    mapped = Mapping.objects.filter(kind=Mapping.Kind.KEY).values("value")
-    buckets = Bucket.objects.exclude(key__in=mapped).exclude(workspace__in=mapped)
-    for key, workspace in buckets.values_list("key", "workspace").distinct():
-        calls.update({("key", key): 0, ("key", workspace): 0})
+    keys, callers = _list_mapped("key"), _list_mapped("caller")
+    buckets = Bucket.objects.filter(prefix=None).exclude(
+        Q(key__in=keys) | Q(workspace__in=keys) | Q(caller__in=callers)
+    )
+    for caller, key, workspace in buckets.values_list("caller", "key", "workspace").distinct():
+        calls.update({("caller", caller): 0, ("key", key): 0, ("key", workspace): 0})
     names = [SeenName(kind, value, count) for (kind, value), count in calls.items() if value]
     return sorted(names, key=lambda name: (-name.calls, name))
 
 
 def count_matches(actor: Actor, mapping: Mapping) -> MappingMatches:
     """Count the stored usage that a mapping gives to its prefix, and say so in a sentence."""
-    keys = Mapping.objects.filter(kind=Mapping.Kind.KEY).values("value")
+    keys = _list_mapped("key")
     events = Event.objects.filter(
         prefix_id=mapping.prefix_id,
         named_prefix_id=UNATTRIBUTED,
         extra=False,
         **{f"labels__{mapping.kind}": mapping.value},
     )
+    # A key wins over a workspace, and both win over a caller.
     if mapping.kind == Mapping.Kind.CALLER:
-        calls, buckets = events.exclude(labels__key__in=keys).count(), 0
+        events = events.exclude(labels__key__in=keys)
+        totals = Q(caller=mapping.value) & ~Q(key__in=keys) & ~Q(workspace__in=keys)
     else:
-        by_workspace = Q(workspace=mapping.value) & ~Q(key__in=keys)
-        calls = events.count()
-        buckets = Bucket.objects.filter(Q(key=mapping.value) | by_workspace).count()
+        totals = Q(key=mapping.value) | (Q(workspace=mapping.value) & ~Q(key__in=keys))
+    calls, buckets = events.count(), Bucket.objects.filter(totals, prefix=None).count()
     if calls or buckets:
-        polled = f" and {buckets:,} row{pluralize(buckets)} of polled usage" if buckets else ""
-        matched = f"It matched {calls:,} call{pluralize(calls)}{polled}."
+        rows = f" and {buckets:,} row{pluralize(buckets)} of totals" if buckets else ""
+        matched = f"It matched {calls:,} call{pluralize(calls)}{rows}."
         return MappingMatches(
             calls, buckets, [], f"Mapped {mapping} to {mapping.prefix}. {matched}"
         )
@@ -81,6 +84,10 @@ def count_matches(actor: Actor, mapping: Mapping) -> MappingMatches:
     elif suggestions:
         message += f" Names that were seen on such calls: {', '.join(suggestions)}."
     return MappingMatches(0, 0, suggestions, message)
+
+
+def _list_mapped(kind: str) -> QuerySet:
+    return Mapping.objects.filter(kind=kind).values("value")
 
 
 def _find_closest(mapping: Mapping, seen: list[SeenName]) -> list[str]:

@@ -205,6 +205,25 @@ def read_twin(api, name):
     return [answer["results"] for answer in answers.values()]
 
 
+def correct_figures(old):
+    """Return the released figures with the corrections that the changelog lists."""
+    if isinstance(old, list):
+        return list(map(correct_figures, old))
+    if not isinstance(old, dict):
+        return old
+    new = {key: correct_figures(value) for key, value in old.items()}
+    if "movers" in new:  # The kept revisions, which are among the records, still have these.
+        new["cost_usd"] = {key: new["cost_usd"][key] for key in ("value", "previous")}
+        del new["movers"], new["headline"], new["revision"]
+    if "avoidable_usd" in new and not new["missed_tokens"]:
+        silent = new["requests"] == new["unreported_requests"] and not new["read_tokens"]
+        if silent or new.get("version", "known") is None:
+            new["avoidable_usd"] = None
+        if silent:
+            new["saved_usd"] = None
+    return new
+
+
 def without_new_fields(new, old):
     """Return `new` without the fields that `old` lacks, since an answer may gain fields."""
     if isinstance(new, dict) and isinstance(old, dict):

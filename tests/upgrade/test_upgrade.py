@@ -35,7 +35,8 @@ def assert_records_kept(api, before):
 
 
 def assert_figures_kept(api, before):
-    assert_kept(records.read(api, records.FIGURES), before.figures)
+    figures = records.read(api, records.FIGURES)
+    assert_kept(figures, records.correct_figures(before.figures))
 
 
 def test_the_released_home_has_rows_in_every_table(before):
@@ -62,7 +63,7 @@ def test_unfinished_batches_give_the_figures_that_the_release_would_have(before,
     api = upgraded.api()
     for name, batch in zip(records.TWINS, before.batches, strict=True):
         rest.wait_for(api, batch)
-        assert_kept(records.read_twin(api, name), before.twin)
+        assert_kept(records.read_twin(api, name), records.correct_figures(before.twin))
 
 
 def test_a_message_for_a_renamed_task_is_skipped_without_an_error(upgraded):

@@ -46,8 +46,9 @@ def test_a_mapping_that_matches_nothing_says_so_and_offers_the_closest_names(fee
 
 def test_a_key_that_only_polling_found_is_offered_and_matches(feed):
     counts = dict.fromkeys(("uncached", "read", "written", "written_long", "output"), 1)
+    hour = {"start": minute(0), "end": minute(60)}
     account = Organisation.objects.create(provider="anthropic", key_variable="KEY")
-    Bucket.objects.create(organisation=account, start=minute(0), key="k", reported=True, **counts)
+    Bucket.objects.create(organisation=account, key="k", reported=True, **hour, **counts)
     assert list_names(feed) == [("key", "k", 0)]
     assert add_mapping(feed, "k", "key")["matched_buckets"] == 1
     assert list_names(feed) == []
