@@ -17,7 +17,6 @@ MOVER_KINDS = {
     "prefix_share": "traffic_mix",
     "billed_prefix_share": "traffic_mix",
     "model_share": "model_mix",
-    "priced_share": "unpriced",
     "reusable": "length",
     "other": "length",
     "undrifted": "unexplained",
@@ -89,7 +88,7 @@ def list_ratios(sums: TrafficSums, prefix_calls: int, all_calls: int, billed_cal
         "billed_prefix_share": (prefix_calls, billed_calls),
         "model_share": (sums.calls, prefix_calls),
         "priced_share": (sums.priced, sums.calls),
-        "priced_calls": (sums.priced, 1),
+        "priced_calls": (sums.calls, 1),
         "reusable": (reusable, sums.calls),
         "other": (sums.other, sums.calls),
         "undrifted": (undrifted, reusable),
@@ -116,6 +115,18 @@ def evaluate_ratios(before: Ratios, after: Ratios) -> tuple[Factors, Factors]:
     )
     neither = dict.fromkeys(before, 0.0)
     return neither | new | old, neither | old | new
+
+
+def level_priced_share(*weeks: Factors) -> bool:
+    """Cost both weeks as if as many of their calls had a price, and return whether they differed.
+
+    Otherwise a model that gained a price would look cheap beside the others.
+    """
+    shares = {week["priced_share"] for week in weeks}
+    for week in weeks:
+        week["priced_share"] = max(shares)
+        week["priced_calls"] *= max(shares)
+    return len(shares) > 1
 
 
 def discount_remnant(*weeks: Factors) -> bool:

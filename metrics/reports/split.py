@@ -139,6 +139,7 @@ def _split_model(
     before, after = factors.evaluate_ratios(
         *map(factors.pool_miss_rates, ratios) if blurred else ratios
     )
+    is_levelled = factors.level_priced_share(before, after)
     is_remnant = factors.discount_remnant(before, after)
     claimed = {claim.factor for claim in claims}
     left = {
@@ -174,10 +175,12 @@ def _split_model(
         if change:
             kind = rate_kind if factor in RATES else MOVER_KINDS[factor]
             yield kind, None, "drift" if factor == "undrifted" else "", take(factor, change)
-    # The factors leave out a discounted remnant, and fees on calls that have no such tokens.
+    # The factors leave out calls that gained or lost a price, a discounted remnant, and some fees.
     rest = weeks[1].cost_usd - weeks[0].cost_usd - explained
     if abs(rest) > _ROUNDING * (weeks[0].cost_usd + weeks[1].cost_usd):
-        yield "traffic_pattern" if is_remnant else rate_kind, None, "", Effect(0, rest, priced)
+        kind = "unpriced" if is_levelled else rate_kind
+        kind = "traffic_pattern" if is_remnant and not blurred else kind
+        yield kind, None, "", Effect(0, rest, priced)
 
 
 def _measure_priced_move(traffic: PrefixTraffic, model: str) -> float:

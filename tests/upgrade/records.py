@@ -69,6 +69,7 @@ def add_releases(api, owner):
 
     for name in (*TWINS, "fleet"):
         rest.publish(api, name, RULES)
+    ok(api.patch("/prefixes/finished", json={"owner": "shop"}))
 
 
 def add_usage(api):

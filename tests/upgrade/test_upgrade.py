@@ -66,6 +66,11 @@ def test_unfinished_batches_give_the_figures_that_the_release_would_have(before,
         assert_kept(records.read_twin(api, name), records.correct_figures(before.twin))
 
 
+def test_calls_from_before_a_handover_return_to_the_earlier_team(upgraded):
+    path = f"/hit-rate?by=team&prefix=finished&{records.TWINS_PERIOD}"
+    assert [row["team"] for row in rest.ok(upgraded.api().get(path))["results"]] == ["admin"]
+
+
 def test_a_message_for_a_renamed_task_is_skipped_without_an_error(upgraded):
     eventually(lambda: "Skipped a message for metrics.tasks.ingest" in upgraded.log)
     assert '"ERROR"' not in upgraded.log

@@ -143,6 +143,13 @@ def test_a_steady_unpriced_prefix_has_unknown_movers_beside_the_known_ones(feed,
     assert {m["cost_change_usd"] for m in found["movers"] if m["prefix"] == "payroll"} == {None}
 
 
+def test_a_model_that_gains_a_price_is_not_taken_for_a_cheaper_one(feed, version):
+    set_price(feed, "in-house")
+    feed.send(*warm(version, -WEEK), *warm(version, 0, 300))
+    feed.send(*(call for at in (-WEEK, 0) for call in warm(version, at + 500, model="in-house")))
+    assert "model_mix" not in cost_by_kind(report(feed))
+
+
 def test_one_unpriced_call_does_not_hide_a_move_between_models(feed, version):
     dearer = warm(version, 0, model="claude-opus-4-8")
     feed.send(*warm(version, -WEEK), *dearer, event(9, version, model="in-house"))
