@@ -40,12 +40,14 @@ class DashboardSite(admin.AdminSite):
         super().__init__()
         self.pages: list[URLPattern] = []
 
-    def page(self, route: str, name: str) -> Callable[[ViewFunction], ViewFunction]:
+    def page(
+        self, route: str, name: str, **arguments: Any
+    ) -> Callable[[ViewFunction], ViewFunction]:
         """Serve a view to anyone who has signed in. The view checks what they may see and do."""
 
         def add(view: ViewFunction) -> ViewFunction:
             wrapped = self.admin_view(view, admins_only=False)
-            self.pages.append(path(route, wrapped, name=name))
+            self.pages.append(path(route, wrapped, arguments, name=name))
             return view
 
         return add

@@ -27,6 +27,7 @@ class AdvisoryLock(IntEnum):
     WATCH = 0x504C_0003
     REPORTS = 0x504C_0004
     INBOX = 0x504C_0006  # Held by the worker that is watching for batches.
+    UPLOADS = 0x504C_0007
 
     def acquire(self) -> None:
         self._call("pg_advisory_xact_lock")

@@ -7,7 +7,7 @@ from metrics.forecasts import advice  # noqa: F401
 from metrics.polling import fetching
 from metrics.reports import revisions, snapshots
 from metrics.rollups import pipeline
-from metrics.watch import trends, verdicts
+from metrics.watch import rejudging, trends, verdicts
 from registry.jobs import SlowTask
 from registry.notifications import delivery
 
@@ -26,6 +26,7 @@ def poll_providers() -> None:
 
 @shared_task(base=SlowTask)
 def judge_releases() -> None:
+    rejudging.rejudge_releases()
     verdicts.judge_due_releases(seconds=3)
 
 

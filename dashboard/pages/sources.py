@@ -10,47 +10,18 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from dashboard.components.date_range import DateRange
-from dashboard.components.forms import PageForm, confirm_action, make_choices, redirect_success
+from dashboard.components.forms import PageForm, confirm_action, redirect_success
 from dashboard.site import AdminRequest, site
 from metrics.events import mapping_names, mappings
 from metrics.models import Mapping, Organisation, Rollup
 from metrics.polling import billed
 from metrics.polling.coverage import measure_coverage
-from metrics.receiving import inbox, sources, uploads
+from metrics.receiving import inbox, sources
 from metrics.rollups import figures, pipeline
-from prefixledger.providers.usage.times import DAY_FIRST, MONTH_FIRST
 from registry import access
-from registry.access import Action
 from registry.models import Prefix
 
 MAX_ROWS = 20
-
-
-class UploadForm(PageForm):
-    file = forms.FileField(
-        help_text="A log, export or trace in JSON Lines, JSON or CSV, gzipped or not.",
-        error_messages={
-            "required": "Choose a file of at most 64 MB. "
-            "Gzip a larger one, or load it with prefixledger ingest."
-        },
-    )
-    prefix = forms.ChoiceField(  # type: ignore[assignment]
-        required=False, help_text="For calls that name no prefix or version."
-    )
-    time = forms.DateTimeField(
-        required=False,
-        widget=forms.DateTimeInput({"type": "datetime-local"}),
-        help_text="For calls that have no time of their own.",
-    )
-    date_order = forms.ChoiceField(
-        required=False,
-        choices=[
-            ("", "As the file's other dates show"),
-            (DAY_FIRST, "Day first: 8 January"),
-            (MONTH_FIRST, "Month first: August 1"),
-        ],
-        help_text="How to read a date such as 8/1/2026, if no other date in the file shows it.",
-    )
 
 
 class MappingForm(PageForm):
@@ -69,7 +40,7 @@ def show_sources(request: AdminRequest) -> HttpResponse:
         "period": period,
         "shares": sources.measure_data_quality(rollups),
         "feeds": sources.list_feeds(actor),
-        "problem_batches": sources.list_problem_batches(actor).defer("payload")[:MAX_ROWS],
+        "problem_batches": sources.list_problem_batches(actor)[:MAX_ROWS],
         "conflicts": sources.list_conflicts(actor)[:MAX_ROWS],
         "mappings": mapped.select_related("prefix"),
         "billed": billed.sum_billed_usage(actor, **period.bounds)[:MAX_ROWS],
@@ -78,24 +49,6 @@ def show_sources(request: AdminRequest) -> HttpResponse:
         context["coverage"] = measure_coverage(**period.bounds)
         context["polled"] = Organisation.objects.all()
     return render(request, "dashboard/sources.html", context)
-
-
-@site.page("sources/upload/", "upload")
-def upload_usage(request: AdminRequest) -> HttpResponse:
-    def perform(**values: Any) -> HttpResponse:
-        loaded = uploads.load_upload(actor=request.actor, **values)
-        calls = loaded.accepted - loaded.totals
-        result = f"Calls accepted: {calls:,}. Lines refused: {loaded.refused:,}."
-        if loaded.totals:
-            result += f" Rows of totals: {loaded.totals:,}. They are under Totals, for their dates."
-        (messages.warning if loaded.refused else messages.success)(request, result)
-        return redirect("admin:sources")
-
-    form = UploadForm.bind(request)
-    reportable = access.list_prefixes(request.actor, Action.REPORT)
-    form.fields["prefix"].choices = make_choices(reportable, "None")  # type: ignore[attr-defined]
-    lead = "Only token counts are kept, and loading a file twice changes nothing."
-    return form.handle(perform, title="Upload usage", lead=lead, button="Upload", back="sources")
 
 
 @site.page("sources/batches/<uuid:pk>/retry/", "batch_retry")

@@ -25,7 +25,7 @@ def make_money_field(help_text: str = "") -> serializers.CharField:
 class UtcDateTimeField(serializers.DateTimeField):
     def to_internal_value(self, value: Any) -> datetime:
         # An offset's plus sign turns into a space unless the sender escapes it.
-        moment = super().to_internal_value(re.sub(r"(T[\d:.]+) ", r"\1+", value))
+        moment = super().to_internal_value(re.sub(r"(T[\d:.]+) ", r"\1+", str(value)))
         if not 1970 <= moment.year < 9999:
             raise serializers.ValidationError("The year must be from 1970 to 9998.")
         return moment.astimezone(UTC)

@@ -19,6 +19,7 @@ from registry.api.schema import describe_call
 class BatchSerializer(serializers.Serializer):
     batch = serializers.UUIDField(source="id")
     status = serializers.ChoiceField(Batch.Status.values)
+    voided = serializers.BooleanField()
     received_at = serializers.DateTimeField()
     accepted = serializers.IntegerField()
     refused = serializers.IntegerField()
@@ -29,7 +30,7 @@ class BatchDetailView(ApiView):
 
     @describe_call("get_batch", BatchSerializer)
     def get(self, request: ApiRequest, batch: UUID) -> Response:
-        """The status is `done` once every figure includes the batch."""
+        """The status is `done` once every figure includes the batch, or leaves out a voided one."""
         found = get_object_or_404(inbox.list_batches(request.actor), pk=batch)
         return Response(BatchSerializer(found).data)
 

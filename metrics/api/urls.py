@@ -1,7 +1,7 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from metrics.api import billed, diff, figures, prices, reports, sources, usage
+from metrics.api import billed, diff, figures, prices, reports, sources, usage, voiding
 
 router = SimpleRouter(trailing_slash=False, use_regex_path=False)
 router.register("mappings", sources.MappingViewSet, "mapping")
@@ -23,6 +23,16 @@ urlpatterns = [
     path("usage/litellm", usage.LiteLLMView.as_view()),
     path("usage/otlp/v1/traces", usage.TracesView.as_view()),
     path("usage/batches/<uuid:batch>", sources.BatchDetailView.as_view()),
+    path("usage/uploads", voiding.UploadListView.as_view()),
+    *(
+        path(f"{route}/{verb}", view.as_view(), {"voided": verb == "void"})
+        for route, view in (
+            ("usage/batches/<uuid:batch>", voiding.VoidBatchView),
+            ("usage/uploads/<uuid:upload>", voiding.VoidUploadView),
+            ("usage/tokens/<int:id>", voiding.VoidPeriodView),
+        )
+        for verb in ("void", "restore")
+    ),
     path("usage/sources", sources.FeedListView.as_view()),
     path("usage/billed", billed.BilledUsageView.as_view()),
     path("usage/coverage", billed.CoverageView.as_view()),

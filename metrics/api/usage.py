@@ -5,15 +5,16 @@ import io
 from django.http import HttpResponse
 from django.http.multipartparser import MultiPartParserError
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiParameter
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from rest_framework import serializers
 from rest_framework.permissions import IsAuthenticated
 from rest_framework.response import Response
 
-from metrics.models import Batch
-from metrics.receiving import inbox, otlp
+from metrics.api.figures import UtcDateTimeField
+from metrics.models import Batch, Upload
+from metrics.receiving import inbox, otlp, uploads
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage import ParsedEvents, json_records, parse_records, unpacking
 from prefixledger.providers.usage.traces import parse_spans
@@ -46,6 +47,24 @@ class ReceiptSerializer(serializers.Serializer):
     accepted = serializers.IntegerField()
     totals = serializers.IntegerField(required=False, help_text="Accepted rows of totals, if any.")
     rejected = RejectedLineSerializer(many=True)
+    replaces = serializers.ListField(
+        child=serializers.UUIDField(), required=False, help_text="The batches that it voided."
+    )
+
+
+class FilePartSerializer(serializers.Serializer):
+    """How `prefixledger ingest` says that several batches are the parts of one file."""
+
+    upload = serializers.UUIDField(required=False, help_text="A new id for each load of a file.")
+    name = serializers.CharField(default="a file", help_text="The file's name.")
+    time = UtcDateTimeField(default=None, help_text="What the sender gave to calls without one.")
+    date_order = serializers.CharField(default="", help_text="The order that the sender chose.")
+    prefix = serializers.CharField(default="", help_text="As for `time`.")
+    version = serializers.CharField(default="", help_text="As for `time`.")
+    environment = serializers.CharField(default="", help_text="As for `time`.")
+    earlier = serializers.ChoiceField(
+        ["replace", "keep"], default="", help_text="What to do with an earlier load of the file."
+    )
 
 
 class ReceiverView(ApiView):
@@ -72,8 +91,14 @@ class ReceiverView(ApiView):
         return unpacking.unpack_stream(file, self.max_bytes)
 
     def accept_events(self, parsed: ParsedEvents) -> Batch:
+        actor = self.request.actor
+        if self.request.GET.get("upload"):
+            given = self.parse_query(FilePartSerializer)
+            pk, earlier = given.pop("upload"), given.pop("earlier")
+            upload = Upload(pk=pk, account=actor.account, **given)
+            return uploads.accept_part(actor=actor, upload=upload, part=parsed, earlier=earlier)
         return inbox.accept_batch(
-            actor=self.request.actor,
+            actor=actor,
             events=parsed.events,
             rejected=parsed.rejected,
             links=parsed.links,
@@ -87,6 +112,7 @@ class UsageView(ReceiverView):
 
     source = "events"
 
+    @extend_schema(parameters=[FilePartSerializer])
     @describe_call(None, ReceiptSerializer, body=EVENTS, query=IDEMPOTENCY_KEY, status=202)
     def post(self, request: ApiRequest) -> Response:
         text = unpacking.decode_stream(self.open_body())
@@ -95,7 +121,8 @@ class UsageView(ReceiverView):
         records = json_records.split_records(head, text, MAX_RECORDS)
         batch = self.accept_events(parse_records(records, received=clock.now().timestamp()))
         receipt = {"batch": batch.id, "accepted": batch.accepted, "rejected": batch.rejected}
-        return Response(receipt | ({"totals": batch.totals} if batch.totals else {}), status=202)
+        optional = {"totals": batch.totals, "replaces": batch.replaces}
+        return Response(receipt | {k: v for k, v in optional.items() if v}, status=202)
 
 
 class LiteLLMView(UsageView):

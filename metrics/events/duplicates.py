@@ -1,7 +1,7 @@
 """Merging duplicates into one event for each prefix and response id, in any arrival order."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -13,6 +13,14 @@ _LARGEST = (
     *("model", "provider", "tariff", "environment", "key", "miss_reason", "media"),
     *("conversation", "task", "variant", "cache_scope", "success"),
 )
+
+
+def merge_duplicates(calls: Iterable[Call]) -> list[Call]:
+    """Return the rows to store for some calls, which may be copies of each other."""
+    by_digest = defaultdict(list)
+    for call in calls:
+        by_digest[call.digest].append(call)
+    return [row for same in by_digest.values() for row in merge_copies(same)]
 
 
 def merge_copies(copies: Sequence[Call]) -> list[Call]:

@@ -9,18 +9,28 @@ from time import time
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Max, Q
+from django.db.models import Exists, Max, OuterRef, Q
 from django.utils import timezone
 
 from metrics import locks
 from metrics.events.calls import Periods
 from metrics.events.pending_rebuilds import PeriodSets, group_periods
-from metrics.models import Batch, CacheRun, Event, PendingRebuild, RecentTrace, RetentionCutoff
+from metrics.models import (
+    Batch,
+    CacheRun,
+    Copy,
+    Event,
+    PendingRebuild,
+    RecentTrace,
+    RetentionCutoff,
+    Upload,
+)
 from metrics.periods import DAY, QUARTERS_A_DAY, floor_time, quarter_of, start_of
 
 GRACE = timedelta(hours=1)
 BATCHES_KEPT = timedelta(days=30)
 TRACES_KEPT = timedelta(days=1)
+PREVIEWS_KEPT = timedelta(hours=1)
 
 
 def get_cutoff_quarter(**conditions: bool) -> int:
@@ -41,9 +51,7 @@ def drop_purged(periods: Periods) -> PeriodSets:
 
 def purge_expired() -> None:
     now = timezone.now()
-    Batch.objects.filter(stored_at__lt=now - BATCHES_KEPT, rebuilds=None, pending_calls=None).only(
-        "pk"
-    ).delete()
+    _purge_batches(now)
     RecentTrace.objects.filter(received_at__lt=now - TRACES_KEPT).delete()
     if days := settings.EVENT_RETENTION_DAYS:
         edge = floor_time(now - timedelta(days=days), DAY)
@@ -52,7 +60,16 @@ def purge_expired() -> None:
     if (cutoff := due.order_by("quarter").last()) and _mark_purged(cutoff):
         # The day before the cutoff stays, because it explains the first calls after it.
         Event.objects.filter(quarter__lt=cutoff.quarter - QUARTERS_A_DAY).delete()
+        Copy.objects.exclude(Exists(Event.objects.filter(digest=OuterRef("digest")))).delete()
         CacheRun.objects.filter(quarter__lt=cutoff.quarter - QUARTERS_A_DAY).delete()
+
+
+def _purge_batches(now: datetime) -> None:
+    """Delete the old batches that can no longer be voided or restored, and abandoned previews."""
+    sealed = Q(latest_event_at__lt=start_of(get_cutoff_quarter())) | Q(latest_event_at=None)
+    old = Batch.objects.filter(stored_at__lt=now - BATCHES_KEPT, rebuilds=None, pending_calls=None)
+    old.filter(sealed | Q(digests=None, payload=None), buckets=None).only("pk").delete()
+    Upload.objects.filter(batches=None, created_at__lt=now - PREVIEWS_KEPT).delete()
 
 
 @transaction.atomic

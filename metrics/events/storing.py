@@ -1,16 +1,27 @@
-"""Moving the calls of queued batches into the events table, without duplicates."""
+"""Moving the calls of queued batches into the events table, without duplicates, and back."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from time import time
+from uuid import UUID
 
 import msgspec
 from django.utils import timezone
 
-from metrics.events import bulk, duplicates, mappings, pending_calls, pending_rebuilds, queries
-from metrics.events.calls import MERGED, Call
-from metrics.models import Batch
+from metrics.events import (
+    bulk,
+    copies,
+    duplicates,
+    mappings,
+    pending_calls,
+    pending_rebuilds,
+    queries,
+)
+from metrics.events.calls import MERGED, UNATTRIBUTED, Call
+from metrics.models import Batch, PendingVerdicts
 
+BATCH_FIELDS = ("voided", "received_at", "requeued_at")
+"""What `store_batches` reads of the batches that it is given."""
 LIVE_SECONDS = 3600
 """A call that is newer than this is always added to the figures at once."""
 MIN_BACKFILL = 1000
@@ -21,15 +32,38 @@ _decode = msgspec.msgpack.Decoder(list[Call]).decode
 
 
 def store_batches(batches: Sequence[Batch]) -> None:
-    """Store the calls of these batches. The caller must hold `AdvisoryLock.EVENTS`."""
-    rows, first = Batch.objects.filter(pk__in=[batch.pk for batch in batches]), batches[0]
-    query = "SELECT payload FROM metrics_batch WHERE id = ANY(%(ids)s)"
-    payloads = bulk.fetch_rows(query, {"ids": [batch.pk for batch in batches]})
-    arrived = [call for (payload,) in payloads for call in _decode(payload)]
+    """Store these batches' calls, or take them out again if the batch is voided.
+
+    The caller must hold `AdvisoryLock.EVENTS`.
+    """
+    first = batches[0]
+    query = "SELECT id, voided, payload, digests FROM metrics_batch WHERE id = ANY(%(ids)s)"
+    rows = list(bulk.fetch_rows(query, {"ids": [batch.pk for batch in batches]}))
+    # A batch that was voided and restored before its turn is in neither of these.
+    leaving = {pk: digests for pk, voided, payload, digests in rows if voided and payload is None}
+    arriving = {pk: _decode(payload) for pk, voided, payload, _ in rows if payload and not voided}
+    if leaving:
+        prefixes = _remove_calls(leaving, first)
+        _queue_verdicts(prefixes, [batch for batch in batches if batch.pk in leaving], first)
+    if arriving:
+        new = _add_calls(arriving, first)
+        if restored := [batch for batch in batches if batch.pk in arriving and batch.requeued_at]:
+            _queue_verdicts({call.prefix_id for call in new}, restored, first)
+    if idle := {batch.pk for batch in batches}.difference(leaving, arriving):
+        Batch.objects.filter(pk__in=idle).update(stored_at=timezone.now(), error="")
+
+
+def _add_calls(batches: copies.CallsByBatch, first: Batch) -> list[Call]:
+    """Store the calls, and return the events that are new or have changed."""
+    arrived = [call for calls in batches.values() for call in calls]
     digests = {call.digest for call in arrived}
     stored = {call.identity: call for call in queries.load_by_digest(digests)}
-    has_duplicates = stored or len(digests) < len(arrived)
-    new = _merge_duplicates([*stored.values(), *arrived]) if has_duplicates else arrived
+    new = arrived
+    if stored or len(digests) < len(arrived):
+        every = [*stored.values(), *arrived]
+        counts = Counter(call.digest for call in every)
+        copies.keep_copies(batches, stored.values(), {each for each in counts if counts[each] > 1})
+        new = duplicates.merge_duplicates(every)
     mappings.apply_mappings(new)
 
     replaced: list[Call] = []
@@ -47,14 +81,51 @@ def store_batches(batches: Sequence[Batch]) -> None:
     # A use cannot be taken out of a cache run again, so the causes around a merge are rebuilt.
     inexact = [call for call in (*backfill, *merged, *replaced) if call.prefix_id > MERGED]
     pending_rebuilds.queue_calls(inexact, first.pk)
-    rows.update(stored_at=timezone.now(), payload=None, error="")
+    _mark_stored("digests", {pk: copies.pack_digests(of) for pk, of in batches.items()}, first)
+    return new
 
 
-def _merge_duplicates(calls: list[Call]) -> list[Call]:
-    copies = defaultdict(list)
-    for call in calls:
-        copies[call.digest].append(call)
-    return [row for same in copies.values() for row in duplicates.merge_copies(same)]
+def _remove_calls(packed: Mapping[UUID, bytes], first: Batch) -> set[int]:
+    """Move the calls back into their batches, and return the prefixes that they counted for."""
+    digests = {pk: copies.unpack_digests(each) for pk, each in packed.items()}
+    stored = {
+        call.identity: call for call in queries.load_by_digest(set().union(*digests.values()))
+    }
+    taken, remaining = copies.take_copies(digests, stored.values())
+    merged = duplicates.merge_duplicates(remaining)
+    mappings.apply_mappings(merged)
+    unchanged = {call.identity for call in merged if call == stored.get(call.identity)}
+    removed = [call for call in stored.values() if call.identity not in unchanged]
+    added = [call for call in merged if call.identity not in unchanged]
+    queries.delete_calls(call.identity for call in removed)
+    queries.insert_calls(added)
+    pending_rebuilds.wait_for_prefixes({call.prefix_id for call in merged}, first.pk)
+    changed = [call for call in (*removed, *added) if call.prefix_id > MERGED]
+    pending_rebuilds.queue_calls(changed, first.pk)
+    _mark_stored("payload", {pk: msgspec.msgpack.encode(of) for pk, of in taken.items()}, first)
+    return {call.prefix_id for call in changed}
+
+
+def _mark_stored(column: str, contents: Mapping[UUID, bytes], first: Batch) -> None:
+    """Take batches off the queue. Each keeps either its `digests` or its `payload`."""
+    emptied = "payload" if column == "digests" else "digests"
+    statement = f"""
+        UPDATE metrics_batch AS batch SET {column} = content, {emptied} = NULL, error = '',
+            stored_at = %(now)s, stored_with = %(first)s
+        FROM unnest(%(ids)b::uuid[], %(contents)b::bytea[]) AS given(id, content)
+        WHERE batch.id = given.id RETURNING 1
+    """
+    given = {"ids": list(contents), "contents": list(contents.values())}
+    bulk.fetch_rows(statement, given | {"now": timezone.now(), "first": first.pk})
+
+
+def _queue_verdicts(prefixes: set[int], batches: list[Batch], first: Batch) -> None:
+    since, restored = min(batch.received_at for batch in batches), not batches[0].voided
+    PendingVerdicts.objects.bulk_create(
+        PendingVerdicts(prefix_id=prefix, batch=first, since=since, restored=restored)
+        for prefix in prefixes
+        if prefix > UNATTRIBUTED
+    )
 
 
 def _split_backfill(calls: list[Call]) -> tuple[list[Call], list[Call]]:

@@ -2,11 +2,19 @@
 
 from metrics.models.advice import StoredAdvice
 from metrics.models.buckets import Bucket, Organisation
-from metrics.models.events import Calibration, Event, Labels, Mapping, RetentionCutoff
-from metrics.models.inbox import Batch, PendingCalls, PendingRebuild, RecentTrace, ReleaseCursor
+from metrics.models.events import Calibration, Copy, Event, Labels, Mapping, RetentionCutoff
+from metrics.models.inbox import (
+    Batch,
+    PendingCalls,
+    PendingRebuild,
+    PendingVerdicts,
+    RecentTrace,
+    ReleaseCursor,
+)
 from metrics.models.prices import LoadedPriceList, Price
 from metrics.models.reports import PendingReport, ReportRevision, ReportSnapshot, RollupChange
 from metrics.models.rollups import CacheRun, Miss, MissCause, Rollup
+from metrics.models.uploads import Upload, UploadPart
 from metrics.models.watch import Alert, Verdict, VerdictOutcome
 
 __all__ = [
@@ -15,6 +23,7 @@ __all__ = [
     "Bucket",
     "CacheRun",
     "Calibration",
+    "Copy",
     "Event",
     "Labels",
     "LoadedPriceList",
@@ -25,6 +34,7 @@ __all__ = [
     "PendingCalls",
     "PendingRebuild",
     "PendingReport",
+    "PendingVerdicts",
     "Price",
     "RecentTrace",
     "ReleaseCursor",
@@ -34,6 +44,8 @@ __all__ = [
     "Rollup",
     "RollupChange",
     "StoredAdvice",
+    "Upload",
+    "UploadPart",
     "Verdict",
     "VerdictOutcome",
 ]

@@ -1,8 +1,10 @@
 """Totals of usage, polled or sent. They are compared with events, and never added to them."""
 
 from django.db import models
-from django.db.models import F
+from django.db.models import Exists, F, OuterRef
 from django.utils import timezone
+
+from metrics.models.inbox import Batch
 
 
 class Organisation(models.Model):
@@ -24,13 +26,19 @@ class Organisation(models.Model):
         return f"{self.provider}:{self.key_variable}"
 
 
+class BucketManager(models.Manager["Bucket"]):
+    def get_queryset(self) -> models.QuerySet["Bucket"]:
+        """Leave out the totals of voided batches."""
+        voided = Batch.objects.filter(pk=OuterRef("batch"), voided=True)
+        return super().get_queryset().exclude(Exists(voided))
+
+
 class Bucket(models.Model):
     """The totals of one key's use of one model in a period. A poll or a batch brought them."""
 
     organisation = models.ForeignKey(
         Organisation, models.CASCADE, null=True, related_name="buckets"
     )
-    # A batch is deleted after a time, and its totals stay.
     batch = models.ForeignKey(
         "metrics.Batch", models.DO_NOTHING, null=True, db_constraint=False, related_name="buckets"
     )
@@ -61,6 +69,8 @@ class Bucket(models.Model):
         output_field=models.BigIntegerField(),
         db_persist=True,
     )
+
+    objects = BucketManager()
 
     # These are annotated by `metrics.polling.billed`.
     owner: int | None

@@ -87,6 +87,20 @@ class Event(models.Model):
         return f"{self.input} tokens to {self.labels}"
 
 
+class Copy(models.Model):
+    """One copy, as it was sent, of a call that arrived more than once."""
+
+    digest = models.BigIntegerField(db_index=True)
+    batch_id = models.UUIDField(null=True, help_text="Null for the copy that was stored first.")
+    call = models.BinaryField()
+
+    class Meta:
+        verbose_name_plural = "copies"
+
+    def __str__(self) -> str:
+        return f"a copy of call {self.digest}"
+
+
 class Calibration(models.Model):
     """A version's size on one model, as its first calls reveal it."""
 

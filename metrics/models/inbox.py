@@ -1,6 +1,7 @@
 """Queued work. Periodic tasks read these tables, so a lost broker message loses no data."""
 
 import uuid
+from collections.abc import Sequence
 
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
@@ -10,7 +11,11 @@ from django.utils import timezone
 
 
 class Batch(models.Model):
-    """One acknowledged delivery of usage. It holds its calls until they are stored."""
+    """One acknowledged delivery of usage.
+
+    Its calls are either in `payload` or among the events. While `stored_at` is null, it waits for a
+    worker to put them where they belong: in the payload if it is voided, or else among the events.
+    """
 
     class Status(models.TextChoices):
         QUEUED = "queued"
@@ -26,14 +31,26 @@ class Batch(models.Model):
     account = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+"
     )
+    token = models.ForeignKey(
+        "registry.Token", models.PROTECT, null=True, related_name="+", db_index=False
+    )
+    upload = models.ForeignKey(
+        "Upload", models.PROTECT, null=True, related_name="batches", db_index=False
+    )
     source = models.CharField(help_text="The route that it came by.")
     received_at = models.DateTimeField(default=timezone.now, db_index=True)
     stored_at = models.DateTimeField(null=True)
+    stored_with = models.UUIDField(null=True, help_text="The batch that its queued work points to.")
+    voided = models.BooleanField(default=False)
+    requeued_at = models.DateTimeField(null=True, help_text="When it was last voided or restored.")
+    earliest_event_at = models.DateTimeField(null=True)
     latest_event_at = models.DateTimeField(null=True)
+    prefix_ids = ArrayField(models.IntegerField(), default=list, help_text="Those that it names.")
     accepted = models.IntegerField()
     refused = models.IntegerField()
     refusals = models.JSONField(help_text="The first few, as {line, reason}.")
     payload = models.BinaryField(null=True)
+    digests = models.BinaryField(null=True, help_text="Of its calls, while they are events.")
     attempts = models.IntegerField(default=0)
     error = models.TextField(blank=True)
 
@@ -41,10 +58,13 @@ class Batch(models.Model):
     rejected: list[dict[str, object]]
     # How many of the accepted lines are rows of totals. That is not stored either.
     totals: int
+    # The batches of an earlier load that this one voided. It is not stored either.
+    replaces: Sequence[uuid.UUID] = ()
 
     class Meta:
         indexes = [
-            models.Index(fields=["received_at"], condition=Q(stored_at=None), name="batch_waiting")
+            models.Index(fields=["received_at"], condition=Q(stored_at=None), name="batch_waiting"),
+            models.Index(fields=["upload"], condition=Q(upload__isnull=False), name="batch_upload"),
         ]
         verbose_name_plural = "batches"
 
@@ -56,10 +76,9 @@ class Batch(models.Model):
         if self.stored_at is None:
             set_aside = self.attempts >= self.MAX_ATTEMPTS
             return self.Status.FAILED if set_aside else self.Status.QUEUED
-        # Batches stored together share `stored_at`, and their work points to the first one.
         # Adding calls may queue a rebuild, so the queues are read in that order.
         for table in (PendingCalls, PendingRebuild):
-            if table.objects.filter(batch__stored_at=self.stored_at).exists():
+            if table.objects.filter(batch=self.stored_with or self.pk).exists():
                 return self.Status.PROCESSING
         return self.Status.DONE
 
@@ -100,6 +119,21 @@ class PendingRebuild(models.Model):
 
     def __str__(self) -> str:
         return f"{len(self.quarters)} periods of prefix {self.prefix_id}"
+
+
+class PendingVerdicts(models.Model):
+    """A prefix whose releases must be judged again, because usage was voided or restored."""
+
+    prefix_id = models.IntegerField()
+    batch = models.ForeignKey(Batch, models.CASCADE, related_name="+")
+    since = models.DateTimeField(help_text="When that usage first arrived.")
+    restored = models.BooleanField()
+
+    class Meta:
+        verbose_name_plural = "pending verdicts"
+
+    def __str__(self) -> str:
+        return f"the verdicts of prefix {self.prefix_id}"
 
 
 class ReleaseCursor(models.Model):

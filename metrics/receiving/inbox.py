@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
+from itertools import chain
 from math import inf
 from random import getrandbits
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from metrics.events import bulk, retention
 from metrics.events.attribution import PRODUCTION
 from metrics.events.calls import UNATTRIBUTED, Call
 from metrics.locks import AdvisoryLock
-from metrics.models import Batch
+from metrics.models import Batch, Upload
 from metrics.receiving import lifetimes, nested_spans
 from metrics.receiving.totals import store_totals
 from metrics.rollups import pipeline
@@ -36,6 +37,13 @@ class ResolvedIds(NamedTuple):
     environment: str = ""
 
 
+class CheckedEvents(NamedTuple):
+    calls: list[Call]
+    traced: list[tuple[UsageEvent, Call]]
+    totals: list[tuple[UsageTotals, Call]]
+    refusals: list[tuple[int, str]]
+
+
 @transaction.atomic
 def accept_batch(
     *,
@@ -45,17 +53,47 @@ def accept_batch(
     links: Iterable[SpanLink] = (),
     source: str = "events",
     idempotency_key: str | None = None,
+    upload: Upload | None = None,
 ) -> Batch:
     """Store the events that `actor` may report, and add the reasons for the rest to `rejected`.
 
     `links` are the spans that came with the events but are not model calls.
     """
-    events, refusals, calls = list(events), list(rejected), []
-    traced: list[tuple[UsageEvent, Call]] = []
+    checked = check_events(actor, events, idempotency_key)
+    calls, accepted = merge_spans(checked, links)
+    refusals = sorted([*rejected, *checked.refusals])
+    reasons: list[dict[str, object]] = [{"line": n, "reason": why} for n, why in refusals]
+    times = [call.time for call in calls]
+    named = {call.named_prefix_id for call in chain(calls, (call for _, call in checked.totals))}
+    batch = Batch(
+        account=actor.user,
+        token=actor.token,
+        upload=upload,
+        source=source,
+        accepted=accepted + len(checked.totals),
+        refused=len(reasons),
+        refusals=reasons[:REFUSALS_KEPT],
+        earliest_event_at=datetime.fromtimestamp(min(times), UTC) if times else None,
+        latest_event_at=datetime.fromtimestamp(max(times), UTC) if times else None,
+        prefix_ids=sorted(named - {UNATTRIBUTED}),
+        payload=msgspec.msgpack.encode(calls),
+    )
+    bulk.insert_instance(batch)
+    store_totals(batch, checked.totals)
+    batch.rejected, batch.totals = reasons, len(checked.totals)
+    transaction.on_commit(lambda: _wake_a_worker(batch), robust=True)
+    return batch
+
+
+def check_events(
+    actor: Actor, events: Iterable[tuple[int, UsageEvent]], idempotency_key: str | None = None
+) -> CheckedEvents:
+    """Sort the events into those that `actor` may report and the others. This writes nothing."""
+    events, checked = list(events), CheckedEvents([], [], [], [])
+    calls, traced, totals, refusals = checked
     resolve = cache(_IdResolver(actor, [event for _, event in events]).resolve)
     cutoff = retention.get_cutoff_time(min((event.time for _, event in events), default=inf))
     since, default_caller = cutoff.timestamp(), actor.name if actor.is_agent else ""
-    totals: list[tuple[UsageTotals, Call]] = []
     for line, event in events:
         names = resolve(event.prefix, event.version, event.release, event.environment)
         if isinstance(names, str):
@@ -71,28 +109,17 @@ def accept_batch(
                 traced.append((event, call))
             else:
                 calls.append(call)
-    accepted = len(traced) + len(totals) + sum(not call.extra for call in calls)
-    if traced or links:
-        copies, repeats = nested_spans.merge_nested(traced, links)
-        lifetimes.assume_long_writes(copies)
-        calls, accepted = calls + copies, accepted - repeats
+    return checked
 
-    reasons: list[dict[str, object]] = [{"line": n, "reason": why} for n, why in sorted(refusals)]
-    latest = max((call.time for call in calls), default=None)
-    batch = Batch(
-        account=actor.user,
-        source=source,
-        accepted=accepted,
-        refused=len(reasons),
-        refusals=reasons[:REFUSALS_KEPT],
-        latest_event_at=datetime.fromtimestamp(latest, UTC) if latest else None,
-        payload=msgspec.msgpack.encode(calls),
-    )
-    bulk.insert_instance(batch)
-    store_totals(batch, totals)
-    batch.rejected, batch.totals = reasons, len(totals)
-    transaction.on_commit(lambda: _wake_a_worker(batch), robust=True)
-    return batch
+
+def merge_spans(checked: CheckedEvents, links: Iterable[SpanLink]) -> tuple[list[Call], int]:
+    """Return the copies to store, those of the spans included, and how many calls they are."""
+    calls, count = checked.calls, sum(not call.extra for call in checked.calls)
+    if checked.traced or links:
+        copies, repeats = nested_spans.merge_nested(checked.traced, links)
+        lifetimes.assume_long_writes(copies)
+        return calls + copies, count + len(checked.traced) - repeats
+    return calls, count
 
 
 def _wake_a_worker(batch: Batch) -> None:
@@ -104,7 +131,7 @@ def _wake_a_worker(batch: Batch) -> None:
 
 def list_batches(actor: Actor) -> QuerySet[Batch]:
     """Return the batches that `actor` sent, or all of them for an admin."""
-    rows = Batch.objects.defer("payload")
+    rows = Batch.objects.defer("payload", "digests")
     return rows if actor.is_admin else rows.filter(account=actor.user)
 
 

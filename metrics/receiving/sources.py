@@ -4,8 +4,10 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import Count, F, Max, Min, Q, QuerySet, Sum
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from metrics.events import retention
 from metrics.models import Batch, Event, PendingCalls, PendingRebuild, Rollup
 from metrics.receiving import inbox
 from metrics.rollups import figures
@@ -41,7 +43,7 @@ def list_feeds(actor: Actor) -> list[dict[str, Any]]:
             first_batch_at=Min("received_at"),
             last_batch_at=Max("received_at"),
             last_event_at=Max("latest_event_at"),
-            waiting_since=Min("received_at", filter=unstored),
+            waiting_since=Min(Coalesce("requeued_at", "received_at"), filter=unstored),
         )
         .order_by("source", "sender")
     )
@@ -62,19 +64,21 @@ def _describe_feed(row: dict[str, Any], now: datetime) -> dict[str, Any]:
 
 def measure_lag(*, with_set_aside: bool = True) -> timedelta:
     """Return how long the oldest batch that is not yet in the figures has waited."""
-    unstored = Batch.objects.filter(Q(stored_at=None) if with_set_aside else Batch.WAITING)
+    waiting = Batch.objects.filter(Q(stored_at=None) if with_set_aside else Batch.WAITING)
+    queued_at = Min(Coalesce("batch__requeued_at", "batch__received_at"))
     oldest = [
-        unstored.aggregate(at=Min("received_at"))["at"],
-        PendingCalls.objects.aggregate(at=Min("batch__received_at"))["at"],
-        PendingRebuild.objects.aggregate(at=Min("batch__received_at"))["at"],
+        waiting.aggregate(at=Min(Coalesce("requeued_at", "received_at")))["at"],
+        PendingCalls.objects.aggregate(at=queued_at)["at"],
+        PendingRebuild.objects.aggregate(at=queued_at)["at"],
     ]
     now = timezone.now()
     return now - min(filter(None, oldest), default=now)
 
 
 def list_problem_batches(actor: Actor) -> QuerySet[Batch]:
-    """Return the batches with refused lines or an error, newest first."""
-    rows = inbox.list_batches(actor).filter(Q(refused__gt=0) | ~Q(error=""))
+    """Return the batches with an error or lately refused lines, newest first."""
+    refused = Q(refused__gt=0, received_at__gte=timezone.now() - retention.BATCHES_KEPT)
+    rows = inbox.list_batches(actor).filter(refused | Q(stored_at=None) & ~Q(error=""))
     return rows.select_related("account").order_by("-received_at")
 
 

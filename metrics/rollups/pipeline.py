@@ -13,7 +13,7 @@ from time import monotonic, sleep
 
 from celery import shared_task
 from django.db import InterfaceError, OperationalError, connection, transaction
-from django.db.models import F, Q, QuerySet, Sum
+from django.db.models import Case, F, QuerySet, Sum, When
 from django.utils import timezone
 
 from metrics import locks
@@ -98,10 +98,16 @@ def store_next_batches() -> int:
 
 
 def _pick_next_batches() -> Iterator[list[Batch]]:
-    """Yield the oldest small batches, the oldest large ones, and then ones that failed, singly."""
-    waiting = list_waiting().alias(large=Q(accepted__gt=SMALL_BATCH)).only("accepted", "attempts")
-    in_order = waiting.order_by("attempts", "large", "received_at")[:500]
-    for _, alike in groupby(in_order, lambda batch: (batch.attempts, batch.accepted > SMALL_BATCH)):
+    """Yield the oldest small batches, the oldest large ones, and then voids and restores.
+
+    Batches that have failed come last, singly.
+    """
+    lane = Case(
+        When(requeued_at__isnull=False, then=2), When(accepted__gt=SMALL_BATCH, then=1), default=0
+    )
+    waiting = list_waiting().annotate(lane=lane).only("accepted", "attempts", *storing.BATCH_FIELDS)
+    in_order = waiting.order_by("attempts", "lane", "received_at")[:500]
+    for _, alike in groupby(in_order, lambda batch: (batch.attempts, batch.lane)):
         batches: list[Batch] = []
         events = 0
         for batch in alike:

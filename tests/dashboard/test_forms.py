@@ -3,9 +3,7 @@
 import re
 
 import pytest
-from django.core.files.uploadedfile import SimpleUploadedFile
 
-from metrics.rollups import pipeline
 from registry.accounts import tokens
 from registry.models import Change, Destination, Prefix, Team
 from registry.prompts import fragments
@@ -102,22 +100,6 @@ def test_a_refusal_marks_its_field(cast, signed_in):
 def test_a_new_team_never_replaces_one_of_the_same_name(cast, signed_in):
     assert signed_in(cast.admin).post("/admin/teams/new/", {"name": "platform"}).status_code == 400
     assert list(Team.objects.get(name="platform").members.all()) == [cast.owner.user]
-
-
-def test_an_upload_asks_for_a_time_and_then_names_its_refused_lines(cast, signed_in):
-    def upload(**form):
-        lines = b'{"model": "m", "usage": {"input_tokens": 5, "output_tokens": 1}}\n{"model": "m"}'
-        file = SimpleUploadedFile("calls.jsonl", lines)
-        return client.post("/admin/sources/upload/", {"file": file, **form}, follow=True)
-
-    client = signed_in(cast.admin)
-    assert "time" in upload().context["form"].errors
-    text = upload(time="2026-12-21T09:30", prefix="support").text
-    assert "Calls accepted: 1. Lines refused: 1." in text
-    assert "Line 2:" in text
-    pipeline.process_all()
-    rows = client.get("/admin/usage/?by=prefix&start=2026-12-21&end=2026-12-21").context["rows"]
-    assert [(row["prefix"], row["input_tokens"]) for row in rows] == [("support", 5)]
 
 
 def test_advice_opens_its_change_in_one_step(cast, signed_in):

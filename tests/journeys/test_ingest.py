@@ -60,7 +60,7 @@ def test_a_log_of_failed_calls_is_no_error(ingest, tmp_path):
 
 
 def test_dates_that_show_no_order_are_asked_about(ingest, tmp_path):
-    (tmp_path / "calls.csv").write_text(CSV.replace("2026-03-02", "3/2/2026"))
+    (tmp_path / "calls.csv").write_text(CSV.replace("2026-03-02 09", "3/2/2026 10"))
     done = ingest("calls.csv")
     assert (done.returncode, ingest.days()) == (2, {})
     assert "--date-order" in done.stderr
@@ -87,3 +87,22 @@ def test_a_file_without_times_asks_on_a_terminal(ingest, tmp_path):
     os.close(keyboard)
     os.close(terminal)
     assert ingest.days() == {"2026-03-04": 1}
+
+
+def test_a_file_loaded_with_another_time_replaces_its_first_load(ingest, tmp_path, stack):
+    (tmp_path / "old.jsonl").write_text(json.dumps({"model": "m", "usage": {"input_tokens": 6}}))
+    assert ingest("old.jsonl", "--time", "2026-03-02").returncode == 0
+    done = ingest("old.jsonl", "--time", "2026-03-03")
+    assert (done.returncode, ingest.days()) == (2, {"2026-03-02": 1})
+    assert "--replace" in done.stderr
+    assert ingest("old.jsonl", "--time", "2026-03-03", "--replace").returncode == 0
+    assert ingest.days() == {"2026-03-03": 1}
+
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"keep\n")
+    ingest("old.jsonl", "--time", "2026-03-04", stdin=terminal, stderr=terminal)
+    os.close(keyboard)
+    os.close(terminal)
+    assert ingest.days() == {"2026-03-03": 1, "2026-03-04": 1}
+    uploads = stack.api().get("/usage/uploads").json()["results"]
+    assert [row["voided"] for row in uploads if row["name"] == "old.jsonl"] == [False, False, True]

@@ -169,6 +169,7 @@ def routes(patterns, parent=""):
 def test_every_route_is_declared():
     declared = defaultdict(set)
     values = defaultdict(lambda: 1, week="2026-W52", batch=uuid.uuid4())
+    values |= dict.fromkeys(("void_batch", "upload", "void_upload", "preview"), uuid.uuid4())
     for call in (call for module in MODULES for call in module.CALLS):
         method, path = fill(call.line, values).split()
         declared[resolve(path.partition("?")[0]).route].add(method)

@@ -12,7 +12,7 @@ from django.db import connection
 
 from metrics.calibration import samples, sizes
 from metrics.events import pending_rebuilds, storing
-from metrics.models import CacheRun, Calibration, Event, Miss, PendingRebuild, Rollup
+from metrics.models import CacheRun, Calibration, Copy, Event, Miss, PendingRebuild, Rollup
 from metrics.rollups import pipeline, rebuilding
 from registry import clock
 from tests.support.feed import SONNET, event, minute
@@ -70,7 +70,7 @@ def figures():
 
 
 def forget():
-    for table in (Event, Rollup, Miss, CacheRun, Calibration):
+    for table in (Event, Copy, Rollup, Miss, CacheRun, Calibration):
         table.objects.all().delete()
 
 
@@ -184,6 +184,15 @@ class Killed(BaseException):
     """Ends a step at some statement, as the death of its worker would."""
 
 
+def kill_sometimes(random):
+    def run_statement(execute, sql, *rest):
+        if "advisory" not in sql and "SAVEPOINT" not in sql and random.random() < 0.02:
+            raise Killed
+        return execute(sql, *rest)
+
+    return run_statement
+
+
 @pytest.mark.parametrize("seed", range(ROUNDS))
 def test_any_order_of_arrivals_merges_and_kills_equals_a_rebuild(feed, monkeypatch, caplog, seed):
     random = Random(seed)
@@ -197,18 +206,13 @@ def test_any_order_of_arrivals_merges_and_kills_equals_a_rebuild(feed, monkeypat
     monkeypatch.setattr(pending_rebuilds, "EVENTS_PER_REBUILD", random.choice([10, 100]))
     monkeypatch.setattr(pipeline, "MAX_EVENTS_ADDED", 60)
 
-    def kill_sometimes(execute, sql, *rest):
-        if "advisory" not in sql and "SAVEPOINT" not in sql and random.random() < 0.02:
-            raise Killed
-        return execute(sql, *rest)
-
     events += random.sample(events, 50)
     random.shuffle(events)
     steps = [pipeline.store_next_batches, pipeline.add_pending_calls, pipeline.rebuild_next_periods]
     while events:
         feed.post(*(events.pop() for _ in range(min(random.choice([1, 8, 30]), len(events)))))
         for step in random.choices(steps, k=3):
-            with suppress(Killed), connection.execute_wrapper(kill_sometimes):
+            with suppress(Killed), connection.execute_wrapper(kill_sometimes(random)):
                 step()
     pipeline.process_all()
 
@@ -216,6 +220,77 @@ def test_any_order_of_arrivals_merges_and_kills_equals_a_rebuild(feed, monkeypat
     assert figures() == expected
     call_command("rebuild")
     assert figures() == expected
+
+
+def stored_rows():
+    calibrations = Calibration.objects.values_list("version", "model", "tokens", "measured")
+    return figures(), sorted(Event.objects.values_list(), key=repr), sorted(calibrations)
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_voiding_gives_the_figures_of_never_having_sent_a_batch(feed, monkeypatch, caplog, seed):
+    random = Random(seed)
+    events = list(traffic(random, versions := releases(feed)))
+    events += distinct_calls(random, versions, 60, (0, 700))
+    # Resends, and ids that come again with another input count
+    events += random.sample(events, 40)
+    events += (each | {"usage": event(uncached=77)["usage"]} for each in random.sample(events, 15))
+    random.shuffle(events)
+    monkeypatch.setattr(storing, "MIN_BACKFILL", 20)
+    monkeypatch.setattr(pending_rebuilds, "EVENTS_PER_REBUILD", random.choice([30, 1000]))
+    mapping = {"kind": "caller", "value": "cron", "prefix": "support"}
+    map_at = random.randrange(len(events))
+    steps = [pipeline.store_next_batches, pipeline.add_pending_calls, pipeline.rebuild_next_periods]
+    sent, voided = {}, set()
+
+    while events:
+        part = [events.pop() for _ in range(min(random.choice([1, 8, 30]), len(events)))]
+        sent[feed.post(*part)["batch"]] = part
+        if len(events) <= map_at < len(events) + len(part):
+            feed.api.post("/mappings", mapping)
+        for step in random.choices([*steps, pipeline.process_all], [6, 3, 3, 1], k=3):
+            if random.random() < 0.6:
+                batch, void = random.choice(list(sent)), random.random() < 0.55
+                feed.void(batch, "void" if void else "restore")
+                (voided.add if void else voided.discard)(batch)
+            with suppress(Killed), connection.execute_wrapper(kill_sometimes(random)):
+                step()
+    pipeline.process_all()
+    with_voids = stored_rows()
+    for batch in voided:
+        feed.void(batch, "restore")
+    pipeline.process_all()
+    restored = stored_rows()
+
+    assert voided
+    assert "failed" not in caplog.text
+    for left_out, found in ((voided, with_voids), ((), restored)):
+        forget()
+        feed.send(*(each for batch in sent if batch not in left_out for each in sent[batch]))
+        assert found == stored_rows()
+
+
+@pytest.mark.django_db(transaction=True)
+def test_voids_and_restores_that_race_with_workers_end_as_the_last_one_asked(feed):
+    events = list(traffic(Random(3), releases(feed)))[:90]
+    batches = [feed.post(*events[start : start + 30])["batch"] for start in (0, 30, 60)]
+
+    def work(seed):
+        random = Random(seed)
+        for _ in range(8):
+            feed.void(random.choice(batches), random.choice(["void", "restore"]))
+            pipeline.process_next_batch()
+        connection.close()
+
+    with ThreadPoolExecutor() as workers:
+        list(workers.map(work, range(3)))
+    pipeline.process_all()
+    raced = stored_rows()
+    voided = [feed.api.get(f"/usage/batches/{batch}").json()["voided"] for batch in batches]
+
+    forget()
+    feed.send(*(each for index, each in enumerate(events) if not voided[index // 30]))
+    assert raced == stored_rows()
 
 
 @pytest.mark.django_db(transaction=True)

@@ -1,9 +1,11 @@
 """Sending simulated usage over REST, and reading the figures back."""
 
+import io
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from metrics.receiving import previews, uploads
 from metrics.rollups import pipeline
 from registry import clock
 
@@ -45,6 +47,21 @@ class Feed:
         receipt = self.post(*events, **options)
         pipeline.process_all()
         return receipt
+
+    def upload(self, content, earlier="", **options):
+        """Preview and load a file as the admin. Return the preview."""
+        actor = self.cast.admin.actor
+        file = io.BytesIO(content if isinstance(content, bytes) else content.encode())
+        held = previews.preview_upload(actor=actor, file=file, name="usage", **options)
+        preview = held.preview
+        uploads.load_preview(actor=actor, upload=held, earlier=earlier)
+        pipeline.process_all()
+        return preview
+
+    def void(self, batch, verb="void"):
+        answer = self.api.post(f"/usage/batches/{batch}/{verb}", {"reason": "A test"})
+        assert answer.status_code == 200, answer.content
+        return answer.json()
 
     def rows(self, by="", path="/hit-rate", person=None, **query):
         span = {"from": minute(-7 * 1440).isoformat(), "to": minute(14 * 1440).isoformat()}

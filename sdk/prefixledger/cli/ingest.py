@@ -3,15 +3,18 @@
 import os
 import sys
 import time
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import click
 
 from prefixledger.cli.output import echo
-from prefixledger.client.remote import RegistryConnection
-from prefixledger.errors import BadInput
+from prefixledger.client.remote import RegistryConnection, add_query
+from prefixledger.errors import BadInput, Refused
 from prefixledger.providers.usage.date_order import AmbiguousDates
 from prefixledger.providers.usage.files import FilePart, read_parts
 from prefixledger.providers.usage.parsing import MissingTime
@@ -62,8 +65,16 @@ class _ProgressFile:
 @click.option("--prefix", help="The prefix of calls that name none.")
 @click.option("--version", help="The version (an id or NAME@NUMBER) of calls that name none.")
 @click.option("-e", "--environment", help="The environment of calls that name none.")
+@click.option(
+    "--replace", "earlier", flag_value="replace", help="Void a load that had other options."
+)
+@click.option("--keep-both", "earlier", flag_value="keep", help="Count it beside such a load.")
 def command(
-    paths: tuple[str, ...], when: str | None, date_order: str | None, **labels: str | None
+    paths: tuple[str, ...],
+    when: str | None,
+    date_order: str | None,
+    earlier: str | None,
+    **labels: str | None,
 ) -> None:
     """Load usage from logs, exports and traces in JSON Lines, JSON or CSV, gzipped or not.
 
@@ -74,7 +85,7 @@ def command(
     options = {"time": parse_time(when) if when else None, "date_order": date_order or ""}
     batches, refused = [], 0
     for path in paths:
-        result = _load_or_ask(registry, path, labels=given, **options)
+        result = _load_or_ask(registry, path, earlier, labels=given, **options)
         for line, reason in result.refusals:
             echo(f"{path}:{line}: {reason}", err=True)
         echo(f"{path}: {result.accepted:,} accepted, {result.refused:,} refused")
@@ -86,10 +97,12 @@ def command(
     sys.exit(1 if refused else 0)
 
 
-def _load_or_ask(registry: RegistryConnection, path: str, **options: Any) -> IngestResult:
+def _load_or_ask(
+    registry: RegistryConnection, path: str, earlier: str | None, **options: Any
+) -> IngestResult:
     """Load a file with the `options` of `read_parts`, asking for one that it turns out to need."""
     try:
-        return _load_file(registry, path, **options)
+        return _load_file(registry, path, earlier, **options)
     except MissingTime as error:
         _explain_question(path, error, "Say when with --time, such as --time 2026-12-21.")
         answer = click.prompt("When were such calls made (such as 2026-12-21)", err=True)
@@ -98,9 +111,19 @@ def _load_or_ask(registry: RegistryConnection, path: str, **options: Any) -> Ing
         _explain_question(path, error, "Say which with --date-order day-first or month-first.")
         orders = click.Choice(DATE_ORDERS)
         options["date_order"] = click.prompt("How are its dates written", type=orders, err=True)
+    except Refused as error:
+        if error.code == "stored_elsewhere":
+            advice = "Void the batches that brought them, or add --keep-both to count both."
+            raise BadInput(f"{error} {advice}", path) from None
+        if error.code != "already_loaded":
+            raise
+        advice = "Add --replace to void the earlier load, or --keep-both to count both."
+        _explain_question(path, BadInput(str(error).removesuffix(".")), advice)
+        choices = click.Choice(["replace", "keep"])
+        earlier = click.prompt("Replace the earlier load, or keep both", type=choices, err=True)
     except BadInput as error:
         raise BadInput(str(error), path) from None
-    return _load_or_ask(registry, path, **options)
+    return _load_or_ask(registry, path, earlier, **options)
 
 
 def _explain_question(path: str, error: BadInput, advice: str) -> None:
@@ -110,14 +133,26 @@ def _explain_question(path: str, error: BadInput, advice: str) -> None:
     echo(f"{path}: {error}.", err=True)
 
 
-def _load_file(registry: RegistryConnection, path: str, **options: Any) -> IngestResult:
+def _load_file(
+    registry: RegistryConnection, path: str, earlier: str | None, **options: Any
+) -> IngestResult:
     result = IngestResult()
+    address = add_query(
+        "/usage",
+        source="file",
+        upload=uuid.uuid4(),
+        name="standard input" if path == "-" else Path(path).name,
+        time=options["time"] and datetime.fromtimestamp(options["time"], UTC).isoformat(),
+        date_order=options["date_order"] or None,
+        earlier=earlier or None,
+        **options["labels"],
+    )
     with click.open_file(path, "rb") as file:
         size = 0 if path == "-" else os.fstat(file.fileno()).st_size
         hidden = not size or not sys.stderr.isatty()
         with click.progressbar(length=size, file=sys.stderr, hidden=hidden) as bar:
             for part in read_parts(_ProgressFile(file, bar.update), **options):
-                _send_part(registry, part, result)
+                _send_part(registry, address, part, result)
     if not result.accepted and not result.refused:
         if not result.skipped:
             raise BadInput("It holds no calls.")
@@ -125,15 +160,17 @@ def _load_file(registry: RegistryConnection, path: str, **options: Any) -> Inges
     return result
 
 
-def _send_part(registry: RegistryConnection, part: FilePart, result: IngestResult) -> None:
+def _send_part(
+    registry: RegistryConnection, address: str, part: FilePart, result: IngestResult
+) -> None:
     refusals = list(part.rejected)
     if part.records:
         lines, records = zip(*part.records, strict=True)
-        receipt = registry.request("POST", "/usage?source=file", body=b"\n".join(records)).json()
+        receipt = registry.request("POST", address, body=b"\n".join(records)).json()
         refusals += [(lines[each["line"] - 1], each["reason"]) for each in receipt["rejected"]]
         result.accepted += receipt["accepted"]
         result.totals += receipt.get("totals", 0)
-        result.batches.append(receipt["batch"])
+        result.batches += receipt["batch"], *receipt.get("replaces", ())
     result.refused += len(refusals)
     result.skipped += len(part.skipped)
     result.refusals = (result.refusals + sorted(refusals))[:REFUSALS_SHOWN]

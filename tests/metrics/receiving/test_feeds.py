@@ -8,7 +8,6 @@ import pytest
 from google.protobuf.json_format import MessageToDict
 
 from metrics.api.usage import PROTOBUF
-from metrics.receiving import uploads
 from metrics.rollups import pipeline
 from prefixledger.providers.usage import extract_usage
 from tests.support.feed import SONNET, event
@@ -159,8 +158,7 @@ def figures(feed):
 
 
 def upload(feed, text):
-    loaded = uploads.load_upload(actor=feed.cast.admin.actor, file=io.BytesIO(text.encode()))
-    assert loaded.refusals == []
+    assert feed.upload(text)["refusals"] == []
 
 
 def post_spans(feed, request):

@@ -1,13 +1,13 @@
 """Rows of totals, from every way in to `/usage/billed`. All the counts are made up."""
 
-import io
 from decimal import Decimal
 
 import pytest
+import time_machine
+from django.utils import timezone
 
-from metrics.events import mappings
-from metrics.models import Calibration, Event
-from metrics.receiving import uploads
+from metrics.events import mappings, retention
+from metrics.models import Batch, Calibration, Event
 from metrics.rollups import pipeline
 from tests.support.feed import MONDAY, SONNET, event, minute
 
@@ -38,13 +38,7 @@ def openai(key="key_a", start=START, seconds=86_400, model="gpt-5.4"):
 
 @pytest.fixture
 def load(feed):
-    def load_rows(*lines, **options):
-        file = io.BytesIO("\n".join(lines).encode())
-        result = uploads.load_upload(actor=feed.cast.admin.actor, file=file, **options)
-        pipeline.process_all()
-        return result
-
-    return load_rows
+    return lambda *lines, **options: feed.upload("\n".join(lines), **options)
 
 
 def billed(feed, column="input_tokens", **options):
@@ -52,9 +46,21 @@ def billed(feed, column="input_tokens", **options):
     return [each and Decimal(each) for each in values] if column == "cost_usd" else values
 
 
+def test_totals_are_voided_and_restored_with_their_batch(feed, load):
+    load(ANTHROPIC, anthropic())
+    batch = Batch.objects.get().pk
+    feed.void(batch)
+    pipeline.process_all()
+    with time_machine.travel(timezone.now() + 2 * retention.BATCHES_KEPT):
+        retention.purge_expired()
+    assert billed(feed) == []
+    feed.void(batch, "restore")
+    assert billed(feed, "hit_rate") == [0.8]
+
+
 def test_anthropics_export_is_read_as_totals(feed, load):
     result = load(ANTHROPIC, anthropic())
-    assert (result.accepted, result.totals, result.refused) == (1, 1, 0)
+    assert (result["accepted"], result["totals"], result["refused"]) == (0, 1, 0)
     assert (billed(feed, "hit_rate"), billed(feed, "requests")) == ([0.8], [None])
     assert billed(feed, "cost_usd") == [Decimal("0.01065")]
     assert not Event.objects.exists()
@@ -77,10 +83,10 @@ def test_an_exports_columns_decide_its_price_and_its_sum_does_not(feed, load, ce
 
 def test_openais_export_is_read_as_totals_and_its_empty_days_are_passed_over(feed, load):
     result = load(OPENAI, openai(), f"{START + 86_400},{START + 2 * 86_400}" + "," * 11)
-    assert (result.accepted, result.refused) == (1, 0)
+    assert (result["totals"], result["refused"]) == (1, 0)
     assert (billed(feed, "hit_rate"), billed(feed, "requests")) == ([0.8], [500])
     assert billed(feed, "cost_usd") == [Decimal("0.7")]
-    assert "grouped by model" in load(OPENAI, openai(model="")).refusals[0]["reason"]
+    assert "grouped by model" in load(OPENAI, openai(model=""))["refusals"][0]["reason"]
 
 
 def test_a_row_of_many_requests_is_priced_by_their_mean_size(feed, load):

@@ -44,6 +44,7 @@ CALLS = [
     *pages(PEOPLE, "/admin", "prefixes/ changes/ releases/ fragments/ advice/ calculator/ teams/"),
     *pages(PEOPLE, "/admin", "reports/ reports/{week}/ reports/{week}.csv usage/?by=caller audit/"),
     *pages(PEOPLE, "/admin", "sources/ sources/upload/ prices/ tokens/ tokens/new/"),
+    *pages(PEOPLE, "/admin/sources", "batches/void/ batches/restore/"),
     *pages(PEOPLE, "/admin", "changes.csv releases.csv audit.csv usage.csv?by=caller"),
     *pages(ADMINS, "/admin", "accounts/ destinations/ deliveries/ deliveries.csv"),
     *pages(VIEWERS, "/admin", "prefixes/support/ fragments/legal/ rollouts/{rollout}/"),
