@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from metrics.models import Calibration
 from prefixledger.cache.rules import CacheRule, get_rule
@@ -21,6 +22,11 @@ class CacheProfile(Struct, frozen=True):
     history_share: float = 0.0
     max_history: int = 0
     """The most history to assume that a call with no conversation id has missed."""
+
+    def differs_only_in_history(self, other: "CacheProfile") -> bool:
+        """Return whether both give the same misses to every call that has a conversation id."""
+        history = {"history_share": other.history_share, "max_history": other.max_history}
+        return replace(self, **history) == other
 
 
 class CacheProfiles(dict[tuple[int, str], CacheProfile]):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from math import inf
+from operator import attrgetter
 
 import msgspec
 from django.db.models import Q
@@ -59,12 +60,14 @@ def find_stale_calls(
     rows = _load_calibrations([key for key in changed if key not in replaced]) | replaced
     digests, others = set[int](), []
     for key in changed:
-        row, profiles = rows.get(key), (side[key[0]].get(key[1:]) for side in (before, after))
-        listed = {call.digest for call in _decode(row.sample)} if row else {0}
-        if row and not row.sample_end and 0 not in listed and all(p and p.size for p in profiles):
-            digests |= listed
-        else:
+        row, (old, new) = rows.get(key), (side[key[0]].get(key[1:]) for side in (before, after))
+        sample = _decode(row.sample) if row and not row.sample_end else []
+        if not (sample and all(c.digest for c in sample) and old and new and old.size and new.size):
             others.append(key)
+        elif old.differs_only_in_history(new):
+            digests.update(call.digest for call in sample if not call.conversation)
+        else:
+            digests.update(call.digest for call in sample)
     return digests, _find_affected_periods(others)
 
 
@@ -210,11 +213,13 @@ def _resolve_version(timeline: ReleaseTimeline, named: int, time: float, environ
 def _save_samples(samples: Samples, stored: Calibrations) -> None:
     Calibration.objects.filter(pk__in=[stored[key].pk for key in samples if key in stored]).delete()
     versions = Version.objects.only("digest").in_bulk({version for _, version, _ in samples})
-    Calibration.objects.bulk_create(
+    rows = [
         _build_calibration(prefix, versions[version], model, sample)
         for (prefix, version, model), sample in sorted(samples.items())
         if sample
-    )
+    ]
+    columns = [field.attname for field in Calibration._meta.fields if not field.primary_key]
+    bulk.copy_rows(Calibration._meta.db_table, columns, map(attrgetter(*columns), rows))
     _correct_estimates({prefix for prefix, _, _ in samples})
 
 
