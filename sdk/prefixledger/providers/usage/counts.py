@@ -22,6 +22,7 @@ class TokenCounts(msgspec.Struct, gc=False):
 
 
 NO_DETAILS = InputDetails()
+NO_COUNTS = (None, None, None, None)
 UNCLEAR_INPUT = (
     "these names do not say whether it includes cached tokens; "
     "call it prompt_tokens if it does, or uncached_tokens if it does not"
@@ -59,14 +60,12 @@ def count_exclusive(
     split: WritesByLifetime | None = None,
 ) -> TokenCounts:
     """Count usage whose `total` excludes cached tokens. None means that a field was absent."""
-    short, long = (0, 0) if split is None else (split.short(), split.long())
+    if split is None:
+        reported = read is not None or written is not None
+        return TokenCounts(total, read or 0, written or 0, output, 0, reported)
+    long = split.long()
     return TokenCounts(
-        uncached=total,
-        read=read or 0,
-        written=max(written or 0, short + long),
-        output=output,
-        written_long=long,
-        reported=read is not None or written is not None or split is not None,
+        total, read or 0, max(written or 0, split.short() + long), output, long, True
     )
 
 
@@ -138,13 +137,12 @@ def _count_anthropic(u: ProviderUsage, model: str) -> TokenCounts:
     counts = count_pass(u, u.completion_tokens or 0)
     if u.cache_write_input_tokens:
         counts.written, counts.reported = max(counts.written, u.cache_write_input_tokens), True
-    read = pick_count(u.cache_read_tokens, u.read_tokens)
-    written = pick_count(u.cache_write_tokens, u.write_tokens)
-    if read is not None or written is not None:
+    if (u.cache_read_tokens, u.read_tokens, u.cache_write_tokens, u.write_tokens) != NO_COUNTS:
         # Zeros are refused too, or else only a log's misses would be counted.
         if u.cache_read_input_tokens is None and not u.total_tokens:
             raise BadInput(UNCLEAR_INPUT, "usage.input_tokens")
-        counts.read, counts.written = counts.read or read or 0, counts.written or written or 0
+        counts.read = counts.read or u.cache_read_tokens or u.read_tokens or 0
+        counts.written = counts.written or u.cache_write_tokens or u.write_tokens or 0
         counts.reported = True
     if u.total_tokens:
         return reconcile(counts, includes_cache=False, total=u.total_tokens, model=model)

@@ -89,7 +89,7 @@ def _read_lines(file: ByteSource) -> Iterator[FileLine]:
                 yield from ((line, each) for each in _read_export(source))
                 continue
             if (record := read_record(source, session)) and not is_link(record):
-                count_record(record, record.model or "", source)
+                count_record(record, source)
             yield line, record
         except BadInput as error:
             yield line, str(error)

@@ -84,10 +84,10 @@ def get_stated_time(r: UsageRecord) -> RawTime:
     return r.time or r.timestamp or r.created or r.created_at or r.createTime or r.create_time
 
 
-def count_record(record: UsageRecord, model: str, source: RecordSource | None) -> TokenCounts:
-    """Count the record's usage. `source` is what it was read from, if that may say more."""
-    counts = count_usage(get_usage(record), model)
-    if source and not (counts.read or counts.written):
+def count_record(record: UsageRecord, source: RecordSource) -> TokenCounts:
+    """Count the usage of a record that was read from `source`, without making its events."""
+    counts = count_usage(get_usage(record), record.model or "")
+    if not (counts.read or counts.written):
         check_uncached(source)
     return counts
 
@@ -104,13 +104,18 @@ def get_usage(record: UsageRecord) -> ProviderUsage:
 def make_events(
     r: UsageRecord, default_time: float | None, source: RecordSource | None = None
 ) -> list[UsageEvent]:
-    """Return the call's event, then one for each extra pass that was billed with it."""
+    """Return the call's event, then one for each extra pass that was billed with it.
+
+    `source` is what the record was read from. It is searched for cached tokens that were missed.
+    """
     usage = get_usage(r)
     info = r.response_metadata or r.ResponseMetadata or NO_METADATA
     model = (
         r.model or r.modelVersion or r.model_version or r.modelId or info.model_name or info.model
     )
-    counts = count_record(r, model or "", source)
+    counts = count_usage(usage, model or "")
+    if source and not (counts.read or counts.written):
+        check_uncached(source)
     if not model:
         raise BadInput("model: missing")
     stated = get_stated_time(r)
@@ -153,17 +158,10 @@ def make_events(
     return events
 
 
-def start_event(model: str, time: float, counts: TokenCounts) -> UsageEvent:
+def start_event(model: str, time: float, c: TokenCounts) -> UsageEvent:
     """Make an event without labels. Assigning them is faster than passing so many keywords."""
     return UsageEvent(
-        model=model,
-        time=time,
-        uncached=counts.uncached,
-        read=counts.read,
-        written=counts.written,
-        output=counts.output,
-        written_long=counts.written_long,
-        reported=counts.reported,
+        model, time, c.uncached, c.read, c.written, c.output, c.written_long, c.reported
     )
 
 

@@ -35,7 +35,7 @@ def _read_response(response: Any) -> tuple[UsageRecord, TokenCounts]:
         response = {"events": list(map(_dump_object, response))}
     body = _dump_object(response)
     record = read_record(body) or UsageRecord()
-    return record, count_record(record, record.model or "", body)
+    return record, count_record(record, body)
 
 
 def _dump_object(value: Any) -> ResponseBody:

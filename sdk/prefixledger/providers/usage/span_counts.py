@@ -127,10 +127,10 @@ def _add_embedded_counts(stated: dict[str, int], text: str) -> dict[str, int]:
 def _read_counts(attributes: dict[str, Any], kinds: dict[str, str]) -> dict[str, int]:
     """Return the counts by their kind. Of several names for one count, the largest is taken."""
     found: dict[str, int] = {}
-    for name, count in attributes.items():
-        if kind := kinds.get(name):
-            if type(count) is not int or count < 0:
-                count = convert_value(count, TokenCount, name, strict=False)
-            if count >= found.get(kind, 0):
-                found[kind] = count
+    for name in filter(kinds.get, attributes):
+        kind, count = kinds[name], attributes[name]
+        if type(count) is not int or count < 0:
+            count = convert_value(count, TokenCount, name, strict=False)
+        if kind not in found or count > found[kind]:
+            found[kind] = count
     return found

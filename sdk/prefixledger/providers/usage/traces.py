@@ -119,7 +119,8 @@ def read_span(span: TraceSpan, default_time: float) -> list[UsageEvent]:
     if a.operation in NOT_MODEL_CALLS or a.ai_operation in NOT_MODEL_CALLS or a.oi_kind != "LLM":
         return []
     if not (stated.get("read") or stated.get("written")):
-        unread.refuse_unread_cache(span.attributes)
+        for name in filter(unread.names_cached_tokens, span.attributes):
+            unread.refuse_unread_cache({name: span.attributes[name]})
         if "input" not in stated and "uncached" not in stated:
             return []
     call = _make_event(span, a, stated, default_time)
