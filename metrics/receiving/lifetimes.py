@@ -28,6 +28,8 @@ def assume_long_writes(calls: Iterable[Call]) -> None:
 def _find_versions(calls: list[Call]) -> list[int]:
     """Return the version that each call names, or else the one that was live at its time."""
     unnamed = [replace(call) for call in calls if not call.version_id]
+    if not unnamed:
+        return [call.version_id for call in calls]
     mappings.apply_mappings(unnamed)
     timelines = load_timelines({call.prefix_id for call in unnamed})
     live = (

@@ -241,6 +241,14 @@ def test_a_span_that_would_be_misread_is_refused(feed, more, reason):
     assert reason in post_spans(feed, export(attributes)).content
 
 
+def test_a_miss_is_not_refused_for_what_a_framework_says_of_its_cache(feed):
+    expected = {
+        "pydantic_ai.cache.established_tokens": 8000,
+        "adk.experimental.context_cache.contents_count": 4,
+    }
+    assert post_spans(feed, export(usage(input_tokens=10_000) | expected)).content == b""
+
+
 def test_a_model_span_with_only_unknown_counts_is_refused(feed):
     attributes = usage("my.", prompt_size=2000, cached_tokens=8000)
     assert b"my.cached_tokens: this seems" in post_spans(feed, export(attributes)).content
@@ -250,6 +258,7 @@ def test_a_model_span_with_only_unknown_counts_is_refused(feed):
     ("line", "reason"),
     [
         ({"type": "message", "sessionId": "s", "data": {"rawUsage": CHAT}}, "usage: missing"),
+        (SPEND_ROW | {"metadata": SPEND_ROW["metadata"][:50]}, "metadata: not valid JSON"),
         ({"type": "llm_call", "payload": {"usage": CHAT}}, "usage: missing"),
         (
             {"type": "event_msg", "payload": CODEX_COUNT | {"info": {"total_token_usage": CHAT}}},

@@ -7,10 +7,10 @@ A record is the JSON of one call, and an event is its checked counts and labels.
     records         that JSON into a `UsageRecord`, which has the fields that schemas declares
     envelopes       a response out of its wrapper, with streams, litellm, langfuse and agent_logs
     counts          a provider's usage into disjoint counts, with media and unread
-    parsing         a record into events, with times
+    parsing         a record into events, with times, charges and totals
 
-files reads a whole log, with date_order. traces reads spans, with otlp_json and span_counts.
-responses reads what an SDK returns.
+files reads a whole log, with date_order and consoles. traces reads spans, with otlp_json and
+span_counts. responses reads what an SDK returns.
 """
 
 from prefixledger.providers.usage.counts import TokenCounts

@@ -125,7 +125,8 @@ def _explain_total(
     for uncounted in (0, cached, counts.read):  # Some totals leave the cache out themselves.
         if gap + uncounted in (0, reasoning):
             return usual, gap + uncounted
-    if gap > usual and not (counts.output and THINKS_IN_OUTPUT.search(model)):
+    may_be_thinking = counts.uncached and not (counts.output and THINKS_IN_OUTPUT.search(model))
+    if gap > usual and may_be_thinking:
         return usual, gap - usual
     raise BadInput(
         f"usage: the counts do not add up to the total of {total} tokens: {counts.uncached} input, "
@@ -248,8 +249,15 @@ def _count_camel_case(u: ProviderUsage, model: str) -> TokenCounts:
     details = u.inputTokenDetails or schemas.AiSdkDetails()
     counts = count_exclusive(
         u.inputTokens or 0,
-        read=pick_count(u.cacheReadInputTokens, details.cacheReadTokens, u.cachedInputTokens),
-        written=pick_count(u.cacheWriteInputTokens, details.cacheWriteTokens),
+        read=pick_count(
+            u.cacheReadInputTokens,
+            u.cacheReadInputTokenCount,
+            details.cacheReadTokens,
+            u.cachedInputTokens,
+        ),
+        written=pick_count(
+            u.cacheWriteInputTokens, u.cacheWriteInputTokenCount, details.cacheWriteTokens
+        ),
         output=u.outputTokens or 0,
         split=split,
     )

@@ -8,7 +8,7 @@ from itertools import chain
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage.parsing import get_stated_time
 from prefixledger.providers.usage.schemas import UsageRecord
-from prefixledger.providers.usage.times import find_date_orders, parse_time
+from prefixledger.providers.usage.times import NUMERIC_DATE, find_date_orders, parse_time
 
 FileLine = tuple[int, UsageRecord | str | None]
 """A line's number, with its record, the reason to refuse it, or None if it is not a call."""
@@ -21,15 +21,15 @@ class AmbiguousDates(BadInput):
 def settle_dates(lines: Iterator[FileLine], fallback: str) -> Iterator[FileLine]:
     """Read every date in the order that the whole file shows, or else in the order `fallback`."""
     for line in lines:
-        if _find_orders(line):
+        if NUMERIC_DATE.search(_get_time_text(line)):
             yield from _settle_rest(chain([line], lines), fallback)
             return
         yield line
 
 
-def _find_orders(line: FileLine) -> set[str]:
+def _get_time_text(line: FileLine) -> str:
     stated = get_stated_time(line[1]) if isinstance(line[1], UsageRecord) else None
-    return find_date_orders(stated) if isinstance(stated, str) else set()
+    return stated[:100] if isinstance(stated, str) else ""
 
 
 def _settle_rest(lines: Iterator[FileLine], fallback: str) -> Iterator[FileLine]:
@@ -38,7 +38,7 @@ def _settle_rest(lines: Iterator[FileLine], fallback: str) -> Iterator[FileLine]
     first_doubt = count = 0
     with tempfile.TemporaryFile() as held:
         for line in lines:
-            if len(orders := _find_orders(line)) == 1:
+            if len(orders := find_date_orders(_get_time_text(line))) == 1:
                 shown |= orders
             elif orders:
                 first_doubt = first_doubt or line[0]

@@ -41,6 +41,14 @@ def decode_cell(value: Any) -> Any:
     return value
 
 
+def decode_object(record: dict[str, Any], key: str) -> Any:
+    """Decode a cell that holds counts. It is refused if damaged, since they would be left out."""
+    value = decode_cell(record.get(key))
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        raise BadInput("not valid JSON; check that the export did not cut it short", key)
+    return value
+
+
 def read_chunk(text: TextIO) -> str:
     """Read the next chunk of whole lines."""
     return text.read(CHUNK) + text.readline(MAX_RECORD)

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from prefixledger.documents.json_values import convert_value
-from prefixledger.providers.usage.json_records import decode_cell
+from prefixledger.providers.usage.json_records import decode_object
 from prefixledger.providers.usage.schemas import TokenCount
 from prefixledger.providers.usage.streams import ResponseBody, as_object
 
@@ -12,6 +12,7 @@ COLUMNS = (
     *("id", "type", "traceId", "parentObservationId", "sessionId", "startTime"),
     *("model", "providedModelName", "usageDetails"),
 )
+NOT_CALLS = ("SPAN", "EVENT", "AGENT", "CHAIN", "TOOL", "RETRIEVER", "EVALUATOR", "EMBEDDING")
 # The first pattern that fits a name decides what it counts.
 KINDS = (
     ("long", re.compile(r"cach.*(creat|writ).*(1|12)h")),
@@ -32,9 +33,9 @@ def read_observation(observation: ResponseBody) -> ResponseBody:
     """Read it as the span that it was. Its `version` and `environment` are Langfuse's own."""
     trace, span = observation.get("traceId") or "", observation.get("id") or ""
     link = {"trace": trace, "id": span, "parent": observation.get("parentObservationId") or ""}
-    usage = observation.get("usageDetails") or observation.get("usage")
-    counts = read_short_names(as_object(decode_cell(usage)))
-    is_call = observation.get("type", "GENERATION") == "GENERATION" and any(counts.values())
+    usage = decode_object(observation, "usageDetails") or decode_object(observation, "usage")
+    counts = read_short_names(as_object(usage))
+    is_call = str(observation.get("type")).strip().upper() not in NOT_CALLS and any(counts.values())
     return {
         "prefixledger_span": link,
         "id": f"{trace}{span}",

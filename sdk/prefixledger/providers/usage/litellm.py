@@ -5,7 +5,7 @@ from base64 import b64decode
 from contextlib import suppress
 from typing import Any
 
-from prefixledger.providers.usage.json_records import decode_cell
+from prefixledger.providers.usage.json_records import decode_cell, decode_object
 from prefixledger.providers.usage.streams import ResponseBody, as_object
 
 MARKS = frozenset(
@@ -19,7 +19,6 @@ COLUMNS = (
 """What is read from a row of the proxy's spend logs."""
 LABELS = ("version", "prefix", "environment", "conversation", "task", "caller", "cache_scope")
 LABEL_CARRIERS = ("requester_metadata", "spend_logs_metadata")
-JSON_CELLS = ("metadata", "response", "request_tags")
 NO_PREFIX = re.compile("embedding|mcp|moderation|rerank|transcription|speech|image_")
 BATCH_CALLS = ("create_batch", "acreate_batch", "retrieve_batch", "aretrieve_batch")
 WRAPPED_ID = re.compile(r"litellm:.*;response_id:(.+)", re.DOTALL)
@@ -36,8 +35,9 @@ def read_payload(payload: ResponseBody) -> ResponseBody | None:
     was_cached = str(payload.get("cache_hit")).lower() in ("true", "1")
     if was_cached or payload.get("status") == "failure":
         return None
-    payload = payload | {key: decode_cell(payload.get(key)) for key in JSON_CELLS}
-    metadata, response = payload["metadata"], payload["response"]
+    metadata, response = decode_object(payload, "metadata"), decode_cell(payload.get("response"))
+    tags = decode_cell(payload.get("request_tags"))
+    payload = payload | {"metadata": metadata, "response": response, "request_tags": tags}
     usage = _get_nested(metadata, "usage_object") or _get_nested(response, "usage")
     call_id = _get_nested(response, "id") or payload.get("request_id") or payload.get("id")
     record = {

@@ -168,6 +168,8 @@ class ProviderUsage(PassUsage):
     inputTokens: TokenCount | None = None
     cacheReadInputTokens: TokenCount | None = None
     cacheWriteInputTokens: TokenCount | None = None
+    cacheReadInputTokenCount: TokenCount | None = None  # Nova's names, through InvokeModel
+    cacheWriteInputTokenCount: TokenCount | None = None
     cacheDetails: list[BedrockWrite] | None = None
     outputTokens: TokenCount | None = None
     totalTokens: int | None = None

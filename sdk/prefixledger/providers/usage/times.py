@@ -10,7 +10,11 @@ LATEST = datetime(2100, 1, 1, tzinfo=UTC).timestamp()
 EXAMPLE = "write it like 2026-12-21T09:30:00Z"
 NUMBER = re.compile(r"[0-9]{1,19}(\.[0-9]{1,9})?")
 DAY_AND_YEAR = re.compile(r"\d\D+\d")
-NUMERIC_DATE = re.compile(r"(?<![0-9:])([0-9]{1,2})[-/.] ?([0-9]{1,2})[-/.] ?[0-9]{2,4}(?![0-9])")
+# A date that ends in its year, such as 8/1/2026, and not the end of one such as 2026. 8. 1. 09:30.
+NUMERIC_DATE = re.compile(
+    r"(?<![0-9:])(?<![0-9][-/.])(?<![0-9][-/.] )"
+    r"([0-9]{1,2})[-/.] ?([0-9]{1,2})[-/.] ?[0-9]{2,4}(?![0-9])"
+)
 DAY_FIRST, MONTH_FIRST = DATE_ORDERS = ("day-first", "month-first")
 DAY_OR_YEAR_FIRST = re.compile(r"\s*\d\d-\d\d-\d\d\b")
 

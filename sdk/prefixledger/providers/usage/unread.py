@@ -13,13 +13,15 @@ from prefixledger.errors import BadInput
 
 MAX_NAME = 120
 MAX_DEPTH = 5
+# Any count within the usage, or one elsewhere that is more than a fact such as a cache's age.
 CACHED_TOKENS = re.compile(
-    r"(?=.*cach)(?=.*(usage|token|read|writ|creat|hit|cached$))[\w.-]+", re.ASCII
+    r"(?=.*cach)(?=.*(usage|token|read|writ|creat|hit|input|prompt|cached?(_n)?$))[\w.-]+", re.ASCII
 )
-# Counts of what was not cached, prices, settings, and the totals of passes that are read apart.
+# Counts of what was not cached, money, shares, settings, times, and Pydantic AI's expectations.
 SOMETHING_ELSE = re.compile(
-    r"miss|(un|no|non|not)[._-]?cach|cost|price|usd|discount|saving|rate\b|ratio\b|percent"
-    r"|(ttl|key|scope|id|time|seconds|ms)$|\bmin|\bmax|diagnostics"
+    r"miss|(un|no|non|not)[._-]?cach|diagnostics|^pydantic_ai\."
+    r"|cost|price|usd|discount|saving|rate\b|ratio\b|percent"
+    r"|(key|scope|id|version|ttl|retention|time|seconds|ms|_at)$|\bmin|\bmax|_min_"
 )
 # What a prompt or an answer says is never searched.
 CONTENT_KEYS = frozenset(

@@ -60,6 +60,7 @@ READS_ONLY = {
         "total_input_tokens": 10_000, "total_cached_tokens": 6000,
         "total_output_tokens": 20, "total_thought_tokens": 30,
     },
+    "nova": {"inputTokens": 4000, "cacheReadInputTokenCount": 6000, "outputTokens": 50},
     "ours": {"uncached_tokens": 4000, "read_tokens": 6000, "output_tokens": 50},
 }  # fmt: skip
 
@@ -182,6 +183,7 @@ def test_totals_that_mean_something_else_bend_no_count(usage, expected):
 @pytest.mark.parametrize(
     ("record", "reason"),
     [
+        ({"usage": {"input": None, "output": 50, "total": 2050}}, "do not add up"),
         ({"usage": CHAT | {"total_tokens": 500}}, "do not add up to the total of 500"),
         ({"model": "claude-sonnet-4-6", "usage": CHAT | {"total_tokens": 18_050}}, "do not add up"),
         ({"usage": CHAT | {"cache_creation_input_tokens": 12_000}}, "cannot include these"),
@@ -202,6 +204,7 @@ def test_counts_that_do_not_add_up_are_refused(record, reason):
             "usage.prompt_tokens_details.CACHED",
         ),
         ({"tokens_cached": 6000}, "tokens_cached"),
+        ({"timings": {"cache_n": 6000}}, "timings.cache_n"),
         (
             {"providerMetadata": {"anthropic": {"cacheCreationInputTokens": 9}}},
             "providerMetadata.anthropic.cacheCreationInputTokens",

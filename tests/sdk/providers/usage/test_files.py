@@ -88,7 +88,7 @@ def days(content, **options):
         ["8/1/2026", "8/8/2026", "2026-08-09", "8/13/2026"],
         ["8/1/26 1:05 PM", "8/8/26 1:05 PM", "8/9/26 1:05 PM", "8/13/26 1:05 PM"],
         ["01/08/2026 09:30", "08/08/2026 09:30", "2026/08/09 09:30", "13/08/2026 09:30"],
-        ["1.8.2026", "8.8.2026", "9.8.2026", "13.8.2026"],
+        ["1.8.2026", "8.8.2026", "2026. 08. 09. 09:30", "13.8.2026"],
     ],
 )
 @pytest.mark.parametrize("order", ["", "day-first", "month-first"])
@@ -100,7 +100,8 @@ def test_the_last_row_can_settle_the_order_of_all_the_dates(dates, order, monkey
 @pytest.mark.parametrize(
     ("others", "reason"), [([], "no other line"), (["8/13/2026", "14/8/2026"], "both orders")]
 )
-def test_dates_that_show_no_order_give_nothing_until_it_is_named(others, reason):
+def test_dates_that_show_no_order_give_nothing_until_it_is_named(others, reason, monkeypatch):
+    monkeypatch.setattr(files, "PART_SIZE", 1)
     content = dated("8/8/2026", "8/1/2026", *others)
     with pytest.raises(AmbiguousDates, match=f"line 3: .*{reason}"):
         next(files.read_parts(io.BytesIO(content.encode())))
