@@ -127,11 +127,11 @@ def _resolve_calls(spans: Sequence[Span]) -> dict[SpanKey, Call]:
     for group in _group_by_call(spans):
         digest = next((each for each in group if each.has_response_id), group[0]).call.digest
         whole = max(each.call.input for each in group)
-        written = max(each.call.written for each in group)
+        written = max((s.call.written for s in group if not s.call.version_id), default=0)
         for each in group:
             copy = replace(each.call, digest=digest, input=whole)
-            # The span that names the version may not show the writes, whose lifetime it decides.
-            copy.written = min(written, whole - copy.read)
+            if copy.version_id:  # It decides the lifetime of writes that only another span shows.
+                copy.written = min(max(copy.written, written), whole - copy.read)
             resolved[_make_key(each.id, each.call)] = copy
     return resolved
 

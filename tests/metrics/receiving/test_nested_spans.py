@@ -21,6 +21,7 @@ from tests.support.feed import SONNET, event
 from tests.support.traces import export
 
 READ = {"gen_ai.usage.cache_read.input_tokens": 8000}
+WRITTEN = {"gen_ai.usage.cache_write.input_tokens": 1000}
 
 
 def span(number, parent=None, tokens=10_000, output=100, response=None):
@@ -39,6 +40,7 @@ def send(feed, *spans):
     answer = feed.api.post("/usage/otlp/v1/traces", body, content_type=PROTOBUF)
     assert (answer.status_code, answer.content) == (200, b"")
     pipeline.process_all()
+    return answer["Prefixledger-Batch"]
 
 
 def totals(feed):
@@ -90,6 +92,24 @@ def test_nested_spans_keep_the_outer_label_and_merge_with_the_clients_copy(feed,
         steps[step]()
     assert (feed.column("prefix"), totals(feed)) == ({"support": 1}, ONE_CALL)
     assert float(feed.total["cost_usd"]) == 0.0099
+
+
+@pytest.mark.parametrize("inner_first", [False, True])
+def test_voiding_the_inner_span_leaves_the_outer_as_it_was_sent(feed, inner_first):
+    spans = {"outer": span(1), "inner": span(2, 1, response="r") | READ | WRITTEN}
+    batches = {name: send(feed, spans[name]) for name in sorted(spans, reverse=not inner_first)}
+    for action, expected in (("void", [1, 10_000, 0, 0]), ("restore", [*ONE_CALL, 1000])):
+        answer = feed.api.post(f"/usage/batches/{batches['inner']}/{action}", {"reason": "A test"})
+        assert answer.status_code == 200
+        pipeline.process_all()
+        assert [*totals(feed), feed.total["write_tokens"]] == expected
+
+
+def test_the_outer_spans_version_gives_the_inner_spans_writes_their_lifetime(feed):
+    release = feed.release(-1, {"cache": "long", "system": [{"name": "a", "text": "Be brief."}]})
+    send(feed, span(2, 1) | READ | WRITTEN)
+    send(feed, span(1) | {"gen_ai.prompt.version": release.version.digest})
+    assert (totals(feed), float(feed.total["cost_usd"])) == (ONE_CALL, 0.0129)
 
 
 @pytest.mark.django_db(transaction=True)
