@@ -35,6 +35,8 @@ def show_sources(request: AdminRequest) -> HttpResponse:
     actor, period = request.actor, DateRange.from_request(request)
     rollups = figures.filter_range(figures.filter_visible(Rollup, actor), (), **period.bounds)
     mapped = Mapping.objects.filter(prefix__in=access.list_prefixes(actor))
+    totals = billed.sum_billed_usage(actor, **period.bounds)
+    totals.sort(key=lambda row: row["cost_usd"] or 0, reverse=True)
     context = {
         "title": "Sources",
         "period": period,
@@ -43,7 +45,8 @@ def show_sources(request: AdminRequest) -> HttpResponse:
         "problem_batches": sources.list_problem_batches(actor)[:MAX_ROWS],
         "conflicts": sources.list_conflicts(actor)[:MAX_ROWS],
         "mappings": mapped.select_related("prefix"),
-        "billed": billed.sum_billed_usage(actor, **period.bounds)[:MAX_ROWS],
+        "billed": totals[:MAX_ROWS],
+        "more_billed": len(totals[MAX_ROWS:]),
     }
     if actor.is_admin:
         context["coverage"] = measure_coverage(**period.bounds)

@@ -16,7 +16,7 @@ from metrics.api.figures import UtcDateTimeField
 from metrics.models import Batch, Upload
 from metrics.receiving import inbox, otlp, uploads
 from prefixledger.errors import BadInput
-from prefixledger.providers.usage import ParsedEvents, json_records, parse_records, unpacking
+from prefixledger.providers.usage import ParsedEvents, files, json_records, parse_records, unpacking
 from prefixledger.providers.usage.traces import parse_spans
 from prefixledger.providers.usage.unpacking import MB
 from registry import clock, errors
@@ -85,7 +85,7 @@ class ReceiverView(ApiView):
         if request.content_type != "multipart/form-data":
             return unpacking.unpack_stream(request, self.max_bytes)
         try:
-            [[file]] = (files for _, files in request.FILES.lists())
+            [[file]] = (sent for _, sent in request.FILES.lists())
         except (ValueError, MultiPartParserError):
             raise BadInput("A form must hold one file, as with curl -F events=@FILE.") from None
         return unpacking.unpack_stream(file, self.max_bytes)
@@ -118,11 +118,29 @@ class UsageView(ReceiverView):
         text = unpacking.decode_stream(self.open_body())
         if not (head := json_records.read_chunk(text)):
             raise BadInput("The body is empty. Send events as JSON Lines or a JSON array.")
-        records = json_records.split_records(head, text, MAX_RECORDS)
-        batch = self.accept_events(parse_records(records, received=clock.now().timestamp()))
+        received = clock.now().timestamp()
+        if files.find_csv_header(head):
+            parsed = _parse_csv(
+                io.BytesIO((head + text.read()).encode(errors="surrogateescape")), received
+            )
+        else:
+            records = json_records.split_records(head, text, MAX_RECORDS)
+            parsed = parse_records(records, received=received)
+        batch = self.accept_events(parsed)
         receipt = {"batch": batch.id, "accepted": batch.accepted, "rejected": batch.rejected}
         optional = {"totals": batch.totals, "replaces": batch.replaces}
         return Response(receipt | {k: v for k, v in optional.items() if v}, status=202)
+
+
+def _parse_csv(file: io.BytesIO, received: float) -> ParsedEvents:
+    """Read it as `prefixledger ingest` does, so that its rows get the same ids."""
+    files.check_size(file, max_bytes=ReceiverView.max_bytes, max_lines=MAX_RECORDS)
+    file.seek(0)
+    parts = list(files.read_parts(file))
+    records = ((line, record.decode()) for part in parts for line, record in part.records)
+    parsed = parse_records(records, received=received)
+    parsed.rejected.extend(refusal for part in parts for refusal in part.rejected)
+    return parsed
 
 
 class LiteLLMView(UsageView):

@@ -58,7 +58,13 @@ def drop_overlaps(buckets: Iterable[Bucket]) -> Iterator[Bucket]:
                 yield from source.buckets
 
 
-def _drop_copies(buckets: Iterable[Bucket]) -> Iterable[Bucket]:
-    """Keep the last copy of each row that was sent, or the last one that named a prefix."""
-    ordered = sorted(buckets, key=lambda each: (each.prefix_id is not None, each.pk))
-    return {(each.digest, each.organisation_id and each.pk): each for each in ordered}.values()
+def _drop_copies(buckets: Iterable[Bucket]) -> Iterator[Bucket]:
+    """Keep the last copy of a sent row for each prefix. One with no prefix gives way to those."""
+    copies: dict[tuple, dict[int | None, Bucket]] = defaultdict(dict)
+    for bucket in sorted(buckets, key=lambda each: each.pk):
+        if bucket.digest is None:
+            yield bucket
+        else:
+            copies[bucket.digest, bucket.model][bucket.prefix_id] = bucket
+    for by_prefix in copies.values():
+        yield from (each for prefix, each in by_prefix.items() if prefix or len(by_prefix) == 1)

@@ -106,3 +106,15 @@ def test_a_file_loaded_with_another_time_replaces_its_first_load(ingest, tmp_pat
     assert ingest.days() == {"2026-03-03": 1, "2026-03-04": 1}
     uploads = stack.api().get("/usage/uploads").json()["results"]
     assert [row["voided"] for row in uploads if row["name"] == "old.jsonl"] == [False, False, True]
+
+
+def test_a_consoles_export_is_loaded_as_totals_once(ingest, stack, tmp_path):
+    (tmp_path / "usage.csv").write_text(
+        "usage_date_utc,model_version,usage_input_tokens_no_cache,usage_input_tokens_cache_read\n"
+        "2026-03-02,claude-sonnet-4-5,1000000000,4000000000\n"
+    )
+    for _ in range(2):
+        done = ingest("usage.csv")
+        assert (done.returncode, "1 read as totals" in done.stdout) == (0, True)
+    [row] = stack.api().get("/usage/billed", params=RANGE).json()["results"]
+    assert (row["hit_rate"], float(row["cost_usd"]), ingest.days()) == (0.8, 4200, {})

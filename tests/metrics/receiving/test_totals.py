@@ -1,6 +1,7 @@
 """Rows of totals, from every way in to `/usage/billed`. All the counts are made up."""
 
 from decimal import Decimal
+from functools import partial
 
 import pytest
 import time_machine
@@ -186,3 +187,20 @@ def test_an_export_is_mapped_and_counts_as_the_bill_in_coverage(feed, load):
     assert billed(feed, person=feed.cast.viewer) == [10_000]
     span = {"from": minute(0).isoformat(), "to": minute(1440).isoformat()}
     assert feed.api.get("/usage/coverage", span).json()["share"] == 0.5
+
+
+@pytest.mark.parametrize("lines", [(ANTHROPIC, anthropic()), (ROWS, "2026-12-21,m,9,10000,0,0")])
+def test_a_csv_file_can_be_posted_and_posted_again(feed, lines):
+    body = "\r\n".join([*lines, "a,short,row"]).encode("utf-8-sig")
+    for _ in range(2):
+        receipt = feed.api.generic("POST", "/api/v1/usage", body, "text/csv").json()
+        assert (receipt["totals"], [each["line"] for each in receipt["rejected"]]) == (1, [3])
+    assert billed(feed) == [10_000]
+
+
+def test_an_id_replaces_only_the_totals_of_its_own_prefix_and_model(feed):
+    feed.api.post("/prefixes", {"name": "other"})
+    row = partial(event, id="monday", requests=2, prefix="support")
+    feed.send(row(uncached=1), row(uncached=20, prefix="other"), row(uncached=300, model="m"))
+    feed.send(row(uncached=4000))
+    assert sorted(billed(feed)) == [20, 300, 4000]

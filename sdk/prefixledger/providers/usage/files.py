@@ -109,21 +109,23 @@ def check_size(file: ByteSource, *, max_bytes: int, max_lines: int) -> None:
     deque(_open_records(file, max_bytes, max_lines)[0], maxlen=0)
 
 
+def find_csv_header(head: str) -> csv_records.CsvHeader | None:
+    return None if JSON_START.match(head) else csv_records.find_header(head)
+
+
 def _open_records(
     file: ByteSource, max_bytes: float = math.inf, max_lines: float = math.inf
 ) -> tuple[Iterator[tuple[int, Any]], Callable[[Any], RecordSource | None]]:
     """Return the file's records and a function that prepares one. Content decides the format."""
     text = decode_stream(unpack_stream(file, max_bytes))
     head = json_records.read_chunk(text)
-    if not JSON_START.match(head):
-        if header := csv_records.find_header(head):
-            columns = csv_records.CsvColumns(header)
-            rows = csv_records.read_rows(header, head, text, max_lines)
-            return rows, columns.read_row
-        if not json_records.OBJECT_LINE.search(head):
-            raise BadInput(
-                "This is neither JSON nor CSV with a column such as input_tokens or prompt_tokens."
-            )
+    if header := find_csv_header(head):
+        columns = csv_records.CsvColumns(header)
+        return csv_records.read_rows(header, head, text, max_lines), columns.read_row
+    if not JSON_START.match(head) and not json_records.OBJECT_LINE.search(head):
+        raise BadInput(
+            "This is neither JSON nor CSV with a column such as input_tokens or prompt_tokens."
+        )
     return json_records.split_records(head, text, max_lines), str
 
 
