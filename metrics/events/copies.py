@@ -29,9 +29,9 @@ class TakenCopies(NamedTuple):
     remaining: list[Call]
 
 
-def pack_digests(calls: Iterable[Call]) -> bytes:
-    digests = {call.digest for call in calls}
-    return struct.pack(f"<{len(digests)}q", *digests)
+def pack_digests(digests: Iterable[int]) -> bytes:
+    distinct = set(digests)
+    return struct.pack(f"<{len(distinct)}q", *distinct)
 
 
 def unpack_digests(packed: bytes) -> Sequence[int]:
@@ -50,7 +50,7 @@ def keep_copies(arrived: CallsByBatch, stored: Collection[Call], repeated: Colle
     bulk.copy_rows(_TABLE, ("digest", "batch_id", "call"), rows)
 
 
-def take_copies(digests: Mapping[UUID, Sequence[int]], stored: Collection[Call]) -> TakenCopies:
+def take_copies(digests: Mapping[UUID, Collection[int]], stored: Collection[Call]) -> TakenCopies:
     """Remove these batches' copies. `stored` are the events that have any of their digests."""
     wanted = _encode_digests({call.digest for call in stored})
     rows = list(bulk.fetch_rows(f"SELECT id, digest, batch_id, call {_WITH_DIGESTS}", wanted))

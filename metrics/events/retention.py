@@ -23,6 +23,7 @@ from metrics.models import (
     PendingRebuild,
     RecentTrace,
     RetentionCutoff,
+    SplitTrace,
     Upload,
 )
 from metrics.periods import DAY, QUARTERS_A_DAY, floor_time, quarter_of, start_of
@@ -61,6 +62,7 @@ def purge_expired() -> None:
         # The day before the cutoff stays, because it explains the first calls after it.
         Event.objects.filter(quarter__lt=cutoff.quarter - QUARTERS_A_DAY).delete()
         Copy.objects.exclude(Exists(Event.objects.filter(digest=OuterRef("digest")))).delete()
+        SplitTrace.objects.filter(received_at__lt=start_of(cutoff.quarter)).delete()
         CacheRun.objects.filter(quarter__lt=cutoff.quarter - QUARTERS_A_DAY).delete()
 
 

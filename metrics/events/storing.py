@@ -1,7 +1,7 @@
 """Moving the calls of queued batches into the events table, without duplicates, and back."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from time import time
 from uuid import UUID
 
@@ -16,6 +16,7 @@ from metrics.events import (
     pending_calls,
     pending_rebuilds,
     queries,
+    traces,
 )
 from metrics.events.calls import MERGED, UNATTRIBUTED, Call
 from metrics.models import Batch, PendingVerdicts
@@ -28,6 +29,8 @@ MIN_BACKFILL = 1000
 MAX_BACKFILL_DENSITY = 10
 """A backfill has at least `MIN_BACKFILL` older calls, and at most this many for each period."""
 
+_CONTENTS = "SELECT id, voided, payload, digests FROM metrics_batch WHERE id = ANY(%(ids)s)"
+_encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Call]).decode
 
 
@@ -36,21 +39,51 @@ def store_batches(batches: Sequence[Batch]) -> None:
 
     The caller must hold `AdvisoryLock.EVENTS`.
     """
-    first = batches[0]
-    query = "SELECT id, voided, payload, digests FROM metrics_batch WHERE id = ANY(%(ids)s)"
-    rows = list(bulk.fetch_rows(query, {"ids": [batch.pk for batch in batches]}))
+    first, ids = batches[0], [batch.pk for batch in batches]
+    requeued = [batch for batch in batches if batch.requeued_at]
+    prefixes = _replace_span_calls([batch.pk for batch in requeued], first) if requeued else set()
+    rows = list(bulk.fetch_rows(_CONTENTS, {"ids": ids}))
     # A batch that was voided and restored before its turn is in neither of these.
     leaving = {pk: digests for pk, voided, payload, digests in rows if voided and payload is None}
     arriving = {pk: _decode(payload) for pk, voided, payload, _ in rows if payload and not voided}
+    if idle := set(ids).difference(leaving, arriving):
+        waits = {"stored_with": first.pk} if prefixes else {}
+        Batch.objects.filter(pk__in=idle).update(stored_at=timezone.now(), error="", **waits)
     if leaving:
-        prefixes = _remove_calls(leaving, first)
-        _queue_verdicts(prefixes, [batch for batch in batches if batch.pk in leaving], first)
+        digests = {pk: copies.unpack_digests(packed) for pk, packed in leaving.items()}
+        taken, changed = _remove_calls(digests, first)
+        _mark_stored("payload", {pk: _encode(calls) for pk, calls in taken.items()}, first)
+        prefixes |= changed
     if arriving:
         new = _add_calls(arriving, first)
-        if restored := [batch for batch in batches if batch.pk in arriving and batch.requeued_at]:
-            _queue_verdicts({call.prefix_id for call in new}, restored, first)
-    if idle := {batch.pk for batch in batches}.difference(leaving, arriving):
-        Batch.objects.filter(pk__in=idle).update(stored_at=timezone.now(), error="")
+        _mark_stored(
+            "digests",
+            {pk: copies.pack_digests(c.digest for c in calls) for pk, calls in arriving.items()},
+            first,
+        )
+        if any(batch.pk in arriving for batch in requeued):
+            prefixes |= {call.prefix_id for call in new}
+    if prefixes:
+        _queue_verdicts(prefixes, requeued, first)
+
+
+def _replace_span_calls(requeued: list[UUID], first: Batch) -> set[int]:
+    """Update the copies that were made from these batches' spans. Return their prefixes."""
+    replays = traces.replay_split_traces(requeued)
+    leaving, arriving = {}, {}
+    for pk, _, payload, packed in bulk.fetch_rows(_CONTENTS, {"ids": list(replays)}):
+        row, (digests, calls) = Batch.objects.filter(pk=pk), replays[pk]
+        if payload:
+            others = [call for call in _decode(payload) if call.digest not in digests]
+            row.update(payload=_encode(others + calls))
+        else:
+            held = set(copies.unpack_digests(packed))
+            leaving[pk], arriving[pk] = held & digests, calls
+            row.update(digests=copies.pack_digests([*held - digests, *(c.digest for c in calls)]))
+    if not leaving:
+        return set()
+    _, prefixes = _remove_calls(leaving, first)
+    return prefixes | {call.prefix_id for call in _add_calls(arriving, first)}
 
 
 def _add_calls(batches: copies.CallsByBatch, first: Batch) -> list[Call]:
@@ -81,13 +114,13 @@ def _add_calls(batches: copies.CallsByBatch, first: Batch) -> list[Call]:
     # A use cannot be taken out of a cache run again, so the causes around a merge are rebuilt.
     inexact = [call for call in (*backfill, *merged, *replaced) if call.prefix_id > MERGED]
     pending_rebuilds.queue_calls(inexact, first.pk)
-    _mark_stored("digests", {pk: copies.pack_digests(of) for pk, of in batches.items()}, first)
     return new
 
 
-def _remove_calls(packed: Mapping[UUID, bytes], first: Batch) -> set[int]:
-    """Move the calls back into their batches, and return the prefixes that they counted for."""
-    digests = {pk: copies.unpack_digests(each) for pk, each in packed.items()}
+def _remove_calls(
+    digests: Mapping[UUID, Collection[int]], first: Batch
+) -> tuple[copies.CallsByBatch, set[int]]:
+    """Take out these batches' copies. Return them, and the prefixes whose events changed."""
     stored = {
         call.identity: call for call in queries.load_by_digest(set().union(*digests.values()))
     }
@@ -102,8 +135,7 @@ def _remove_calls(packed: Mapping[UUID, bytes], first: Batch) -> set[int]:
     pending_rebuilds.wait_for_prefixes({call.prefix_id for call in merged}, first.pk)
     changed = [call for call in (*removed, *added) if call.prefix_id > MERGED]
     pending_rebuilds.queue_calls(changed, first.pk)
-    _mark_stored("payload", {pk: msgspec.msgpack.encode(of) for pk, of in taken.items()}, first)
-    return {call.prefix_id for call in changed}
+    return taken, {call.prefix_id for call in changed}
 
 
 def _mark_stored(column: str, contents: Mapping[UUID, bytes], first: Batch) -> None:
@@ -120,7 +152,8 @@ def _mark_stored(column: str, contents: Mapping[UUID, bytes], first: Batch) -> N
 
 
 def _queue_verdicts(prefixes: set[int], batches: list[Batch], first: Batch) -> None:
-    since, restored = min(batch.received_at for batch in batches), not batches[0].voided
+    since = min(batch.received_at for batch in batches)
+    restored = not all(batch.voided for batch in batches)
     PendingVerdicts.objects.bulk_create(
         PendingVerdicts(prefix_id=prefix, batch=first, since=since, restored=restored)
         for prefix in prefixes

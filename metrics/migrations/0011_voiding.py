@@ -1,6 +1,7 @@
 import uuid
 
 import django.contrib.postgres.fields
+import django.contrib.postgres.indexes
 import django.db.models.deletion
 import django.utils.timezone
 from django.conf import settings
@@ -204,6 +205,27 @@ class Migration(migrations.Migration):
                 related_name="parts",
                 to="metrics.upload",
             ),
+        ),
+        migrations.CreateModel(
+            name="SplitTrace",
+            fields=[
+                ("id", models.BigIntegerField(primary_key=True, serialize=False)),
+                (
+                    "batch_ids",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.UUIDField(), size=None
+                    ),
+                ),
+                ("spans", models.BinaryField()),
+                ("received_at", models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+            options={
+                "indexes": [
+                    django.contrib.postgres.indexes.GinIndex(
+                        fields=["batch_ids"], name="split_trace_batches"
+                    )
+                ],
+            },
         ),
         migrations.RunSQL(SKIP_COMPRESSION, migrations.RunSQL.noop),
         migrations.RunSQL(FILL_IN_UNFINISHED_BATCHES, migrations.RunSQL.noop),

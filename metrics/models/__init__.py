@@ -10,6 +10,7 @@ from metrics.models.inbox import (
     PendingVerdicts,
     RecentTrace,
     ReleaseCursor,
+    SplitTrace,
 )
 from metrics.models.prices import LoadedPriceList, Price
 from metrics.models.reports import PendingReport, ReportRevision, ReportSnapshot, RollupChange
@@ -43,6 +44,7 @@ __all__ = [
     "RetentionCutoff",
     "Rollup",
     "RollupChange",
+    "SplitTrace",
     "StoredAdvice",
     "Upload",
     "UploadPart",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -89,6 +90,21 @@ class RecentTrace(models.Model):
     id = models.BigIntegerField(primary_key=True, help_text="A digest of the trace's id.")
     spans = models.BinaryField(help_text="Each span's id, its parent's, and the call it reported.")
     received_at = models.DateTimeField(help_text="When its latest span arrived.")
+
+    def __str__(self) -> str:
+        return f"trace {self.id}"
+
+
+class SplitTrace(models.Model):
+    """A trace whose spans in one batch changed what those in another batch stand for."""
+
+    id = models.BigIntegerField(primary_key=True)
+    batch_ids = ArrayField(models.UUIDField())
+    spans = models.BinaryField()
+    received_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [GinIndex(fields=["batch_ids"], name="split_trace_batches")]
 
     def __str__(self) -> str:
         return f"trace {self.id}"

@@ -7,18 +7,18 @@ from itertools import chain
 from math import inf
 from random import getrandbits
 from typing import NamedTuple
+from uuid import UUID, uuid4
 
 import msgspec
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from xxhash import xxh3_64_intdigest
 
-from metrics.events import bulk, retention
+from metrics.events import bulk, retention, traces
 from metrics.events.attribution import PRODUCTION
 from metrics.events.calls import UNATTRIBUTED, Call
 from metrics.locks import AdvisoryLock
 from metrics.models import Batch, Upload
-from metrics.receiving import lifetimes, nested_spans
 from metrics.receiving.totals import store_totals
 from metrics.rollups import pipeline
 from prefixledger.providers.usage import UsageEvent
@@ -60,12 +60,14 @@ def accept_batch(
     `links` are the spans that came with the events but are not model calls.
     """
     checked = check_events(actor, events, idempotency_key)
-    calls, accepted = merge_spans(checked, links)
+    batch_id = uuid4()
+    calls, accepted = merge_spans(checked, links, batch_id)
     refusals = sorted([*rejected, *checked.refusals])
     reasons: list[dict[str, object]] = [{"line": n, "reason": why} for n, why in refusals]
     times = [call.time for call in calls]
     named = {call.named_prefix_id for call in chain(calls, (call for _, call in checked.totals))}
     batch = Batch(
+        id=batch_id,
         account=actor.user,
         token=actor.token,
         upload=upload,
@@ -112,12 +114,13 @@ def check_events(
     return checked
 
 
-def merge_spans(checked: CheckedEvents, links: Iterable[SpanLink]) -> tuple[list[Call], int]:
+def merge_spans(
+    checked: CheckedEvents, links: Iterable[SpanLink], batch_id: UUID
+) -> tuple[list[Call], int]:
     """Return the copies to store, those of the spans included, and how many calls they are."""
     calls, count = checked.calls, sum(not call.extra for call in checked.calls)
     if checked.traced or links:
-        copies, repeats = nested_spans.merge_nested(checked.traced, links)
-        lifetimes.assume_long_writes(copies)
+        copies, repeats = traces.merge_nested(checked.traced, links, batch_id)
         return calls + copies, count + len(checked.traced) - repeats
     return calls, count
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
+from uuid import uuid4
 
 import msgspec
 from django.db import transaction
@@ -118,7 +119,7 @@ class _Summary:
     def add(self, actor: Actor, part: ParsedEvents) -> None:
         checked = inbox.check_events(actor, part.events)
         with transaction.atomic():
-            copies, _ = inbox.merge_spans(checked, part.links)
+            copies, _ = inbox.merge_spans(checked, part.links, uuid4())
             transaction.set_rollback(True)  # Merging remembers the spans, which it must not yet.
         calls = [call for call in duplicates.merge_duplicates(copies) if call.prefix_id > MERGED]
         refusals = sorted([*part.rejected, *checked.refusals])

@@ -1,20 +1,22 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from itertools import permutations
+from random import Random
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
 from metrics.api.usage import PROTOBUF
-from metrics.events import retention
+from metrics.events import nested_spans, retention
 from metrics.events.calls import Call
 from metrics.events.duplicates import merge_copies
-from metrics.models import RecentTrace
-from metrics.receiving import inbox, nested_spans, otlp, sources
-from metrics.receiving.nested_spans import Span
+from metrics.events.nested_spans import Span
+from metrics.events.traces import MAX_TRACE_BYTES
+from metrics.models import Event, RecentTrace
+from metrics.receiving import inbox, otlp, sources
 from metrics.rollups import pipeline
 from prefixledger.providers.usage.traces import parse_spans
 from tests.support.feed import SONNET, event
@@ -112,6 +114,36 @@ def test_the_outer_spans_version_gives_the_inner_spans_writes_their_lifetime(fee
     assert (totals(feed), float(feed.total["cost_usd"])) == (ONE_CALL, 0.0129)
 
 
+@pytest.mark.parametrize("name", TRACES)
+def test_voiding_some_of_a_traces_batches_leaves_what_the_others_alone_give(feed, name):
+    def stored():
+        pipeline.process_all()
+        return sorted(Event.objects.values_list(), key=repr)
+
+    def try_alone(spans):
+        with transaction.atomic():
+            for each in spans:
+                send(feed, each)
+            found = stored()
+            transaction.set_rollback(True)
+        return found
+
+    random, (outer, *inner) = Random(name), TRACES[name][0]
+    spans = random.sample([outer | {"gen_ai.prompt.name": "support"}, *inner], len(inner) + 1)
+    without = [try_alone(spans[:n] + spans[n + 1 :]) for n in range(len(spans))]
+    whole = try_alone(spans)
+    # The last batch arrives while the first is voided.
+    batches = [send(feed, each) for each in spans[:-1]]
+    feed.void(batches[0])
+    batches.append(send(feed, spans[-1]))
+    RecentTrace.objects.all().delete()
+    for batch, expected in zip(batches, without, strict=True):
+        feed.void(batch)
+        assert stored() == expected
+        feed.void(batch, "restore")
+    assert stored() == whole
+
+
 @pytest.mark.django_db(transaction=True)
 def test_two_batches_of_one_trace_can_arrive_at_once(feed):
     def accept(attributes):
@@ -130,7 +162,7 @@ def test_two_batches_of_one_trace_can_arrive_at_once(feed):
 def test_a_traces_spans_are_kept_for_a_day_and_up_to_a_size(feed):
     for start in range(1, 6000, 2000):
         send(feed, *(span(number) for number in range(start, start + 2000)))
-    assert len(RecentTrace.objects.get().spans) < 2 * nested_spans.MAX_TRACE_BYTES
+    assert len(RecentTrace.objects.get().spans) < 2 * MAX_TRACE_BYTES
     RecentTrace.objects.update(received_at=timezone.now() - timedelta(hours=25))
     retention.purge_expired()
     assert (RecentTrace.objects.count(), feed.total["requests"]) == (0, 6000)
@@ -156,7 +188,7 @@ def test_any_tree_in_any_order_counts_each_call_once(trace):
     spans, sizes = trace
     stored = {}
     for count, each in enumerate(spans):
-        for copy in nested_spans._add_spans(spans[:count], [each])[0]:
+        for copy in nested_spans.add_spans(spans[:count], [each])[0]:
             stored[copy.digest] = merge_copies([*stored.get(copy.digest, []), copy])
     counted = [row.input for rows in stored.values() for row in rows if row.prefix_id >= 0]
     assert sorted(counted) == sorted(sizes)

@@ -2,42 +2,20 @@
 
 A framework's span often wraps an SDK's span for the same call. Such spans are given one id, so
 that they merge like any other copies of a call. A span that adds up several calls is left out.
-
-The spans of a trace can arrive in different batches, so each trace's spans are kept for a day. If a
-later batch changes what an earlier span stands for, it carries a superseded copy of that span.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
-from xxhash import xxh3_64_intdigest
 
-from metrics.events import bulk
 from metrics.events.calls import SUPERSEDED, Call
-from prefixledger.providers.usage.event import SpanLink, UsageEvent
 
 MAX_DEPTH = 100
 MAX_WRAPPERS = 10
-MAX_TRACE_BYTES = 2**18
-"""A trace that has grown to this size, about 1,500 model calls, starts afresh."""
-
-# The insert locks each trace's row, so two batches of one trace are handled one after the other.
-_APPEND = f"""
-    WITH appended AS (
-        INSERT INTO metrics_recenttrace AS trace (id, spans, received_at)
-        SELECT id, substring(%(spans)b FROM start FOR size), now()
-        FROM unnest(%(ids)s::bigint[], %(starts)s::int[], %(sizes)s::int[]) AS new(id, start, size)
-        ORDER BY id
-        ON CONFLICT (id) DO UPDATE SET received_at = now(), spans = CASE
-            WHEN length(trace.spans) < {MAX_TRACE_BYTES} THEN trace.spans ELSE ''
-        END || excluded.spans
-        RETURNING id, spans, xmax <> 0 AS existed
-    ) SELECT id, spans FROM appended WHERE existed
-"""
 
 
 class Span(msgspec.Struct, array_like=True, gc=False):
@@ -56,53 +34,8 @@ class _ModelSpan(NamedTuple):
 SpanKey = tuple[str, int, int]
 """A span's id, with its call's digest and input, since a careless sender may reuse an id."""
 
-_encode = msgspec.json.Encoder().encode_lines
-_decode = msgspec.json.Decoder(Span).decode_lines
 
-
-def merge_nested(
-    traced: Iterable[tuple[UsageEvent, Call]], links: Iterable[SpanLink]
-) -> tuple[list[Call], int]:
-    """Return the copies to store for a batch's spans, and how many spans repeat another of them."""
-    traces: defaultdict[str, list[Span]] = defaultdict(list)
-    copies: list[Call] = []
-    for event, call in traced:
-        if (link := event.span) and link.trace and link.id:
-            has_response_id = event.id != link.trace + link.id
-            traces[link.trace].append(Span(link.id, link.parent, call, has_response_id))
-        else:
-            copies.append(call)
-    for link in links:
-        if link.parent:  # A span with no parent lies between no others.
-            traces[link.trace].append(Span(link.id, link.parent))
-    earlier, repeats = _exchange_spans(traces), 0
-    for trace, spans in traces.items():
-        if len(spans) == 1 and trace not in earlier:
-            copies += [spans[0].call] if spans[0].call else []
-        else:
-            added, repeated = _add_spans(earlier.get(trace, []), spans)
-            copies += added
-            repeats += repeated
-    return copies, repeats
-
-
-def _exchange_spans(traces: Mapping[str, list[Span]]) -> dict[str, list[Span]]:
-    """Remember these spans, and return those that came before them in the same traces."""
-    added, rows, start = {}, [], 1
-    for trace, spans in traces.items():
-        key, encoded = xxh3_64_intdigest(trace.encode()) - 2**63, _encode(spans)
-        added[key] = trace, encoded
-        rows.append((key, start, len(encoded)))
-        start += len(encoded)
-    params = bulk.encode_arrays(rows, "ids", "starts", "sizes")
-    joined = b"".join(encoded for _, encoded in added.values())
-    return {
-        added[key][0]: _decode(stored[: -len(added[key][1])])
-        for key, stored in bulk.fetch_rows(_APPEND, params | {"spans": joined})
-    }
-
-
-def _add_spans(earlier: Sequence[Span], new: Sequence[Span]) -> tuple[list[Call], int]:
+def add_spans(earlier: Sequence[Span], new: Sequence[Span]) -> tuple[list[Call], int]:
     """Return the copies that turn the calls of the earlier spans into those of all the spans."""
     before, after = _resolve_calls(earlier), _resolve_calls([*earlier, *new])
     arrived = [_make_key(span.id, span.call) for span in new if span.call]
