@@ -13,6 +13,7 @@ PARTS = {
     "hot": traffic.hot,
     "steady": traffic.steady,
     "shapes": traffic.shapes,
+    "workers": traffic.workers,
     "scale": scale.scale,
     "idle": idle.idle,
     "outage": idle.outage,

@@ -14,7 +14,8 @@ import psutil
 import psycopg
 
 from benchmarks import ingest, workload
-from benchmarks.bench import Bench, row, together
+from benchmarks.bench import Bench, row, seconds, together
+from metrics.locks import AdvisoryLock
 from metrics.periods import DAY, QUARTER
 from tests.support import rest
 from tests.support.stack import Stack
@@ -28,12 +29,12 @@ def counting_cpu(stack: Stack) -> Iterator[Counter[str]]:
     """Count the CPU seconds of each part of the server, with those of processes that have ended."""
 
     def read() -> Counter[str]:
-        seconds: Counter[str] = Counter()
+        used: Counter[str] = Counter()
         for part in ("web", "worker", "beat", "postgres"):
             for process in stack.processes(part):
                 with suppress(psutil.NoSuchProcess):
-                    seconds[part] += sum(process.cpu_times()[:4])
-        return seconds
+                    used[part] += sum(process.cpu_times()[:4])
+        return used
 
     before, spent = read(), Counter[str]()
     yield spent
@@ -41,7 +42,7 @@ def counting_cpu(stack: Stack) -> Iterator[Counter[str]]:
 
 
 def describe_cpu(spent: Counter[str], events: int) -> str:
-    parts = ", ".join(f"{part} {1e6 * seconds / events:.0f}" for part, seconds in spent.items())
+    parts = ", ".join(f"{part} {1e6 * used / events:.0f}" for part, used in spent.items())
     return f"{1e6 * spent.total() / events:.0f} µs of CPU an event ({parts})"
 
 
@@ -100,9 +101,9 @@ def steady(bench: Bench) -> None:
     """A batch a second for one prefix, beside a quiet prefix. Lag is probed every ten seconds."""
     with Stack(bench.scratch / "steady") as stack, ThreadPoolExecutor(1) as prober:
         api, (busy, quiet) = stack.api(), ingest.publish(stack, 2, 1).values()
-        seconds, start, lags = bench.scaled(1200, least=20), time.time(), []
+        duration, start, lags = bench.scaled(1200, least=20), time.time(), []
         calls = workload.interleave(
-            workload.events("steady", [busy], RATE * seconds, start, start + seconds)
+            workload.events("steady", [busy], RATE * duration, start, start + duration)
         )
 
         def measure_lag(sent: float, *batches: str) -> float:
@@ -118,8 +119,8 @@ def steady(bench: Bench) -> None:
                     lags.append(prober.submit(measure_lag, sent, batch, other))
             worst = max(lag.result() for lag in lags)
         row(
-            f"{RATE} events a second on one prefix, for {seconds / 60:.3g} minutes",
-            f"{describe_cpu(spent, RATE * seconds)}; all visible in {worst:.1f} s at worst",
+            f"{RATE} events a second on one prefix, for {duration / 60:.3g} minutes",
+            f"{describe_cpu(spent, RATE * duration)}; all visible in {worst:.1f} s at worst",
         )
 
 
@@ -155,3 +156,40 @@ def shapes(bench: Bench) -> None:
             size = (ingest.database_bytes(stack.database_url) - before) / count
             fresh = f"live calls visible in {max(lags):.1f} s at worst"
             row(name, f"{describe_cpu(spent, count)}; {size:.0f} bytes; {fresh}")
+
+
+def workers(bench: Bench) -> None:
+    """One worker process and then two, on the same load. Then one of the two is made to stall."""
+    count = bench.scaled(200_000, least=20_000)
+    for processes in ("1", "2"):
+        with Stack(bench.scratch / f"workers-{processes}", PREFIXLEDGER_WORKERS=processes) as stack:
+            api, timelines = stack.api(), [*ingest.publish(stack, 2, 1).values()]
+            load(api, ingest.recent("first", timelines, 2000, ago=DAY))
+            with psycopg.connect(stack.database_url) as database:
+                # The batches queue up behind this lock, so that only the workers are timed.
+                database.execute("SELECT pg_advisory_xact_lock(%s)", [AdvisoryLock.EVENTS.value])
+                calls = ingest.batched(ingest.recent("queued", timelines, count), ingest.BATCH)
+                batches = [post(api, some) for some in calls]
+            rate = count / seconds(wait_until_done, api, *batches)
+            row(f"Two prefixes' queued events, with `WORKERS={processes}`", f"{rate:,.0f} a second")
+            if processes == "2":
+                _stall_one_prefix(stack, *timelines)
+
+
+def _stall_one_prefix(stack: Stack, stalled: list[str], other: list[str]) -> None:
+    api, lags = stack.api(), []
+    with psycopg.connect(stack.database_url) as database:
+        database.execute(
+            "SELECT FROM metrics_rollup WHERE version_id ="
+            " (SELECT id FROM registry_version WHERE digest = %s) FOR UPDATE",
+            stalled,
+        )
+        post(api, [*ingest.recent("stalled", [stalled], 100)])
+        for n in range(10):
+            time.sleep(1)
+            batch = post(api, [*ingest.recent(f"other{n}", [other], 100)])
+            lags.append(seconds(wait_until_done, api, batch))
+    row(
+        "While one prefix's worker is stalled",
+        f"the other is visible in {max(lags):.1f} s at worst",
+    )

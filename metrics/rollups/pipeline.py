@@ -15,6 +15,7 @@ from celery import shared_task
 from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.models import Case, F, QuerySet, Sum, When
 from django.utils import timezone
+from psycopg.errors import LockNotAvailable
 
 from metrics import locks
 from metrics.events import pending_calls, pending_rebuilds, storing
@@ -38,7 +39,9 @@ MAX_EVENTS_ADDED = 200_000
 """A prefix with a longer queue is rebuilt, which takes less memory."""
 RETRY_AFTER = timedelta(seconds=30)
 # Nearly every statement is thousands of small index look-ups in rows too new to have statistics.
-PLANNER_SETTINGS = """
+# The timeout frees the locks of a worker that has frozen, or whose machine has vanished.
+STEP_SETTINGS = """
+    SET LOCAL idle_in_transaction_session_timeout = '2min';
     SET LOCAL jit = off; SET LOCAL work_mem = '64MB';
     SET LOCAL enable_bitmapscan = off; SET LOCAL enable_seqscan = off
 """
@@ -138,11 +141,23 @@ def add_pending_calls() -> bool:
     sizes = dict.fromkeys(pending_rebuilds.list_released_prefixes(), 0) | shortest_first
     progress = False
     for group in _group_prefixes(sizes):
-        with _claim(group) as claimed:
-            if claimed:
-                _add_or_queue(claimed)
-                progress = True
+        try:
+            progress |= _claim_and_add(group)
+        except OperationalError as error:
+            if not isinstance(error.__cause__, LockNotAvailable) or len(group) == 1:
+                raise
+            for prefix in group:
+                progress |= _claim_and_add([prefix])
     return progress
+
+
+def _claim_and_add(prefixes: list[int]) -> bool:
+    with _claim(prefixes) as claimed:
+        if len(claimed) > 1:  # One prefix's locked rows must not hold up the others.
+            connection.cursor().execute("SET LOCAL lock_timeout = '500ms'")
+        if claimed:
+            _add_or_queue(claimed)
+    return bool(claimed)
 
 
 def _group_prefixes(sizes: dict[int, int]) -> Iterator[list[int]]:
@@ -225,7 +240,7 @@ def _run_isolated(step: Callable[..., None], *arguments: object) -> str:
     """
     try:
         with transaction.atomic(), connection.cursor() as cursor:
-            cursor.execute(PLANNER_SETTINGS)
+            cursor.execute(STEP_SETTINGS)
             step(*arguments)
     except Exception as error:
         code = getattr(error.__cause__, "sqlstate", None) or ""

@@ -11,12 +11,13 @@ from metrics import locks
 from metrics.events import pending_rebuilds, retention
 from metrics.events.pricing import PriceBook
 from metrics.locks import AdvisoryLock
-from metrics.models import Batch, Event
+from metrics.models import Batch, Event, Rollup
 from metrics.receiving import sources
 from metrics.rollups import adding, pipeline
 from metrics.rollups.tallies import CallTally
 from registry import jobs
 from tests.support.feed import SONNET, event, minute
+from tests.support.programs import eventually
 
 
 def status(feed, receipt, person=None):
@@ -157,6 +158,22 @@ def test_a_stalled_worker_delays_only_its_own_prefix(feed, monkeypatch):
         finally:
             resume.set()
     assert feed.column("prefix") == {"support": 2, None: 1}
+
+
+@pytest.mark.django_db(transaction=True)
+def test_locked_rows_of_one_prefix_hold_up_no_prefix_that_was_claimed_with_it(feed):
+    feed.send(event(prefix="support"), event())
+    feed.post(event(prefix="support"), event(prefix="support"), event())
+
+    def work():
+        with closing(connection):
+            pipeline.process_all()
+
+    with ThreadPoolExecutor() as workers, transaction.atomic():
+        assert Rollup.objects.filter(prefix=feed.cast.prefix).select_for_update()
+        workers.submit(work)
+        eventually(lambda: feed.column("prefix") == {"support": 1, None: 2})
+    assert feed.column("prefix") == {"support": 3, None: 2}
 
 
 def test_a_prefix_that_cannot_be_rebuilt_holds_up_no_other(feed, monkeypatch):
