@@ -224,7 +224,8 @@ def test_figures_outlive_their_events_and_a_sealed_day_takes_no_more(feed, setti
     assert refusal["reason"] == "time: figures before 2026-12-24 are sealed."
     after = feed.rows("day")
     assert after[:3] == before[:3]
-    assert [row["cost_usd"] for row in after[3:]] == ["0.0054", "0.0054"]
+    # Writes keep their listed surcharge of a quarter.
+    assert [row["cost_usd"] for row in after[3:]] == ["0.00665", "0.00665"]
 
 
 @pytest.mark.django_db(transaction=True)
