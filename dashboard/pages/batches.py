@@ -8,6 +8,7 @@ from uuid import UUID
 
 from django import forms
 from django.contrib import messages
+from django.db.models import OuterRef
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
@@ -15,6 +16,7 @@ from django.utils import timezone
 from dashboard.components.forms import PageForm, TextareaField, redirect_success
 from dashboard.components.lists import paginate
 from dashboard.site import AdminRequest, site
+from metrics.models import Batch
 from metrics.receiving import inbox, uploads, voiding
 from registry.accounts import tokens
 from registry.models import Token
@@ -59,6 +61,7 @@ def list_batches(request: AdminRequest) -> HttpResponse:
         except ValueError:
             rows = rows.filter(account__username__icontains=given["q"])
     rows = rows.select_related("account", "token", "upload").order_by("-received_at")
+    rows = rows.annotate(progress=inbox.select_status(Batch.objects.filter(pk=OuterRef("pk"))))
     context = {"title": "Batches", "page": paginate(request, rows)}
     return render(request, "dashboard/batches.html", context)
 

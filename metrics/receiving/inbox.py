@@ -11,14 +11,14 @@ from uuid import UUID, uuid4
 
 import msgspec
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Case, Exists, Q, QuerySet, Value, When
 from xxhash import xxh3_64_intdigest
 
 from metrics.events import bulk, retention, traces
 from metrics.events.attribution import PRODUCTION
 from metrics.events.calls import UNATTRIBUTED, Call
 from metrics.locks import AdvisoryLock
-from metrics.models import Batch, Upload
+from metrics.models import Batch, PendingCalls, PendingRebuild, Upload
 from metrics.receiving.totals import store_totals
 from metrics.rollups import pipeline
 from prefixledger.providers.usage import UsageEvent
@@ -136,6 +136,18 @@ def list_batches(actor: Actor) -> QuerySet[Batch]:
     """Return the batches that `actor` sent, or all of them for an admin."""
     rows = Batch.objects.defer("payload", "digests")
     return rows if actor.is_admin else rows.filter(account=actor.user)
+
+
+def select_status(batches: QuerySet[Batch]) -> Case:
+    """Return SQL for the status of the least advanced of these batches, for use in a list."""
+    busy = Q(stored_with__in=PendingCalls.objects.values("batch"))
+    busy |= Q(stored_with__in=PendingRebuild.objects.values("batch"))
+    return Case(
+        When(Exists(batches.filter(Batch.SET_ASIDE)), Value(Batch.Status.FAILED)),
+        When(Exists(batches.filter(Batch.WAITING)), Value(Batch.Status.QUEUED)),
+        When(Exists(batches.filter(busy)), Value(Batch.Status.PROCESSING)),
+        default=Value(Batch.Status.DONE),
+    )
 
 
 class _IdResolver:

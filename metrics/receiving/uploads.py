@@ -3,12 +3,12 @@
 from typing import Literal
 
 from django.db import transaction
-from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, Sum, Value, When
+from django.db.models import Count, F, OuterRef, Q, QuerySet, Sum
 from django.db.models.lookups import Exact
 from django.utils import timezone
 
 from metrics.locks import AdvisoryLock
-from metrics.models import Batch, PendingCalls, PendingRebuild, Upload
+from metrics.models import Batch, Upload
 from metrics.receiving import inbox, previews, reloads, voiding
 from prefixledger.providers.usage import ParsedEvents
 from registry import access, audit, validation
@@ -29,21 +29,13 @@ class StoredElsewhere(Conflict):
 
 def list_uploads(actor: Actor) -> QuerySet[Upload]:
     """Return the files that `actor` loaded, or all of them for an admin, newest first."""
-    batches = Batch.objects.filter(upload=OuterRef("pk"))
-    busy = Q(stored_with__in=PendingCalls.objects.values("batch"))
-    busy |= Q(stored_with__in=PendingRebuild.objects.values("batch"))
     rows = Upload.objects.filter(preview__isnull=True).annotate(
         accepted=Sum("batches__accepted", default=0),
         refused=Sum("batches__refused", default=0),
         batch_count=Count("batches"),
         voided_count=Count("batches", filter=Q(batches__voided=True)),
         voided=Exact(F("voided_count"), F("batch_count")),
-        status=Case(
-            When(Exists(batches.filter(Batch.SET_ASIDE)), Value(Batch.Status.FAILED)),
-            When(Exists(batches.filter(Batch.WAITING)), Value(Batch.Status.QUEUED)),
-            When(Exists(batches.filter(busy)), Value(Batch.Status.PROCESSING)),
-            default=Value(Batch.Status.DONE),
-        ),
+        status=inbox.select_status(Batch.objects.filter(upload=OuterRef("pk"))),
     )
     rows = rows.select_related("account").defer("sample").order_by("-created_at")
     return rows if actor.is_admin else rows.filter(account=actor.user)

@@ -1,5 +1,7 @@
 """A registry with something on every page, in which every piece of free text holds markup."""
 
+import io
+import json
 import re
 from datetime import date, timedelta
 from decimal import Decimal
@@ -7,7 +9,7 @@ from decimal import Decimal
 from dashboard.site import site
 from metrics.events import mappings, repricing
 from metrics.models import Alert, Organisation
-from metrics.receiving import inbox
+from metrics.receiving import inbox, previews, uploads
 from metrics.rollups import pipeline
 from metrics.watch import verdicts
 from prefixledger.providers.usage import UsageEvent
@@ -23,7 +25,7 @@ FORMULA = "=HYPERLINK(1)"
 # Long lines, since axe-core's time goes by the number of elements.
 RULES = "".join(f"Rule {n}: {'be brief and cite the order number; ' * 20}\n" for n in range(12))
 POST_ONLY = {"advice_open", "batch_retry", "delivery_retry", "editor_preview"}
-POST_ONLY |= {"destination_switch", "destination_test"}
+POST_ONLY |= {"destination_switch", "destination_test", "upload_discard"}
 PAGE_PARTS = {"rollout_progress"}
 
 
@@ -84,6 +86,19 @@ def add_rows(cast, name):
     Organisation.objects.create(provider="openai", key_variable=name, error=MARKUP)
     Delivery.objects.update(error=MARKUP)
     rows = {"account": user, "team": team, "token_revoke": token, "grant_remove": grant}
+    calls = json.dumps([{"model": MARKUP, "usage": {"input_tokens": 5}}, {"prefix": MARKUP}])
+    upload, preview = (
+        previews.preview_upload(
+            **admin,
+            file=io.BytesIO(calls.encode()),
+            name=name + MARKUP,
+            time=clock.now() - timedelta(days=days),
+        )
+        for days in (40, 50)
+    )
+    uploads.load_preview(**admin, upload=upload, earlier="replace")
+    rows |= {"upload_preview": preview, "upload_void": upload, "upload_restore": upload}
+    rows |= dict.fromkeys(("batch_void", "batch_restore"), upload.batches.get())
     return rows | {"change": change, "price_remove": price, "mapping_remove": mapping}
 
 

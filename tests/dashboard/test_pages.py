@@ -41,6 +41,7 @@ def test_markup_stays_text_on_every_page_and_a_formula_in_every_file(cast, pages
             showing |= {name} if escape(MARKUP) in text else set()
     assert showing >= {"index", "prefix", "diff", "editor", "change", "document", "report", "audit"}
     assert showing >= {"usage", "sources", "prices", "teams", "tokens", "fragment", "deliveries"}
+    assert showing >= {"uploads", "upload_preview", "upload_void", "batches"}
     assert defusing >= {"changes_csv", "usage_csv"}
 
 

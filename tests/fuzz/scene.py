@@ -1,6 +1,7 @@
 """One of everything that a request can name, made over REST."""
 
 import itertools
+import uuid
 
 from tests.support import rest
 
@@ -55,7 +56,9 @@ class Scene:
 
     def add_the_rest(self):
         self.events = rest.events(self.live, self.name, 3)
-        self.batch = rest.ok(self.admin.post("usage", json=self.events))["batch"]
+        self.upload = str(uuid.uuid4())
+        sent = self.admin.post("usage", json=self.events, params={"upload": self.upload})
+        self.batch = rest.ok(sent)["batch"]
         email = {"channel": "email", "address": "team@example.com", "prefix": self.name}
         for kind, body in {
             "tokens": {"user": self.name},
@@ -69,12 +72,16 @@ class Scene:
     def values(self, path):
         """For each parameter or field of that operation, values that its view accepts."""
         kind, last = path.split("/")[3], path.rpartition("/")[2]
+        is_period = "/usage/tokens/" in path
+        kind = "tokens" if is_period else kind
         row = self.stale if last == "rebase" else self.ids.get(kind, {"id": self.live})
         staged = "/canary/" in path or path.endswith("/changes")
+        end = "2100-01-01T00:00:00Z" if is_period else None
         return {
             **{key: [self.name] for key in ("name", "user", "owner", "team", "prefix", "fragment")},
             "id": [row["id"]],
             "batch": [self.batch],
+            "upload": [self.upload],
             "week": ["current", "last", "current.csv", "current.md", "current.html"],
             "environment": ["staging" if staged else "production"],
             "number": [2],
@@ -82,7 +89,7 @@ class Scene:
             "base": [self.live],
             "expected": [self.canary["id"] if staged else None],
             "from": [self.old if last == "diff" else "2026-01-01T00:00:00Z"],
-            "to": [self.old if last in ("diff", "rollback") else None],
+            "to": [self.old if last in ("diff", "rollback") else end],
             "document": [self.document(unused_name())],
             "role": ["member"] if kind == "users" else ["viewer", "editor", "owner"],
             "model": ["claude-sonnet-4-6", "gpt-5.6", "gemini-3.5-flash"],
