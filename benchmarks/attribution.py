@@ -24,7 +24,7 @@ from tests.metrics.trials import trial
 pytest_plugins = ["tests.conftest"]  # It starts a throwaway PostgreSQL cluster.
 
 SCENARIOS = int(os.environ.get("SCENARIOS", "240"))
-FIRST_SEED = int(os.environ.get("FIRST_SEED", "2400"))
+FIRST_SEED = int(os.environ.get("FIRST_SEED", "3600"))
 RUNS = 2000
 
 

@@ -1,6 +1,7 @@
 """Cost and hit rate, for one prefix on one model, as sums of products of factors."""
 
 from collections.abc import Collection, Sequence
+from math import prod
 
 from metrics.reports.faults import FAULTS
 from metrics.reports.shapley import ProductTerm, compute_slopes
@@ -105,6 +106,24 @@ def pool_miss_rates(ratios: Ratios) -> Ratios:
     """Give every cause the mean rate of all misses, for when some fell on unpriced calls."""
     usd, tokens = map(sum, zip(*(ratios[rate] for rate in _MISS_RATES), strict=True))
     return ratios | dict.fromkeys(_MISS_RATES, (usd, tokens))
+
+
+def has_only_odd_calls(week: TrafficSums, other: TrafficSums) -> bool:
+    """Return whether a week has only a few calls that sent no prefix, such as titles."""
+    return 0 < week.calls < _REMNANT * other.calls and not week.reusable and other.reusable > 0
+
+
+def keep_shares(ratios: Ratios) -> Ratios:
+    """Forget what a week's calls were like, so that only their number is compared."""
+    counts = (*_SHARE, *_PRICED_CALLS, "priced_calls")
+    return {factor: ratio if factor in counts else (0, 0) for factor, ratio in ratios.items()}
+
+
+def compute_change(terms: Sequence[ProductTerm], before: Factors, after: Factors) -> float:
+    return sum(
+        weight * (prod(after[name] for name in names) - prod(before[name] for name in names))
+        for weight, names in terms
+    )
 
 
 def evaluate_ratios(before: Ratios, after: Ratios) -> tuple[Factors, Factors]:

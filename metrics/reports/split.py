@@ -133,7 +133,12 @@ def _split_model(
     traffic: PrefixTraffic, model: str, claims: Sequence[ReleaseClaim], totals: _Totals
 ) -> Iterator[_Part]:
     weeks, prefix_calls = traffic.model_weeks[model], [week.calls for week in traffic.weeks]
-    ratios = map(factors.list_ratios, weeks, prefix_calls, totals.calls, totals.billed_calls)
+    actual = list(map(factors.list_ratios, weeks, prefix_calls, totals.calls, totals.billed_calls))
+    # A few titles on a model say nothing about the calls that move there the next week.
+    odd = list(map(factors.has_only_odd_calls, weeks, weeks[::-1]))
+    ratios = [
+        factors.keep_shares(r) if is_odd else r for r, is_odd in zip(actual, odd, strict=True)
+    ]
     # The rollups do not say which tokens were unpriced, so many of them leave the rates unknown.
     blurred = any(week.unpriced > MAX_COVERAGE_SHIFT * week.calls for week in weeks)
     before, after = factors.evaluate_ratios(
@@ -177,8 +182,13 @@ def _split_model(
             yield kind, None, "drift" if factor == "undrifted" else "", take(factor, change)
     # The factors leave out calls that gained or lost a price, a discounted remnant, and some fees.
     rest = weeks[1].cost_usd - weeks[0].cost_usd - explained
+    if any(odd):
+        whole = factors.compute_change(totals.hit_rate_terms, *factors.evaluate_ratios(*actual))
+        unsplit = whole - factors.compute_change(totals.hit_rate_terms, before, after)
+        yield "model_mix", None, "", Effect(unsplit)
     if abs(rest) > _ROUNDING * (weeks[0].cost_usd + weeks[1].cost_usd):
-        kind = "unpriced" if is_levelled else rate_kind
+        kind = "model_mix" if any(odd) and not blurred else rate_kind
+        kind = "unpriced" if is_levelled else kind
         kind = "traffic_pattern" if is_remnant and not blurred else kind
         yield kind, None, "", Effect(0, rest, priced)
 

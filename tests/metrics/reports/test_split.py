@@ -196,3 +196,17 @@ def test_drift_is_shown_within_what_is_unexplained():
     mover = split_change([PrefixTraffic("p", [only], {"m": cell})])[0]
     assert mover.kind == "unexplained"
     assert mover.reasons["drift"].hit_rate == pytest.approx(mover.hit_rate * 0.7, rel=0.02)
+
+
+def test_a_few_titles_on_a_model_do_not_hide_the_release_that_moves_there():
+    old = served(1, model="a")
+    new = served(2, old, model="b")
+    titles = TrafficSums(calls=10, other=120, other_usd=0.00024)
+    by_model = {
+        "a": ({old: calls(1000)}, {}),
+        "b": ({old: titles}, {new: calls(1000, too_short=1)}),
+    }
+    movers = split_change([PrefixTraffic("p", [old, new], by_model)])
+    fall = -1_000_000 / 1_100_120
+    assert (movers[0].node, movers[0].hit_rate) == (new, pytest.approx(fall, rel=0.02))
+    assert sum(mover.hit_rate for mover in movers) == pytest.approx(fall)
