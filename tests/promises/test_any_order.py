@@ -3,7 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import product
+from itertools import count, product
 from random import Random
 
 import pytest
@@ -103,9 +103,9 @@ def test_late_and_repeated_events_give_the_figures_of_one_batch(feed, seed):
     assert figures() == expected
 
 
-def distinct_calls(random, versions, count, minutes):
+def distinct_calls(random, versions, total, minutes):
     """Simulated calls with no copies, which are dense enough to keep some entries warm."""
-    for number in range(count):
+    for number in range(total):
         size, at = random.randrange(3000, 9000), random.uniform(*minutes)
         read = random.choice([0, 0, 1500, 3000, size - 100])
         if random.random() < 0.15:
@@ -291,6 +291,45 @@ def test_voids_and_restores_that_race_with_workers_end_as_the_last_one_asked(fee
     forget()
     feed.send(*(each for index, each in enumerate(events) if not voided[index // 30]))
     assert raced == stored_rows()
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_mappings_prices_and_releases_between_any_steps_equal_a_rebuild(
+    feed, monkeypatch, caplog, seed
+):
+    random = Random(seed)
+    events = list(traffic(random, versions := releases(feed)))
+    events += distinct_calls(random, versions, 100, (0, 700))
+    random.shuffle(events)
+    feed.cast.add_prefix("billing")
+    release_times = count(510, 7)
+    monkeypatch.setattr(storing, "MIN_BACKFILL", 20)
+    monkeypatch.setattr(pending_rebuilds, "EVENTS_PER_REBUILD", random.choice([10, 100]))
+
+    def set_mapping():
+        caller, prefix = random.choice(["bot", "cron"]), random.choice(["support", "billing"])
+        feed.api.post("/mappings", {"kind": "caller", "value": caller, "prefix": prefix})
+
+    def set_price():
+        rates = {"input": random.randrange(1, 9), "output": 1}
+        model = random.choice([SONNET, "acme-1"])
+        feed.api.post("/prices", {"model": model, "since": "2026-01-01", **rates})
+
+    def release():
+        feed.release(at := next(release_times), f"{TEXT} Edition {at}.")
+
+    steps = [pipeline.store_next_batches, pipeline.add_pending_calls, pipeline.rebuild_next_periods]
+    while events:
+        feed.post(*(events.pop() for _ in range(min(random.choice([1, 8, 30]), len(events)))))
+        for step in random.choices([*steps * 4, set_mapping, set_price, release], k=4):
+            step()
+    pipeline.process_all()
+    reached = figures()
+
+    call_command("rebuild")
+
+    assert "failed" not in caplog.text
+    assert figures() == reached
 
 
 @pytest.mark.django_db(transaction=True)
