@@ -46,7 +46,7 @@ class ChildProcess:
 
     def restart_if_ended(self) -> None:
         if (status := self.process.poll()) is not None:
-            click.echo(f"`{' '.join(self.arguments)}` ended ({status}); restarting it.", err=True)
+            log_trouble(f"`{' '.join(self.arguments)}` ended ({status}); restarting it.")
             self.kill()
             self.start()
 
@@ -137,5 +137,11 @@ def supervise_children(children: list[ChildProcess], cluster: Cluster | None) ->
         try:
             if cluster:
                 cluster.start()
-        except click.ClickException as error:
-            error.show()
+        except (click.ClickException, OSError) as error:
+            log_trouble(f"Error: {error}")
+
+
+def log_trouble(message: str) -> None:
+    """The log may be on the disk that has filled up, which must not end the server."""
+    with suppress(OSError):
+        click.echo(message, err=True)
