@@ -86,7 +86,7 @@ def preview_upload(request: AdminRequest, pk: UUID) -> HttpResponse:
 
     def get_context() -> dict[str, Any]:
         earlier = previews.find_earlier_loads(actor, upload)
-        return {"earlier": [reloads.describe_load(load) for load in earlier]}
+        return {"earlier": [reloads.describe_load(actor, load) for load in earlier]}
 
     context = {"title": f"Preview of {upload}", "upload": upload, "preview": preview}
     return LoadForm.bind(request).handle(perform, "dashboard/upload.html", get_context, **context)

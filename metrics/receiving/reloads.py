@@ -103,8 +103,10 @@ def _find_loads(upload: Upload, digests: Collection[int], among: Q) -> list[Uplo
     ]
 
 
-def describe_load(upload: Upload) -> str:
+def describe_load(actor: Actor, upload: Upload) -> str:
     """Say when and how a file was loaded, as in "on 2026-12-21 with the prefix support"."""
+    if not actor.is_admin and upload.account != actor.user:
+        return f"on {upload.created_at:%Y-%m-%d} by someone else"
     time = upload.time and f"{upload.time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
     options = {**upload.labels, "time": time, "date order": upload.date_order}
     given = " and ".join(f"the {name} {value}" for name, value in options.items() if value)

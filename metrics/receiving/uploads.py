@@ -80,7 +80,7 @@ def _record_upload(
     loads = reloads.find_earlier_loads(upload, digests)
     if loads and not earlier:
         raise AlreadyLoaded(
-            f"This file was already loaded {reloads.describe_load(loads[0])}. "
+            f"This file was already loaded {reloads.describe_load(actor, loads[0])}. "
             "Loading it again this way would count its calls twice."
         )
     upload.created_at, upload.preview = timezone.now(), None

@@ -32,7 +32,7 @@ class PeriodResult(NamedTuple):
 def set_batch_voided(*, actor: Actor, batch: Batch, voided: bool, reason: str) -> None:
     """Void a batch, or restore it. Doing either twice changes nothing."""
     rows = _select_changes(actor, Batch.objects.filter(pk=batch.pk), voided, reason)
-    _refuse_obstacles(rows, voided)
+    _refuse_obstacles(actor, rows, voided)
     _queue_changes(actor, rows, voided, reason, "batch", f"batch {batch}", batch=str(batch.pk))
 
 
@@ -40,7 +40,7 @@ def set_batch_voided(*, actor: Actor, batch: Batch, voided: bool, reason: str) -
 def set_upload_voided(*, actor: Actor, upload: Upload, voided: bool, reason: str) -> None:
     """Void or restore all the batches of an upload, or none of them."""
     rows = _select_changes(actor, upload.batches.all(), voided, reason)
-    _refuse_obstacles(rows, voided)
+    _refuse_obstacles(actor, rows, voided)
     subject = f"the upload of {upload}"
     _queue_changes(actor, rows, voided, reason, "upload", subject, upload=str(upload.pk))
 
@@ -88,17 +88,17 @@ def _is_sealed() -> Q:
     return Q(earliest_event_at__lt=start_of(retention.get_cutoff_quarter()))
 
 
-def _refuse_obstacles(batches: QuerySet[Batch], voided: bool) -> None:
+def _refuse_obstacles(actor: Actor, batches: QuerySet[Batch], voided: bool) -> None:
     if batches.filter(digests=None, payload=None).exists():
         raise Conflict("This usage was stored by an older version, which kept no way to undo it.")
     if batches.filter(_is_sealed()).exists():
         cutoff = start_of(retention.get_cutoff_quarter())
         raise Conflict(f"It has calls from before {cutoff:%Y-%m-%d}, and those figures are sealed.")
     if not voided and (doubled := reloads.find_doubled_by_restore(batches)):
-        other = next(iter(doubled.values()))
+        other = reloads.describe_load(actor, next(iter(doubled.values())))
         raise Conflict(
-            f"The same file was also loaded {reloads.describe_load(other)}, so its calls would "
-            "count twice. Void that upload first."
+            f"The same file was also loaded {other}, so its calls would count twice. "
+            "Void that upload first."
         )
 
 

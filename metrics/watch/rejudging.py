@@ -1,4 +1,4 @@
-"""Judging releases again after usage was voided or restored. Rollbacks and alerts stand."""
+"""Renewing verdicts and advice after a void or a restore. Rollbacks and alerts stand."""
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, Sum
@@ -11,6 +11,7 @@ from metrics.models import (
     PendingRebuild,
     PendingVerdicts,
     Rollup,
+    StoredAdvice,
     Verdict,
     VerdictOutcome,
 )
@@ -34,6 +35,7 @@ def rejudge_releases() -> None:
                 return
             if pending := list(ready.filter(prefix_id=prefix)):
                 _rejudge_prefix(prefix, pending)
+                StoredAdvice.objects.filter(prefix=prefix).delete()  # It is worked out again.
                 PendingVerdicts.objects.filter(pk__in=[row.pk for row in pending]).delete()
 
 

@@ -78,7 +78,8 @@ def command(
 ) -> None:
     """Load usage from logs, exports and traces in JSON Lines, JSON or CSV, gzipped or not.
 
-    Only token counts and labels leave this machine. Loading a file twice changes nothing.
+    Only token counts and labels leave this machine. Loading a file twice changes nothing,
+    and loading it with other options asks whether to replace the first load.
     """
     registry = RegistryConnection.from_env()
     given = {name: value for name, value in labels.items() if value}

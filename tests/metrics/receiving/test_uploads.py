@@ -124,6 +124,27 @@ def test_a_replaced_load_is_restored_only_once_its_replacement_is_voided(cast, f
     assert feed.column("day") == {"2026-12-21": 3}
 
 
+def test_a_file_read_in_the_other_date_order_replaces_its_first_load(feed):
+    rows = "time,model,input_tokens\n11/12/2026 09:30,m,400\n"
+    feed.upload(rows, date_order="day-first")
+    with pytest.raises(uploads.AlreadyLoaded, match="the date order day-first"):
+        feed.upload(rows, date_order="month-first")
+    feed.upload(rows, date_order="month-first", earlier="replace")
+    assert feed.column("day", **{"from": "2026-11-01T00:00:00Z"}) == {"2026-11-12": 1}
+
+
+def test_restoring_a_tokens_period_leaves_out_the_loads_that_were_replaced(cast, feed):
+    for prefix in (cast.prefix, cast.add_prefix("other")):
+        address = f"/usage?upload={uuid.uuid4()}&prefix={prefix}&earlier=replace"
+        feed.api.post(address, [event(id="r1", prefix=prefix.name)])
+    period = {"from": "2000-01-01T00:00:00Z", "to": "2100-01-01T00:00:00Z", "reason": "Why"}
+    for verb, refused in (("void", 0), ("restore", 1)):
+        answer = feed.api.post(f"/usage/tokens/{cast.admin.token.pk}/{verb}", period)
+        assert answer.json() == {"batches": 1, "refused": refused}
+    pipeline.process_all()
+    assert feed.column("prefix") == {"other": 1}
+
+
 def test_both_loads_can_be_kept_and_each_restored(cast, feed):
     first = upload(cast, *TIMELESS, time=MONDAY)
     upload(cast, *TIMELESS, time=minute(1440), earlier="keep")
@@ -155,6 +176,8 @@ def hold(person, **options):
 def test_only_its_sender_or_an_admin_replaces_a_load(cast, feed):
     upload(cast, *TIMELESS, time=MONDAY)
     held = hold(cast.editor, time=minute(1440))
+    with pytest.raises(uploads.AlreadyLoaded, match="by someone else"):
+        uploads.load_preview(actor=cast.editor.actor, upload=held)
     with pytest.raises(Forbidden, match="Ask an admin"):
         uploads.load_preview(actor=cast.editor.actor, upload=held, earlier="replace")
     assert Batch.objects.get().voided is False

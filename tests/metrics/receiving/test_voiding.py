@@ -6,12 +6,14 @@ from django.utils import timezone
 
 from metrics import tasks
 from metrics.events import retention
+from metrics.forecasts import advice
 from metrics.models import Alert, Batch, Copy, Event, RetentionCutoff, Verdict
 from metrics.periods import quarter_of
 from metrics.receiving import sources
 from metrics.rollups import pipeline
 from registry.accounts import tokens
 from registry.models import AuditEntry, Prefix
+from tests.dashboard.scene import spoil
 from tests.support.cast import Api
 from tests.support.feed import event, minute
 
@@ -166,6 +168,17 @@ def test_new_usage_does_not_wait_for_queued_voids(feed, monkeypatch):
     new = feed.post(event())["batch"]
     pipeline.store_next_batches()
     assert (status(feed, old[1]), status(feed, new)) == ("queued", "processing")
+
+
+def test_advice_goes_with_the_usage_that_it_rested_on(cast, feed):
+    spoil(cast, cast.prefix)
+    advice.refresh_advice.run()
+    assert advice.list_stored_advice(Prefix.objects.all())
+    for batch in Batch.objects.all():
+        feed.void(batch.pk)
+    pipeline.process_all()
+    tasks.judge_releases.run()
+    assert not advice.list_stored_advice(Prefix.objects.all())
 
 
 def test_a_verdict_follows_a_void_and_a_restore_but_its_rollback_stands(cast, feed):
