@@ -7,6 +7,7 @@ from django.db.models import F, Q, Sum
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from dashboard.components.billed import summarize_totals
 from dashboard.components.charts import ChartMark, chart_hit_rate
 from dashboard.components.date_range import DateRange
 from dashboard.components.totals import compare_totals
@@ -32,10 +33,12 @@ def show_overview(request: AdminRequest) -> HttpResponse:
     actor, period = request.actor, DateRange.from_request(request)
     shown = period.with_previous
     over_time = figures.query_hit_rate(actor, [shown.grain], **shown.bounds)
+    totals = compare_totals(actor, period)
     context = {
         "title": "Overview",
         "period": period,
-        "totals": compare_totals(actor, period),
+        "totals": totals,
+        "billed": summarize_totals(actor, **period.bounds, has_calls=totals["now"]["requests"] > 0),
         "chart": chart_hit_rate("Hit rate", shown, over_time, [ChartMark(0.5, "This period")]),
         "attention": _find_problems(actor),
         "summaries": summarize_prefixes(actor, _list_costliest(actor, period), period),

@@ -9,6 +9,7 @@ from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from dashboard.components.billed import summarize_totals
 from dashboard.components.charts import ChartMark, chart_hit_rate, draw_sparkline
 from dashboard.components.date_range import DateRange
 from dashboard.components.formatting import status_colour
@@ -84,6 +85,7 @@ def show_prefix(request: AdminRequest, name: str) -> HttpResponse:
         "subject": prefix,
         "period": period,
         "totals": compare_totals(actor, period, prefix),
+        "billed": summarize_totals(actor, **within, has_calls=bool(over_time)),
         "chart": chart_hit_rate("Hit rate by model", period, over_time, marks, "model"),
         "misses": figures.query_misses(actor, **within),
         "environments": _list_environments(prefix),

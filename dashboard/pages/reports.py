@@ -10,6 +10,7 @@ from django.shortcuts import render
 from django.template.defaultfilters import truncatechars
 from msgspec import json
 
+from dashboard.components.billed import summarize_totals
 from dashboard.components.charts import Chart, ChartSeries
 from dashboard.components.formatting import percent, percentage_points, spaced_name, usd
 from dashboard.components.forms import PageForm
@@ -69,6 +70,11 @@ def show_report(request: AdminRequest, week: str = "") -> HttpResponse:
             for table in tables.build_tables(report)
         ],
     }
+    if not (given["team"] or given["prefix"]):
+        has_calls = bool(report.movers)
+        context["billed"] = summarize_totals(
+            request.actor, chosen.start, chosen.end, has_calls=has_calls
+        )
     return render(request, "dashboard/report.html", context)
 
 

@@ -9,6 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
+from dashboard.components.billed import summarize_totals
 from dashboard.components.date_range import DateRange
 from dashboard.components.forms import PageForm, confirm_action, redirect_success
 from dashboard.site import AdminRequest, site
@@ -46,8 +47,11 @@ def show_sources(request: AdminRequest) -> HttpResponse:
         "conflicts": sources.list_conflicts(actor)[:MAX_ROWS],
         "mappings": mapped.select_related("prefix"),
         "billed": totals[:MAX_ROWS],
+        "left_out": sum(row["left_out_tokens"] for row in totals),
         "more_billed": len(totals[MAX_ROWS:]),
     }
+    if not totals:
+        context["latest"] = summarize_totals(actor, **period.bounds, has_calls=False)
     if actor.is_admin:
         context["coverage"] = measure_coverage(**period.bounds)
         context["polled"] = Organisation.objects.all()

@@ -1,5 +1,6 @@
 """Uploading a file of usage, its preview, and the list of the files that were loaded."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -7,8 +8,10 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
+from dashboard.components.date_range import MAX_DAYS
 from dashboard.components.forms import PageForm, make_choices, redirect_success
 from dashboard.components.lists import paginate
 from dashboard.site import AdminRequest, site
@@ -80,8 +83,12 @@ def preview_upload(request: AdminRequest, pk: UUID) -> HttpResponse:
         totals = preview["totals"]
         result = f"Calls accepted: {loaded.accepted - totals:,}. Lines refused: {loaded.refused:,}."
         if totals:
-            result += f" Rows of totals: {totals:,}. They are under Feeds, for their dates."
+            result += f" Rows of totals: {totals:,}. They are at the foot of the Feeds page."
         (messages.warning if loaded.refused else messages.success)(request, result)
+        if totals and loaded.accepted == totals:
+            first, last = (datetime.fromtimestamp(preview[end], UTC) for end in ("first", "last"))
+            start = max(first, last - timedelta(days=MAX_DAYS - 1))
+            return redirect(f"{reverse('admin:sources')}?start={start:%F}&end={last:%F}")
         return redirect("admin:uploads")
 
     def get_context() -> dict[str, Any]:

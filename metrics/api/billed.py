@@ -36,6 +36,9 @@ class BilledUsageSerializer(serializers.Serializer):
     output_tokens = serializers.IntegerField()
     hit_rate = serializers.FloatField(allow_null=True)
     cost_usd = make_money_field()
+    left_out_tokens = serializers.IntegerField(
+        help_text="Input tokens of a smaller source that may or may not describe the same calls."
+    )
 
 
 class PollStateSerializer(serializers.ModelSerializer):

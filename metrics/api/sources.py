@@ -76,7 +76,7 @@ class SavedMappingSerializer(MappingSerializer):
 class SeenNameSerializer(serializers.Serializer):
     kind = serializers.ChoiceField(Mapping.Kind.values)
     value = serializers.CharField()
-    calls = serializers.IntegerField(help_text="0 for a name that only totals have.")
+    calls = serializers.IntegerField(allow_null=True, help_text="Null for a key, or for totals.")
 
 
 class SeenNameListView(ApiView):

@@ -12,8 +12,9 @@ from rest_framework import serializers
 from rest_framework.permissions import IsAuthenticated
 from rest_framework.response import Response
 
-from metrics.api.figures import UtcDateTimeField
+from metrics.api.figures import UtcDateTimeField, make_money_field
 from metrics.models import Batch, Upload
+from metrics.polling import billed
 from metrics.receiving import inbox, otlp, uploads
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage import ParsedEvents, files, json_records, parse_records, unpacking
@@ -42,10 +43,20 @@ class RejectedLineSerializer(serializers.Serializer):
     reason = serializers.CharField()
 
 
+class TotalsSummarySerializer(serializers.Serializer):
+    first_day = serializers.DateField()
+    last_day = serializers.DateField()
+    input_tokens = serializers.IntegerField()
+    read_tokens = serializers.IntegerField()
+    hit_rate = serializers.FloatField(allow_null=True)
+    cost_usd = make_money_field()
+
+
 class ReceiptSerializer(serializers.Serializer):
     batch = serializers.UUIDField()
     accepted = serializers.IntegerField()
     totals = serializers.IntegerField(required=False, help_text="Accepted rows of totals, if any.")
+    totals_summary = TotalsSummarySerializer(required=False)
     rejected = RejectedLineSerializer(many=True)
     replaces = serializers.ListField(
         child=serializers.UUIDField(), required=False, help_text="The batches that it voided."
@@ -128,6 +139,9 @@ class UsageView(ReceiverView):
             parsed = parse_records(records, received=received)
         batch = self.accept_events(parsed)
         receipt = {"batch": batch.id, "accepted": batch.accepted, "rejected": batch.rejected}
+        if batch.totals:
+            summary = billed.summarize_buckets(batch.buckets.all())
+            receipt["totals_summary"] = TotalsSummarySerializer(summary).data
         optional = {"totals": batch.totals, "replaces": batch.replaces}
         return Response(receipt | {k: v for k, v in optional.items() if v}, status=202)
 

@@ -28,6 +28,7 @@ class Attribution(NamedTuple):
     release: int
     environment: str
     inferred: bool = False
+    batched: bool = False
 
 
 class _Series:

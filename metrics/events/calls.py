@@ -12,6 +12,8 @@ SUPERSEDED = -2
 """In place of a prefix: a span that turned out to repeat the usage of spans inside it."""
 SIZE_CLASS_TOKENS, MAX_SIZE_CLASS = 512, 16
 """Calls are classed by their input, so that a short one never stands in for a long one."""
+BATCH_WORD = "batch_requests="
+"""A finished batch is stored as an extra pass whose `media` ends with this and its requests."""
 
 Periods = Mapping[int, Collection[int]]
 """Quarter-hours, by the id of their prefix."""
@@ -59,6 +61,16 @@ class Call(msgspec.Struct, array_like=True, gc=False):
     @property
     def quarter(self) -> int:
         return int(self.time // QUARTER)
+
+    @property
+    def batch_requests(self) -> int:
+        """The requests of a finished batch, or 0 for anything else."""
+        return int(self.media.partition(BATCH_WORD)[2] or 0)
+
+    @property
+    def is_pass(self) -> bool:
+        """Whether it was billed beside another call, and so is no record of its own."""
+        return self.extra and not self.batch_requests
 
     def is_cacheable(self, minimum: int) -> bool:
         """Return False if the call's size class is below a model's minimum for caching."""

@@ -1,14 +1,15 @@
 """The callers and keys that usage has named, and how much of it a mapping matches."""
 
-from collections import Counter
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Q, QuerySet, Sum
 from django.template.defaultfilters import pluralize
 
-from metrics.events.calls import UNATTRIBUTED
-from metrics.models import Bucket, Event, Mapping
+from metrics.events import retention
+from metrics.events.calls import BATCH_WORD, UNATTRIBUTED
+from metrics.models import Bucket, Event, Labels, Mapping, Rollup
+from metrics.periods import start_of
 from registry import access
 from registry.access import Actor
 
@@ -19,8 +20,8 @@ MAX_SUGGESTIONS = 5
 class SeenName(NamedTuple):
     kind: str
     value: str
-    calls: int
-    """Its calls that have no prefix. It is 0 for a name that only rows of totals have."""
+    calls: int | None
+    """A caller's calls that have no prefix. Those of keys and of totals are not counted."""
 
 
 class MappingMatches(NamedTuple):
@@ -35,29 +36,34 @@ class MappingMatches(NamedTuple):
 def list_seen_names(actor: Actor) -> list[SeenName]:
     """List the names on usage that has no prefix yet, the one with the most calls first."""
     access.require_admin(actor, "list the names of unattributed traffic")
-    calls: Counter[tuple[str, str]] = Counter()
-    events = Event.objects.filter(prefix_id=UNATTRIBUTED, extra=False)
-    for caller, key, count in events.values_list("labels__caller", "labels__key").annotate(
-        Count("time")
-    ):
-        calls.update({("caller", caller): count, ("key", key): count})
     keys, callers = _list_mapped("key"), _list_mapped("caller")
+    # Rollups and labels are few, however many events there are.
+    unsealed = start_of(retention.get_cutoff_quarter(purged=True))
+    days = Rollup.objects.days().filter(prefix=None, start__gte=unsealed)
+    days = days.exclude(caller__in=callers)
+    counts = dict(days.values_list("caller").annotate(Sum("requests")))
+    labels = Labels.objects.filter(caller__in=days.values("caller"), model__in=days.values("model"))
+    calls: dict[tuple[str, str], int | None] = {
+        ("key", key): None
+        for key in labels.exclude(key__in=keys).values_list("key", flat=True).distinct()
+    }
     buckets = Bucket.objects.filter(prefix=None).exclude(
         Q(key__in=keys) | Q(workspace__in=keys) | Q(caller__in=callers)
     )
     for caller, key, workspace in buckets.values_list("caller", "key", "workspace").distinct():
-        calls.update({("caller", caller): 0, ("key", key): 0, ("key", workspace): 0})
+        calls |= dict.fromkeys([("caller", caller), ("key", key), ("key", workspace)])
+    calls |= {("caller", caller): count for caller, count in counts.items()}
     names = [SeenName(kind, value, count) for (kind, value), count in calls.items() if value]
-    return sorted(names, key=lambda name: (-name.calls, name))
+    return sorted(names, key=lambda name: (-(name.calls or 0), name.kind, name.value))
 
 
 def count_matches(actor: Actor, mapping: Mapping) -> MappingMatches:
     """Count the stored usage that a mapping gives to its prefix, and say so in a sentence."""
     keys = _list_mapped("key")
     events = Event.objects.filter(
+        Q(extra=False) | Q(media__contains=BATCH_WORD),
         prefix_id=mapping.prefix_id,
         named_prefix_id=UNATTRIBUTED,
-        extra=False,
         **{f"labels__{mapping.kind}": mapping.value},
     )
     # A key wins over a workspace, and both win over a caller.

@@ -57,7 +57,7 @@ def preview_price(*, actor: Actor, model: str, since: date, **rates: Decimal | N
     return PriceEffect(
         matched_calls=matched,
         matched_totals=totals,
-        sampled_calls=sum(not call.extra for call in calls),
+        sampled_calls=sum(call.batch_requests if call.extra else 1 for call in calls),
         cost_before_usd=_sum_costs(old),
         cost_after_usd=_sum_costs(new),
         unpriced_before=old.count(None),

@@ -37,16 +37,13 @@ def load_price_list() -> PriceList:
         return get_bundled_list()
     if (known := _parsed.get(pk)) is None:
         loaded = LoadedPriceList.objects.first()  # It may have been replaced a moment ago.
-        if loaded is None or _is_superseded(loaded):
-            known = get_bundled_list()
-        else:
-            known = parse_price_list(bytes(loaded.content))
+        known = parse_price_list(bytes(loaded.content)) if loaded else get_bundled_list()
         _parsed.clear()
         _parsed[loaded.pk if loaded else pk] = known
     return known
 
 
-def _is_superseded(loaded: LoadedPriceList) -> bool:
+def is_superseded(loaded: LoadedPriceList) -> bool:
     """Check whether an upgrade has since brought a list that is at least as new."""
     upgraded = loaded.bundled_version != BUNDLED_VERSION
     return upgraded and loaded.as_of <= (get_bundled_list().as_of or date.max)

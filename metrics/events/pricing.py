@@ -100,10 +100,12 @@ class PriceBook:
         if not known:
             return None
         price, rates = known
-        if price.thresholds and call.input > price.thresholds[0]:
+        # A batch's sum says nothing of the size of its calls.
+        if price.thresholds and call.input > price.thresholds[0] and not call.batch_requests:
             rates = TokenRates.from_card(price.rates(call.input))
         if call.media:
-            more = price.surcharge(call.media, call.input)
+            batched = call.batch_requests
+            more = price.surcharge(call.media, 0 if batched else call.input, calls=batched or 1)
             return replace(
                 rates,
                 media_input=round(more.input.scaleb(PICO)),

@@ -85,12 +85,18 @@ def remove_list(*, actor: Actor) -> list[str]:
     _lock_prices()
     if not (loaded := LoadedPriceList.objects.first()):
         raise NotFound("No price list has been loaded.")
-    # Even if an upgrade has superseded it, older figures may still have its prices.
     models = _queue_changed_models(parse_price_list(bytes(loaded.content)), get_bundled_list())
     summary = f"removed {loaded}"
     audit.record_entry(actor, "price.list_removed", summary, sha256=loaded.digest, repriced=models)
     loaded.delete()
     return models
+
+
+def remove_superseded_list() -> None:
+    """After an upgrade, let a bundled list that is at least as new price earlier calls too."""
+    loaded = LoadedPriceList.objects.defer("content").first()
+    if loaded and price_lists.is_superseded(loaded):
+        remove_list(actor=access.SYSTEM)
 
 
 def _queue_changed_models(old: PriceList, new: PriceList) -> list[str]:

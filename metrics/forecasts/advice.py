@@ -182,7 +182,7 @@ def _store_advice(
 
 
 def _compute_advice(prefix: Prefix, start: datetime, end: datetime) -> Iterator[Advice]:
-    rows = Rollup.objects.between(start, end).filter(prefix=prefix)
+    rows = Rollup.objects.between(start, end).filter(prefix=prefix, batched=False)
     uses = rows.values_list("environment", "version").annotate(calls=Sum("requests"))
     environment, version = _pick_version(prefix, list(uses.order_by("-calls", "version_id")))
     if not version:

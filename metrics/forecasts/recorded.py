@@ -73,7 +73,7 @@ def load_traffic(
 
 
 def _summarize_quarters(prefix: Prefix, start: datetime, end: datetime) -> list[QuarterSummary]:
-    rows = Rollup.objects.quarters(start, end).filter(prefix=prefix, requests__gt=0)
+    rows = Rollup.objects.quarters(start, end).filter(prefix=prefix, requests__gt=0, batched=False)
     summed = rows.values("start", "model").annotate(
         calls=Sum("requests"), first=Min("first_at"), last=Max("last_at"), input=Sum("input_tokens")
     )
@@ -89,7 +89,7 @@ def _count_days(
     if until > now - QUARTER:
         until = max(now, summaries[-1].last)
         strays = int(STRAY_SHARE * sum(summary.calls for summary in summaries))
-        earlier = Rollup.objects.filter(prefix=prefix, daily=False, start__lt=start)
+        earlier = Rollup.objects.filter(prefix=prefix, daily=False, batched=False, start__lt=start)
         if sum(earlier.values_list("requests", flat=True)[: strays + 1]) <= strays:
             since = _find_traffic_start(summaries, strays, until)
     return max((until - since) / DAY, 1)

@@ -78,6 +78,7 @@ class Bucket(models.Model):
     release_number: int | None
     release_kind: str | None
     released_within: bool
+    left_out = 0
 
     def __str__(self) -> str:
         return f"{self.model} at {self.start}"

@@ -71,6 +71,9 @@ class PeriodSums(models.Model):
 class Rollup(PeriodSums):
     caller = models.TextField(help_text="Empty if unknown.")
     inferred = models.BooleanField(help_text="The release timeline placed these calls.")
+    batched = models.BooleanField(
+        db_default=False, help_text="Finished batches, of which only the sums are known."
+    )
 
     first_at = models.FloatField(help_text="Of the first call, in Unix seconds.")
     first_cacheable_at = models.FloatField(

@@ -1,16 +1,17 @@
 """Totals by prefix and release, as far as mappings and the release timeline can infer it."""
 
 from collections import defaultdict
-from datetime import datetime
+from collections.abc import Iterable
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import Exists, IntegerField, OuterRef, QuerySet, Subquery
+from django.db.models import Exists, IntegerField, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from metrics.events.attribution import PRODUCTION
 from metrics.events.pricing import PriceBook
-from metrics.models import Bucket, Mapping
+from metrics.models import Batch, Bucket, Mapping
 from metrics.polling.overlaps import drop_overlaps
 from metrics.rollups import figures
 from prefixledger import prices
@@ -23,6 +24,19 @@ MAPPED_COLUMNS = {"key": "key", "workspace": "key", "caller": "caller"}
 
 
 def list_buckets(start: datetime, end: datetime) -> QuerySet:
+    return _annotate_owners(Bucket.objects.filter(start__gte=start, start__lt=end))
+
+
+def list_visible_buckets(actor: Actor) -> QuerySet:
+    """Totals that have no prefix are seen only by admins, and by whoever sent them."""
+    buckets = _annotate_owners(Bucket.objects.all())
+    if actor.is_admin:
+        return buckets
+    sent = Q(owner=None, batch__in=Batch.objects.filter(account=actor.user))
+    return buckets.filter(Q(owner__in=access.list_prefixes(actor)) | sent)
+
+
+def _annotate_owners(rows: QuerySet) -> QuerySet:
     """Return buckets with an `owner`: the prefix that they name, or else are mapped to.
 
     Some may describe the same calls, so pass them through `drop_overlaps` before adding them up.
@@ -31,16 +45,15 @@ def list_buckets(start: datetime, end: datetime) -> QuerySet:
         Subquery(Mapping.objects.filter(kind=kind, value=OuterRef(column)).values("prefix"))
         for column, kind in MAPPED_COLUMNS.items()
     )
-    rows = Bucket.objects.filter(start__gte=start, start__lt=end)
     owner = Coalesce("prefix", *owners, output_field=IntegerField())
-    return rows.annotate(owner=owner)  # type: ignore[no-redef]
+    return rows.annotate(owner=owner)
 
 
 def sum_billed_usage(actor: Actor, start: datetime, end: datetime) -> list[figures.FigureRow]:
     """Return a row for each prefix, release and model. Periods with two releases get their own."""
-    buckets = _annotate_releases(list_buckets(start, end))
-    if not actor.is_admin:
-        buckets = buckets.filter(owner__in=access.list_prefixes(actor))
+    buckets = _annotate_releases(
+        list_visible_buckets(actor).filter(start__gte=start, start__lt=end)
+    )
     groups = defaultdict(list)
     for bucket in sorted(
         drop_overlaps(buckets), key=lambda b: (not b.owner, b.owner, b.start, b.model)
@@ -61,6 +74,13 @@ def sum_billed_usage(actor: Actor, start: datetime, end: datetime) -> list[figur
         }
         for (owner, release, model, mixed), group in groups.items()
     ]
+
+
+def summarize_buckets(buckets: Iterable[Bucket]) -> figures.FigureRow:
+    """Add up buckets that do not overlap, and give the first and last of their UTC days."""
+    group = list(buckets)
+    days = [each.start.astimezone(UTC).date() for each in group]
+    return {"first_day": min(days), "last_day": max(days), **_sum_buckets(group, PriceBook())}
 
 
 def _annotate_releases(buckets: QuerySet) -> QuerySet:
@@ -99,4 +119,5 @@ def _sum_buckets(group: list[Bucket], book: PriceBook) -> dict[str, Any]:
         "output_tokens": sum(each.output for each in group),
         "hit_rate": figures.divide(read, total) if any(each.reported for each in group) else None,
         "cost_usd": sum(costs) if len(costs) == len(group) else None,
+        "left_out_tokens": sum(each.left_out for each in group),
     }

@@ -19,28 +19,49 @@ class TotalsSource:
     kind: str
     buckets: list[Bucket] = field(default_factory=list)
 
+    @property
+    def tokens(self) -> int:
+        return sum(each.input for each in self.buckets)
+
+    def collect(self, name: str) -> set[object]:
+        return {getattr(each, name) for each in self.buckets}
+
     def rank(self) -> tuple[int, int]:
         """The most complete source wins, and then the one that came last."""
-        return sum(each.input for each in self.buckets), max(each.pk for each in self.buckets)
+        return self.tokens, max(each.pk for each in self.buckets)
 
     def is_apart_from(self, other: "TotalsSource") -> bool:
         """Check whether the two are sure to describe different calls."""
         first, last = sorted((self.buckets, other.buckets), key=lambda b: min(x.start for x in b))
         if max(each.end for each in first) <= min(each.start for each in last):
             return True
-        # Keys can be compared only within one kind: an export has names where a poll has ids.
-        return self.kind == other.kind and (
-            self.kind == "poll" or any(_differ(first, last, name) for name in ("key", "workspace"))
+        owners = self.collect("owner"), other.collect("owner")
+        if self.kind == other.kind == "poll" or (all(map(all, owners)) and _differ(*owners)):
+            return True
+        return self._shares_names_with(other) and any(
+            _differ(self.collect(name), other.collect(name)) for name in ("key", "workspace")
         )
 
+    def is_part_of(self, other: "TotalsSource") -> bool:
+        """Check whether a larger source is sure to include these calls."""
+        has_keys = self._shares_names_with(other) and self.collect("key") <= other.collect("key")
+        return has_keys or self.tokens == other.tokens
 
-def _differ(some: list[Bucket], others: list[Bucket], name: str) -> bool:
-    ours, theirs = ({getattr(each, name) for each in side} for side in (some, others))
+    def _shares_names_with(self, other: "TotalsSource") -> bool:
+        """Anthropic's exports have names where its polls have ids. OpenAI's both have ids."""
+        is_openai = self.collect("provider") | other.collect("provider") == {"openai"}
+        return self.kind == other.kind or (is_openai and "rows" not in (self.kind, other.kind))
+
+
+def _differ(ours: set[object], theirs: set[object]) -> bool:
     return any(ours) and any(theirs) and ours.isdisjoint(theirs)
 
 
 def drop_overlaps(buckets: Iterable[Bucket]) -> Iterator[Bucket]:
-    """Yield the buckets that can be added up, so that no call is in two of them."""
+    """Yield the buckets that can be added up, so that no call is in two of them.
+
+    What is dropped, but may have been other traffic, is counted in the `left_out` of one of them.
+    """
     find_listing = load_price_list().find_listing
     days: dict[tuple, dict[tuple, TotalsSource]] = defaultdict(dict)
     for bucket in _drop_copies(buckets):
@@ -53,9 +74,12 @@ def drop_overlaps(buckets: Iterable[Bucket]) -> Iterator[Bucket]:
     for sources in days.values():
         kept: list[TotalsSource] = []
         for source in sorted(sources.values(), key=TotalsSource.rank, reverse=True):
-            if all(map(source.is_apart_from, kept)):
+            if not (rivals := [each for each in kept if not source.is_apart_from(each)]):
                 kept.append(source)
-                yield from source.buckets
+            elif not any(map(source.is_part_of, rivals)):
+                rivals[0].buckets[0].left_out += source.tokens
+        for source in kept:
+            yield from source.buckets
 
 
 def _drop_copies(buckets: Iterable[Bucket]) -> Iterator[Bucket]:

@@ -19,7 +19,7 @@ from metrics.events.attribution import PRODUCTION
 from metrics.events.calls import UNATTRIBUTED, Call
 from metrics.locks import AdvisoryLock
 from metrics.models import Batch, PendingCalls, PendingRebuild, Upload
-from metrics.receiving.totals import store_totals
+from metrics.receiving.totals import counts_as_calls, mark_as_batch, store_totals
 from metrics.rollups import pipeline
 from prefixledger.providers.usage import UsageEvent
 from prefixledger.providers.usage.event import SpanLink, UsageTotals
@@ -106,7 +106,10 @@ def check_events(
             digest = _digest_event(event, line, actor, idempotency_key)
             call = _build_call(event, names, digest, default_caller)
             if type(event) is UsageTotals:
-                totals.append((event, call))
+                if counts_as_calls(event):
+                    calls.append(mark_as_batch(call, event))
+                else:
+                    totals.append((event, call))
             elif event.span:
                 traced.append((event, call))
             else:
@@ -118,7 +121,7 @@ def merge_spans(
     checked: CheckedEvents, links: Iterable[SpanLink], batch_id: UUID
 ) -> tuple[list[Call], int]:
     """Return the copies to store, those of the spans included, and how many calls they are."""
-    calls, count = checked.calls, sum(not call.extra for call in checked.calls)
+    calls, count = checked.calls, sum(not call.is_pass for call in checked.calls)
     if checked.traced or links:
         copies, repeats = traces.merge_nested(checked.traced, links, batch_id)
         return calls + copies, count + len(checked.traced) - repeats

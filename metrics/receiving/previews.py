@@ -123,7 +123,7 @@ class _Summary:
             transaction.set_rollback(True)  # Merging remembers the spans, which it must not yet.
         calls = [call for call in duplicates.merge_duplicates(copies) if call.prefix_id > MERGED]
         refusals = sorted([*part.rejected, *checked.refusals])
-        accepted = sum(not call.extra for call in calls)
+        accepted = sum(not call.is_pass for call in calls)
         self.counts.update(accepted=accepted, totals=len(checked.totals), refused=len(refusals))
         self.refusals = (self.refusals + refusals)[: inbox.REFUSALS_KEPT]
         self.stored.update(reloads.count_stored(calls)._asdict())
@@ -131,7 +131,7 @@ class _Summary:
             self.times += min(times), max(times)
         for call in calls:
             sums = self.groups[call.prefix_id, call.model]
-            sums["calls"] += not call.extra
+            sums["calls"] += call.batch_requests if call.extra else 1
             sums["input"] += call.input
             sums["output"] += call.output
             if call.reported:

@@ -44,7 +44,7 @@ def count_stored(calls: Collection[Call]) -> StoredCounts:
     # While a void is queued, the events may be those that it is about to remove.
     if known and Batch.objects.filter(Batch.WAITING, voided=True).exists():
         elsewhere = 0
-    return StoredCounts(sum(not call.extra for call, _ in known), elsewhere)
+    return StoredCounts(sum(not call.is_pass for call, _ in known), elsewhere)
 
 
 def digest_calls(actor: Actor, upload: Upload, events: list[tuple[int, UsageEvent]]) -> list[int]:

@@ -1,11 +1,26 @@
-"""Storing rows of totals. They become buckets, which no size, cause or verdict ever reads."""
+"""Storing rows of totals, so that no size, cause or verdict ever reads them."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from metrics.events.calls import Call
+from metrics.events.calls import BATCH_WORD, Call
 from metrics.models import Batch, Bucket
-from prefixledger.providers.usage.event import UsageTotals
+from prefixledger.providers.usage.event import MAX_COUNT, UsageTotals
+
+MAX_BATCH_REQUESTS = 1_000_000
+
+
+def counts_as_calls(row: UsageTotals) -> bool:
+    """Check whether a row is a finished batch that no event repeats, and has a real size."""
+    fits = max(row.uncached + row.read + row.written, row.output) <= MAX_COUNT
+    return row.only_record and fits and (row.requests or 0) <= MAX_BATCH_REQUESTS
+
+
+def mark_as_batch(call: Call, row: UsageTotals) -> Call:
+    """A batch that does not give its number of requests counts as one."""
+    call.extra, call.conversation = True, None
+    call.media = f"{call.media} {BATCH_WORD}{row.requests or 1}".lstrip()
+    return call
 
 
 def store_totals(batch: Batch, rows: Iterable[tuple[UsageTotals, Call]]) -> None:

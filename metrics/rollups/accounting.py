@@ -93,6 +93,10 @@ class AccountingContext:
                 key = (attribution.version, attribution.release, call.model)
                 known[named] = attribution, profiles[attribution.version, call.model], key
             attribution, profile, key = known[named]
+            if call.extra and call.batch_requests:
+                # Its requests were built long before it finished, from versions that nobody knows.
+                attribution = Attribution(0, 0, attribution.environment, batched=True)
+                key = (0, 0, call.model)
             is_cacheable = call.is_cacheable(profile.rule.minimum)
             if is_cacheable and key not in seen:
                 first = self._is_first(prefix, key, call.time)

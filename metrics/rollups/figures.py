@@ -55,8 +55,9 @@ _SUMS = {
     },
     "inferred_requests": Sum("requests", filter=Q(inferred=True), default=0),
     "before_adoption_requests": Sum(
-        "requests", filter=Q(prefix__isnull=False, version=None), default=0
+        "requests", filter=Q(prefix__isnull=False, version=None, batched=False), default=0
     ),
+    "batched_requests": Sum("requests", filter=Q(batched=True), default=0),
     "reused_tokens": Sum("read_tokens", filter=_VERSIONED, default=0),
     "reusable_tokens": Sum("reusable_tokens", filter=_VERSIONED, default=0),
     "missed_tokens": Sum(F("reusable_tokens") - F("read_tokens"), default=0),
@@ -136,10 +137,11 @@ def add_rates(sums: FigureRow) -> FigureRow:
     row = {name[1:]: value for name, value in sums.items()}
     reported = row["requests"] > row["unreported_requests"] or row["read_tokens"] > 0
     list_usd = row.pop("list_usd")
+    single_requests = row["requests"] - row.pop("batched_requests")  # Their hits are unknown.
     return row | {
         "uncached_tokens": row["input_tokens"] - row["read_tokens"] - row["write_tokens"],
         "hit_rate": divide(row["read_tokens"], row["input_tokens"] * reported),
-        "request_hit_rate": divide(row["hit_requests"], row["requests"] * reported),
+        "request_hit_rate": divide(row["hit_requests"], single_requests * reported),
         "reuse_rate": divide(row["reused_tokens"], row["reusable_tokens"]),
         "saved_usd": list_usd - row["cost_usd"] if reported and list_usd is not None else None,
     }

@@ -17,7 +17,7 @@ from prefixledger.cache.rules import get_rule
 _SHARED_KEYS = ("prefix_id", "version_id", "release_id", "model", "environment")
 _MONEY = tuple(field.name for field in Rollup._meta.fields if field.name.endswith("_usd"))
 KEYS: dict[type[Rollup | Miss], tuple[str, ...]] = {
-    Rollup: (*_SHARED_KEYS, "caller", "inferred"),
+    Rollup: (*_SHARED_KEYS, "caller", "inferred", "batched"),
     Miss: (*_SHARED_KEYS, "cause", "estimated", "provider_reason"),
 }
 VALUES = {
@@ -75,6 +75,9 @@ class CallTally(Struct):
             self.requests += 1
             self.hits += call.read > 0
             self.unreported += not call.reported
+        elif requests := call.batch_requests:
+            self.requests += requests
+            self.unreported += 0 if call.reported else requests
         if call.success:
             self.completed += 1
         for miss in misses:
@@ -93,6 +96,7 @@ class CallTally(Struct):
             **self._build_keys(),
             "caller": self.first.caller,
             "inferred": self.attribution.inferred,
+            "batched": self.attribution.batched,
             "first_at": self.first.time,
             "first_cacheable_at": self.first_cacheable_at,
             "last_at": self.last_at,
@@ -100,7 +104,7 @@ class CallTally(Struct):
             "hit_requests": self.hits,
             "unreported_requests": self.unreported,
             # An unpriced extra pass counts too, or the cost would look whole.
-            "unpriced_requests": 0 if self.rates else self.calls,
+            "unpriced_requests": 0 if self.rates else max(self.calls, self.requests),
             "completed_tasks": self.completed,
             "input_tokens": self.input,
             "read_tokens": self.read,

@@ -100,8 +100,10 @@ def _find_swings(now: datetime) -> Iterator[Trend]:
 
 
 def _sum_spend(start: datetime, end: datetime) -> dict[int, figures.FigureRow]:
-    rows = Rollup.objects.between(start, end).filter(prefix__isnull=False).values_list("prefix")
-    sums = rows.annotate(Sum("requests"), Sum("unpriced_requests"), Sum("cost_usd"))
+    rows = Rollup.objects.between(start, end).filter(prefix__isnull=False, batched=False)
+    sums = rows.values_list("prefix").annotate(
+        Sum("requests"), Sum("unpriced_requests"), Sum("cost_usd")
+    )
     return {
         prefix: {"requests": calls, "unpriced_requests": unpriced, "cost_usd": cost}
         for prefix, calls, unpriced, cost in sums

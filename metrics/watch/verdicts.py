@@ -89,7 +89,7 @@ def _may_have_changed(last: Verdict, new_calls: int, own: int) -> bool:
 def _select_quarters(release: Release) -> tuple[list[int], bool]:
     """Return the quarter-hours to compare, and whether the watch has reached its limits."""
     assert release.previous
-    rows = Rollup.objects.filter(daily=False, prefix=release.prefix_id)
+    rows = Rollup.objects.filter(daily=False, batched=False, prefix=release.prefix_id)
     own = _count_calls(rows.filter(release=release), "start")
     # Neither a few early calls nor calls dated before the release may start the seven days.
     deadline = max(_take_quarters(own, MIN_UNITS)[-1], release.created_at) + WATCHED_FOR

@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management import BaseCommand, call_command
 from django.db import connection
 
+from metrics.events import repricing
 from metrics.models import Calibration
 from metrics.rollups import rebuilding
 from registry.models import User
@@ -22,6 +23,7 @@ class Command(BaseCommand):
         connection.cursor().execute("SELECT pg_advisory_lock(hashtext('prepare'))")
         call_command("migrate", verbosity=0)
         call_command("createcachetable", verbosity=0)
+        repricing.remove_superseded_list()
         if Calibration.objects.filter(max_history=None).exists():  # An earlier release made them.
             rebuilding.queue_full_rebuild()
         if demo:

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import click
 from prefixledger.cli.output import echo
 from prefixledger.client.remote import RegistryConnection, add_query
 from prefixledger.errors import BadInput, Refused
+from prefixledger.money import format_usd
 from prefixledger.providers.usage.date_order import AmbiguousDates
 from prefixledger.providers.usage.files import FilePart, read_parts
 from prefixledger.providers.usage.parsing import MissingTime
@@ -33,6 +35,7 @@ class IngestResult:
     skipped: int = 0
     refusals: list[tuple[int, str]] = field(default_factory=list)
     batches: list[str] = field(default_factory=list)
+    summaries: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass
@@ -91,11 +94,26 @@ def command(
             echo(f"{path}:{line}: {reason}", err=True)
         echo(f"{path}: {result.accepted:,} accepted, {result.refused:,} refused")
         if result.totals:
-            echo(f"{path}: {result.totals:,} read as totals, which the Sources page shows apart")
+            echo(f"{path}: {_describe_totals(result, registry)}")
         batches += result.batches
         refused += result.refused
     _wait_for_batches(registry, batches)
     sys.exit(1 if refused else 0)
+
+
+def _describe_totals(result: IngestResult, registry: RegistryConnection) -> str:
+    parts = {name: [each[name] for each in result.summaries] for name in result.summaries[0]}
+    first, last = min(parts["first_day"]), max(parts["last_day"])
+    rate, cost = "no cache counts", "an unknown cost, because a model has no price"
+    if any(each is not None for each in parts["hit_rate"]):
+        rate = f"a hit rate of {sum(parts['read_tokens']) / sum(parts['input_tokens']):.0%}"
+    if None not in parts["cost_usd"]:
+        cost = f"a cost of {format_usd(sum(map(Decimal, parts['cost_usd']), Decimal(0)))}"
+    return (
+        f"{result.totals:,} read as totals from {first} to {last}, with {rate} and {cost}.\n"
+        "Totals are never added to single calls. See them at "
+        f"{registry.url}/admin/sources/?start={first}&end={last}#totals"
+    )
 
 
 def _load_or_ask(
@@ -170,7 +188,9 @@ def _send_part(
         receipt = registry.request("POST", address, body=b"\n".join(records)).json()
         refusals += [(lines[each["line"] - 1], each["reason"]) for each in receipt["rejected"]]
         result.accepted += receipt["accepted"]
-        result.totals += receipt.get("totals", 0)
+        if summary := receipt.get("totals_summary"):
+            result.totals += receipt["totals"]
+            result.summaries.append(summary)
         result.batches += receipt["batch"], *receipt.get("replaces", ())
     result.refused += len(refusals)
     result.skipped += len(part.skipped)

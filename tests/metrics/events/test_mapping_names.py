@@ -1,4 +1,6 @@
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from metrics.models import Bucket, Organisation
 from tests.support.feed import event, minute
@@ -26,9 +28,15 @@ def list_names(feed):
 
 def test_the_names_on_offer_are_those_of_calls_with_no_prefix(feed, usage):
     digest = ("caller", "Digest", 1)
-    assert list_names(feed) == [("caller", "web-chat", 4), digest, ("key", "key_1", 1)]
+    assert list_names(feed) == [("caller", "web-chat", 4), digest, ("key", "key_1", None)]
     add_mapping(feed, "web-chat")
     assert list_names(feed) == [digest]
+
+
+def test_listing_the_names_reads_no_event(feed, usage):
+    with CaptureQueriesContext(connection) as queries:
+        list_names(feed)
+    assert not any('"metrics_event"' in query["sql"] for query in queries)
 
 
 def test_a_mapping_counts_its_calls_each_time_but_not_those_that_a_key_takes(feed, usage):
@@ -49,7 +57,7 @@ def test_a_key_that_only_polling_found_is_offered_and_matches(feed):
     hour = {"start": minute(0), "end": minute(60)}
     account = Organisation.objects.create(provider="anthropic", key_variable="KEY")
     Bucket.objects.create(organisation=account, key="k", reported=True, **hour, **counts)
-    assert list_names(feed) == [("key", "k", 0)]
+    assert list_names(feed) == [("key", "k", None)]
     assert add_mapping(feed, "k", "key")["matched_buckets"] == 1
     assert list_names(feed) == []
 

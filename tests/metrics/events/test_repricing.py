@@ -8,7 +8,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
-from metrics.events import price_effects, price_lists
+from metrics.events import price_effects, price_lists, repricing
 from metrics.models import PendingRebuild, Price
 from metrics.rollups import pipeline
 from prefixledger.prices.price_lists import get_bundled_list
@@ -153,12 +153,14 @@ def test_a_bad_list_is_refused_and_changes_nothing(feed, content, reason):
 def test_an_upgrade_that_brings_a_newer_list_replaces_the_loaded_one(
     feed, monkeypatch, days, in_use
 ):
-    feed.api.put("/price-list", make_price_list())
+    feed.api.put("/price-list", make_price_list(claude_sonnet_4_6=20))
+    feed.send(event(uncached=10**5, caller="shop"))
     bundled = get_bundled_list()
     monkeypatch.setattr(price_lists, "BUNDLED_VERSION", "99")
     monkeypatch.setattr(bundled, "as_of", bundled.as_of + timedelta(days))
-    price_lists._parsed.clear()
+    repricing.remove_superseded_list()
     assert feed.api.get("/price-list").json()["in_use"] == in_use
+    assert costs(feed) == {"shop": 2 if in_use == "loaded" else Decimal("0.3")}
 
 
 def test_the_admin_shows_the_ages_and_loads_a_list(feed, admin, time_machine):

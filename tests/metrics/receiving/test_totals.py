@@ -8,7 +8,7 @@ import time_machine
 from django.utils import timezone
 
 from metrics.events import mappings, retention
-from metrics.models import Batch, Calibration, Event
+from metrics.models import Batch, Bucket, Calibration, Event, Organisation
 from metrics.rollups import pipeline
 from tests.support.feed import MONDAY, SONNET, event, minute
 
@@ -133,12 +133,45 @@ def test_a_finished_litellm_batch_counts_once_at_the_batch_price(feed):
     for payloads in (polls, polls[-1:]):
         receipt = feed.api.post("/usage/litellm", payloads).json()
         assert (receipt["accepted"], receipt["rejected"]) == (1, [])
-    assert billed(feed, "cost_usd") == [Decimal("12.5")]
+        pipeline.process_all()
+    assert (Decimal(feed.total["cost_usd"]), billed(feed)) == (Decimal("12.5"), [])
+
+
+def test_a_batch_counts_for_its_prefix_and_caller_but_in_no_size_or_cause(feed):
+    version = feed.release(-1, {"system": [{"name": "a", "text": "Tea. " * 2000}]}).version
+    feed.send(event(0, version, written=4000), event(1, version, read=4000))
+    before, sizes = feed.total, list(Calibration.objects.values())
+    releases, misses = feed.rows("release"), feed.misses
+    batch = litellm_batch(10**7, [SONNET]) | {"custom_llm_provider": "anthropic"}
+    batch["hidden_params"]["batch_successful_requests"] = 900
+    batch["metadata"] = {"user_api_key_team_alias": "nightly"}
+    receipt = feed.api.post("/usage/litellm", [batch]).json()
+    pipeline.process_all()
+    mapping = {"kind": "caller", "value": "nightly", "prefix": "support"}
+    assert feed.api.post("/mappings", mapping).json()["matched_calls"]
+    pipeline.process_all()
+
+    assert feed.column("caller", person=feed.cast.viewer)["nightly"] == 900
+    assert Decimal(feed.total["cost_usd"]) - Decimal(before["cost_usd"]) == 15
+    for figure in ("reuse_rate", "request_hit_rate", "avoidable_usd", "before_adoption_requests"):
+        assert feed.total[figure] == before[figure]
+    assert [row for row in feed.rows("release") if row["release"]] == releases
+    assert (feed.misses, list(Calibration.objects.values())) == (misses, sizes)
+    feed.void(receipt["batch"])
+    pipeline.process_all()
+    assert feed.total == before
+
+
+def test_a_batch_too_large_to_be_real_stays_among_the_totals(feed):
+    feed.api.post("/usage/litellm", [litellm_batch(10**10)])
+    pipeline.process_all()
+    assert (feed.total["requests"], billed(feed)) == (0, [10**10])
 
 
 def test_a_batch_of_several_models_has_no_price(feed):
     feed.api.post("/usage/litellm", [litellm_batch(10**7, ["claude-opus-4-1", "claude-opus-4-8"])])
-    assert billed(feed, "cost_usd") == [None]
+    pipeline.process_all()
+    assert (feed.total["cost_usd"], feed.total["unpriced_requests"]) == (None, 1)
 
 
 def test_openais_batch_object_is_totals(feed):
@@ -204,3 +237,53 @@ def test_an_id_replaces_only_the_totals_of_its_own_prefix_and_model(feed):
     feed.send(row(uncached=1), row(uncached=20, prefix="other"), row(uncached=300, model="m"))
     feed.send(row(uncached=4000))
     assert sorted(billed(feed)) == [20, 300, 4000]
+
+
+def poll(provider, model, key, tokens):
+    account = Organisation.objects.create(provider=provider, key_variable="KEY")
+    counts = dict.fromkeys(("read", "written", "written_long", "output"), 0)
+    names = {"provider": provider, "model": model, "key": key, "reported": True}
+    hour = {"start": minute(0), "end": minute(60)}
+    Bucket.objects.create(organisation=account, uncached=tokens, **names, **hour, **counts)
+
+
+@pytest.mark.parametrize(("key", "tokens"), [("key_a", 1_000_000), ("key_b", 1_000_500)])
+def test_openais_poll_and_export_are_added_if_their_keys_differ(feed, load, key, tokens):
+    poll("openai", "gpt-5.4", key, 500)
+    load(OPENAI, openai("key_a"))
+    assert (billed(feed), billed(feed, "left_out_tokens")) == ([tokens], [0])
+
+
+def test_a_poll_that_equals_an_export_leaves_nothing_out(feed, load):
+    poll("anthropic", SONNET, "apikey_1", 10_000)
+    load(ANTHROPIC, anthropic())
+    assert (billed(feed), billed(feed, "left_out_tokens")) == ([10_000], [0])
+
+
+def test_an_export_that_may_be_another_account_is_flagged_until_both_are_mapped(feed, load, client):
+    poll("anthropic", SONNET, "apikey_1", 70_000)
+    load(ANTHROPIC, anthropic())
+    assert (billed(feed), billed(feed, "left_out_tokens")) == ([70_000], [10_000])
+    client.force_login(feed.cast.admin.user)
+    assert "leave out 10,000" in client.get("/admin/sources/?start=2026-12-21&end=2026-12-21").text
+    feed.api.post("/prefixes", {"name": "other"})
+    for key, prefix in (("apikey_1", "support"), ("shop", "other")):
+        feed.api.post("/mappings", {"kind": "key", "value": key, "prefix": prefix})
+    assert (billed(feed), billed(feed, "left_out_tokens")) == ([70_000, 10_000], [0, 0])
+
+
+def test_the_sender_of_totals_with_no_prefix_sees_them_and_others_do_not(feed, client):
+    row = event(uncached=2 * 10**6, read=8 * 10**6, requests=500)
+    summary = feed.send(row, by=feed.cast.outsider)["totals_summary"]
+    assert (summary["hit_rate"], Decimal(summary["cost_usd"])) == (0.8, Decimal("8.4"))
+    for person, sees in ((feed.cast.outsider, True), (feed.cast.viewer, False)):
+        client.force_login(person.user)
+        assert ("$8.40" in client.get("/admin/").text) is sees
+        assert bool(billed(feed, person=person)) is sees
+
+
+@pytest.mark.parametrize("page", ["", "prefixes/support/", "reports/", "sources/"])
+def test_an_empty_page_points_to_an_old_export(feed, load, client, page):
+    load(ANTHROPIC, anthropic("2026-03-02"), prefix="support")
+    client.force_login(feed.cast.admin.user)
+    assert "start=2026-03-02&amp;end=2026-03-02#totals" in client.get(f"/admin/{page}").text

@@ -75,6 +75,8 @@ class UsageTotals(UsageEvent):
     """An id that the rows of one load of a console's export share."""
     min_input: int = 0
     """The input that each of the calls had at least, if the provider says so."""
+    only_record: bool = False
+    """No event describes these calls, so the totals count in their place."""
 
 
 class ParsedEvents(NamedTuple):

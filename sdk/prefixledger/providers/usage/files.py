@@ -11,13 +11,20 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage import csv_records, json_records, otlp_json, traces
 from prefixledger.providers.usage.date_order import FileLine, settle_dates
 from prefixledger.providers.usage.event import UsageEvent, UsageTotals
-from prefixledger.providers.usage.parsing import MissingTime, count_record, is_link, make_events
+from prefixledger.providers.usage.parsing import (
+    MissingTime,
+    count_record,
+    get_usage,
+    is_link,
+    make_events,
+    read_tariff,
+)
 from prefixledger.providers.usage.records import RecordSource, read_record
 from prefixledger.providers.usage.schemas import UsageRecord
 from prefixledger.providers.usage.unpacking import MB, ByteSource, decode_stream, unpack_stream
@@ -26,6 +33,7 @@ PART_SIZE = 10_000
 PART_BYTES = 8 * MB
 # A new field of events must not change the ids of rows that were loaded before it was added.
 FIELDS_IN_ROW_ID = UsageEvent.__struct_fields__.index("media") + 1
+TARIFFS_IN_ROW_ID = ("batch", "flex", "priority", "fast", "ultrafast", "us")
 JSON_START = re.compile(r"\s*(\{|\[\s*[{\]]|\Z)")
 
 
@@ -146,14 +154,29 @@ def _complete_call(
     call = make_events(record, time)[0]
     record.time = call.time
     if call.id is None:
-        fields = call if isinstance(call, UsageTotals) else astuple(call)[:FIELDS_IN_ROW_ID]
-        content = msgspec.msgpack.encode(fields)
+        content = msgspec.msgpack.encode(_select_id_fields(call, record))
         digest = blake2b(content, digest_size=16).hexdigest()
         record.id = f"row-{digest}-{repeats.count(digest)}"
     attributed = call.version or call.prefix or call.release
     for name, value in labels.items():
         if not getattr(call, name) and not (attributed and name in ("version", "prefix")):
             setattr(record, name, value)
+
+
+def _select_id_fields(call: UsageEvent, record: UsageRecord) -> object:
+    """Return what a row's id is made of. Charges that stored ids never covered stay out of it."""
+    if isinstance(call, UsageTotals):
+        return call
+    if call.tariff or call.media or record.stop_reason:
+        usage = get_usage(record)
+        words = read_tariff(record, usage).split()
+        refused = record.stop_reason == "refusal" and not (call.output or usage.iterations)
+        call = replace(
+            call,
+            tariff="unbilled" if refused else " ".join(w for w in words if w in TARIFFS_IN_ROW_ID),
+            media=" ".join(word for word in call.media.split() if "_searches=" not in word),
+        )
+    return astuple(call)[:FIELDS_IN_ROW_ID]
 
 
 class _RepeatCounter:

@@ -67,6 +67,7 @@ def _read_batch(record: ResponseBody, payload: ResponseBody) -> ResponseBody | N
         "model": names.pop() if len(names) == 1 else "several models",  # That has no price.
         "time": _get_nested(payload, "response", "completed_at") or record["time"],
         "request_counts": {"completed": completed},
+        "totals": {"only_record": True},  # LiteLLM logs none of a batch's calls.
     }
 
 

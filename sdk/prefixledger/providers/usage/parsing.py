@@ -128,7 +128,7 @@ def make_events(
     event = start_event(model, time, counts)
     event.id = str(call_id) if call_id else None
     event.provider = _read_provider(r, usage, info)
-    event.tariff = _read_tariff(r, usage, info)
+    event.tariff = read_tariff(r, usage)
     event.version = str(version or "")
     event.prefix = r.prefix or ""
     event.environment = r.environment or ""
@@ -199,7 +199,8 @@ def _read_provider(record: UsageRecord, usage: ProviderUsage, info: ResponseInfo
     return record.provider or info.model_provider or ("groq" if usage.from_groq else "")
 
 
-def _read_tariff(r: UsageRecord, u: ProviderUsage, info: ResponseInfo) -> str:
+def read_tariff(r: UsageRecord, u: ProviderUsage) -> str:
+    info = r.response_metadata or r.ResponseMetadata or NO_METADATA
     tier = u.service_tier or r.service_tier or u.serviceTier or u.trafficType or u.traffic_type
     tier = tier or info.service_tier or (r.serviceTier.type if r.serviceTier else None)
     tier = tier or (u.input_token_details.tier() if u.input_token_details else None)

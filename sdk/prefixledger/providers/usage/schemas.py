@@ -257,6 +257,7 @@ class TotalsInfo(ProviderObject):
     workspace: ShortText | None = None
     export: ShortText | None = None
     context_window: ShortText | None = None
+    only_record: bool = False
 
 
 class UsageRecord(ProviderObject):

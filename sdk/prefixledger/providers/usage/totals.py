@@ -28,6 +28,7 @@ def make_totals(event: UsageEvent, record: UsageRecord, usage: ProviderUsage) ->
         workspace=info.workspace or "",
         export=info.export or "",
         min_input=read_min_input(info.context_window),
+        only_record=bool(batch and info.only_record),
     )
     if totals.end <= totals.time:
         raise BadInput("the period of these totals ends before it starts", "time")

@@ -171,3 +171,25 @@ def test_a_large_file_is_read_a_part_at_a_time(monkeypatch):
     file = io.BytesIO((CSV + f"{ROW}\n" * 100_000).encode())
     assert len(next(files.read_parts(file)).records) == 10
     assert file.tell() < len(file.getvalue()) / 2
+
+
+SILENT = {"input_tokens": 100, "cache_read_input_tokens": 900, "output_tokens": 0}
+REFUSAL = {"stop_reason": "refusal"}
+
+
+@pytest.mark.parametrize(
+    ("usage", "more", "released_id"),
+    [
+        ({}, {}, "2e4ca262"),
+        ({"server_tool_use": {"web_search_requests": 2}}, {}, "2e4ca262"),
+        ({}, REFUSAL, "baa8be35"),
+        ({"input_tokens": 7}, REFUSAL | {"stop_details": {"category": "bio"}}, "0440f909"),
+        ({"iterations": [SILENT | {"type": "message", "input_tokens": 8}]}, REFUSAL, "a969ff5a"),
+        ({"input_tokens": 9, "service_tier": "deferred"}, {}, "9f0745c1"),
+        ({"input_tokens": 10, "service_tier": "batch"}, {}, "f0f3526b"),
+    ],
+)
+def test_a_row_keeps_the_id_that_the_released_version_gave_it(usage, more, released_id):
+    row = {"model": "claude-sonnet-4-6", "time": "2026-12-21T09:00:00Z", "usage": SILENT | usage}
+    [part] = files.read_parts(io.BytesIO(json.dumps(row | more).encode()))
+    assert json.loads(part.records[0][1])["id"].startswith(f"row-{released_id}")
