@@ -71,7 +71,8 @@ class Provider:
                 lost = start < warm and why not in ("drift", "too_short")
                 self.missed["unexplained" if lost else why] += end - start
         self._called.add((release, model))
-        self._last_use[text, model, "head"] = self._last_use[text, model, value] = time
+        if total >= MINIMUM[model]:  # A shorter call leaves nothing in the cache.
+            self._last_use[text, model, "head"] = self._last_use[text, model, value] = time
         talk.previous = (text, model, total, time)
         if marked:
             talk.cached[model] = (total, text, time)
