@@ -71,7 +71,7 @@ def show_report(request: AdminRequest, week: str = "") -> HttpResponse:
         ],
     }
     if not (given["team"] or given["prefix"]):
-        has_calls = bool(report.movers)
+        has_calls = report.requests.value > 0
         context["billed"] = summarize_totals(
             request.actor, chosen.start, chosen.end, has_calls=has_calls
         )

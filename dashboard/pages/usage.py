@@ -6,6 +6,7 @@ from django import forms
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 
+from dashboard.components.billed import summarize_totals
 from dashboard.components.date_range import DateRange
 from dashboard.components.forms import PageForm, make_choices
 from dashboard.components.lists import paginate
@@ -40,6 +41,8 @@ def show_usage(request: AdminRequest) -> HttpResponse:
     ]
     context = {"title": "Usage", "period": period, "keys": figures.GROUP_COLUMNS.keys(), "by": by}
     context |= {"page": page, "rows": rows, "prefixes": access.list_prefixes(request.actor)}
+    if not (rows or request.GET.get("prefix")):
+        context["billed"] = summarize_totals(request.actor, **period.bounds, has_calls=False)
     return render(request, "dashboard/usage.html", context)
 
 

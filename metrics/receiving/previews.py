@@ -113,6 +113,7 @@ class _Summary:
         self.counts = Counter(accepted=0, totals=0, refused=0, skipped=0)
         self.refusals: list[tuple[int, str]] = []
         self.times: list[float] = []
+        self.totals: Counter[str] = Counter()
         self.stored: Counter[str] = Counter()
         self.groups: defaultdict[tuple[int, str], Counter[str]] = defaultdict(Counter)
 
@@ -129,6 +130,9 @@ class _Summary:
         self.stored.update(reloads.count_stored(calls)._asdict())
         if times := [call.time for call in calls] + [row.time for row, _ in checked.totals]:
             self.times += min(times), max(times)
+        for _, row in checked.totals:
+            if row.reported:
+                self.totals.update(read=row.read, input=row.input)
         for call in calls:
             sums = self.groups[call.prefix_id, call.model]
             sums["calls"] += call.batch_requests if call.extra else 1
@@ -148,6 +152,7 @@ class _Summary:
             "refusals": [{"line": line, "reason": reason} for line, reason in self.refusals],
             "first": min(self.times, default=None),
             "last": max(self.times, default=None),
+            "totals_hit_rate": figures.divide(self.totals["read"], self.totals["input"]),
             "stored": self.stored,
             "groups": [
                 {

@@ -6,13 +6,15 @@ from datetime import UTC, datetime
 from metrics.events.calls import BATCH_WORD, Call
 from metrics.models import Batch, Bucket
 from prefixledger.providers.usage.event import MAX_COUNT, UsageTotals
+from prefixledger.providers.usage.parsing import MAX_CALL_INPUT
 
 MAX_BATCH_REQUESTS = 1_000_000
 
 
 def counts_as_calls(row: UsageTotals) -> bool:
     """Check whether a row is a finished batch that no event repeats, and has a real size."""
-    fits = max(row.uncached + row.read + row.written, row.output) <= MAX_COUNT
+    most = min(MAX_COUNT, (row.requests or MAX_BATCH_REQUESTS) * MAX_CALL_INPUT)
+    fits = max(row.uncached + row.read + row.written, row.output) <= most
     return row.only_record and fits and (row.requests or 0) <= MAX_BATCH_REQUESTS
 
 

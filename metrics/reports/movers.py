@@ -11,6 +11,7 @@ from django.db.models.functions import Cast, Greatest
 from metrics.models import Miss, Rollup
 from metrics.periods import DAY
 from metrics.reports import split, wording
+from metrics.reports.batches import split_batches
 from metrics.reports.history import ReleaseHistory
 from metrics.reports.price_changes import PriceHistory
 from metrics.reports.schema import Mover, MoverPart
@@ -55,6 +56,8 @@ def find_movers(
 ) -> list[Mover]:
     """Split the change in known `spend` and, if both weeks have one, in hit rate."""
     found = split.split_change(list(_load_traffic(scope, week, history)))
+    if (has_rates or None not in spend) and (batches := list(split_batches(scope, week))):
+        found = split.sort_movers([*found, *batches])
     before, after = spend
     costs: list[Decimal | None] = [None] * len(found)
     if before is not None and after is not None:
@@ -106,7 +109,7 @@ def _sum_traffic(scope: ReportScope, week: Week) -> Iterator[tuple[FigureRow, Tr
     premium = Cast(Sum("cost_usd", default=0), FloatField())
     for *key, cause, tokens, usd in causes.annotate(count=Sum("tokens"), usd=premium):
         missed[tuple(key)].append((cause, tokens, usd))
-    rollups = scope.filter_week(Rollup, week).values(*_KEY).order_by(*_KEY)
+    rollups = scope.filter_week(Rollup, week).filter(batched=False).values(*_KEY).order_by(*_KEY)
     # Django refuses an annotation that is named like a field.
     for row in rollups.annotate(**{f"_{name}": each for name, each in (_SUMS | _DETAILS).items()}):
         sums = _build_sums(row, missed[_read_key(row)])

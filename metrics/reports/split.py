@@ -89,7 +89,11 @@ def split_change(prefixes: Sequence[PrefixTraffic]) -> list[MoverEffects]:
             else:
                 movers.append(mover)
     moved = [m for m in movers if abs(m.hit_rate) > _ROUNDING or abs(m.cost) > 1e-9]
-    return sorted(moved, key=lambda mover: (-round(abs(mover.hit_rate), 12), -abs(mover.cost)))
+    return sort_movers(moved)
+
+
+def sort_movers(movers: Sequence[MoverEffects]) -> list[MoverEffects]:
+    return sorted(movers, key=lambda mover: (-round(abs(mover.hit_rate), 12), -abs(mover.cost)))
 
 
 def round_to_total(amounts: Sequence[float], total: Decimal) -> list[Decimal]:

@@ -159,7 +159,7 @@ def _name_release(row: ReportRow) -> str:
         return f"{row['release_number']} (v{row['version_number']})"
     if row["version"]:
         return f"none (v{row['version_number']})"
-    return "before adoption" if row["prefix"] else UNKNOWN
+    return "no version" if row["prefix"] else UNKNOWN
 
 
 def _format_hit_rate(row: ReportRow) -> str:

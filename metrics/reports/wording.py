@@ -39,6 +39,11 @@ _KINDS = {
         "as more tokens fell under a dearer tariff, context tier or kind of cache write",
         "as more tokens fell under a cheaper tariff, context tier or kind of cache write",
     ),
+    "batches": (
+        "the batch traffic in {}",
+        "with more work in batches",
+        "with less work in batches",
+    ),
     "unpriced": (
         "the calls with no known price in {}",
         "as more of its cost became known",

@@ -62,6 +62,7 @@ def test_totals_are_voided_and_restored_with_their_batch(feed, load):
 def test_anthropics_export_is_read_as_totals(feed, load):
     result = load(ANTHROPIC, anthropic())
     assert (result["accepted"], result["totals"], result["refused"]) == (0, 1, 0)
+    assert result["totals_hit_rate"] == 0.8
     assert (billed(feed, "hit_rate"), billed(feed, "requests")) == ([0.8], [None])
     assert billed(feed, "cost_usd") == [Decimal("0.01065")]
     assert not Event.objects.exists()
@@ -162,10 +163,13 @@ def test_a_batch_counts_for_its_prefix_and_caller_but_in_no_size_or_cause(feed):
     assert feed.total == before
 
 
-def test_a_batch_too_large_to_be_real_stays_among_the_totals(feed):
-    feed.api.post("/usage/litellm", [litellm_batch(10**10)])
+@pytest.mark.parametrize(("tokens", "requests"), [(10**10, None), (2 * 10**9, 1)])
+def test_a_batch_too_large_to_be_real_stays_among_the_totals(feed, tokens, requests):
+    batch = litellm_batch(tokens)
+    batch["hidden_params"]["batch_successful_requests"] = requests
+    feed.api.post("/usage/litellm", [batch])
     pipeline.process_all()
-    assert (feed.total["requests"], billed(feed)) == (0, [10**10])
+    assert (feed.total["requests"], billed(feed)) == (0, [tokens])
 
 
 def test_a_batch_of_several_models_has_no_price(feed):
@@ -282,8 +286,16 @@ def test_the_sender_of_totals_with_no_prefix_sees_them_and_others_do_not(feed, c
         assert bool(billed(feed, person=person)) is sees
 
 
-@pytest.mark.parametrize("page", ["", "prefixes/support/", "reports/", "sources/"])
+@pytest.mark.parametrize("page", ["", "prefixes/support/", "reports/", "sources/", "usage/"])
 def test_an_empty_page_points_to_an_old_export(feed, load, client, page):
     load(ANTHROPIC, anthropic("2026-03-02"), prefix="support")
     client.force_login(feed.cast.admin.user)
     assert "start=2026-03-02&amp;end=2026-03-02#totals" in client.get(f"/admin/{page}").text
+
+
+def test_one_call_with_billions_of_searches_is_refused_but_totals_may_have_many(feed):
+    call = event()
+    call["usage"]["server_tool_use"] = {"web_search_requests": 2 * 10**9}
+    receipt = feed.send(call, call | {"requests": 10**9})
+    assert (receipt["totals"], feed.total["requests"]) == (1, 0)
+    assert "more searches than one call" in receipt["rejected"][0]["reason"]

@@ -254,3 +254,22 @@ def test_queries_do_not_grow_with_prefixes(feed, cast, clock_week):
         version = feed.release(-WEEK, STABLE, prefix=cast.add_prefix(name)).version
         feed.send(*warm(version, -WEEK, 3), *warm(version, 0, 5))
     assert queries() == few
+
+
+@pytest.mark.parametrize("single_weeks", [(-WEEK, 0), (-WEEK,), (0,), ()])
+def test_batches_are_a_mover_of_their_own_and_the_movers_add_up(feed, single_weeks):
+    version = feed.release(-WEEK, STABLE).version
+    marks = {"prefix": "support", "totals": {"only_record": True}}
+    feed.send(
+        *(call for start in single_weeks for call in warm(version, start)),
+        event(5 - WEEK, uncached=10**6, read=10**6, request_counts={"completed": 90}, **marks),
+        event(5, uncached=10**7, request_counts={"completed": 900}, **marks),
+    )
+    found = report(feed)
+    movers = {mover["kind"]: mover for mover in found["movers"]}
+    assert Decimal(movers["batches"]["cost_change_usd"]) == Decimal("13.35")
+    assert not {"unexplained", "length", "rate_mix"} & set(movers)
+    changes = [(m["hit_rate_change"], Decimal(m["cost_change_usd"])) for m in found["movers"]]
+    hit_rate, cost = map(sum, zip(*changes, strict=True))
+    assert hit_rate == pytest.approx(found["hit_rate"]["change"])
+    assert cost == Decimal(found["cost_usd"]["change"])

@@ -3,12 +3,14 @@
 from collections import Counter
 from typing import Any
 
+from prefixledger.errors import BadInput
 from prefixledger.providers.usage.event import UsageEvent
 from prefixledger.providers.usage.schemas import ProviderUsage, UsageRecord
 from prefixledger.providers.usage.streams import USAGE_KEYS, ResponseBody
 
 # Anthropic bills a refusal that comes before any output only in these categories.
 BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
+MAX_CALL_SEARCHES = 1000
 
 
 def waive_refusal(event: UsageEvent, category: str | None) -> None:
@@ -32,6 +34,13 @@ def read_tool_uses(record: UsageRecord, usage: ProviderUsage) -> str:
         web = tool.count if tool.type == "google_search" else web
     uses = {"web_searches": web, "file_searches": tools and tools.file_search_calls}
     return " ".join(f"{name}={count}" for name, count in uses.items() if count)
+
+
+def check_tool_uses(words: str) -> None:
+    if any(int(word.partition("=")[2]) > MAX_CALL_SEARCHES for word in words.split()):
+        raise BadInput(
+            f"usage: more searches than one call can make, which is at most {MAX_CALL_SEARCHES:,}"
+        )
 
 
 def has_charges_in_content(record: UsageRecord, text: str) -> bool:

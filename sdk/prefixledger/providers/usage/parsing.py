@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import asdict, fields, replace
 
 from prefixledger.errors import BadInput
-from prefixledger.providers.usage.charges import read_tool_uses, waive_refusal
+from prefixledger.providers.usage.charges import check_tool_uses, read_tool_uses, waive_refusal
 from prefixledger.providers.usage.counts import TokenCounts, count_pass, count_usage
 from prefixledger.providers.usage.event import MAX_LABEL, ParsedEvents, UsageEvent, UsageTotals
 from prefixledger.providers.usage.media import read_media
@@ -149,6 +149,8 @@ def make_events(
         event.media = f"{event.media} {tool_uses}".lstrip()
     if is_totals(r, usage):
         return [make_storable(make_totals(event, r, usage))]
+    if tool_uses:
+        check_tool_uses(tool_uses)
     events = [make_storable(event)]
     if usage.iterations:
         passes = _split_passes(event, usage.iterations, usage.fallback_categories or [])
