@@ -3,7 +3,19 @@ from pathlib import Path
 
 import click
 
-from benchmarks import agents, client, features, fetch, idle, ingest, offline, peers, scale, traffic
+from benchmarks import (
+    agents,
+    client,
+    features,
+    fetch,
+    idle,
+    ingest,
+    offline,
+    peers,
+    scale,
+    traffic,
+    upgrade,
+)
 from benchmarks.bench import Bench
 
 PARTS = {
@@ -15,6 +27,7 @@ PARTS = {
     "shapes": traffic.shapes,
     "workers": traffic.workers,
     "scale": scale.scale,
+    "upgrade": upgrade.upgrade,
     "idle": idle.idle,
     "outage": idle.outage,
     "client": client.client,
