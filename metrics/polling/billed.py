@@ -14,6 +14,7 @@ from metrics.events.pricing import PriceBook
 from metrics.models import Batch, Bucket, Mapping
 from metrics.polling.overlaps import drop_overlaps
 from metrics.rollups import figures
+from metrics.rollups.owners import load_lost_periods
 from prefixledger import prices
 from registry import access
 from registry.access import Actor
@@ -33,7 +34,11 @@ def list_visible_buckets(actor: Actor) -> QuerySet:
     if actor.is_admin:
         return buckets
     sent = Q(owner=None, batch__in=Batch.objects.filter(account=actor.user))
-    return buckets.filter(Q(owner__in=access.list_prefixes(actor)) | sent)
+    owned = (
+        Q(owner=period.prefix_id, start__gte=period.start, end__lte=period.end)
+        for period in load_lost_periods(actor)
+    )
+    return buckets.filter(Q(sent, *owned, owner__in=access.list_prefixes(actor), _connector=Q.OR))
 
 
 def _annotate_owners(rows: QuerySet) -> QuerySet:

@@ -299,3 +299,15 @@ def test_one_call_with_billions_of_searches_is_refused_but_totals_may_have_many(
     receipt = feed.send(call, call | {"requests": 10**9})
     assert (receipt["totals"], feed.total["requests"]) == (1, 0)
     assert "more searches than one call" in receipt["rejected"][0]["reason"]
+
+
+def test_a_former_owner_keeps_the_totals_of_its_time_and_sees_no_later_ones(feed):
+    outsider = feed.cast.outsider
+    feed.api.put("/teams/first", {"members": [outsider.user.username]})
+    feed.api.put("/teams/second", {"members": [feed.cast.viewer.user.username]})
+    feed.api.post("/prefixes", {"name": "moved", "owner": "first"})
+    with time_machine.travel(minute(2 * 1440)):
+        assert feed.api.patch("/prefixes/moved", {"owner": "second"}).status_code == 200
+    row = partial(event, requests=5, prefix="moved")
+    feed.send(row(0, uncached=10), row(3 * 1440, uncached=200))
+    assert (billed(feed), billed(feed, person=outsider)) == ([210], [10])
