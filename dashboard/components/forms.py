@@ -1,6 +1,7 @@
 """Form helpers. A form collects values for the same function that the API calls."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 from django import forms
@@ -25,30 +26,25 @@ class PageForm(forms.Form):
         form.request = request
         return form
 
-    def handle(
-        self,
-        perform: Callable[..., HttpResponse],
-        template: str = "dashboard/form.html",
-        get_context: Callable[[], dict[str, Any]] = dict,
-        **context: Any,
-    ) -> HttpResponse:
-        """Call `perform` with the valid values, or else show the form with its errors.
+    @contextmanager
+    def catch_refusals(self) -> Iterator[None]:
+        """Turn a refusal in the block into an error of the form, so that nothing typed is lost."""
+        try:
+            yield
+        except (Refusal, BadInput) as refusal:
+            if isinstance(refusal, BadInput) and refusal.field in self.fields:
+                self.add_error(refusal.field, refusal.message)
+            else:
+                self.add_error(None, str(refusal))
 
-        `get_context` adds context that is slow to build, and runs only if the form is shown.
-        """
-        if self.is_valid():
-            try:
-                return perform(**self.cleaned_data)
-            except (Refusal, BadInput) as refusal:
-                self.add_refusal(refusal)
-        context |= {"form": self, **get_context()}
-        return render(self.request, template, context, status=400 if self.errors else 200)
+    def render_page(self, template: str = "dashboard/form.html", **context: Any) -> HttpResponse:
+        status = 400 if self.errors else 200
+        return render(self.request, template, context | {"form": self}, status=status)
 
-    def add_refusal(self, refusal: Exception) -> None:
-        if isinstance(refusal, BadInput) and refusal.field in self.fields:
-            self.add_error(refusal.field, refusal.message)
-        else:
-            self.add_error(None, str(refusal))
+    def render_confirmation(self, title: str, warning: str, **context: Any) -> HttpResponse:
+        """Ask whether to go ahead. The first word of the title labels the button."""
+        button = title.split()[0]
+        return self.render_page(title=title, warning=warning, button=button, danger=True, **context)
 
     def require_valid(self) -> dict[str, Any]:
         """Return the values or raise the first error, for input that has no form on the page."""
@@ -72,15 +68,3 @@ def make_choices(names: Iterable[Any], empty: str = "") -> list[tuple[str, str]]
 def redirect_success(request: AdminRequest, message: str, page: str, *args: object) -> HttpResponse:
     messages.success(request, message)
     return redirect(f"admin:{page}", *args)
-
-
-def confirm_action(
-    request: AdminRequest,
-    perform: Callable[[], HttpResponse],
-    title: str,
-    warning: str,
-    **context: Any,
-) -> HttpResponse:
-    """Ask before calling `perform`. The first word of the title labels the button."""
-    context |= {"title": title, "warning": warning, "button": title.split()[0], "danger": True}
-    return PageForm.bind(request).handle(perform, **context)

@@ -77,26 +77,24 @@ class TeamForm(PageForm):
 @site.page("accounts/new/", "account_new")
 def add_account(request: AdminRequest) -> HttpResponse:
     access.require_admin(request.actor, "create an account")
-
-    def perform(**values: str) -> HttpResponse:
-        user = users.create_user(actor=request.actor, **values)
-        return redirect_success(request, f"Created the account {user}.", "accounts")
-
     form = AccountForm.bind(request)
-    return form.handle(perform, title="New account", button="Create", back="accounts")
+    if form.is_valid():
+        with form.catch_refusals():
+            user = users.create_user(actor=request.actor, **form.cleaned_data)
+            return redirect_success(request, f"Created the account {user}.", "accounts")
+    return form.render_page(title="New account", button="Create", back="accounts")
 
 
 @site.page("accounts/<int:pk>/", "account")
 def edit_account(request: AdminRequest, pk: int) -> HttpResponse:
     access.require_admin(request.actor, "change an account")
     user = get_object_or_404(User, pk=pk)
-
-    def perform(**values: Any) -> HttpResponse:
-        users.update_user(actor=request.actor, user=user, **values)
-        return redirect_success(request, f"Saved {user}.", "accounts")
-
     form = ChangeAccountForm.bind(request, **model_to_dict(user, ["role", "email", "is_active"]))
-    return form.handle(perform, title=user.username, back="accounts")
+    if form.is_valid():
+        with form.catch_refusals():
+            users.update_user(actor=request.actor, user=user, **form.cleaned_data)
+            return redirect_success(request, f"Saved {user}.", "accounts")
+    return form.render_page(title=user.username, back="accounts")
 
 
 @site.page("teams/new/", "team_new")
@@ -107,11 +105,11 @@ def edit_team(request: AdminRequest, pk: int | None = None) -> HttpResponse:
     initial = model_to_dict(found, ["name", "group", "members"]) if found else {}
     form = TeamForm.bind(request, **initial)
     form.fields["name"].disabled = bool(found)
-
-    def perform(name: str, **values: Any) -> HttpResponse:
-        if not found and Team.objects.filter(name=name).exists():
-            raise BadInput("There is already a team of this name.", "name")
-        users.save_team(actor=request.actor, name=name, **values)
-        return redirect_success(request, f"Saved the team {name}.", "teams")
-
-    return form.handle(perform, title=found or "New team", back="teams")
+    if form.is_valid():
+        with form.catch_refusals():
+            name = form.cleaned_data["name"]
+            if not found and Team.objects.filter(name=name).exists():
+                raise BadInput("There is already a team of this name.", "name")
+            users.save_team(actor=request.actor, **form.cleaned_data)
+            return redirect_success(request, f"Saved the team {name}.", "teams")
+    return form.render_page(title=found or "New team", back="teams")

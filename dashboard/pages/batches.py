@@ -92,37 +92,37 @@ def _ask_for_reason(
     facts: str,
     back: str,
 ) -> HttpResponse:
-    def perform(reason: str) -> HttpResponse:
-        change(actor=request.actor, voided=voided, reason=reason)
-        done = "Voided" if voided else "Restored"
-        return redirect_success(request, f"{done} {name}. The figures will follow shortly.", back)
-
-    context = _describe_form(voided, name)
-    return ReasonForm.bind(request).handle(perform, lead=facts, back=back, **context)
+    form = ReasonForm.bind(request)
+    if form.is_valid():
+        with form.catch_refusals():
+            change(actor=request.actor, voided=voided, **form.cleaned_data)
+            done = f"{'Voided' if voided else 'Restored'} {name}."
+            return redirect_success(request, f"{done} The figures will follow shortly.", back)
+    return form.render_page(lead=facts, back=back, **_describe_form(voided, name))
 
 
 @site.page("sources/batches/void/", "period_void", voided=True)
 @site.page("sources/batches/restore/", "period_restore", voided=False)
 def void_period(request: AdminRequest, voided: bool) -> HttpResponse:
-    def perform(**values: Any) -> HttpResponse:
-        result = voiding.set_period_voided(actor=request.actor, voided=voided, **values)
-        text = f"Batches {'voided' if voided else 'restored'}: {result.batches:,}."
-        if result.refused:
-            text += (
-                f" Left as they were: {result.refused:,}, because they have calls from sealed days"
-                " or belong to a file that was loaded again."
-            )
-        is_complete = result.batches and not result.refused
-        (messages.success if is_complete else messages.warning)(request, text)
-        return redirect("admin:batches")
-
     form = PeriodForm.bind(request, end=timezone.localtime() + timedelta(minutes=1))
     form.fields["token"].queryset = tokens.list_tokens(request.actor)  # type: ignore[attr-defined]
+    if form.is_valid():
+        with form.catch_refusals():
+            result = voiding.set_period_voided(
+                actor=request.actor, voided=voided, **form.cleaned_data
+            )
+            text = f"Batches {'voided' if voided else 'restored'}: {result.batches:,}."
+            if result.refused:
+                text += (
+                    f" Left as they were: {result.refused:,}, because they have calls from"
+                    " sealed days or belong to a file that was loaded again."
+                )
+            is_complete = result.batches and not result.refused
+            (messages.success if is_complete else messages.warning)(request, text)
+            return redirect("admin:batches")
     zone = timezone.get_current_timezone_name()
     lead = f"This covers every batch that arrived in the period. Times are in {zone}."
-    return form.handle(
-        perform, lead=lead, back="batches", **_describe_form(voided, "a token's usage")
-    )
+    return form.render_page(lead=lead, back="batches", **_describe_form(voided, "a token's usage"))
 
 
 def _describe_form(voided: bool, name: str) -> dict[str, Any]:

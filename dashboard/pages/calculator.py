@@ -16,7 +16,6 @@ from dashboard.site import AdminRequest, site
 from metrics.events.pricing import PriceBook
 from prefixledger.cache.calculator import CostEstimate, Scenario, estimate_cost
 from prefixledger.documents.json_values import convert_value
-from prefixledger.errors import BadInput
 
 CURVE_STEPS = 50
 DEFAULTS: dict[str, Any] = {
@@ -68,10 +67,8 @@ def show_calculator(request: AdminRequest) -> HttpResponse:
         "presets": {name: urlencode(values) for name, values in PRESETS.items()},
     }
     if form.is_valid():
-        try:
+        with form.catch_refusals():
             context |= _calculate_results(convert_value(form.cleaned_data, Scenario))
-        except BadInput as refusal:
-            form.add_refusal(refusal)
     return render(request, "dashboard/calculator.html", context)
 
 

@@ -13,7 +13,7 @@ from dashboard.components.lists import ListAdmin, filter_by, register_list
 from dashboard.site import AdminRequest, site
 from prefixledger.errors import BadInput
 from registry import access
-from registry.access import Action
+from registry.access import Action, Actor
 from registry.models import Change
 from registry.prompts import sections
 from registry.releasing import changes, gate, releases, reviews
@@ -67,44 +67,45 @@ class ReviewForm(PageForm):
 def review_change(request: AdminRequest, pk: int) -> HttpResponse:
     actor, change = request.actor, changes.get_change(request.actor, pk)
     state = gate.load_state(change)
-    target: dict[str, Any] = {"actor": actor, "change": change}
-
-    def perform(
-        verdict: str, revision: int, comment: str, canary: int | None, override: str
-    ) -> HttpResponse:
-        match verdict:
-            case "approve":
-                reviews.approve_change(**target, comment=comment, revision=revision)
-            case "reject":
-                reviews.reject_change(**target, comment=comment)
-            case "comment":
-                reviews.add_comment(**target, comment=comment)
-            case "rebase":
-                changes.rebase_change(**target)
-            case "release":
-                releases.release_change(**target, override=override)
-            case _ if canary:
-                releases.release_change(**target, override=override, canary=canary)
-            case _:
-                raise BadInput("Give the percentage of callers to start with.", "canary")
-        if comment and verdict in ("rebase", "release", "canary"):
-            reviews.add_comment(**target, comment=comment)
-        return redirect_success(request, SUCCESS_MESSAGES[verdict], "change", pk)
-
-    def get_context() -> dict[str, Any]:
-        base = change.base.document if change.base else sections.EMPTY
-        proposed = change.version.document
-        return {
-            "title": f"Change {pk}",
-            "state": state,
-            "change": state.change,
-            "comparison": DiffDisplay.from_request(request, base, proposed, change.forecast),
-            "releases": change.releases.all(),
-            "approve_refusal": reviews.explain_approval_refusal(actor, state),
-            "has_approved": any(each.given_by == request.user for each in state.approvals),
-            "may_reject": reviews.can_reject(actor, state),
-            "release_refusal": access.explain_refusal(actor, Action.EDIT, change.prefix),
-        }
-
     form = ReviewForm.bind(request, revision=change.revision, canary=change.canary or 10)
-    return form.handle(perform, "dashboard/change.html", get_context)
+    if form.is_valid():
+        with form.catch_refusals():
+            _apply_verdict(actor, change, form.cleaned_data)
+            message = SUCCESS_MESSAGES[form.cleaned_data["verdict"]]
+            return redirect_success(request, message, "change", pk)
+    base = change.base.document if change.base else sections.EMPTY
+    proposed = change.version.document
+    return form.render_page(
+        "dashboard/change.html",
+        title=f"Change {pk}",
+        state=state,
+        change=state.change,
+        comparison=DiffDisplay.from_request(request, base, proposed, change.forecast),
+        releases=change.releases.all(),
+        approve_refusal=reviews.explain_approval_refusal(actor, state),
+        has_approved=any(each.given_by == request.user for each in state.approvals),
+        may_reject=reviews.can_reject(actor, state),
+        release_refusal=access.explain_refusal(actor, Action.EDIT, change.prefix),
+    )
+
+
+def _apply_verdict(actor: Actor, change: Change, given: dict[str, Any]) -> None:
+    target: dict[str, Any] = {"actor": actor, "change": change}
+    verdict, comment = given["verdict"], given["comment"]
+    match verdict:
+        case "approve":
+            reviews.approve_change(**target, comment=comment, revision=given["revision"])
+        case "reject":
+            reviews.reject_change(**target, comment=comment)
+        case "comment":
+            reviews.add_comment(**target, comment=comment)
+        case "rebase":
+            changes.rebase_change(**target)
+        case "release":
+            releases.release_change(**target, override=given["override"])
+        case _ if given["canary"]:
+            releases.release_change(**target, override=given["override"], canary=given["canary"])
+        case _:
+            raise BadInput("Give the percentage of callers to start with.", "canary")
+    if comment and verdict in ("rebase", "release", "canary"):
+        reviews.add_comment(**target, comment=comment)

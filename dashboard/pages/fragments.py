@@ -37,13 +37,13 @@ class FragmentTextForm(PageForm):
 
 @site.page("new-fragment/", "fragment_new")
 def add_fragment(request: AdminRequest) -> HttpResponse:
-    def perform(**values: str) -> HttpResponse:
-        fragment = fragments.create_fragment(actor=request.actor, **values)
-        message = f"Created {fragment}. Now write it."
-        return redirect_success(request, message, "fragment_edit", fragment.name)
-
     form = NewResourceForm.bind(request)
-    return form.handle(perform, title="New fragment", button="Create", back="fragments")
+    if form.is_valid():
+        with form.catch_refusals():
+            fragment = fragments.create_fragment(actor=request.actor, **form.cleaned_data)
+            message = f"Created {fragment}. Now write it."
+            return redirect_success(request, message, "fragment_edit", fragment.name)
+    return form.render_page(title="New fragment", button="Create", back="fragments")
 
 
 @site.page("fragments/<name>/", "fragment")
@@ -68,18 +68,21 @@ def edit_fragment(request: AdminRequest, name: str) -> HttpResponse:
     before = fragment.versions.values_list("text", flat=True).first() or ""
     form = FragmentTextForm.bind(request, text=before)
     context: dict[str, Any] = {"title": f"Edit {fragment}", "subject": fragment}
+    if form.is_valid():
+        text = restore_line_ends(before, form.cleaned_data["text"])
+        with form.catch_refusals():
+            if "preview" in request.POST:
+                draft = fragments.draft_version(fragment, text)
+                context["impact"] = rollouts.measure_impact(request.actor, draft)
+            else:
+                return _save_text(request, fragment, text, form.cleaned_data["message"])
+    return form.render_page("dashboard/fragment_edit.html", **context)
 
-    def perform(text: str, message: str) -> HttpResponse:
-        text = restore_line_ends(before, text)
-        if "preview" in request.POST:
-            impact = rollouts.measure_impact(request.actor, fragments.draft_version(fragment, text))
-            context.update(form=form, impact=impact)
-            return render(request, "dashboard/fragment_edit.html", context)
-        version, is_new = fragments.save_version(
-            actor=request.actor, fragment=fragment, text=text, message=message
-        )
-        result = f"Saved {version}." if is_new else f"This is the same as {version}."
-        message = f"{result} No prefix changes until it is rolled out."
-        return redirect_success(request, message, "fragment", name)
 
-    return form.handle(perform, "dashboard/fragment_edit.html", **context)
+def _save_text(request: AdminRequest, fragment: Fragment, text: str, message: str) -> HttpResponse:
+    version, is_new = fragments.save_version(
+        actor=request.actor, fragment=fragment, text=text, message=message
+    )
+    result = f"Saved {version}." if is_new else f"This is the same as {version}."
+    notice = f"{result} No prefix changes until it is rolled out."
+    return redirect_success(request, notice, "fragment", fragment.name)

@@ -63,16 +63,15 @@ class DestinationForm(PageForm):
 @site.page("destinations/new/", "destination_new")
 def add_destination(request: AdminRequest) -> HttpResponse:
     access.require_admin(request.actor, "set destinations")
-
-    def perform(**values: Any) -> HttpResponse:
-        added = destinations.create_destination(actor=request.actor, **values)
-        if not added.secret:
-            return redirect_success(request, f"Added {added}.", "destinations")
-        context = {"title": f"The signing secret of {added}", "secret": added.secret}
-        return render(request, "dashboard/secret.html", context | {"back": "destinations"})
-
     form = DestinationForm.bind(request)
-    return form.handle(perform, title="New destination", button="Add", back="destinations")
+    if form.is_valid():
+        with form.catch_refusals():
+            added = destinations.create_destination(actor=request.actor, **form.cleaned_data)
+            if not added.secret:
+                return redirect_success(request, f"Added {added}.", "destinations")
+            context = {"title": f"The signing secret of {added}", "secret": added.secret}
+            return render(request, "dashboard/secret.html", context | {"back": "destinations"})
+    return form.render_page(title="New destination", button="Add", back="destinations")
 
 
 @site.page("destinations/<int:pk>/switch/", "destination_switch")

@@ -9,13 +9,7 @@ from django.shortcuts import get_object_or_404
 from django.urls import register_converter
 from django.urls.converters import StringConverter
 
-from dashboard.components.forms import (
-    PageForm,
-    TextareaField,
-    confirm_action,
-    make_choices,
-    redirect_success,
-)
+from dashboard.components.forms import PageForm, TextareaField, make_choices, redirect_success
 from dashboard.site import AdminRequest, site
 from registry import access
 from registry.access import Action
@@ -93,37 +87,35 @@ def _redirect_saved(request: AdminRequest, subject: Owned, message: str) -> Http
 @site.page("<owned:collection>/<name>/owner/", "owner")
 def edit_owner(request: AdminRequest, collection: str, name: str) -> HttpResponse:
     subject = GETTERS[collection](request.actor, name, Action.MANAGE)
-
-    def perform(**values: str) -> HttpResponse:
-        ownership.update_subject(actor=request.actor, subject=subject, **values)
-        return _redirect_saved(request, subject, "Saved.")
-
     form = OwnerForm.bind(request, description=subject.description, owner=subject.owner.name)
-    return form.handle(perform, title="Description and owner", subject=subject)
+    if form.is_valid():
+        with form.catch_refusals():
+            ownership.update_subject(actor=request.actor, subject=subject, **form.cleaned_data)
+            return _redirect_saved(request, subject, "Saved.")
+    return form.render_page(title="Description and owner", subject=subject)
 
 
 @site.page("<owned:collection>/<name>/grants/new/", "grant")
 def add_grant(request: AdminRequest, collection: str, name: str) -> HttpResponse:
     subject = GETTERS[collection](request.actor, name, Action.MANAGE)
-
-    def perform(**values: Any) -> HttpResponse:
-        given = ownership.grant_role(actor=request.actor, subject=subject, **values)
-        return _redirect_saved(request, subject, f"Granted {given}.")
-
     form = GrantForm.bind(request)
     if subject.kind == "fragment":
         del form.fields["section"]
-    return form.handle(perform, title="Grant access", button="Grant", subject=subject)
+    if form.is_valid():
+        with form.catch_refusals():
+            given = ownership.grant_role(actor=request.actor, subject=subject, **form.cleaned_data)
+            return _redirect_saved(request, subject, f"Granted {given}.")
+    return form.render_page(title="Grant access", button="Grant", subject=subject)
 
 
 @site.page("<owned:collection>/<name>/grants/<int:pk>/remove/", "grant_remove")
 def remove_grant(request: AdminRequest, collection: str, name: str, pk: int) -> HttpResponse:
     subject = GETTERS[collection](request.actor, name, Action.MANAGE)
     given = get_object_or_404(Grant, pk=pk, **{subject.kind: subject})
-
-    def perform() -> HttpResponse:
-        ownership.revoke_grant(actor=request.actor, grant=given)
-        return _redirect_saved(request, subject, f"Removed the grant {given}.")
-
+    form = PageForm.bind(request)
+    if form.is_valid():
+        with form.catch_refusals():
+            ownership.revoke_grant(actor=request.actor, grant=given)
+            return _redirect_saved(request, subject, f"Removed the grant {given}.")
     warning = f"This takes the role {given.role} away from {given.holder}."
-    return confirm_action(request, perform, "Remove a grant", warning, subject=subject)
+    return form.render_confirmation("Remove a grant", warning, subject=subject)

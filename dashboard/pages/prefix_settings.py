@@ -1,7 +1,5 @@
 """Creating a prefix, and its settings."""
 
-from typing import Any
-
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -35,13 +33,13 @@ class EnvironmentForm(PageForm):
 # This is not under prefixes/, because any word there could be a prefix's name.
 @site.page("new-prefix/", "prefix_new")
 def add_prefix(request: AdminRequest) -> HttpResponse:
-    def perform(**values: str) -> HttpResponse:
-        prefix = prefixes.create_prefix(actor=request.actor, **values)
-        message = f"Created {prefix}. Now give it a document."
-        return redirect_success(request, message, "editor", prefix.name)
-
     form = NewResourceForm.bind(request)
-    return form.handle(perform, title="New prefix", button="Create", back="prefixes")
+    if form.is_valid():
+        with form.catch_refusals():
+            prefix = prefixes.create_prefix(actor=request.actor, **form.cleaned_data)
+            message = f"Created {prefix}. Now give it a document."
+            return redirect_success(request, message, "editor", prefix.name)
+    return form.render_page(title="New prefix", button="Create", back="prefixes")
 
 
 @site.page("prefixes/<name>/settings/", "settings")
@@ -53,25 +51,25 @@ def show_settings(request: AdminRequest, name: str) -> HttpResponse:
 @site.page("prefixes/<name>/policy/", "policy")
 def edit_policy(request: AdminRequest, name: str) -> HttpResponse:
     prefix = access.get_prefix(request.actor, name, Action.MANAGE)
-
-    def perform(**values: Any) -> HttpResponse:
-        prefixes.set_policy(actor=request.actor, prefix=prefix, **values)
-        return redirect_success(request, "Saved the policy.", "settings", name)
-
     budget = None if prefix.daily_budget is None else f"{prefix.daily_budget.normalize():f}"
     form = PolicyForm.bind(request, daily_budget=budget, auto_rollback=prefix.auto_rollback)
-    return form.handle(perform, title="Policy", subject=prefix)
+    if form.is_valid():
+        with form.catch_refusals():
+            prefixes.set_policy(actor=request.actor, prefix=prefix, **form.cleaned_data)
+            return redirect_success(request, "Saved the policy.", "settings", name)
+    return form.render_page(title="Policy", subject=prefix)
 
 
 @site.page("prefixes/<name>/environment/", "environment")
 def edit_environment(request: AdminRequest, name: str) -> HttpResponse:
     prefix = access.get_prefix(request.actor, name, Action.MANAGE)
-
-    def perform(**values: Any) -> HttpResponse:
-        saved = prefixes.set_environment(actor=request.actor, prefix=prefix, **values)
-        return redirect_success(request, f"Saved {saved}.", "settings", name)
-
     existing = prefix.environments.filter(name=request.GET.get("name"))
     initial = existing.values("name", "protected").first() or {"protected": True}
     form = EnvironmentForm.bind(request, **initial)
-    return form.handle(perform, title="Environment", subject=prefix)
+    if form.is_valid():
+        with form.catch_refusals():
+            saved = prefixes.set_environment(
+                actor=request.actor, prefix=prefix, **form.cleaned_data
+            )
+            return redirect_success(request, f"Saved {saved}.", "settings", name)
+    return form.render_page(title="Environment", subject=prefix)

@@ -4,12 +4,11 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from dashboard.components.date_range import DateRange
-from dashboard.components.forms import DatePickerField, PageForm, confirm_action, redirect_success
+from dashboard.components.forms import DatePickerField, PageForm, redirect_success
 from dashboard.site import AdminRequest, site
 from metrics.events import price_effects, price_lists, pricing, repricing
 from metrics.models import Price
@@ -60,26 +59,24 @@ def list_prices(request: AdminRequest) -> HttpResponse:
 def add_price(request: AdminRequest) -> HttpResponse:
     access.require_admin(request.actor, "set prices")
     model, seen = request.GET.get("model", ""), price_effects.list_seen_models()
-    page = {"title": "Set a price", "back": "prices", "seen": seen}
-
-    def perform(**values: Any) -> HttpResponse:
-        effect = price_effects.preview_price(actor=request.actor, **values)
-        if "preview" in request.POST:
-            context = {"form": form, "effect": effect, "summary": _describe_effect(effect)}
-            return render(request, PRICE_TEMPLATE, page | context)
-        price = repricing.set_price(actor=request.actor, **values)
-        if effect.warning:
-            messages.warning(request, f"Saved for future calls only. {effect.warning}")
-            return redirect("admin:prices")
-        message = f"Set the price of {price}. {_describe_effect(effect)}"
-        return redirect_success(request, message, "prices")
-
     today = pricing.PriceBook().get_price(model)
     rates = today.rates()._asdict() if today else {}
     initial = {kind: f"{round(rate, 6).normalize():f}" for kind, rate in rates.items()}
     form = PriceForm.bind(request, model=model, since=clock.now().date(), **initial)
+    page: dict[str, Any] = {"title": "Set a price", "back": "prices", "seen": seen}
+    if form.is_valid():
+        with form.catch_refusals():
+            effect = price_effects.preview_price(actor=request.actor, **form.cleaned_data)
+            summary = _describe_effect(effect)
+            if "preview" in request.POST:
+                return form.render_page(PRICE_TEMPLATE, effect=effect, summary=summary, **page)
+            price = repricing.set_price(actor=request.actor, **form.cleaned_data)
+            if effect.warning:
+                messages.warning(request, f"Saved for future calls only. {effect.warning}")
+                return redirect("admin:prices")
+            return redirect_success(request, f"Set the price of {price}. {summary}", "prices")
     offered = [] if model else seen[: price_effects.MODELS_OFFERED]
-    return form.handle(perform, PRICE_TEMPLATE, lambda: page | {"offered": offered})
+    return form.render_page(PRICE_TEMPLATE, offered=offered, **page)
 
 
 def _describe_effect(effect: price_effects.PriceEffect) -> str:
@@ -102,38 +99,39 @@ def _describe_effect(effect: price_effects.PriceEffect) -> str:
 def remove_price(request: AdminRequest, pk: int) -> HttpResponse:
     access.require_admin(request.actor, "remove prices")
     price = get_object_or_404(Price, pk=pk)
-
-    def perform() -> HttpResponse:
-        repricing.remove_price(actor=request.actor, price=price)
-        return redirect_success(request, f"Removed the price of {price}.", "prices")
-
+    form = PageForm.bind(request)
+    if form.is_valid():
+        with form.catch_refusals():
+            repricing.remove_price(actor=request.actor, price=price)
+            return redirect_success(request, f"Removed the price of {price}.", "prices")
     warning = f"Calls to {price} on go back to the price that held before, if there is one."
-    return confirm_action(request, perform, "Remove a price", warning, back="prices")
+    return form.render_confirmation("Remove a price", warning, back="prices")
 
 
 @site.page("prices/list/load/", "price_list_load")
 def load_price_list(request: AdminRequest) -> HttpResponse:
     access.require_admin(request.actor, "load a price list")
-
-    def perform(file: UploadedFile) -> HttpResponse:
-        models = repricing.load_list(actor=request.actor, content=file.read(MAX_BYTES + 1))
-        return redirect_success(request, f"Loaded the list. {_name_repriced(models)}", "prices")
-
-    lead = "Calls whose list price changes are priced again. Your own prices stay."
     form = PriceListForm.bind(request)
-    return form.handle(perform, title="Load a newer list", lead=lead, button="Load", back="prices")
+    if form.is_valid():
+        with form.catch_refusals():
+            content = form.cleaned_data["file"].read(MAX_BYTES + 1)
+            models = repricing.load_list(actor=request.actor, content=content)
+            return redirect_success(request, f"Loaded the list. {_name_repriced(models)}", "prices")
+    lead = "Calls whose list price changes are priced again. Your own prices stay."
+    return form.render_page(title="Load a newer list", lead=lead, button="Load", back="prices")
 
 
 @site.page("prices/list/remove/", "price_list_remove")
 def remove_price_list(request: AdminRequest) -> HttpResponse:
     access.require_admin(request.actor, "remove a price list")
-
-    def perform() -> HttpResponse:
-        models = repricing.remove_list(actor=request.actor)
-        return redirect_success(request, f"Removed the list. {_name_repriced(models)}", "prices")
-
+    form = PageForm.bind(request)
+    if form.is_valid():
+        with form.catch_refusals():
+            models = repricing.remove_list(actor=request.actor)
+            message = f"Removed the list. {_name_repriced(models)}"
+            return redirect_success(request, message, "prices")
     warning = "Calls go back to the prices of the list that came with this version."
-    return confirm_action(request, perform, "Remove the loaded list", warning, back="prices")
+    return form.render_confirmation("Remove the loaded list", warning, back="prices")
 
 
 def _name_repriced(models: list[str]) -> str:

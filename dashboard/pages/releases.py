@@ -82,16 +82,16 @@ def roll_back(request: AdminRequest, name: str, environment: str) -> HttpRespons
     target = _get_environment(request, name, environment)
     to = get_optional_version(request, request.GET.get("to"))
     plan = rollback.plan_rollback(target, to)
-
-    def perform(**values: Any) -> HttpResponse:
-        release = rollback.roll_back(actor=request.actor, environment=target, to=to, **values)
-        message = f"Rolled {target} back to version {release.version.number}."
-        return redirect_success(request, message, "prefix", name)
-
-    others = [version for version in history.list_rollback_targets(target) if version != plan.to]
     form = RollbackForm.bind(request, expected=target.latest)
-    return form.handle(
-        perform,
+    if form.is_valid():
+        with form.catch_refusals():
+            release = rollback.roll_back(
+                actor=request.actor, environment=target, to=to, **form.cleaned_data
+            )
+            message = f"Rolled {target} back to version {release.version.number}."
+            return redirect_success(request, message, "prefix", name)
+    others = [version for version in history.list_rollback_targets(target) if version != plan.to]
+    return form.render_page(
         "dashboard/rollback.html",
         title=f"{'Abort the canary in' if plan.aborts_canary else 'Roll back'} {target}",
         button=f"Roll back to version {plan.to.number}",
@@ -107,15 +107,16 @@ def roll_back(request: AdminRequest, name: str, environment: str) -> HttpRespons
 def raise_canary(request: AdminRequest, name: str, environment: str) -> HttpResponse:
     target = _get_environment(request, name, environment)
     running = releases.require_canary(target)
-
-    def perform(**values: Any) -> HttpResponse:
-        release = releases.raise_canary(actor=request.actor, environment=target, **values)
-        share = f"{release.canary}%" if release.canary else "all"
-        message = f"Version {release.version.number} serves {share} of {target}."
-        return redirect_success(request, message, "prefix", name)
-
     form = CanaryForm.bind(request, expected=target.latest, percent=100)
+    if form.is_valid():
+        with form.catch_refusals():
+            release = releases.raise_canary(
+                actor=request.actor, environment=target, **form.cleaned_data
+            )
+            share = f"{release.canary}%" if release.canary else "all"
+            message = f"Version {release.version.number} serves {share} of {target}."
+            return redirect_success(request, message, "prefix", name)
     title = f"Raise or promote the canary in {target}"
     lead = f"Version {running.version.number} serves {running.canary}% of callers, "
     lead += "and they stay on it."
-    return form.handle(perform, title=title, lead=lead, button="Release", subject=target.prefix)
+    return form.render_page(title=title, lead=lead, button="Release", subject=target.prefix)

@@ -21,18 +21,16 @@ def start_rollout(request: AdminRequest, name: str, number: int) -> HttpResponse
     actor, fragment = request.actor, access.get_fragment(request.actor, name)
     target = fragments.get_version(fragment, number)
     environment = request.GET.get("environment") or Environment.PRODUCTION
-
-    def perform(reason: str) -> HttpResponse:
-        rollout = rollout_jobs.queue_start(
-            actor=actor, target=target, reason=reason, environment=environment
-        )
-        return redirect("admin:rollout", rollout.pk)
-
     form = RolloutForm.bind(request, reason=target.message)
-    return form.handle(
-        perform,
+    if form.is_valid():
+        with form.catch_refusals():
+            rollout = rollout_jobs.queue_start(
+                actor=actor, target=target, environment=environment, **form.cleaned_data
+            )
+            return redirect("admin:rollout", rollout.pk)
+    return form.render_page(
         "dashboard/rollout_new.html",
-        get_context=lambda: {"impact": rollouts.measure_impact(actor, target, environment)},
+        impact=rollouts.measure_impact(actor, target, environment),
         title=f"Roll {target} out to {environment}",
         lead="This opens a change for each prefix that is behind. Each passes its own gate.",
         button="Open the changes",

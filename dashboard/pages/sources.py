@@ -1,6 +1,5 @@
 """Where usage comes from, what was refused, and how much of it the figures can use."""
 
-from typing import Any
 from uuid import UUID
 
 from django import forms
@@ -11,7 +10,7 @@ from django.views.decorators.http import require_POST
 
 from dashboard.components.billed import summarize_totals
 from dashboard.components.date_range import DateRange
-from dashboard.components.forms import PageForm, confirm_action, redirect_success
+from dashboard.components.forms import PageForm, redirect_success
 from dashboard.site import AdminRequest, site
 from metrics.events import mapping_names, mappings
 from metrics.models import Mapping, Organisation, Rollup
@@ -69,31 +68,31 @@ def retry_batch(request: AdminRequest, pk: UUID) -> HttpResponse:
 @site.page("sources/mappings/new/", "mapping_new")
 def add_mapping(request: AdminRequest) -> HttpResponse:
     access.require_admin(request.actor, "map traffic to a prefix")
-
-    def perform(**values: Any) -> HttpResponse:
-        mapping = mappings.set_mapping(actor=request.actor, **values)
-        found = mapping_names.count_matches(request.actor, mapping)
-        matched = found.matched_calls or found.matched_buckets
-        (messages.success if matched else messages.warning)(request, found.message)
-        return redirect("admin:sources")
-
-    def list_names() -> dict[str, Any]:
-        return {"names": mapping_names.list_seen_names(request.actor)[: mapping_names.MAX_NAMES]}
-
-    lead = "Calls that name no prefix are given this one, past calls too."
     form = MappingForm.bind(request, kind=request.GET.get("kind"), value=request.GET.get("value"))
-    context: dict[str, Any] = {"title": "Map a caller or key", "lead": lead, "back": "sources"}
-    return form.handle(perform, "dashboard/mapping.html", list_names, **context)
+    if form.is_valid():
+        with form.catch_refusals():
+            mapping = mappings.set_mapping(actor=request.actor, **form.cleaned_data)
+            found = mapping_names.count_matches(request.actor, mapping)
+            matched = found.matched_calls or found.matched_buckets
+            (messages.success if matched else messages.warning)(request, found.message)
+            return redirect("admin:sources")
+    return form.render_page(
+        "dashboard/mapping.html",
+        title="Map a caller or key",
+        lead="Calls that name no prefix are given this one, past calls too.",
+        back="sources",
+        names=mapping_names.list_seen_names(request.actor)[: mapping_names.MAX_NAMES],
+    )
 
 
 @site.page("sources/mappings/<int:pk>/remove/", "mapping_remove")
 def remove_mapping(request: AdminRequest, pk: int) -> HttpResponse:
     access.require_admin(request.actor, "remove a mapping")
     mapping = get_object_or_404(Mapping, pk=pk)
-
-    def perform() -> HttpResponse:
-        mappings.remove_mapping(actor=request.actor, mapping=mapping)
-        return redirect_success(request, f"Removed the mapping of {mapping}.", "sources")
-
+    form = PageForm.bind(request)
+    if form.is_valid():
+        with form.catch_refusals():
+            mappings.remove_mapping(actor=request.actor, mapping=mapping)
+            return redirect_success(request, f"Removed the mapping of {mapping}.", "sources")
     warning = f"The calls of {mapping} will no longer count towards {mapping.prefix}."
-    return confirm_action(request, perform, "Remove a mapping", warning, back="sources")
+    return form.render_confirmation("Remove a mapping", warning, back="sources")

@@ -1,6 +1,6 @@
 """API tokens: listing, issuing and revoking them."""
 
-from datetime import UTC, date, datetime, time
+from datetime import UTC, datetime, time
 from typing import Any
 
 from django import forms
@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from dashboard.components.forms import DatePickerField, PageForm, confirm_action, redirect_success
+from dashboard.components.forms import DatePickerField, PageForm, redirect_success
 from dashboard.components.lists import ListAdmin, filter_by, register_list
 from dashboard.site import AdminRequest, site
 from registry.accounts import tokens
@@ -42,30 +42,32 @@ class TokenForm(PageForm):
     )
     expires_at = DatePickerField(label="Expires", required=False, help_text="Empty means never.")
 
+    def clean_expires_at(self) -> datetime | None:
+        day = self.cleaned_data["expires_at"]
+        return datetime.combine(day, time(), UTC) if day else None
+
 
 @site.page("tokens/new/", "token_new")
 def add_token(request: AdminRequest) -> HttpResponse:
     form = TokenForm.bind(request, user=request.user)
     if not request.actor.is_admin:
         form.fields["user"].queryset = User.objects.filter(pk=request.user.pk)  # type: ignore[attr-defined]
-
-    def perform(expires_at: date | None, **values: Any) -> HttpResponse:
-        expiry = datetime.combine(expires_at, time(), UTC) if expires_at else None
-        token, secret = tokens.issue_token(actor=request.actor, expires_at=expiry, **values)
-        context = {"title": f"A new token for {token.user}", "secret": secret, "back": "tokens"}
-        return render(request, "dashboard/secret.html", context)
-
+    if form.is_valid():
+        with form.catch_refusals():
+            token, secret = tokens.issue_token(actor=request.actor, **form.cleaned_data)
+            context = {"title": f"A new token for {token.user}", "secret": secret, "back": "tokens"}
+            return render(request, "dashboard/secret.html", context)
     lead = "An agent needs an account with the role agent, which an admin adds under Accounts."
-    return form.handle(perform, title="Issue a token", lead=lead, button="Issue", back="tokens")
+    return form.render_page(title="Issue a token", lead=lead, button="Issue", back="tokens")
 
 
 @site.page("tokens/<int:pk>/revoke/", "token_revoke")
 def revoke_token(request: AdminRequest, pk: int) -> HttpResponse:
     token = tokens.get_token(request.actor, pk)
-
-    def perform() -> HttpResponse:
-        tokens.revoke_token(actor=request.actor, token=token)
-        return redirect_success(request, f"Revoked {token}", "tokens")
-
+    form = PageForm.bind(request)
+    if form.is_valid():
+        with form.catch_refusals():
+            tokens.revoke_token(actor=request.actor, token=token)
+            return redirect_success(request, f"Revoked {token}", "tokens")
     warning = f"Whatever uses this token of {token.user} is refused within a second."
-    return confirm_action(request, perform, f"Revoke {token}", warning, back="tokens")
+    return form.render_confirmation(f"Revoke {token}", warning, back="tokens")

@@ -55,15 +55,16 @@ class LoadForm(PageForm):
 
 @site.page("sources/upload/", "upload")
 def upload_usage(request: AdminRequest) -> HttpResponse:
-    def perform(**values: Any) -> HttpResponse:
-        upload = previews.preview_upload(actor=request.actor, name=values["file"].name, **values)
-        return redirect("admin:upload_preview", upload.pk)
-
     form = UploadForm.bind(request)
     reportable = access.list_prefixes(request.actor, Action.REPORT)
     form.fields["prefix"].choices = make_choices(reportable, "None")  # type: ignore[attr-defined]
+    if form.is_valid():
+        with form.catch_refusals():
+            name = form.cleaned_data["file"].name
+            upload = previews.preview_upload(actor=request.actor, name=name, **form.cleaned_data)
+            return redirect("admin:upload_preview", upload.pk)
     lead = "You will see what the file holds before it is loaded. Only token counts are kept."
-    return form.handle(perform, title="Upload usage", lead=lead, button="Preview", back="sources")
+    return form.render_page(title="Upload usage", lead=lead, button="Preview", back="sources")
 
 
 @site.page("sources/upload/<uuid:pk>/", "upload_preview")
@@ -74,29 +75,29 @@ def preview_upload(request: AdminRequest, pk: UUID) -> HttpResponse:
             raise NotFound("There is no such preview, or it has expired. Upload the file again.")
         messages.info(request, "That file is already loaded.")
         return redirect("admin:uploads")
+    preview = upload.preview  # Loading clears it.
+    form = LoadForm.bind(request)
+    if form.is_valid():
+        with form.catch_refusals():
+            uploads.load_preview(actor=actor, upload=upload, **form.cleaned_data)
+            return _redirect_loaded(request, uploads.list_uploads(actor).get(pk=pk), preview)
+    loads = previews.find_earlier_loads(actor, upload)
+    earlier = [reloads.describe_load(actor, load) for load in loads]
+    title, template = f"Preview of {upload}", "dashboard/upload.html"
+    return form.render_page(template, title=title, upload=upload, preview=preview, earlier=earlier)
 
-    preview: Any = upload.preview
 
-    def perform(earlier: uploads.Earlier) -> HttpResponse:
-        uploads.load_preview(actor=actor, upload=upload, earlier=earlier)
-        loaded: Any = uploads.list_uploads(actor).get(pk=pk)
-        totals = preview["totals"]
-        result = f"Calls accepted: {loaded.accepted - totals:,}. Lines refused: {loaded.refused:,}."
-        if totals:
-            result += f" Rows of totals: {totals:,}. They are at the foot of the Feeds page."
-        (messages.warning if loaded.refused else messages.success)(request, result)
-        if totals and loaded.accepted == totals:
-            first, last = (datetime.fromtimestamp(preview[end], UTC) for end in ("first", "last"))
-            start = max(first, last - timedelta(days=MAX_DAYS - 1))
-            return redirect(f"{reverse('admin:sources')}?start={start:%F}&end={last:%F}")
-        return redirect("admin:uploads")
-
-    def get_context() -> dict[str, Any]:
-        earlier = previews.find_earlier_loads(actor, upload)
-        return {"earlier": [reloads.describe_load(actor, load) for load in earlier]}
-
-    context = {"title": f"Preview of {upload}", "upload": upload, "preview": preview}
-    return LoadForm.bind(request).handle(perform, "dashboard/upload.html", get_context, **context)
+def _redirect_loaded(request: AdminRequest, loaded: Any, preview: Any) -> HttpResponse:
+    totals = preview["totals"]
+    result = f"Calls accepted: {loaded.accepted - totals:,}. Lines refused: {loaded.refused:,}."
+    if totals:
+        result += f" Rows of totals: {totals:,}. They are at the foot of the Feeds page."
+    (messages.warning if loaded.refused else messages.success)(request, result)
+    if totals and loaded.accepted == totals:
+        first, last = (datetime.fromtimestamp(preview[end], UTC) for end in ("first", "last"))
+        start = max(first, last - timedelta(days=MAX_DAYS - 1))
+        return redirect(f"{reverse('admin:sources')}?start={start:%F}&end={last:%F}")
+    return redirect("admin:uploads")
 
 
 @site.page("sources/upload/<uuid:pk>/discard/", "upload_discard")

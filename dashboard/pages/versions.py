@@ -120,13 +120,14 @@ def show_diff(request: AdminRequest) -> HttpResponse:
 def propose_version(request: AdminRequest, name: str, number: int) -> HttpResponse:
     prefix = access.get_prefix(request.actor, name, Action.EDIT)
     version = versions.get_by_number(request.actor, name, number)
-
-    def perform(whole: bool, **values: Any) -> HttpResponse:
-        target = prefixes.get_environment(prefix, values["environment"])
-        base = target.live_version if whole else None
-        change = changes.propose_change(actor=request.actor, version=version, base=base, **values)
-        return redirect_success(request, f"Proposed {version}.", "change", change.pk)
-
     form = ProposalForm.bind(request, reason=version.message)
     form.fields["environment"].choices = make_choices(prefix.environments.all())  # type: ignore[attr-defined]
-    return form.handle(perform, title=f"Propose version {number}", button="Propose", subject=prefix)
+    if form.is_valid():
+        with form.catch_refusals():
+            target = prefixes.get_environment(prefix, form.cleaned_data["environment"])
+            base = target.live_version if form.cleaned_data.pop("whole") else None
+            change = changes.propose_change(
+                actor=request.actor, version=version, base=base, **form.cleaned_data
+            )
+            return redirect_success(request, f"Proposed {version}.", "change", change.pk)
+    return form.render_page(title=f"Propose version {number}", button="Propose", subject=prefix)
