@@ -163,15 +163,8 @@ def divide(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-def query_misses(
-    actor: Actor,
-    by: Sequence[str] = (),
-    *,
-    prefix: Prefix | None = None,
-    start: datetime | None = None,
-    end: datetime | None = None,
-) -> list[FigureRow]:
-    return sum_misses(filter_range(filter_visible(Miss, actor, prefix), by, start, end), by)
+def query_misses(actor: Actor, prefix: Prefix, start: datetime, end: datetime) -> list[FigureRow]:
+    return sum_misses(filter_range(filter_visible(Miss, actor, prefix), (), start, end))
 
 
 def sum_misses(misses: QuerySet, by: Iterable[str] = ()) -> list[FigureRow]:

@@ -54,16 +54,9 @@ class ConversationIndex:
         return edited, edited is not None
 
 
-def _count_shared(previous: LoggedCall, call: LoggedCall) -> int:
-    """Count the leading message blocks that the two calls have in common."""
-    old, new = previous.keys[previous.head :], call.keys[call.head :]
-    if new[: len(old)] == old:
-        return len(old)
-    return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), len(new))
-
-
 def _get_unshared(previous: LoggedCall, call: LoggedCall) -> list[tuple[Block, ...]]:
-    shared = _count_shared(previous, call)
+    """Return each call's message blocks, without the leading ones that the two have in common."""
+    shared = count_common(previous.keys[previous.head :], call.keys[call.head :])
     return [each.prompt.blocks[each.head + shared :] for each in (previous, call)]
 
 

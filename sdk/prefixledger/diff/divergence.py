@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from unicodedata import normalize
 
 from msgspec import Struct
@@ -50,8 +51,8 @@ def find_divergence(before: Prompt, after: Prompt) -> Divergence | None:
     return min(filter(None, found), key=lambda divergence: divergence.position, default=None)
 
 
-def count_common(a: str, b: str) -> int:
-    """Count the characters that both texts start with. Bisecting slices is faster than a loop."""
+def count_common(a: Sequence[object], b: Sequence[object]) -> int:
+    """Count the characters or items that both start with. Bisecting is faster than a loop."""
     low, high = 0, min(len(a), len(b))
     while low < high:
         middle = (low + high + 1) // 2
