@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 from metrics.periods import QUARTER
 
@@ -17,6 +18,11 @@ BATCH_WORD = "batch_requests="
 
 Periods = Mapping[int, Collection[int]]
 """Quarter-hours, by the id of their prefix."""
+
+
+def digest_text(text: str) -> int:
+    """Return a digest that fits a signed 64-bit column."""
+    return xxh3_64_intdigest(text.encode()) - 2**63
 
 
 class Call(msgspec.Struct, array_like=True, gc=False):

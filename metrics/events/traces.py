@@ -11,10 +11,9 @@ from typing import NamedTuple
 from uuid import UUID
 
 import msgspec
-from xxhash import xxh3_64_intdigest
 
 from metrics.events import bulk, lifetimes
-from metrics.events.calls import Call
+from metrics.events.calls import Call, digest_text
 from metrics.events.nested_spans import Span, add_spans
 from metrics.models import Batch, SplitTrace
 from prefixledger.providers.usage.event import SpanLink, UsageEvent
@@ -112,20 +111,16 @@ def _drop_voided(arrivals: list[_Arrival]) -> list[_Arrival]:
 
 def _keep_split_trace(trace: str, arrivals: list[_Arrival]) -> None:
     # A trace that starts afresh has another first batch, and so gets another row.
-    key = _digest_trace(f"{trace} {arrivals[0].batch_id}")
+    key = digest_text(f"{trace} {arrivals[0].batch_id}")
     batch_ids = [each.batch_id for each in arrivals]
     SplitTrace(id=key, batch_ids=batch_ids, spans=_encode(arrivals)).save()
-
-
-def _digest_trace(trace: str) -> int:
-    return xxh3_64_intdigest(trace.encode()) - 2**63
 
 
 def _exchange_spans(traces: Mapping[str, list[Span]], batch_id: UUID) -> dict[str, list[_Arrival]]:
     """Remember these spans, and return those that came before them in the same traces."""
     added, rows, start = {}, [], 1
     for trace, spans in traces.items():
-        key, encoded = _digest_trace(trace), _encode([_Arrival(batch_id, spans)])
+        key, encoded = digest_text(trace), _encode([_Arrival(batch_id, spans)])
         added[key] = trace, encoded
         rows.append((key, start, len(encoded)))
         start += len(encoded)

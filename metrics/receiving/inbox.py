@@ -12,11 +12,10 @@ from uuid import UUID, uuid4
 import msgspec
 from django.db import transaction
 from django.db.models import Case, Exists, Q, QuerySet, Value, When
-from xxhash import xxh3_64_intdigest
 
 from metrics.events import bulk, retention, traces
 from metrics.events.attribution import PRODUCTION
-from metrics.events.calls import UNATTRIBUTED, Call
+from metrics.events.calls import UNATTRIBUTED, Call, digest_text
 from metrics.locks import AdvisoryLock
 from metrics.models import Batch, PendingCalls, PendingRebuild, Upload
 from metrics.receiving.totals import counts_as_calls, mark_as_batch, store_totals
@@ -221,16 +220,12 @@ def _describe_unknown(field: str, value: object) -> str:
 def _digest_event(event: UsageEvent, line: int, actor: Actor, idempotency_key: str | None) -> int:
     """Return the digest by which duplicates of this event are recognized."""
     if event.id:
-        return _digest_text(event.id)
+        return digest_text(event.id)
     if not idempotency_key:
         return getrandbits(63)
     # The counts are included, so that reusing a key for other events loses none of them.
     counts = (event.model, event.uncached, event.read, event.written, event.output, event.extra)
-    return _digest_text(repr((actor.name, idempotency_key, line, counts)))
-
-
-def _digest_text(text: str) -> int:
-    return xxh3_64_intdigest(text.encode()) - 2**63
+    return digest_text(repr((actor.name, idempotency_key, line, counts)))
 
 
 def _build_call(e: UsageEvent, names: ResolvedIds, digest: int, default_caller: str) -> Call:
@@ -248,10 +243,10 @@ def _build_call(e: UsageEvent, names: ResolvedIds, digest: int, default_caller: 
     call.prefix_id = call.named_prefix_id = names.prefix
     call.version_id = names.version
     call.release_id = names.release
-    call.conversation = _digest_text(e.conversation) if e.conversation and not e.extra else None
-    call.task = _digest_text(e.task) if e.task else None
-    call.variant = _digest_text(e.variant) if e.variant else None
-    call.cache_scope = _digest_text(e.cache_scope) if e.cache_scope else None
+    call.conversation = digest_text(e.conversation) if e.conversation and not e.extra else None
+    call.task = digest_text(e.task) if e.task else None
+    call.variant = digest_text(e.variant) if e.variant else None
+    call.cache_scope = digest_text(e.cache_scope) if e.cache_scope else None
     call.reported = e.reported
     call.extra = e.extra
     call.drift = e.drift

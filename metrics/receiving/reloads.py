@@ -11,10 +11,9 @@ from math import inf
 from typing import NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
-from xxhash import xxh3_64_intdigest
 
 from metrics.events import queries
-from metrics.events.calls import UNATTRIBUTED, Call
+from metrics.events.calls import UNATTRIBUTED, Call, digest_text
 from metrics.models import Batch, Upload
 from metrics.periods import DAY
 from metrics.receiving import inbox
@@ -56,7 +55,7 @@ def digest_calls(actor: Actor, upload: Upload, events: list[tuple[int, UsageEven
         time = None if abs(e.time - given) < 0.001 else _blur_date_order(e.time)
         own_id = None if (e.id or "").startswith("row-") else e.id
         facts = (own_id, time, e.model, e.uncached, e.read, e.written, e.output, e.caller)
-        digests[xxh3_64_intdigest(repr(facts).encode()) - 2**63] = None
+        digests[digest_text(repr(facts))] = None
     return list(digests)
 
 

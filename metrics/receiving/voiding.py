@@ -118,10 +118,8 @@ def _queue_changes(
     if count := batches.update(
         voided=voided, requeued_at=now, stored_at=None, attempts=0, error=""
     ):
-        verb, prefix = (
-            "voided" if voided else "restored",
-            prefixes[0] if len(prefixes) == 1 else None,
-        )
+        verb = "voided" if voided else "restored"
+        prefix = prefixes[0] if len(prefixes) == 1 else None
         summary = f"{verb} {subject}"
         audit.record_entry(
             actor, f"{kind}.{verb}", summary, prefix, reason=reason, batches=count, **facts

@@ -213,10 +213,7 @@ def _make_excerpt(call: LoggedCall, place: Divergence) -> Excerpt:
     _, start, end = find_value(text, place.offset)
     end = min(max(end, place.offset + 1), start + 2 * _CONTEXT)
     nearby = max(start - _LONGEST_SECRET, 0)
-    text, start, end = (
-        mask_secrets(text[nearby : end + _LONGEST_SECRET]),
-        start - nearby,
-        end - nearby,
-    )
+    text = mask_secrets(text[nearby : end + _LONGEST_SECRET])
+    start, end = start - nearby, end - nearby
     ahead = text[max(start - _CONTEXT, 0) : start].rpartition("\n")[2]
     return Excerpt(call.line, ahead, text[start:end], text[end : end + _CONTEXT].partition("\n")[0])

@@ -74,8 +74,7 @@ def measure_repeat(earlier: LoggedCall, call: LoggedCall) -> Repeat:
     blocks = len(earlier.keys)
     if call.keys[:blocks] == earlier.keys:
         return Repeat(blocks, sum(earlier.sizes), earlier.time)
-    pairs = enumerate(zip(earlier.keys, call.keys, strict=False))
-    blocks = next((at for at, (old, new) in pairs if old != new), len(call.keys))
+    blocks = count_common(earlier.keys, call.keys)
     characters = sum(call.sizes[:blocks])
     if blocks < len(call.keys) and call.sizes[blocks] >= losses.WORTH_A_MARKER:
         partial = count_common(earlier.prompt.blocks[blocks].text, call.prompt.blocks[blocks].text)

@@ -5,15 +5,13 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import Any, TextIO
 
-import msgspec
-
-from prefixledger.audit.recordings.bodies import decode_json
 from prefixledger.audit.recordings.json_entries import (
     CONTAINERS,
     OUTER_KEYS,
     RECORD_KEYS,
     JsonWalker,
     add_scope,
+    decode_entry,
 )
 from prefixledger.audit.recordings.yaml_entries import YamlWalker
 from prefixledger.errors import BadInput
@@ -69,11 +67,7 @@ def _name_column(given: str) -> str:
 
 def _read_lines(head: str, rest: TextIO) -> Entries:
     for line, record in json_records.split_records(head, rest):
-        try:
-            value = decode_json(record)
-        except (ValueError, RecursionError, msgspec.DecodeError) as error:
-            value = BadInput(str(error))
-        for entry in _expand(value):
+        for entry in _expand(decode_entry(record)):
             yield line, entry
 
 

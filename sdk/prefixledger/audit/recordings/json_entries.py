@@ -65,7 +65,7 @@ class JsonWalker:
             opens = key in {"{": OUTER_KEYS, "[": CONTAINERS}.get(self._peek(), ())
             if opens and fields.keys().isdisjoint(RECORD_KEYS):
                 is_container = True
-                group = {name: _decode(fields[name]) for name in _SCOPE_KEYS if name in fields}
+                group = {name: decode_entry(fields[name]) for name in _SCOPE_KEYS if name in fields}
                 yield from (add_scope(entry, group) for entry in self._walk(depth + 1))
                 continue
             text, length = self._read_text()
@@ -74,10 +74,11 @@ class JsonWalker:
         if size > json_records.MAX_RECORD and not is_container:
             yield BadInput(f"it is over {json_records.MAX_RECORD // MB} MB")
         elif not is_container:
-            yield _decode("{" + ",".join(f"{json.dumps(k)}:{v}" for k, v in fields.items()) + "}")
+            pairs = ",".join(f"{json.dumps(key)}:{text}" for key, text in fields.items())
+            yield decode_entry("{" + pairs + "}")
 
     def _read_value(self) -> Any:
-        return _decode(self._read_text()[0])
+        return decode_entry(self._read_text()[0])
 
     def _read_text(self) -> tuple[str, int]:
         """Return the next value's text, which is incomplete if it is too long, and its length."""
@@ -143,7 +144,8 @@ def add_scope(entry: Any, group: dict[str, Any]) -> Any:
     return entry | {"scope": scope} if scope and isinstance(entry, dict) else entry
 
 
-def _decode(text: str) -> Any:
+def decode_entry(text: str) -> Any:
+    """Return the JSON value, or the `BadInput` that says why there is none."""
     try:
         return decode_json(text)
     except (ValueError, RecursionError, msgspec.DecodeError) as error:

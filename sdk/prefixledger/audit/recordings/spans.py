@@ -21,7 +21,7 @@ from prefixledger.errors import BadInput
 from prefixledger.providers.usage import langfuse
 from prefixledger.providers.usage.event import SpanLink
 from prefixledger.providers.usage.span_counts import SCOPE
-from prefixledger.providers.usage.streams import as_object
+from prefixledger.providers.usage.streams import as_list, as_object
 from prefixledger.providers.usage.traces import TraceSpan, read_span
 from prefixledger.providers.usage.unpacking import MB
 
@@ -113,10 +113,9 @@ def _read_span(line: int, span: JsonObject) -> RecordedCall | None:
         return None
     if not events and as_object(span.get("status")).get("code") in (2, "STATUS_CODE_ERROR"):
         raise Failed
-    listed = span.get("events")
     logged = [
         (str(event.get("name")), _read_attributes(event.get("attributes")))
-        for event in map(as_object, listed if isinstance(listed, list) else [])
+        for event in map(as_object, as_list(span.get("events")))
     ]
     try:
         call = make_paraphrased_call(line, read_span_body(attributes, logged))
@@ -134,7 +133,7 @@ def _read_span(line: int, span: JsonObject) -> RecordedCall | None:
 
 
 def _read_attributes(pairs: Any) -> JsonObject:
-    listed = map(as_object, pairs if isinstance(pairs, list) else [])
+    listed = map(as_object, as_list(pairs))
     values = {str(pair.get("key")): _read_value(pair.get("value")) for pair in listed}
     return {key: value for key, value in values.items() if value is not None}
 
@@ -144,6 +143,5 @@ def _read_value(tagged: Any) -> Any:
     if kind == "kvlistValue":
         return _read_attributes(as_object(value).get("values"))
     if kind == "arrayValue":
-        items = as_object(value).get("values")
-        return list(map(_read_value, items)) if isinstance(items, list) else []
+        return list(map(_read_value, as_list(as_object(value).get("values"))))
     return value

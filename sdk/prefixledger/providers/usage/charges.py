@@ -6,7 +6,7 @@ from typing import Any
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage.event import UsageEvent
 from prefixledger.providers.usage.schemas import ProviderUsage, UsageRecord
-from prefixledger.providers.usage.streams import USAGE_KEYS, ResponseBody
+from prefixledger.providers.usage.streams import USAGE_KEYS, ResponseBody, as_list
 
 # Anthropic bills a refusal that comes before any output only in these categories.
 BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
@@ -69,25 +69,21 @@ def count_content(body: ResponseBody) -> ResponseBody:
 
 def _list_fallback_categories(content: object) -> list[str | None]:
     """Return why each model declined, in the order in which they were tried."""
-    blocks = (block for block in _as_list(content) if _get(block, "type") == "fallback")
+    blocks = (block for block in as_list(content) if _get(block, "type") == "fallback")
     return [_get(_get(block, "trigger"), "category") for block in blocks]
 
 
 def _count_searches(body: ResponseBody) -> Counter[str]:
     uses: Counter[str] = Counter()
-    for item in _as_list(body.get("output")):
+    for item in as_list(body.get("output")):
         kind, action = _get(item, "type"), _get(_get(item, "action"), "type")
         if kind == "file_search_call" or (kind == "web_search_call" and action in (None, "search")):
             uses[f"{kind}s"] += 1
-    for candidate in _as_list(body.get("candidates")):
+    for candidate in as_list(body.get("candidates")):
         grounding = _get(candidate, "groundingMetadata") or _get(candidate, "grounding_metadata")
         queries = _get(grounding, "webSearchQueries") or _get(grounding, "web_search_queries")
-        uses["web_search_calls"] += len(_as_list(queries))
+        uses["web_search_calls"] += len(as_list(queries))
     return +uses
-
-
-def _as_list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
 
 
 def _get(value: object, name: str) -> Any:

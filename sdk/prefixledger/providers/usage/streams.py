@@ -40,3 +40,7 @@ def find_choice_usage(body: ResponseBody) -> Any:
 
 def as_object(value: Any) -> ResponseBody:
     return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
