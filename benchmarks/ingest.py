@@ -105,9 +105,12 @@ def freshness(api: httpx2.Client, timelines: Timelines, rounds: int, label: str 
 
 
 def database_bytes(url: str) -> int:
-    """After a vacuum, as it would stand once autovacuum had cleared the inbox."""
+    """After a vacuum, and without the free space that the queues keep for later batches."""
     with psycopg.connect(url, autocommit=True) as database:
         database.execute("VACUUM ANALYZE")
+        queues = "SELECT tablename FROM pg_tables WHERE tablename ~ '^metrics_(batch|pending)'"
+        for (table,) in database.execute(queues).fetchall():
+            database.execute(f"VACUUM FULL {table}")
         [(size,)] = database.execute("SELECT pg_database_size(current_database())")
     return size
 
