@@ -4,6 +4,10 @@ from collections import Counter
 from collections.abc import Hashable
 from decimal import Decimal
 
+from django.db.models import Sum
+from msgspec.structs import replace
+
+from metrics.calibration.sizes import count_odd
 from metrics.forecasts.forecast import PERIOD, Forecast, forecast_change
 from metrics.forecasts.recorded import MAX_MODELS
 from metrics.models import Rollup
@@ -13,6 +17,9 @@ from prefixledger.money import format_usd
 from registry import clock
 from registry.models import Change, Prefix, Version
 from registry.releasing.checks import Assessment, CheckResult
+
+MAX_STRAY_CALLS = 10
+"""A model with so few calls was only tried, so an error on it alone is just a warning."""
 
 
 def check_lint(change: Change, live: Version | None) -> Assessment:
@@ -35,16 +42,26 @@ def check_lint(change: Change, live: Version | None) -> Assessment:
 
 def lint_for_prefix(prefix: Prefix, document: Document) -> list[Finding]:
     """Lint a document on its own model, and on each model that its prefix has lately used."""
-    now = clock.now()
-    recent = Rollup.objects.between(now - PERIOD, now).filter(prefix=prefix).order_by("model")
-    used = recent.values_list("model", flat=True).distinct()[:MAX_MODELS]
+    used = _count_recent_calls(prefix)
+    few = min(count_odd(sum(used.values())), MAX_STRAY_CALLS)
+    strays = {model for model in list(used)[1:] if used[model] <= few} - {document.model}
     found: dict[Hashable, Finding] = {}
     for model in dict.fromkeys(filter(None, [document.model, *used])) or [None]:
         for finding in lint_prompt(document, model):
             # A finding that names its model, such as a minimum size, is kept for each model.
             which = model if model and model in finding.reason else None
-            found.setdefault((finding.rule, finding.subject, finding.location, which), finding)
+            is_minor = model in strays and finding.severity == "error"
+            shown = replace(finding, severity="warning") if is_minor else finding
+            found.setdefault((finding.rule, finding.subject, finding.location, which), shown)
     return sorted(found.values(), key=lambda finding: finding.severity != "error")
+
+
+def _count_recent_calls(prefix: Prefix) -> dict[str, int]:
+    """Count the calls on each model, the busiest first."""
+    now = clock.now()
+    recent = Rollup.objects.between(now - PERIOD, now).filter(prefix=prefix)
+    counts = recent.values_list("model").annotate(calls=Sum("requests"))
+    return dict(counts.order_by("-calls", "model")[:MAX_MODELS])
 
 
 def check_budget(change: Change, live: Version | None) -> Assessment:

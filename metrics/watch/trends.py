@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from decimal import Decimal
+from itertools import chain
+from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import Sum
@@ -13,6 +15,7 @@ from metrics.locks import AdvisoryLock
 from metrics.models import Alert, Miss, Rollup
 from metrics.rollups import figures
 from metrics.watch import alerts
+from metrics.watch.outliers import list_outliers
 from prefixledger.money import format_usd
 from registry import clock
 from registry.models import Prefix
@@ -28,67 +31,109 @@ ALERT_COOLDOWN = timedelta(days=2)
 
 Trend = tuple[Alert.Kind, int, str, str]
 """The kind of alert, a prefix's id, a summary, and a sentence with the figures."""
+REUSE_FIGURES = ("requests", "hit_requests", "read_tokens", "reusable_tokens")
+ReuseSums = dict[tuple[int, str], dict[str, int]]
+"""One prefix's `REUSE_FIGURES`, by release and model."""
+
+
+class Fall(NamedTuple):
+    calls: int
+    part: int
+    whole: int
+    expected: float
+    """What `part` would be at the earlier rate."""
 
 
 @transaction.atomic
 def check_trends() -> None:
     AdvisoryLock.WATCH.acquire()
     now = clock.now()
-    recent = Alert.objects.filter(created_at__gt=now - ALERT_COOLDOWN)
-    alerted = set(recent.values_list("kind", "prefix"))
-    trends = [*_find_drops(now, HOUR, "hour"), *_find_drops(now, DAY, "day"), *_find_swings(now)]
+    # Each search starts after the alerts of the one before it are saved, and so repeats none.
+    trends = chain(_find_drops(now, HOUR, "hour"), _find_drops(now, DAY, "day"), _find_swings(now))
     for kind, pk, summary, text in trends:
-        if (kind, pk) not in alerted:
-            alerted.add((kind, pk))
-            prefix = Prefix.objects.get(pk=pk)
-            alerts.send_alert(kind, prefix, f"{prefix}: {summary}", text)
+        prefix = Prefix.objects.get(pk=pk)
+        alerts.send_alert(kind, prefix, f"{prefix}: {summary}", text)
+
+
+def _list_alerted(kind: Alert.Kind, now: datetime) -> set[int]:
+    recent = Alert.objects.filter(kind=kind, created_at__gt=now - ALERT_COOLDOWN)
+    return set(recent.values_list("prefix", flat=True))
 
 
 def _find_drops(now: datetime, window: timedelta, name: str) -> Iterator[Trend]:
     """Compare each release with its own last week on the same model, to rule out releases."""
     start = periods.floor_time(now - window)
-    before, after = _sum_reuse(start - WEEK, start), _sum_reuse(start, now)
-    compared = defaultdict(list)
-    for key, row in after.items():
-        if (usual := before.get(key)) and usual["calls"] >= MIN_CALLS:
-            row["expected"] = row["reusable"] * usual["read"] / usual["reusable"]
-            compared[row["prefix"]].append(row)
-    for prefix, rows in compared.items():
-        count = sum(row["calls"] for row in rows)
-        read = sum(row["read"] for row in rows)
-        reusable = sum(row["reusable"] for row in rows)
-        expected = sum(row["expected"] for row in rows)
-        if count >= MIN_CALLS and (expected - read) / reusable >= MIN_DROP:
-            fall = f"from {expected / reusable:.0%} to {read / reusable:.0%}"
+    usual, recent = _sum_reuse(start - WEEK, start), _sum_reuse(start, now)
+    for prefix in (recent.keys() & usual.keys()) - _list_alerted(Alert.Kind.DROP, now):
+        before, after = usual[prefix], recent[prefix]
+        # One huge call can hide a fall in tokens, but not a fall in the calls that read any.
+        if not (_find_fall(before, after) or _find_fall(before, after, "hit_requests", "requests")):
+            continue
+        _subtract_outliers(before, prefix, start - WEEK, start)
+        _subtract_outliers(after, prefix, start, now)
+        if fall := _find_fall(before, after):
+            rates = f"from {fall.expected / fall.whole:.0%} to {fall.part / fall.whole:.0%}"
             causes = figures.sum_misses(Miss.objects.between(start, now).filter(prefix=prefix))
             cause = max(causes, key=lambda row: row["tokens"])["cause"]
             text = (
-                f"In the last {name}, {count:,} calls read {read:,} of {reusable:,} reusable "
-                f"tokens. The commonest cause of a miss was {cause}."
+                f"In the last {name}, {fall.calls:,} calls read {fall.part:,} of {fall.whole:,} "
+                f"reusable tokens. The commonest cause of a miss was {cause}."
             )
-            yield Alert.Kind.DROP, prefix, f"reuse rate fell {fall} with no release", text
+            yield Alert.Kind.DROP, prefix, f"reuse rate fell {rates} with no release", text
 
 
-def _sum_reuse(start: datetime, end: datetime) -> dict[tuple, figures.FigureRow]:
-    rows = Rollup.objects.between(start, end).filter(release__isnull=False, reusable_tokens__gt=0)
-    sums = rows.values("prefix", "release", "model").annotate(
-        calls=Sum("requests"), read=Sum("read_tokens"), reusable=Sum("reusable_tokens")
+def _find_fall(
+    before: ReuseSums, after: ReuseSums, part: str = "read_tokens", whole: str = "reusable_tokens"
+) -> Fall | None:
+    """Return the sums that show a large fall in the rate `part / whole`, if there is one."""
+    pairs = [
+        (usual, row)
+        for key, row in after.items()
+        if (usual := before.get(key)) and usual["requests"] >= MIN_CALLS and usual[whole] > 0
+    ]
+    fall = Fall(
+        calls=sum(row["requests"] for _, row in pairs),
+        part=sum(row[part] for _, row in pairs),
+        whole=sum(row[whole] for _, row in pairs),
+        expected=sum(row[whole] * usual[part] / usual[whole] for usual, row in pairs),
     )
-    return {(row["prefix"], row["release"], row["model"]): dict(row) for row in sums}
+    is_large = fall.expected - fall.part >= MIN_DROP * fall.whole > 0
+    return fall if fall.calls >= MIN_CALLS and is_large else None
+
+
+def _sum_reuse(start: datetime, end: datetime) -> dict[int, ReuseSums]:
+    rows = Rollup.objects.between(start, end).filter(release__isnull=False, reusable_tokens__gt=0)
+    sums = rows.values_list("prefix", "release", "model").annotate(*map(Sum, REUSE_FIGURES))
+    found: defaultdict[int, ReuseSums] = defaultdict(dict)
+    for prefix, release, model, *values in sums:
+        found[prefix][release, model] = dict(zip(REUSE_FIGURES, values, strict=True))
+    return found
+
+
+def _subtract_outliers(sums: ReuseSums, prefix: int, start: datetime, end: datetime) -> None:
+    for outlier in list_outliers(prefix, start, end, "reusable_tokens"):
+        if row := sums.get((outlier["release_id"], outlier["model"])):
+            for name in REUSE_FIGURES:
+                row[name] -= outlier[name]
 
 
 def _find_swings(now: datetime) -> Iterator[Trend]:
     end = periods.floor_time(now)
-    earlier = _sum_spend(end - 2 * DAY, end - DAY)
+    earlier, alerted = _sum_spend(end - 2 * DAY, end - DAY), _list_alerted(Alert.Kind.SPEND, now)
     for prefix, after in _sum_spend(end - DAY, end).items():
-        before = earlier.get(prefix)
+        before = None if prefix in alerted else earlier.get(prefix)
         # Calls that gain or lose a price would look like a swing.
         if not before or not figures.is_coverage_steady(before, after, "unpriced_requests"):
             continue
         calls, usual_calls = (day["requests"] - day["unpriced_requests"] for day in (after, before))
         cost, usual = after["cost_usd"], before["cost_usd"]
         steady = usual_calls >= MIN_CALLS and abs(calls / usual_calls - 1) <= STEADY_VOLUME
-        if steady and usual and abs(cost / usual - 1) > MIN_SWING and max(cost, usual) >= MIN_SPEND:
+        if not (steady and max(cost, usual) >= MIN_SPEND and _is_swing(cost, usual)):
+            continue
+        # A huge call is real spend, so the alert counts it. But alone it is no trend.
+        if _is_swing(
+            cost - _price_outliers(prefix, end), usual - _price_outliers(prefix, end - DAY)
+        ):
             summary = f"spend {'rose' if cost > usual else 'fell'} by {abs(cost / usual - 1):.0%}"
             text = (
                 f"The last day cost {format_usd(cost)} for {calls:,} calls, "
@@ -97,6 +142,15 @@ def _find_swings(now: datetime) -> Iterator[Trend]:
             if before["unpriced_requests"] or after["unpriced_requests"]:
                 text += " Calls with no known price are left out of both."
             yield Alert.Kind.SPEND, prefix, f"{summary} at steady volume", text
+
+
+def _is_swing(cost: Decimal, usual: Decimal) -> bool:
+    return usual > 0 and abs(cost / usual - 1) > MIN_SWING
+
+
+def _price_outliers(prefix: int, end: datetime) -> Decimal:
+    rows = list_outliers(prefix, end - DAY, end, "cost_usd")
+    return sum((row["cost_usd"] for row in rows), Decimal())
 
 
 def _sum_spend(start: datetime, end: datetime) -> dict[int, figures.FigureRow]:

@@ -9,7 +9,7 @@ import pytest
 from prefixledger.audit import audit_log
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage import json_records
-from prefixledger.providers.usage.files import read_parts
+from prefixledger.providers.usage.files import check_size, read_parts
 from prefixledger.providers.usage.streams import merge_event
 from tests.support.memory import allocating_under, repeat_items
 
@@ -95,3 +95,15 @@ def test_a_stream_s_counts_are_not_copied_for_each_event():
 def test_an_audit_skips_a_huge_request(record):
     report = audit_log(io.BytesIO(f'{{"messages": ["Hi"]}}\n{record}'.encode()))
     assert (report.calls, report.skipped.examples) == (1, [(2, REFUSAL)])
+
+
+@pytest.mark.parametrize(("shape", "separator"), [("%s", "\n"), ("[%s]", ",")])
+def test_records_of_little_but_brackets_share_one_limit_on_the_server(shape, separator):
+    def check(messages):
+        text = shape % separator.join([json.dumps({"messages": messages})] * 20)
+        check_size(io.BytesIO(text.encode()), max_bytes=2**20, max_lines=100)
+
+    check([{"role": "user", "content": "Hello"}] * 1000)
+    check([{"role": "user", "content": "[1]," * 9000}])
+    with pytest.raises(BadInput, match=r"record 2 .* more than 10,000 lists and objects"):
+        check([[]] * 9000)

@@ -92,7 +92,9 @@ def convert_value(value: Any, kind: type[T], field: str = "", strict: bool = Tru
 
 def has_more_values(text: str, limit: int) -> bool:
     """Whether JSON text holds over `limit` values. Ask before decoding: `{},` becomes 80 bytes."""
-    if len(text) <= limit or sum(map(text.count, "{[,")) < limit:
+    if len(text) <= limit or (most := sum(map(text.count, "{[,"))) < limit:
+        return False
+    if most - text.count("[]") - text.count("{}") < limit:
         return False
     items = (match for match in _STRING_OR_ITEM.finditer(text) if match[1])
     return any(islice(items, limit - 1, None))

@@ -2,6 +2,8 @@ from decimal import Decimal
 
 import pytest
 
+from registry import clock
+from tests.support.feed import event, minute
 from tests.support.prompts import document, rules
 from tests.support.simulation import every
 
@@ -67,3 +69,13 @@ def test_a_document_is_also_checked_on_the_models_that_its_callers_use(cast, sim
     simulation.serve(STABLE, every(3600, days=1, model="claude-haiku-4-5"))
     [check] = cast.propose(document(rules(3100))).checks
     assert "claude-haiku-4-5 needs 4,096" in check["message"]
+
+
+@pytest.mark.parametrize(("calls", "blocks"), [(1, False), (12, True)])
+def test_a_stray_call_on_another_model_does_not_close_the_gate(feed, cast, calls, blocks):
+    version = feed.release(0, STABLE).version
+    feed.send(*(event(n, version, read=3000) for n in range(100)))
+    feed.send(*(event(n, version, uncached=3000, model="claude-opus-4-7") for n in range(calls)))
+    with clock.freeze_time(minute(200)):
+        checks = cast.propose(document(rules(3000), params={"temperature": 0.5})).checks
+    assert [check["blocks"] for check in checks if "opus-4-7" in check["message"]] == [blocks]

@@ -176,3 +176,35 @@ def test_calls_that_gain_a_price_are_no_swing_in_spend(feed, control):
         *(event(n, prefix="support", **dear) for n in range(1425, 1455)),
     )
     assert alerts(2880) == []
+
+
+def huge_turn(version, at, **usage):
+    """Two turns of a conversation that is 150 times the size of the other calls."""
+    return [
+        event(at, version, read=6000, uncached=900_000, conversation="huge"),
+        event(at + 1, version, conversation="huge", **usage),
+    ]
+
+
+def test_one_huge_miss_is_no_drop(feed, control):
+    feed.send(*(event(420 + n / 5, control.version, read=6000) for n in range(300)))
+    feed.send(*huge_turn(control.version, 430, read=6000, written=900_000))
+    assert alerts(480) == []
+
+
+@pytest.mark.parametrize(("at", "usage"), [(100, "written"), (430, "read")])
+def test_one_huge_call_hides_no_drop(feed, control, at, usage):
+    kinds = ["written", "read", "read", "read", "read"] * 60
+    feed.send(*(event(420 + n / 5, control.version, **{k: 6000}) for n, k in enumerate(kinds)))
+    feed.send(*huge_turn(control.version, at, **{usage: 906_000}))
+    assert alerts(480) == ["support: reuse rate fell from 100% to 80% with no release"]
+
+
+@pytest.mark.parametrize(
+    ("start", "count", "told"), [(100, 1, False), (1500, 1, False), (1500, 10, True)]
+)
+def test_one_huge_call_is_no_swing_in_spend_but_many_are(feed, control, start, count, told):
+    feed.send(*warm(control.version, 1440, 300))
+    feed.send(*(event(start + n, control.version, uncached=900_000) for n in range(count)))
+    alerts(2880)
+    assert Alert.objects.filter(kind="spend").exists() == told

@@ -16,6 +16,9 @@ from prefixledger.providers.usage.unpacking import MB, InputTooLarge, check_coun
 MAX_RECORD = 16 * MB
 MAX_RECORD_VALUES = 1_000_000
 CHUNK = 2**18
+SHORT_RECORD = 1000
+DENSE_SPACING = 8
+"""Ordinary JSON has far more characters than this for each list or object."""
 # A whole object on a line of its own, other than the last one of an array.
 OBJECT_LINE = re.compile(r"^\{.*\}[ \t]*$(?!\s*\])", re.MULTILINE)
 SEPARATORS = re.compile(r"[\s,\[\]]*")
@@ -58,8 +61,27 @@ def split_records(head: str, rest: TextIO, limit: float = math.inf) -> Iterator[
     """Yield each record with its line number, or with its position if it is not JSON Lines."""
     start = head.strip()
     if start.startswith(("[", "{")) and not ("\n" in start and OBJECT_LINE.search(start)):
-        return number_records(_split_values(_read_even_chunks(head, rest)), limit)
-    return ((number, line) for number, line in number_lines(head, rest, limit) if line.strip())
+        records = number_records(_split_values(_read_even_chunks(head, rest)), limit)
+    else:
+        records = (each for each in number_lines(head, rest, limit) if each[1].strip())
+    return records if limit == math.inf else _limit_brackets(records)
+
+
+def _limit_brackets(records: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    """Refuse long records of little but brackets, which gzip to nothing and are slow to decode."""
+    total = 0
+    for number, record in records:
+        if len(record) > SHORT_RECORD:
+            brackets = record.count("[") + record.count("{")
+            # The second test passes over brackets that are only text.
+            if brackets * DENSE_SPACING > len(record) and has_more_values(record, brackets // 10):
+                total += brackets
+            if total > MAX_RECORD_VALUES:
+                raise InputTooLarge(
+                    f"By record {number} there are more than {MAX_RECORD_VALUES:,} lists and "
+                    "objects with almost nothing in them. Leave them out, or send it in parts."
+                )
+        yield number, record
 
 
 def number_lines(head: str, rest: TextIO, limit: float) -> Iterator[tuple[int, str]]:
