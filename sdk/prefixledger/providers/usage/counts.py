@@ -136,8 +136,8 @@ def _explain_total(
 
 def _count_anthropic(u: ProviderUsage, model: str) -> TokenCounts:
     counts = count_pass(u, u.completion_tokens or 0)
-    if u.cache_write_input_tokens:
-        counts.written, counts.reported = max(counts.written, u.cache_write_input_tokens), True
+    if written := u.cache_write_input_tokens or u.cache_creation_tokens:
+        counts.written, counts.reported = max(counts.written, written), True
     if (u.cache_read_tokens, u.read_tokens, u.cache_write_tokens, u.write_tokens) != NO_COUNTS:
         # Zeros are refused too, or else only a log's misses would be counted.
         if u.cache_read_input_tokens is None and not u.total_tokens:
@@ -179,6 +179,7 @@ def _count_openai(
 ) -> TokenCounts:
     read = details.cached_tokens or pick_count(
         details.cached_tokens,
+        details.cached_read_tokens,
         u.prompt_cache_hit_tokens,
         u.num_cached_tokens,
         u.cached_tokens,
@@ -191,9 +192,16 @@ def _count_openai(
         or u.cache_creation_input_tokens
         or u.cache_write_tokens
         or u.cache_write_input_tokens
+        or u.cache_creation_tokens
+        or details.cache_creation_input_tokens
+        or details.cached_creation_tokens
+        or details.cached_write_tokens
+        or details.caching_tokens
         or details.cache_write_tokens
     )
     split = details.cache_write_tokens_details or details.cache_creation_token_details
+    if requesty := details.caching_token_details:
+        split = WritesByLifetime(ephemeral_1h_input_tokens=requesty.caching_1h_tokens)
     counts = count_exclusive(
         prompt, read=read, written=written, output=output, split=split or u.cache_creation
     )
@@ -256,7 +264,10 @@ def _count_camel_case(u: ProviderUsage, model: str) -> TokenCounts:
             u.cachedInputTokens,
         ),
         written=pick_count(
-            u.cacheWriteInputTokens, u.cacheWriteInputTokenCount, details.cacheWriteTokens
+            u.cacheWriteInputTokens,
+            u.cacheWriteInputTokenCount,
+            u.cacheCreationInputTokens,
+            details.cacheWriteTokens,
         ),
         output=u.outputTokens or 0,
         split=split,
@@ -286,7 +297,12 @@ def _count_own(u: ProviderUsage, _model: str) -> TokenCounts:
     read = pick_count(
         u.read_tokens, u.cache_read_tokens, u.cache_read_input_tokens, u.cached_tokens
     )
-    written = u.cache_write_tokens or u.write_tokens or u.cache_creation_input_tokens
+    written = (
+        u.cache_write_tokens
+        or u.write_tokens
+        or u.cache_creation_input_tokens
+        or u.cache_creation_tokens
+    )
     total, output = u.uncached_tokens or 0, u.output_tokens or 0
     return count_exclusive(total, read=read, written=written, output=output, split=u.cache_creation)
 

@@ -88,7 +88,7 @@ def count_record(record: UsageRecord, source: RecordSource) -> TokenCounts:
     """Count the usage of a record that was read from `source`, without making its events."""
     counts = count_usage(get_usage(record), record.model or "")
     if not (counts.read or counts.written):
-        check_uncached(source)
+        check_uncached(source, states_zero=counts.reported and record.usage is not None)
     return counts
 
 
@@ -115,7 +115,7 @@ def make_events(
     )
     counts = count_usage(usage, model or "")
     if source and not (counts.read or counts.written):
-        check_uncached(source)
+        check_uncached(source, states_zero=counts.reported and r.usage is not None)
     if not model:
         raise BadInput("model: missing")
     stated = get_stated_time(r)

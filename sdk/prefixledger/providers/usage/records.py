@@ -37,10 +37,10 @@ def read_record(source: RecordSource, session: dict[str, Any] | None = None) -> 
     return None if body is None else convert_leniently(count_content(body), UsageRecord)
 
 
-def check_uncached(source: RecordSource) -> None:
+def check_uncached(source: RecordSource, *, states_zero: bool) -> None:
     """Refuse a record in which no cached tokens were found, if it seems to count some."""
     if not isinstance(source, str) or unread.may_count_cached_tokens(source):
-        unread.refuse_unread_cache(_unwrap_source(source, {}) or {})
+        unread.refuse_unread_cache(_unwrap_source(source, {}) or {}, states_zero=states_zero)
 
 
 def _has_input_count(u: ProviderUsage) -> bool:

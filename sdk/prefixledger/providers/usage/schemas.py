@@ -45,6 +45,10 @@ class MediaDetails(ProviderObject):
     image_tokens: TokenCount | None = None
 
 
+class RequestyWrites(ProviderObject):
+    caching_1h_tokens: TokenCount | None = None
+
+
 class InputDetails(MediaDetails):
     cached_tokens: TokenCount | None = None
     cache_write_tokens: TokenCount | None = None
@@ -52,6 +56,12 @@ class InputDetails(MediaDetails):
     cache_write_tokens_details: WritesByLifetime | None = None
     cache_creation_token_details: WritesByLifetime | None = None
     cached_tokens_details: MediaDetails | None = None
+    cache_creation_input_tokens: TokenCount | None = None  # Qwen and Venice
+    cached_creation_tokens: TokenCount | None = None  # New API
+    cached_read_tokens: TokenCount | None = None  # Bifrost
+    cached_write_tokens: TokenCount | None = None
+    caching_tokens: TokenCount | None = None  # Requesty
+    caching_token_details: RequestyWrites | None = None
 
 
 class OutputDetails(MediaDetails):
@@ -140,6 +150,7 @@ class ProviderUsage(PassUsage):
     cache_read_tokens: TokenCount | None = None
     cache_write_tokens: TokenCount | None = None
     cache_write_input_tokens: TokenCount | None = None
+    cache_creation_tokens: TokenCount | None = None
     prompt_audio_seconds: float | None = None
     # Gemini on the wire, in its SDK, and in Interactions
     promptTokenCount: TokenCount | None = None
@@ -168,6 +179,7 @@ class ProviderUsage(PassUsage):
     inputTokens: TokenCount | None = None
     cacheReadInputTokens: TokenCount | None = None
     cacheWriteInputTokens: TokenCount | None = None
+    cacheCreationInputTokens: TokenCount | None = None  # Anthropic's name, in camel case
     cacheReadInputTokenCount: TokenCount | None = None  # Nova's names, through InvokeModel
     cacheWriteInputTokenCount: TokenCount | None = None
     cacheDetails: list[BedrockWrite] | None = None

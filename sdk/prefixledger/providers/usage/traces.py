@@ -120,7 +120,7 @@ def read_span(span: TraceSpan, default_time: float) -> list[UsageEvent]:
         return []
     if not (stated.get("read") or stated.get("written")):
         for name in filter(unread.names_cached_tokens, span.attributes):
-            unread.refuse_unread_cache({name: span.attributes[name]})
+            unread.refuse_unread_cache({name: span.attributes[name]}, states_zero="read" in stated)
         if "input" not in stated and "uncached" not in stated:
             return []
     call = _make_event(span, a, stated, default_time)

@@ -23,6 +23,10 @@ SOMETHING_ELSE = re.compile(
     r"|cost|price|usd|discount|saving|rate\b|ratio\b|percent"
     r"|(key|scope|id|version|ttl|retention|time|seconds|ms|_at)$|\bmin|\bmax|_min_"
 )
+# Beside a cache count of zero, only such a name can be the true count. Others are new fields.
+TRUE_COUNT = re.compile(
+    r"(?!.*(cach\w?able|eligible)).*(token|read|writ|creat|cached)|cache_?(hit|n$)", re.I
+)
 # What a prompt or an answer says is never searched.
 CONTENT_KEYS = frozenset(
     {"content", "choices", "output", "candidates", "tools", "input", "messages", "request"}
@@ -43,13 +47,21 @@ def names_cached_tokens(name: str) -> bool:
     return bool(CACHED_TOKENS.fullmatch(name) and not SOMETHING_ELSE.search(name))
 
 
-def refuse_unread_cache(fields: dict[str, Any]) -> None:
+def refuse_unread_cache(fields: dict[str, Any], *, states_zero: bool = False) -> None:
+    """`states_zero` means that a field which we do read says that nothing was cached."""
     for name in _find_cached_tokens(fields, "", MAX_DEPTH):
+        if states_zero and not TRUE_COUNT.match(_find_cache_part(name)):
+            continue
         raise BadInput(
             "this seems to count cached tokens, but its name is not known, so the call would be "
             "priced as uncached; name it as its provider does, such as cache_read_input_tokens",
             name,
         )
+
+
+def _find_cache_part(name: str) -> str:
+    """Return a dotted name from its first part that speaks of caching."""
+    return name[name.rfind(".", 0, name.lower().index("cach")) + 1 :]
 
 
 def _find_cached_tokens(fields: dict[str, Any], parent: str, depth: int) -> Iterator[str]:

@@ -310,3 +310,48 @@ def test_every_recorded_response_and_stream_is_read_to_its_providers_total(share
                 assert call.uncached + call.read + call.written + call.output == total, body
                 totals += 1
     assert totals > 700
+
+
+@pytest.mark.parametrize(
+    ("details", "long"),
+    [
+        ({"cached_tokens": 8000, "cache_creation_input_tokens": 1000}, 0),
+        ({"cached_tokens": 8000, "cached_creation_tokens": 1000}, 0),
+        ({"cached_read_tokens": 8000, "cached_write_tokens": 1000}, 0),
+        ({"cached_tokens": 8000, "caching_tokens": 1000, "caching_token_details": {}}, 0),
+        (
+            {
+                "cached_tokens": 8000,
+                "caching_tokens": 1000,
+                "caching_token_details": {"caching_5m_tokens": 400, "caching_1h_tokens": 600},
+            },
+            600,
+        ),
+    ],
+)
+def test_gateways_names_for_writes_are_read(details, long):
+    usage = {"prompt_tokens": 10_000, "completion_tokens": 100, "prompt_tokens_details": details}
+    assert counts(one({"usage": usage})) == (1000, 8000, 1000, long, 100)
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"inputTokens": 1000, "cacheReadInputTokens": 8000, "cacheCreationInputTokens": 1000},
+        {"input_tokens": 1000, "cache_read_input_tokens": 8000, "cache_creation_tokens": 1000},
+        {"prompt_tokens": 10_000, "cache_read_tokens": 8000, "cache_creation_tokens": 1000},
+    ],
+)
+def test_other_spellings_of_anthropics_writes_are_read(usage):
+    assert counts(one({"usage": usage})) == (1000, 8000, 1000, 0, 0)
+
+
+@pytest.mark.parametrize("name", ["cache_breakpoints", "cacheable_tokens", "redis_cache_hits"])
+def test_a_new_field_does_not_refuse_the_misses_of_a_feed_and_keep_its_hits(name):
+    usage = {"prompt_tokens": 100, "prompt_tokens_details": {"cached_tokens": 0, name: 2}}
+    assert counts(one({"usage": usage})) == (100, 0, 0, 0, 0)
+
+
+def test_a_count_of_zero_does_not_excuse_cached_tokens_under_another_name():
+    usage = {"prompt_tokens": 100, "cached_tokens": 0, "kv_cache_tokens": 80}
+    assert refusal({"usage": usage}).startswith("usage.kv_cache_tokens: this seems")
