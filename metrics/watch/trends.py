@@ -103,7 +103,9 @@ def _find_fall(
 
 def _sum_reuse(start: datetime, end: datetime) -> dict[int, ReuseSums]:
     rows = Rollup.objects.between(start, end).filter(release__isnull=False, reusable_tokens__gt=0)
-    sums = rows.values_list("prefix", "release", "model").annotate(*map(Sum, REUSE_FIGURES))
+    sums = rows.values_list("prefix", "release", "model").annotate(
+        *(Sum(name) for name in REUSE_FIGURES)
+    )
     found: defaultdict[int, ReuseSums] = defaultdict(dict)
     for prefix, release, model, *values in sums:
         found[prefix][release, model] = dict(zip(REUSE_FIGURES, values, strict=True))
