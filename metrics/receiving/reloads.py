@@ -18,6 +18,7 @@ from metrics.models import Batch, Upload
 from metrics.periods import DAY
 from metrics.receiving import inbox
 from prefixledger.providers.usage import UsageEvent
+from prefixledger.providers.usage.event import UsageTotals
 from registry.access import Actor
 
 SAMPLE_SIZE = 50
@@ -54,7 +55,9 @@ def digest_calls(actor: Actor, upload: Upload, events: list[tuple[int, UsageEven
     for e in (event for line, event in events if line not in refused):
         time = None if abs(e.time - given) < 0.001 else _blur_date_order(e.time)
         own_id = None if (e.id or "").startswith("row-") else e.id
-        facts = (own_id, time, e.model, e.uncached, e.read, e.written, e.output, e.caller)
+        labels = (e.model, e.tariff, e.caller, e.key, e.conversation, e.task)
+        counts = (isinstance(e, UsageTotals), e.uncached, e.read, e.written, e.output)
+        facts = (own_id, time, labels, counts)
         digests[digest_text(repr(facts))] = None
     return list(digests)
 

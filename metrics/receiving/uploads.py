@@ -79,8 +79,9 @@ def _record_upload(
     """Save the upload, and return the earlier loads that it replaced."""
     loads = reloads.find_earlier_loads(upload, digests)
     if loads and not earlier:
+        how = reloads.describe_load(actor, loads[0])
         raise AlreadyLoaded(
-            f"This file was already loaded {reloads.describe_load(actor, loads[0])}. "
+            f"A file with the same calls was already loaded {how}. "
             "Loading it again this way would count its calls twice."
         )
     upload.created_at, upload.preview = timezone.now(), None

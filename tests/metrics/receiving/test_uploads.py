@@ -162,6 +162,16 @@ def test_another_file_or_a_load_that_doubles_nothing_needs_no_answer(cast, feed)
     assert feed.column("prefix") == {"support": 3, None: 3}
 
 
+@pytest.mark.parametrize(
+    "other", [{"service_tier": "priority"}, {"conversation": "c1"}, {"requests": 5}]
+)
+def test_a_different_file_with_the_same_counts_is_not_taken_for_a_reload(feed, other):
+    call = {"model": "gpt-5.4", "usage": {"prompt_tokens": 900, "completion_tokens": 10}}
+    feed.upload(json.dumps(call), time=minute(0))
+    feed.upload(json.dumps(call | other), time=minute(1440))
+    assert Batch.objects.filter(voided=False, accepted=1).count() == 2
+
+
 def test_a_load_whose_lines_are_all_refused_replaces_nothing(cast, feed):
     upload(cast, *TIMELESS, time=MONDAY, prefix="support")
     upload(cast, *TIMELESS, time=MONDAY, prefix="misspelt", earlier="replace")
