@@ -122,6 +122,10 @@ def steady(bench: Bench) -> None:
             f"{RATE} events a second on one prefix, for {duration / 60:.3g} minutes",
             f"{describe_cpu(spent, RATE * duration)}; all visible in {worst:.1f} s at worst",
         )
+        pause = bench.scaled(120, least=10)
+        with counting_cpu(stack) as idle:
+            time.sleep(pause)
+        row("The part of that which an idle server spends too", describe_cpu(idle, RATE * pause))
 
 
 def shapes(bench: Bench) -> None:

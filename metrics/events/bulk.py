@@ -1,13 +1,13 @@
 """Moving many rows in and out of PostgreSQL, where the ORM's objects would cost the most."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import count
 from typing import Any
 
 import msgspec
 from django.db import connection
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from psycopg import Cursor
 from psycopg.rows import RowFactory, tuple_row
 
@@ -21,6 +21,24 @@ def encode_arrays(rows: Iterable[Sequence[float | None]], *names: str) -> dict[s
     # This is faster than psycopg, which formats each element in Python.
     literals = (f"{{{msgspec.json.encode(column)[1:-1].decode()}}}" for column in columns)
     return dict(zip(names, literals, strict=True))
+
+
+class RowCheck:
+    """Call it to ask whether any of these querysets has a row. It builds its SQL only once."""
+
+    def __init__(self, *querysets: QuerySet) -> None:
+        self._querysets = querysets
+
+    @cached_property
+    def _query(self) -> tuple[str, list[Any]]:
+        parts = [each.values("pk").query.sql_with_params() for each in self._querysets]
+        tests = " OR ".join(f"EXISTS ({sql})" for sql, _ in parts)
+        return f"SELECT {tests}", [param for _, params in parts for param in params]
+
+    def __call__(self) -> bool:
+        with connection.cursor() as cursor:
+            cursor.execute(*self._query)
+            return cursor.fetchone()[0]
 
 
 def execute_sql(statement: str, params: Mapping[str, Any]) -> None:

@@ -18,7 +18,7 @@ from django.utils import timezone
 from psycopg.errors import LockNotAvailable
 
 from metrics import locks
-from metrics.events import pending_calls, pending_rebuilds, storing
+from metrics.events import bulk, pending_calls, pending_rebuilds, storing
 from metrics.locks import AdvisoryLock
 from metrics.models import Batch, PendingCalls, PendingRebuild
 from metrics.rollups import adding, rebuilding
@@ -30,6 +30,10 @@ logger = logging.getLogger(__name__)
 STORING_SECONDS = 0.3
 """Batches are stored for this long, and then added to the figures together."""
 LINGER_SECONDS = 0.06
+WATCH_SECONDS = 1.5
+"""After doing some work, a worker watches for more. That costs less than a message to wake it."""
+TASK_SECONDS = 10
+"""A task ends after this long even under load, so that its process can be stopped or replaced."""
 EVENTS_PER_STORE = 10_000
 SMALL_BATCH = 2_000
 """A batch up to this size is likely to be live traffic, so it does not wait for larger ones."""
@@ -51,9 +55,11 @@ OVER_A_LIMIT = "54"
 
 @shared_task(base=jobs.RetryingTask)
 def ingest_usage() -> None:
-    deadline = monotonic() + 60  # Stop even under load, so that other tasks get their turn.
-    while monotonic() < deadline and (process_next_batch(in_worker=True) or _await_rebuild()):
-        pass
+    deadline = monotonic() + TASK_SECONDS
+    while (process_next_batch(in_worker=True) or _await_rebuild()) and _await_work():
+        if monotonic() > deadline:
+            jobs.enqueue_task(ingest_usage)
+            return
 
 
 def process_all() -> None:
@@ -68,7 +74,7 @@ def process_next_batch(*, in_worker: bool = False) -> bool:
     A worker waits between stores, so that small batches are stored together, and leaves a rebuild
     until it is due. It also calls a second worker when there is enough work for two.
     """
-    stored = _store_for_a_while(linger=in_worker) if list_waiting().exists() else 0
+    stored = _store_for_a_while(linger=in_worker) if _has_batches() else 0
     if in_worker and stored >= EVENTS_PER_CLAIM:
         jobs.enqueue_task(ingest_usage)
     added = add_pending_calls()
@@ -82,11 +88,17 @@ def _store_for_a_while(*, linger: bool) -> int:
             stored += size
             if linger:
                 sleep(max(0, started + LINGER_SECONDS - monotonic()))
+            if not _has_batches():
+                break
     return stored
 
 
 def list_waiting() -> QuerySet[Batch]:
     return Batch.objects.filter(Batch.WAITING)
+
+
+_has_batches = bulk.RowCheck(list_waiting())
+_has_work = bulk.RowCheck(list_waiting(), PendingCalls.objects.all(), PendingRebuild.objects.all())
 
 
 def store_next_batches() -> int:
@@ -207,6 +219,17 @@ def rebuild_next_periods(*, hurry: bool = True) -> bool:
             rows = PendingRebuild.objects.filter(prefix_id=prefix)
             rows.update(due_at=timezone.now() + RETRY_AFTER)
     return False
+
+
+def _await_work() -> bool:
+    """Return whether there is more work. One worker at a time waits a moment for some."""
+    if _has_work():
+        return True
+    deadline = monotonic() + WATCH_SECONDS
+    with AdvisoryLock.INBOX.try_hold() as acquired:
+        while acquired and monotonic() < deadline and not _has_work():
+            sleep(2 * LINGER_SECONDS)
+    return _has_work()  # A batch that came while the lock was held has woken nobody.
 
 
 def _await_rebuild() -> bool:

@@ -247,6 +247,27 @@ def test_a_batch_wakes_a_worker_only_if_none_is_watching_or_called(feed, monkeyp
 
 
 @pytest.mark.django_db(transaction=True)
+def test_a_watching_worker_takes_the_next_batch_without_being_woken(feed, monkeypatch):
+    feed.post(event())
+    wakes, later = [], [event()]
+    monkeypatch.setattr(jobs, "enqueue_task", wakes.append)
+    monkeypatch.setattr(pipeline, "TASK_SECONDS", 600)
+
+    def post_from_the_web():
+        with closing(connection):
+            feed.post(later.pop())
+
+    def sleep(_):
+        if later and Rollup.objects.exists():
+            with ThreadPoolExecutor() as web:
+                web.submit(post_from_the_web).result()
+
+    monkeypatch.setattr(pipeline, "sleep", sleep)
+    pipeline.ingest_usage.run()
+    assert (feed.total["requests"], wakes) == (2, [])
+
+
+@pytest.mark.django_db(transaction=True)
 def test_a_worker_calls_no_other_during_a_pause(feed, monkeypatch):
     feed.post(event())
     wakes = []
