@@ -26,7 +26,9 @@ services:
     image: postgres:17
     restart: unless-stopped
     shm_size: 256mb
-    command: [postgres, -c, jit=off, -c, max_wal_size=4GB, -c, random_page_cost=1.1, -c, work_mem=32MB]
+    command: >-
+      postgres -c shared_buffers=1GB -c jit=off -c max_wal_size=4GB -c random_page_cost=1.1
+      -c work_mem=32MB
     environment:
       POSTGRES_USER: prefixledger
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD in .env}

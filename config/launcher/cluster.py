@@ -31,7 +31,12 @@ INITDB_OPTIONS = (
     "--locale=C",
     "--lc-ctype=en_US.UTF-8" if sys.platform == "darwin" else "--lc-ctype=C.UTF-8",
 )
-TUNING = "-c jit=off -c max_wal_size=4GB -c random_page_cost=1.1 -c work_mem=32MB"
+# Three indexes of events are on random ids, so ingest slows down once they outgrow the buffers.
+BUFFERS_MB = min(1024, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8 >> 20)
+TUNING = (
+    f"-c shared_buffers={BUFFERS_MB}MB -c jit=off -c max_wal_size=4GB -c random_page_cost=1.1"
+    " -c work_mem=32MB"
+)
 # Every PostgreSQL process inherits this lock, so it is held while any of them lives.
 ALIVE_LOCK = "database-alive.lock"
 EXCLUSIVE_NOWAIT = fcntl.LOCK_EX | fcntl.LOCK_NB
