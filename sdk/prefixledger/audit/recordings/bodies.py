@@ -14,6 +14,7 @@ import msgspec
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage import json_records
 from prefixledger.providers.usage.json_records import decode_cell
+from prefixledger.providers.usage.streams import ResponseBody, as_object, merge_event
 from prefixledger.providers.usage.unpacking import GZIP_MAGIC, MB
 
 # The keys under which HAR and the VCR libraries keep a body's text.
@@ -50,6 +51,15 @@ def decode_body(stored: Any) -> Any:
     if data.startswith(b"\0"):
         return list(_read_frames(data))
     return _parse_text(data.decode("utf-8-sig", "replace")) if data else None
+
+
+def merge_reply(stored: Any) -> ResponseBody:
+    """Return a response's body. A stream's events are merged into one."""
+    decoded = decode_body(stored)
+    reply: ResponseBody = {}
+    for event in decoded if isinstance(decoded, list) else [decoded]:
+        merge_event(reply, as_object(event))
+    return reply
 
 
 def _decode_text(text: str) -> bytes:
@@ -89,7 +99,7 @@ def _parse_text(text: str) -> Any:
 
 def _read_event(text: str) -> list[Any]:
     """Decode an event, unless it is one of the many that hold only a piece of the reply."""
-    if '"usage' in text or '"error"' in text or '"bytes"' in text:
+    if '"usage' in text or '"error"' in text or '"bytes"' in text or '"fallback"' in text:
         with suppress(msgspec.DecodeError):
             return [decode_json(text)]
     return []

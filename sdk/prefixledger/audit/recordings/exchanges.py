@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from prefixledger.audit.recordings.bodies import decode_body
+from prefixledger.audit.recordings.bodies import decode_body, merge_reply
 from prefixledger.audit.recordings.recorded import (
     Failed,
     RecordedCall,
@@ -21,7 +21,7 @@ from prefixledger.documents.tools import JsonObject
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage import count_response
 from prefixledger.providers.usage.event import MAX_LABEL
-from prefixledger.providers.usage.streams import USAGE_KEYS, as_object, merge_event
+from prefixledger.providers.usage.streams import USAGE_KEYS, as_object
 
 NO_REQUEST = "holds no request body: it has no messages, input or contents"
 
@@ -52,6 +52,15 @@ _NO_REPLY = re.compile(
 _MODEL_IN_PATH = re.compile(r"/model/(.+)/(?:converse|invoke)|/models/([^/:]+):")
 
 
+def is_model_call_path(path: str) -> bool:
+    return bool(_MODEL_PATH.search(path)) and not _NO_REPLY.search(path)
+
+
+def find_model_in_path(path: str) -> str:
+    found = _MODEL_IN_PATH.search(path)
+    return found[1] or found[2] if found else ""
+
+
 def read_exchange(line: int, entry: JsonObject) -> RecordedCall:
     if _WRAPPER_KEYS.isdisjoint(entry) and "method" not in entry:
         return _read_bare(line, entry)
@@ -63,9 +72,8 @@ def read_exchange(line: int, entry: JsonObject) -> RecordedCall:
     if (method and str(method).upper() != "POST") or _NO_REPLY.search(path):
         raise Unrelated
     call = _read_request(line, pick_field(envelope, *_BODY) or request, path, bool(method))
-    in_path = path and _MODEL_IN_PATH.search(path)
     named = pick_field(call.body or {}, "model", "modelId") or pick_field(entry, "model", "modelId")
-    _set_model(call, named or (in_path and (in_path[1] or in_path[2])))
+    _set_model(call, named or find_model_in_path(path))
     response = pick_field(entry, *_RESPONSE)
     _read_response(call, entry, response)
     call.time = (
@@ -139,16 +147,11 @@ def _read_response(call: RecordedCall, entry: JsonObject, response: Any) -> None
 
 
 def _decode_reply(response: Any) -> JsonObject:
-    """Return the response's body. A stream's events are merged into one."""
     envelope = as_object(response)
     if not envelope.keys().isdisjoint(USAGE_KEYS):
         return envelope
     stored = pick_field(envelope, *_BODY, "content", "events", "chunks") or response
-    decoded = decode_body(stored)
-    reply: JsonObject = {}
-    for event in decoded if isinstance(decoded, list) else [decoded]:
-        merge_event(reply, as_object(event))
-    return envelope | reply
+    return envelope | merge_reply(stored)
 
 
 def _has_failed(envelope: JsonObject) -> bool:

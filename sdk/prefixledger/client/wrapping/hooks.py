@@ -52,7 +52,7 @@ def wrap_client(sdk: SdkClient, recorder: Recorder, labels: Mapping[str, Any]) -
         # The class's own method makes a client without hooks, so wrapping twice counts once.
         client = kind.with_options(original, **options)
         client.copy = client.with_options = lambda **more: copy(client, **more)
-        reporter = CallReporter(recorder, {**_detect_provider(client), **labels})
+        reporter = CallReporter(recorder, {**detect_provider(_describe_client(client)), **labels})
         _hook_responses(client, reporter)
         _hook_interruptions(client, recorder)
         hook_websockets(client, reporter)
@@ -61,10 +61,14 @@ def wrap_client(sdk: SdkClient, recorder: Recorder, labels: Mapping[str, Any]) -
     return copy(sdk)
 
 
-def _detect_provider(client: Any) -> dict[str, str]:
+def _describe_client(client: Any) -> str:
     runtime = getattr(client, "_provider_runtime", None)  # From `OpenAI(provider=...)`.
     classes = [kind.__name__ for kind in type(client).__mro__]
-    clues = " ".join([*classes, runtime.name if runtime else "", client.base_url.host])
+    return " ".join([*classes, runtime.name if runtime else "", client.base_url.host])
+
+
+def detect_provider(clues: str) -> dict[str, str]:
+    """Return the label for who bills a call. `clues` ends with the host that it was sent to."""
     found = (name for name, pattern in PROVIDERS.items() if re.search(pattern, clues))
     return {"provider": name} if (name := next(found, None)) else {}
 

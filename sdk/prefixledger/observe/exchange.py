@@ -1,0 +1,80 @@
+"""A finished HTTP exchange, and the usage event that it stands for."""
+
+import io
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import urllib3
+
+from prefixledger.audit.recordings.bodies import decode_body, merge_reply
+from prefixledger.audit.recordings.exchanges import find_model_in_path, is_model_call_path
+from prefixledger.client.events import read_labels
+from prefixledger.client.wrapping.hooks import detect_provider
+from prefixledger.errors import BadInput
+from prefixledger.providers.usage.json_records import MAX_RECORD
+from prefixledger.providers.usage.streams import USAGE_KEYS, ResponseBody, as_object
+
+
+@dataclass(frozen=True, repr=False)  # It holds a prompt, and its URL may hold a key.
+class Exchange:
+    url: str
+    request_body: bytes
+    status: int
+    response_body: bytes
+    #: Unix seconds.
+    started: float
+    content_type: str = ""
+    #: The compression that `response_body` still has.
+    content_encoding: str = ""
+    #: What only the headers say about the call, such as its id.
+    labels: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return len(self.url) + len(self.request_body) + len(self.response_body)
+
+    def decompress_response(self) -> bytes:
+        headers = {"Content-Encoding": self.content_encoding}
+        body = urllib3.HTTPResponse(io.BytesIO(self.response_body), headers, preload_content=False)
+        return body.read(MAX_RECORD + 1, decode_content=True)
+
+
+class Unmeasured(BadInput):
+    """A model answered without saying how many tokens it used."""
+
+
+def is_model_call(method: str, url: str) -> bool:
+    """Judge by the address alone, so that other traffic costs next to nothing."""
+    return method == "POST" and is_model_call_path(unquote(urlsplit(url).path))
+
+
+def read_usage(exchange: Exchange) -> tuple[ResponseBody, dict[str, Any]] | None:
+    """Return a call's response and labels, or None if no model answered."""
+    if exchange.status // 100 != 2 or not is_model_call("POST", exchange.url):
+        return None
+    url = urlsplit(exchange.url)
+    request = as_object(decode_body(exchange.request_body))
+    labels = read_labels(request) | detect_provider(url.hostname or "") | exchange.labels
+    labels["model"] = find_model_in_path(unquote(url.path)) or labels["model"]
+    labels["time"] = exchange.started
+    reply = merge_reply(exchange.decompress_response())
+    if any(map(reply.get, USAGE_KEYS)):
+        return reply, labels
+    if not labels["model"] or reply.get("error"):
+        return None
+    raise Unmeasured(_explain_missing_usage(url.path, request))
+
+
+def _explain_missing_usage(path: str, request: ResponseBody) -> str:
+    if request.get("background"):
+        return "a background response is unmeasured; record it with Client.wrap()"
+    if not request.get("stream") and "stream" not in path.lower():
+        return "a call is unmeasured, because its response holds no token counts"
+    asked = as_object(request.get("stream_options")).get("include_usage")
+    if path.rstrip("/").endswith("/completions") and not asked:
+        return (
+            "a chat stream is unmeasured, because it did not ask for usage; "
+            'pass stream_options={"include_usage": True}'
+        )
+    return "a stream is unmeasured, because it ended before its token counts; read it to the end"
