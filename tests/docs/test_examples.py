@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 
@@ -14,7 +15,8 @@ def test_every_example_on_the_page_runs(page, stack, tmp_path, request):
         "PREFIXLEDGER_TOKEN": stack.admin_token,
         "PREFIXLEDGER_CACHE": str(tmp_path / "cache"),
     }
-    if answers_tools := "tool_result" in steps:  # llama-server's tiny model never calls a tool.
+    answers_tools = "tool_result" in steps  # llama-server's tiny model never calls a tool.
+    if (is_relayed := "prefixledger run " in steps) or answers_tools:
         strict = request.getfixturevalue("strict")
         strict.reset()
         env |= strict.env
@@ -39,5 +41,7 @@ def test_every_example_on_the_page_runs(page, stack, tmp_path, request):
     )
 
     assert done.returncode == 0, done.stdout[-3000:]
+    if is_relayed:
+        assert re.search(r"3 calls in 3 conversations.*\n.*\n\n1. A time changes", done.stdout)
     if answers_tools:
         assert any("tool_result" in str(call.body) for call in strict.calls)

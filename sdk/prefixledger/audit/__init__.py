@@ -10,6 +10,7 @@ calls keep missing the cache. Usually it is a place where calls that should have
 from prefixledger.audit.auditor import Auditor
 from prefixledger.audit.calls import LoggedCall
 from prefixledger.audit.recordings import read_calls
+from prefixledger.audit.recordings.recorded import RecordedCall
 from prefixledger.audit.report import AuditReport, LogGaps
 from prefixledger.cache.rules import get_rule
 from prefixledger.errors import BadInput
@@ -21,14 +22,19 @@ def audit_log(log: ByteSource, model: str | None = None) -> AuditReport:
     """Audit a recording of requests. `model` applies to calls that name none."""
     auditor, gaps = Auditor(), LogGaps()
     for call in read_calls(log, gaps, model or ""):
-        if isinstance(call, LoggedCall):
-            auditor.add_call(call)
-        elif call.counts:
-            auditor.usage.add(get_rule(call.model[:MAX_LABEL]), call.counts, call.passes)
+        add_read_call(auditor, call)
     report = auditor.make_report(gaps)
     if not report.calls:
         raise _explain_no_calls(gaps)
     return report
+
+
+def add_read_call(auditor: Auditor, call: LoggedCall | RecordedCall) -> None:
+    """Add a call, or only its usage if it has no request to compare."""
+    if isinstance(call, LoggedCall):
+        auditor.add_call(call)
+    elif call.counts:
+        auditor.usage.add(get_rule(call.model[:MAX_LABEL]), call.counts, call.passes)
 
 
 def _explain_no_calls(gaps: LogGaps) -> BadInput:

@@ -11,7 +11,7 @@ from prefixledger.documents import tokens
 from prefixledger.errors import BadInput, RegistryError
 
 COMMANDS = (
-    *("lint", "diff", "audit", "cost"),
+    *("run", "lint", "diff", "audit", "cost"),
     *("push", "pull", "propose", "approve", "release", "rollback", "import"),
     *("ingest", "report"),
 )

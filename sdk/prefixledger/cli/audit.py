@@ -1,3 +1,5 @@
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,14 +18,14 @@ from prefixledger.loading.writing import write_document
 from prefixledger.money import format_usd
 
 _BREAKERS_SHOWN = 10
-_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 @click.command("audit")
 @click.argument("log", type=click.File("rb"))
 @click.option("--model", help="For calls that name none, as Gemini's and Bedrock's bodies do not.")
-@click.option("--html", type=_OUTPUT, help="Also write the findings as one HTML page.")
-@click.option("--document", type=_OUTPUT, help="Write the document that the log implies.")
+@click.option("--html", type=OUTPUT_FILE, help="Also write the findings as one HTML page.")
+@click.option("--document", type=OUTPUT_FILE, help="Write the document that the log implies.")
 @click.option("--prompt", type=int, help="The prompt for --document. The default is the busiest.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(
@@ -49,15 +51,15 @@ def command(
     if as_json:
         echo_json(result.as_json())
     else:
-        _show_audit(result)
+        show_audit(result)
     if html:
         html.write_text(render_page(result, Path(name).name), encoding="utf-8", errors="replace")
         echo(f"Wrote {html}.", err=True)
     if document:
-        _write_document(result, prompt, document)
+        write_implied_document(result, prompt, document)
 
 
-def _write_document(result: AuditReport, number: int | None, path: Path) -> None:
+def write_implied_document(result: AuditReport, number: int | None, path: Path) -> None:
     if not result.agents:
         raise BadInput("needs a log that holds at least one whole request", "--document")
     agent = next((agent for agent in result.agents if number in (None, agent.summary.number)), None)
@@ -68,29 +70,33 @@ def _write_document(result: AuditReport, number: int | None, path: Path) -> None
     echo(f"Wrote prompt {agent.summary.number} to {path}. Check its variables' rates.", err=True)
 
 
-def _show_audit(result: AuditReport) -> None:
-    echo(result.summary, bold=True)
-    echo(result.usage_summary)
+def show_audit(result: AuditReport, *, is_live: bool = False) -> None:
+    """A live audit goes to standard error, because standard output is the agent's."""
+    show = partial(echo, err=is_live)
+    unit = result.gaps.unit if is_live else f"log {result.gaps.unit}"
+    show(result.summary, bold=True)
+    show(result.usage_summary)
     for rank, breaker in enumerate(result.breakers[:_BREAKERS_SHOWN], 1):
-        _show_breaker(rank, breaker, result.gaps.unit)
-    echo()
+        _show_breaker(rank, breaker, unit, show)
+    show()
     if len(result.breakers) > _BREAKERS_SHOWN:
-        echo(f"--json and --html list {len(result.breakers) - _BREAKERS_SHOWN:,} more.", dim=True)
+        more = f"{len(result.breakers) - _BREAKERS_SHOWN:,} more"
+        show(f"{more} cost less." if is_live else f"--json and --html list {more}.", dim=True)
     for note in result.notes:
-        echo(note, dim=True)
+        show(note, dim=True)
 
 
-def _show_breaker(rank: int, breaker: Breaker, unit: str) -> None:
+def _show_breaker(rank: int, breaker: Breaker, unit: str, show: Callable[..., None]) -> None:
     cost = "unpriced" if breaker.cost_usd is None else format_usd(breaker.cost_usd)
     tokens = format_count(breaker.missed_tokens, "token")
     calls = format_count(breaker.calls, "call")
-    echo()
-    echo(f"{rank}. {breaker.title}: {cost}, {tokens} in {calls}", bold=True)
+    show()
+    show(f"{rank}. {breaker.title}: {cost}, {tokens} in {calls}", bold=True)
     if breaker.per_thousand_calls_usd:
-        echo(f"   That is {format_usd(breaker.per_thousand_calls_usd)} for every 1,000 such calls.")
-    echo(f"   Prompt {breaker.prompt.number}, {breaker.location}")
+        show(f"   That is {format_usd(breaker.per_thousand_calls_usd)} for every 1,000 such calls.")
+    show(f"   Prompt {breaker.prompt.number}, {breaker.location}")
     for excerpt in breaker.example:
-        echo(f"   log {unit} {excerpt.line:<6} {show_invisible(excerpt.ahead)}", nl=False)
-        echo(show_invisible(excerpt.value), nl=False, fg="red", bold=True)
-        echo(show_invisible(excerpt.behind))
-    echo(f"   {breaker.remedy}")
+        show(f"   {unit} {excerpt.line:<6} {show_invisible(excerpt.ahead)}", nl=False)
+        show(show_invisible(excerpt.value), nl=False, fg="red", bold=True)
+        show(show_invisible(excerpt.behind))
+    show(f"   {breaker.remedy}")

@@ -30,7 +30,7 @@ def read_calls(log: ByteSource, gaps: LogGaps, model: str) -> Iterator[LoggedCal
     held = backwards = number = 0
     time, sorted_whole = 0.0, True
     for number, recorded in enumerate(_read_recorded(log, gaps), 1):
-        call = _make_comparable(recorded, gaps, model)
+        call = make_comparable(recorded, gaps, model)
         if call is None:
             yield recorded
             continue
@@ -73,7 +73,7 @@ def _read_entry(line: int, entry: Any) -> RecordedCall:
     return feeds.read_feed_record(line, entry) or exchanges.read_exchange(line, entry)
 
 
-def _make_comparable(recorded: RecordedCall, gaps: LogGaps, model: str) -> LoggedCall | None:
+def make_comparable(recorded: RecordedCall, gaps: LogGaps, model: str) -> LoggedCall | None:
     if recorded.usage_problem:
         gaps.unread_usage.add(recorded.line, recorded.usage_problem)
     if recorded.body is None:
