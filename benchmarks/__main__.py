@@ -12,6 +12,7 @@ from benchmarks import (
     ingest,
     offline,
     peers,
+    relay,
     scale,
     traffic,
     upgrade,
@@ -31,6 +32,7 @@ PARTS = {
     "idle": idle.idle,
     "outage": idle.outage,
     "client": client.client,
+    "relay": relay.relay,
     "offline": offline.offline,
     "features": features.features,
 }

@@ -64,7 +64,7 @@ class Relay:
 
     async def _serve(self) -> None:
         servers = [
-            await asyncio.start_server(partial(self._accept, route), sock=sock, backlog=_BACKLOG)
+            await asyncio.start_server(partial(self._accept, route), sock=sock, backlog=_BACKLOG, limit=_READ_BYTES)
             for route, sock in self._sockets.items()
         ]
         await self._stopping.wait()
@@ -124,14 +124,24 @@ class _Connection:
             self._capture = capture = Capture(self._pool, request, self._make_url(path))
             provider = self._to_provider = self._to_provider or await self._connect()
             provider.write(self._readdress(head, request, path))
-            await self._pass_body(parser, provider, capture)
-            if b"upgrade" in dict(request.headers):
+            if b"transfer-encoding" in (headers := dict(request.headers)):
+                await self._pass_chunks(parser, provider, capture)
+            else:
+                await self._pass_body(int(headers.get(b"content-length", 0)), provider, capture)
+            if b"upgrade" in headers:
                 await capture.finished.wait()
             while capture.is_upgraded:
                 provider.write(await _read(self._from_agent))
                 await provider.drain()
 
-    async def _pass_body(
+    async def _pass_body(self, size: int, provider: asyncio.StreamWriter, capture: Capture) -> None:
+        while size:
+            provider.write(data := await _read(self._from_agent, min(size, _READ_BYTES)))
+            capture.add_request_data(data)
+            size -= len(data)
+            await provider.drain()
+
+    async def _pass_chunks(
         self, parser: h11.Connection, provider: asyncio.StreamWriter, capture: Capture
     ) -> None:
         data = b""
@@ -182,7 +192,7 @@ def _is_for_relay(request: h11.Request) -> bool:
     return is_path and bool(_OWN_HOST.fullmatch(host))
 
 
-async def _read(reader: asyncio.StreamReader) -> bytes:
-    if data := await reader.read(_READ_BYTES):
+async def _read(reader: asyncio.StreamReader, most: int = _READ_BYTES) -> bytes:
+    if data := await reader.read(most):
         return data
     raise EOFError
