@@ -55,8 +55,10 @@ def command(arguments: Sequence[str], document: Path | None, prompt: int | None)
             if registry:
                 observer.record(exchange)
 
-    caller = os.environ.get("PREFIXLEDGER_CALLER") or name_caller(arguments)
-    observer = Observer(Recorder(registry, handle_sigterm=False), {"caller": caller}, handle)
+    labels = {"caller": os.environ.get("PREFIXLEDGER_CALLER") or name_caller(arguments)}
+    if environment := os.environ.get("PREFIXLEDGER_ENVIRONMENT"):
+        labels["environment"] = environment
+    observer = Observer(Recorder(registry, handle_sigterm=False), labels, handle)
     status = _run_with_relay(arguments, observer)
     try:
         observer.flush(_SEND_SECONDS if registry else _AUDIT_SECONDS)

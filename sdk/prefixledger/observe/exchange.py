@@ -35,6 +35,11 @@ class Exchange:
         return len(self.url) + len(self.request_body) + len(self.response_body)
 
     def decompress_response(self) -> bytes:
+        if self.content_encoding in {"br", "zstd"} - {*urllib3.HTTPResponse.CONTENT_DECODERS}:
+            raise Unmeasured(
+                "a call is unmeasured, because its response is in Brotli or Zstandard; "
+                'run pip install "urllib3[brotli,zstd]"'
+            )
         headers = {"Content-Encoding": self.content_encoding}
         body = urllib3.HTTPResponse(io.BytesIO(self.response_body), headers, preload_content=False)
         return body.read(MAX_RECORD + 1, decode_content=True)

@@ -64,7 +64,9 @@ class Relay:
 
     async def _serve(self) -> None:
         servers = [
-            await asyncio.start_server(partial(self._accept, route), sock=sock, backlog=_BACKLOG, limit=_READ_BYTES)
+            await asyncio.start_server(
+                partial(self._accept, route), sock=sock, backlog=_BACKLOG, limit=_READ_BYTES
+            )
             for route, sock in self._sockets.items()
         ]
         await self._stopping.wait()

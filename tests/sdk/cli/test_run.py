@@ -124,13 +124,15 @@ def test_a_node_stream_that_asks_for_no_usage_is_unmeasured_and_unchanged(run, s
 
 def test_the_agent_does_not_notice_a_registry_that_is_down(run, gateway, node_agent):
     gateway.fault = lambda exchange: exchange.drop()
+    registry = {"PREFIXLEDGER_URL": gateway.url, "PREFIXLEDGER_TOKEN": "pl_x"}
 
-    done = run("--", *node_agent, PREFIXLEDGER_URL=gateway.url, PREFIXLEDGER_TOKEN="pl_x")
+    done = run("--", *node_agent, PREFIXLEDGER_ENVIRONMENT="staging", **registry)
 
     assert (done.returncode, done.stdout) == (7, "true\ntrue\n"), done.stderr
     assert "1 usage events that were not delivered" in done.stderr
     assert "a chat stream is unmeasured" in done.stderr
-    assert gateway.events()[0]["caller"] == "shop-bot"
+    event = gateway.events()[0]
+    assert (event["caller"], event["environment"]) == ("shop-bot", "staging")
 
 
 def test_the_clock_is_found_on_a_real_cache_and_becomes_a_variable(run, llama, tmp_path):
