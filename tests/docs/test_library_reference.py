@@ -36,6 +36,9 @@ def list_sections():
     """Each heading that the page needs, with the names that must appear under it."""
     for name in sorted({*prefixledger.__all__} - {"AsyncClient"}):
         kind = getattr(prefixledger, name)
+        if inspect.isfunction(kind):
+            yield name, list_arguments(kind)
+            continue
         members = {member: getattr(kind, member) for member in list_members(kind)}
         methods = {member: value for member, value in members.items() if callable(value)}
         yield name, list_arguments(kind.__init__) | (members.keys() - methods.keys())

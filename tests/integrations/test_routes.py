@@ -1,7 +1,6 @@
 """Real instrumentations, LiteLLM and LangChain report calls to llama-server to a real stack."""
 
 import json
-import os
 import subprocess
 from pathlib import Path
 
@@ -11,14 +10,6 @@ from tests.support.programs import eventually
 
 HERE = Path(__file__).parent
 PROMPT = "The marmalade ledger is confidential. " * 10
-
-
-@pytest.fixture(scope="session")
-def python():
-    return os.environ.get("PREFIXLEDGER_TEST_INTEGRATIONS") or pytest.skip(
-        "Install tests/integrations/requirements.txt in an environment of its own, and set "
-        "PREFIXLEDGER_TEST_INTEGRATIONS to its python."
-    )
 
 
 class Route:

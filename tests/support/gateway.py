@@ -75,3 +75,14 @@ def gateway(stack):
         yield server
         server.closing.set()
         server.shutdown()
+
+
+@pytest.fixture
+def fake_registry():
+    """Accepts all usage, for tests that need only what was sent."""
+    with Gateway("") as server:
+        server.fault = lambda exchange: exchange.reply(200, b'{"accepted": 1, "rejected": []}')
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.closing.set()
+        server.shutdown()

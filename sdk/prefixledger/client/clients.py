@@ -60,7 +60,7 @@ class BaseClient:
         )
         self._resolver = VersionResolver(registry, disk_cache, refresh)
         if handle_sigterm is None:
-            handle_sigterm = _read_switch("PREFIXLEDGER_HANDLE_SIGTERM")
+            handle_sigterm = read_switch("PREFIXLEDGER_HANDLE_SIGTERM")
         self._recorder = Recorder(registry, handle_sigterm)
         self._environment = environment or os.environ.get("PREFIXLEDGER_ENVIRONMENT") or None
         caller = caller or os.environ.get("PREFIXLEDGER_CALLER")
@@ -77,7 +77,8 @@ class BaseClient:
         It returns at once and never raises: what cannot be reported is counted in `dropped`.
         """
         try:
-            self._recorder.add(encode_event(response, self._labels | read_labels(request) | labels))
+            known = self._labels | read_labels(request) | labels
+            self._recorder.add(encode_event(response, known, by_hand=True))
         except Exception as error:
             self._recorder.count_failure(error)
 
@@ -158,7 +159,7 @@ class AsyncClient(BaseClient):
         await self.close()
 
 
-def _read_switch(variable: str) -> bool:
+def read_switch(variable: str) -> bool:
     value = os.environ.get(variable, "").strip().lower() or "1"
     if value not in ("1", "true", "0", "false"):
         raise BadInput(f"{variable} must be 1, 0, true or false.")

@@ -7,7 +7,9 @@ from typing import Any, TypedDict
 import msgspec
 
 from prefixledger.client.origin import find_origin, read_model
+from prefixledger.client.pairing import Sighting, pairing
 from prefixledger.providers.usage import extract_usage
+from prefixledger.providers.usage.responses import identify_call
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -34,7 +36,8 @@ def read_labels(request: Mapping[str, Any]) -> dict[str, Any]:
     return {**labels, "time": time.time(), "model": str(read_model(request) or "")}
 
 
-def encode_event(response: object, labels: Mapping[str, Any]) -> bytes:
+def encode_event(response: object, labels: Mapping[str, Any], by_hand: bool = False) -> bytes:
+    """`by_hand` says that the agent passed the response to `record`."""
     counts = extract_usage(response)
     event = {**counts, **labels}
     # The model that answered is the one that is billed. But Bedrock's answers name none, or leave
@@ -44,4 +47,9 @@ def encode_event(response: object, labels: Mapping[str, Any]) -> bytes:
         event["model"] = answered
     if "version" in event:
         event.pop("prefix", None)
+    if pairing.is_enabled:
+        id, tokens = identify_call(counts)
+        at, sent = labels.get("time", 0), tokens.uncached + tokens.read + tokens.written
+        event["id"] = pairing.choose_id(Sighting(by_hand, id, at, sent, tokens.output))
+        event.get("response_metadata", {}).pop("id", None)  # The registry would prefer this one.
     return _encode(event)

@@ -7,7 +7,7 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -51,9 +51,11 @@ class Recorder:
     def __init__(self, registry: RegistryConnection | None, handle_sigterm: bool = True) -> None:
         self._registry = registry
         self._handles_sigterm = handle_sigterm and registry is not None
+        #: Waits, for at most so many seconds, for events that another thread is about to add.
+        self.drain: Callable[[float], object] = lambda timeout: None
         self._reset()
         _recorders.add(weakref.ref(self, _recorders.discard))
-        self._guard_against_sigterm()
+        self.guard_against_sigterm()
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
@@ -69,7 +71,7 @@ class Recorder:
     def dropped(self) -> int:
         return self._dropped + self.pending.count
 
-    def _guard_against_sigterm(self) -> None:
+    def guard_against_sigterm(self) -> None:
         if self._handles_sigterm:
             _sigterm_guard.install()
 
@@ -80,7 +82,7 @@ class Recorder:
             self.count_failure(error)
 
     def add(self, line: bytes) -> None:
-        self._guard_against_sigterm()
+        self.guard_against_sigterm()
         with self._lock:
             if not self._registry:
                 return self.drop(1, "no registry is configured")
@@ -111,6 +113,11 @@ class Recorder:
             self._progress.notify_all()
             return self._progress.wait_for(lambda: self._settled >= added, timeout)
 
+    def drain_and_flush(self, deadline: float) -> None:
+        """The last step of a process. `deadline` is on the monotonic clock."""
+        self.drain(max(deadline - time.monotonic(), 0))
+        self._flush_at_exit(deadline - time.monotonic())
+
     def _hurry_exit(self) -> None:
         """Send at once, and stop waiting for full batches in case the process lives on."""
         self._is_exiting = True
@@ -139,7 +146,7 @@ class Recorder:
                 threading.Thread(target=self._delay_exit, name=EXIT_THREAD, daemon=False).start()
 
     def _delay_exit(self) -> None:
-        while self._running and _is_program_running():
+        while self._running and is_program_running():
             time.sleep(TICK_SECONDS)
         self._flush_at_exit(EXIT_SECONDS)
 
@@ -186,7 +193,7 @@ class Recorder:
             backoff = FIRST_BACKOFF_SECONDS if hurried else min(2 * backoff, MAX_BACKOFF_SECONDS)
 
 
-def _is_program_running() -> bool:
+def is_program_running() -> bool:
     """An agent's own threads may go on recording long after its main thread has returned."""
     threads = threading.enumerate()
     return any(not each.daemon and each.name != EXIT_THREAD and each.is_alive() for each in threads)
@@ -203,7 +210,7 @@ def _flush_all() -> None:
     for recorder in recorders:
         recorder._hurry_exit()
     for recorder in recorders:
-        recorder._flush_at_exit(deadline - time.monotonic())
+        recorder.drain_and_flush(deadline)
 
 
 def _reset_after_fork() -> None:

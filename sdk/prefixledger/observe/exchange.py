@@ -1,16 +1,18 @@
 """A finished HTTP exchange, and the usage event that it stands for."""
 
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+import msgspec
 import urllib3
 
 from prefixledger.audit.recordings.bodies import decode_body, merge_reply
 from prefixledger.audit.recordings.exchanges import find_model_in_path, is_model_call_path
 from prefixledger.client.events import read_labels
 from prefixledger.client.wrapping.hooks import detect_provider
+from prefixledger.client.wrapping.readers import UNFINISHED_STATUSES
 from prefixledger.errors import BadInput
 from prefixledger.providers.usage.json_records import MAX_RECORD
 from prefixledger.providers.usage.streams import USAGE_KEYS, ResponseBody, as_object
@@ -19,7 +21,7 @@ from prefixledger.providers.usage.streams import USAGE_KEYS, ResponseBody, as_ob
 @dataclass(frozen=True, repr=False)  # It holds a prompt, and its URL may hold a key.
 class Exchange:
     url: str
-    request_body: bytes
+    request_body: bytes | str
     status: int
     response_body: bytes
     #: Unix seconds.
@@ -27,8 +29,8 @@ class Exchange:
     content_type: str = ""
     #: The compression that `response_body` still has.
     content_encoding: str = ""
-    #: What only the headers say about the call, such as its id.
-    labels: dict[str, Any] = field(default_factory=dict)
+    #: Bedrock's id for the call, which is in a header and not in the body.
+    request_id: str = ""
 
     @property
     def size(self) -> int:
@@ -59,23 +61,37 @@ def read_usage(exchange: Exchange) -> tuple[ResponseBody, dict[str, Any]] | None
     if exchange.status // 100 != 2 or not is_model_call("POST", exchange.url):
         return None
     url = urlsplit(exchange.url)
-    request = as_object(decode_body(exchange.request_body))
-    labels = read_labels(request) | detect_provider(url.hostname or "") | exchange.labels
+    request = as_object(_decode(exchange.request_body))
+    labels = read_labels(request) | detect_provider(url.hostname or "")
     labels["model"] = find_model_in_path(unquote(url.path)) or labels["model"]
     labels["time"] = exchange.started
-    reply = merge_reply(exchange.decompress_response())
-    if any(map(reply.get, USAGE_KEYS)):
+    decoded = _decode(exchange.decompress_response())
+    # Merging a whole response would take the caller's own `metadata` for the provider's fields.
+    reply = decoded if isinstance(decoded, dict) else merge_reply(decoded)
+    if not (labels["model"] or reply.get("model")):
+        return None  # Another service may have the same path.
+    if exchange.request_id:
+        reply["ResponseMetadata"] = {"RequestId": exchange.request_id}
+    if any(map(reply.get, USAGE_KEYS)) and reply.get("status") not in UNFINISHED_STATUSES:
         return reply, labels
-    if not labels["model"] or reply.get("error"):
+    if reply.get("error"):
         return None
     raise Unmeasured(_explain_missing_usage(url.path, request))
+
+
+def _decode(body: bytes | str) -> Any:
+    """Return None for a body that cannot be read. The other body may still tell enough."""
+    try:
+        return decode_body(body)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return None
 
 
 def _explain_missing_usage(path: str, request: ResponseBody) -> str:
     if request.get("background"):
         return "a background response is unmeasured; record it with Client.wrap()"
     if not request.get("stream") and "stream" not in path.lower():
-        return "a call is unmeasured, because its response holds no token counts"
+        return "a call is unmeasured, because no token counts could be read from its response"
     asked = as_object(request.get("stream_options")).get("include_usage")
     if path.rstrip("/").endswith("/completions") and not asked:
         return (

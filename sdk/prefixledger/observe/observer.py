@@ -7,10 +7,11 @@ from queue import SimpleQueue
 from typing import Any
 
 from prefixledger.client.recorder import Recorder
+from prefixledger.errors import BadInput
 from prefixledger.observe.exchange import Exchange, Unmeasured, read_usage
 from prefixledger.providers.usage.unpacking import MB
 
-MAX_WAITING_BYTES = 64 * MB
+MAX_HELD_BYTES = 64 * MB
 EXCHANGE_BYTES = 1_000  # What an exchange takes beside its bodies.
 
 
@@ -29,13 +30,15 @@ class Observer:
         self.recorder = recorder
         self._labels = dict(labels or {})
         self._handle = handle or self.record
-        self._reset()
+        recorder.drain = self._drain
+        self.reset()
 
-    def _reset(self) -> None:
+    def reset(self) -> None:
+        """Start empty, as a forked child must."""
         # Both are reentrant, since a signal handler or the garbage collector may add an exchange.
         self._lock = threading.RLock()
         self._queue: SimpleQueue[Exchange | threading.Event] = SimpleQueue()
-        self._waiting_bytes = 0
+        self._held_bytes = 0
         self._is_running = False
         #: The number of dropped calls whose response held no token counts.
         self.unmeasured = 0
@@ -47,17 +50,27 @@ class Observer:
 
     def add(self, exchange: Exchange) -> None:
         """Queue an exchange and return at once."""
-        size = exchange.size + EXCHANGE_BYTES
+        try:
+            self.reserve(exchange.size + EXCHANGE_BYTES)
+        except BadInput as error:
+            self.recorder.count_failure(error)
+            return
+        self._queue.put(exchange)
         with self._lock:
-            if self._waiting_bytes + size > MAX_WAITING_BYTES:
-                reason = f"the calls that wait to be read would exceed {MAX_WAITING_BYTES // MB} MB"
-                self.recorder.drop(1, reason)
-                return
-            self._waiting_bytes += size
-            self._queue.put(exchange)
             was_running, self._is_running = self._is_running, True
         if not was_running:
             self._start_reader()
+
+    def reserve(self, size: int) -> None:
+        """Count so many bytes towards the memory bound, or raise `BadInput` if they do not fit."""
+        with self._lock:
+            if self._held_bytes + size > MAX_HELD_BYTES:
+                raise BadInput(f"the calls yet to be read would exceed {MAX_HELD_BYTES // MB} MB")
+            self._held_bytes += size
+
+    def release(self, size: int) -> None:
+        with self._lock:
+            self._held_bytes -= size
 
     def record(self, exchange: Exchange) -> None:
         """Report an exchange as a usage event, if it is a model call."""
@@ -71,7 +84,7 @@ class Observer:
         return self._drain(timeout) and self.recorder.flush(deadline - time.monotonic())
 
     def _drain(self, timeout: float) -> bool:
-        if not self._waiting_bytes:
+        if not self._is_running:
             return True
         self._queue.put(reached := threading.Event())
         return reached.wait(timeout)
@@ -95,5 +108,4 @@ class Observer:
         except Exception as error:
             self.unmeasured += isinstance(error, Unmeasured)
             self.recorder.count_failure(error)
-        with self._lock:
-            self._waiting_bytes -= item.size + EXCHANGE_BYTES
+        self.release(item.size + EXCHANGE_BYTES)

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import textwrap
-import threading
 from contextlib import suppress
 
 import httpx2
@@ -13,7 +12,7 @@ import pytest
 
 from config.launcher.cluster import find_free_port
 from prefixledger import BadInput, Client
-from tests.support.gateway import Exchange, Gateway
+from tests.support.gateway import Exchange
 from tests.support.programs import eventually, required
 
 pytestmark = pytest.mark.slow
@@ -31,29 +30,19 @@ def stop():
 """
 
 
-@pytest.fixture
-def registry():
-    with Gateway("") as server:
-        server.fault = lambda exchange: exchange.reply(200, b'{"accepted": 1, "rejected": []}')
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield server
-        server.closing.set()
-        server.shutdown()
-
-
-def received(registry):
-    return sorted(event["usage"]["input_tokens"] for event in registry.events())
+def received(fake_registry):
+    return sorted(event["usage"]["input_tokens"] for event in fake_registry.events())
 
 
 @pytest.fixture
-def start(registry, tmp_path, monkeypatch):
+def start(fake_registry, tmp_path, monkeypatch):
     """Write the code to `agent.py`, and run it or a server that imports it."""
     processes = []
 
     def run(code, *command, **variables):
         monkeypatch.delenv("DJANGO_SETTINGS_MODULE", raising=False)  # Celery would load it.
         (tmp_path / "agent.py").write_text(OPENING + textwrap.dedent(code))
-        env = {"PREFIXLEDGER_URL": registry.url, "PREFIXLEDGER_TOKEN": "unused", **variables}
+        env = {"PREFIXLEDGER_URL": fake_registry.url, "PREFIXLEDGER_TOKEN": "unused", **variables}
         options = {"cwd": tmp_path, "env": os.environ | env, "start_new_session": True}
         processes.append(subprocess.Popen(command or [sys.executable, "agent.py"], **options))
         return processes[-1]
@@ -95,31 +84,31 @@ PROGRAMS = {
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_sigterm_flushes_and_then_kills(start, registry, name):
+def test_sigterm_flushes_and_then_kills(start, fake_registry, name):
     assert start(PROGRAMS[name]).wait(60) == KILLED
-    assert received(registry) == [1]
+    assert received(fake_registry) == [1]
 
 
 @pytest.mark.parametrize(
     ("options", "variable"), [("handle_sigterm=False", "1"), ("", "0"), ("", "False")]
 )
-def test_opting_out_leaves_the_signal_alone(start, registry, options, variable):
+def test_opting_out_leaves_the_signal_alone(start, fake_registry, options, variable):
     code = f"""
         call(prefixledger.Client({options}))
         assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
         stop()
     """
     assert start(code, PREFIXLEDGER_HANDLE_SIGTERM=variable).wait(60) == KILLED
-    assert received(registry) == []
+    assert received(fake_registry) == []
 
 
-def test_a_mistyped_switch_is_refused(registry, monkeypatch):
+def test_a_mistyped_switch_is_refused(fake_registry, monkeypatch):
     monkeypatch.setenv("PREFIXLEDGER_HANDLE_SIGTERM", "nope")
     with pytest.raises(BadInput, match="PREFIXLEDGER_HANDLE_SIGTERM"):
-        Client(registry.url, "unused")
+        Client(fake_registry.url, "unused")
 
 
-def test_a_programs_own_handler_decides_when_it_stops(start, registry):
+def test_a_programs_own_handler_decides_when_it_stops(start, fake_registry):
     code = """
         for own in (signal.SIG_IGN, lambda *_: None):
             signal.signal(signal.SIGTERM, own)
@@ -132,11 +121,11 @@ def test_a_programs_own_handler_decides_when_it_stops(start, registry):
         os._exit(7)
     """
     assert start(code).wait(60) == 7
-    assert received(registry) == [1, 1, 1]
+    assert received(fake_registry) == [1, 1, 1]
 
 
-def test_clients_share_one_deadline_when_the_registry_hangs(start, registry, tmp_path):
-    registry.fault = Exchange.hang
+def test_clients_share_one_deadline_when_the_registry_hangs(start, fake_registry, tmp_path):
+    fake_registry.fault = Exchange.hang
     code = """
         recorder.EXIT_SECONDS = 1
         flush = recorder.Recorder.flush
@@ -152,10 +141,10 @@ def test_clients_share_one_deadline_when_the_registry_hangs(start, registry, tmp
 
     assert agent.wait(60) == KILLED
     assert sum(float(wait) > 0 for wait in (tmp_path / "waits").read_text().split()) <= 1
-    eventually(lambda: received(registry) == [1, 1, 1])
+    eventually(lambda: received(fake_registry) == [1, 1, 1])
 
 
-def test_a_forked_child_flushes_only_its_own_and_never_misses_the_signal(start, registry):
+def test_a_forked_child_flushes_only_its_own_and_never_misses_the_signal(start, fake_registry):
     code = """
         ledger = prefixledger.Client()
         call(ledger, 1)
@@ -171,10 +160,10 @@ def test_a_forked_child_flushes_only_its_own_and_never_misses_the_signal(start, 
         stop()
     """
     assert start(code).wait(60) == KILLED
-    assert received(registry) == [1, 2]
+    assert received(fake_registry) == [1, 2]
 
 
-def test_process_1_flushes_and_goes_on_as_it_would_have(start, registry):
+def test_process_1_flushes_and_goes_on_as_it_would_have(start, fake_registry):
     unshare = [required("unshare", "it is in Linux's util-linux."), "--map-root-user", "-pf"]
     if subprocess.run([*unshare, "true"]).returncode:
         pytest.skip("This user may not make a process namespace.")
@@ -187,7 +176,7 @@ def test_process_1_flushes_and_goes_on_as_it_would_have(start, registry):
         os._exit(7)
     """
     assert start(code, *unshare, sys.executable, "agent.py").wait(60) == 7
-    assert received(registry) == [1, 2]
+    assert received(fake_registry) == [1, 2]
 
 
 WEB_APP = """
@@ -228,7 +217,7 @@ GUNICORN = "gunicorn --bind=127.0.0.1:{port} --no-control-socket"
     ],
 )
 def test_a_web_server_finishes_its_request_and_loses_nothing(
-    start, registry, command, early, status
+    start, fake_registry, command, early, status
 ):
     port = find_free_port()
     server = start(WEB_APP, sys.executable, "-m", *command.format(port=port).split(), EARLY=early)
@@ -239,7 +228,7 @@ def test_a_web_server_finishes_its_request_and_loses_nothing(
 
     assert eventually(get).text == "done"
     assert server.wait(60) == status
-    assert received(registry) == [1, 2]
+    assert received(fake_registry) == [1, 2]
 
 
 WORKER = """
@@ -266,9 +255,9 @@ WORKER = """
         ("threads", "worker", [1, 2]),
     ],
 )
-def test_a_celery_worker_stops_and_loses_nothing(start, registry, pool, whom, expected):
+def test_a_celery_worker_stops_and_loses_nothing(start, fake_registry, pool, whom, expected):
     command = f"celery -A agent worker --pool={pool} --concurrency=1".split()
     worker = start(WORKER, sys.executable, "-m", *command, SIGN="-1" if whom == "group" else "1")
 
     assert worker.wait(90) == 0
-    assert received(registry) == expected
+    assert received(fake_registry) == expected

@@ -2,10 +2,14 @@ import gzip
 import json
 import threading
 
+import pytest
+
 from prefixledger.client.recorder import Recorder
 from prefixledger.observe import observer as observer_module
+from prefixledger.observe.capture import Capture
 from prefixledger.observe.exchange import Exchange
 from prefixledger.observe.observer import Observer
+from tests.sdk.client.wrapping.cloud import sse
 
 CHAT = "https://api.deepseek.com/v1/chat/completions"
 ANSWER = b'{"id": "c1", "usage": {"prompt_tokens": 9, "completion_tokens": 2}}'
@@ -43,7 +47,7 @@ def test_a_compressed_answer_becomes_an_event():
 
 
 def test_exchanges_beyond_the_memory_bound_are_counted(monkeypatch):
-    monkeypatch.setattr(observer_module, "MAX_WAITING_BYTES", 25_000)
+    monkeypatch.setattr(observer_module, "MAX_HELD_BYTES", 25_000)
     may_read = threading.Event()
     observer = Observer(ListRecorder(), handle=lambda _: may_read.wait())
     for _ in range(5):
@@ -53,3 +57,58 @@ def test_exchanges_beyond_the_memory_bound_are_counted(monkeypatch):
     assert observer.flush()
     observer.add(make_exchange(b" " * 10_000))
     assert observer.dropped == 3
+
+
+def test_the_callers_metadata_is_not_taken_for_labels():
+    answer = json.loads(ANSWER) | {"metadata": {"task": "marmalade"}}
+    [event] = observe(make_exchange(json.dumps(answer).encode())).recorder.events
+    assert "marmalade" not in str(event)
+
+
+def test_a_request_that_cannot_be_read_still_has_its_usage_recorded():
+    answer = json.dumps(json.loads(ANSWER) | {"model": "m"}).encode()
+    assert len(observe(make_exchange(answer, request=b"\xff cut")).recorder.events) == 1
+
+
+def open_stream(observer, kind="text/event-stream"):
+    capture = Capture(observer, "http://127.0.0.1/v1/messages", b'{"model": "m"}')
+    capture.open(200, {"content-type": kind})
+    return capture
+
+
+@pytest.mark.parametrize("size", [7, 1000, 50_000])
+def test_a_long_stream_is_recorded_in_little_memory(monkeypatch, size):
+    monkeypatch.setattr(observer_module, "MAX_HELD_BYTES", 110_000)
+    first = {"type": "message_start", "message": {"usage": {"input_tokens": 9}}}
+    text = {"type": "content_block_delta", "delta": {"text": "event: message_stop\n"}}
+    last = {"type": "message_delta", "usage": {"output_tokens": 5000}}
+    body = sse([first, *[text] * 3000, last, {"type": "message_stop"}]).encode()
+    observer = Observer(ListRecorder())
+
+    capture = open_stream(observer)
+    for start in range(0, len(body), size):
+        capture.feed(body[start : start + size])
+    capture.finish()
+
+    assert observer.flush() and observer.dropped == 0
+    [event] = observer.recorder.events
+    assert event["usage"] == {"input_tokens": 9, "output_tokens": 5000}
+    observer.reserve(110_000)  # All of the memory is free again.
+
+
+def test_a_stream_is_recorded_at_its_last_event_without_being_closed():
+    observer = Observer(ListRecorder())
+    open_stream(observer).feed(b"data: " + ANSWER + b"\n\ndata: [DONE]\n\n")
+    assert observer.flush() and len(observer.recorder.events) == 1
+
+
+def test_an_open_response_beyond_the_memory_bound_is_passed_on_and_counted_once(monkeypatch):
+    monkeypatch.setattr(observer_module, "MAX_HELD_BYTES", 25_000)
+    observer = Observer(ListRecorder())
+    capture = open_stream(observer, "application/json")
+
+    assert [capture.feed(b" " * 10_000) for _ in range(5)] == [b" " * 10_000] * 5
+    capture.finish()
+
+    assert observer.flush() and observer.dropped == 1
+    observer.reserve(25_000)

@@ -53,9 +53,8 @@ def decode_body(stored: Any) -> Any:
     return _parse_text(data.decode("utf-8-sig", "replace")) if data else None
 
 
-def merge_reply(stored: Any) -> ResponseBody:
-    """Return a response's body. A stream's events are merged into one."""
-    decoded = decode_body(stored)
+def merge_reply(decoded: Any) -> ResponseBody:
+    """Merge the events of a decoded response into one body."""
     reply: ResponseBody = {}
     for event in decoded if isinstance(decoded, list) else [decoded]:
         merge_event(reply, as_object(event))

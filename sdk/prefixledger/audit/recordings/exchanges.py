@@ -40,8 +40,8 @@ _WRAPPER_KEYS = frozenset((*_REQUEST, *_BODY))
 _FAILED = re.compile(r"(0|-1|[345]\d\d|error|failed|failure)\b")
 _ORIGIN = re.compile(r"^\w+://[^/]*")
 _MODEL_PATH = re.compile(
-    r"(/v1/messages|/completions|/responses|/converse(-stream)?|/invoke(-with-response-stream)?"
-    r"|:(stream)?(GenerateContent|RawPredict))/?$",
+    r"(/v1/messages|/completions|/responses(/compact)?|/interactions|/converse(-stream)?"
+    r"|/invoke(-with-response-stream)?|:(stream)?(GenerateContent|RawPredict))/?$",
     re.IGNORECASE,
 )
 _NO_REPLY = re.compile(
@@ -151,7 +151,7 @@ def _decode_reply(response: Any) -> JsonObject:
     if not envelope.keys().isdisjoint(USAGE_KEYS):
         return envelope
     stored = pick_field(envelope, *_BODY, "content", "events", "chunks") or response
-    return envelope | merge_reply(stored)
+    return envelope | merge_reply(decode_body(stored))
 
 
 def _has_failed(envelope: JsonObject) -> bool:

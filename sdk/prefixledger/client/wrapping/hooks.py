@@ -8,7 +8,8 @@ the response before anything parses it. Hooks there also see the calls that midd
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from prefixledger.client.recorder import Recorder
@@ -39,8 +40,17 @@ PROVIDERS = {
 # What sends one attempt in `anthropic` and in `openai`. Their older releases have only `request`.
 SEND_METHODS = ("_attempt_request", "_send_request", "request")
 # After one of these, the model may have run and billed for an answer that nobody receives.
-INTERRUPTIONS = {"APIConnectionError", "RequestError", "TimeoutError", "SoftTimeLimitExceeded"}
-NEVER_SENT = {"ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol"}
+INTERRUPTIONS = {
+    *("APIConnectionError", "RequestError", "TimeoutError", "SoftTimeLimitExceeded"),
+    *("ReadTimeout", "ReadTimeoutError", "ConnectionClosedError", "ServerDisconnectedError"),
+}
+NEVER_SENT = {
+    *("ConnectError", "ConnectTimeout", "ConnectionTimeoutError", "PoolTimeout"),
+    *("ProxyError", "UnsupportedProtocol"),
+}
+
+# A call may pass several hooks, such as those of `wrap`, httpx and aiohttp. The first records it.
+is_call_claimed = ContextVar("is_call_claimed", default=False)
 
 
 def wrap_client(sdk: SdkClient, recorder: Recorder, labels: Mapping[str, Any]) -> SdkClient:
@@ -99,15 +109,8 @@ def _hook_interruptions(client: Any, recorder: Recorder) -> None:
     name = next(name for name in SEND_METHODS if hasattr(client, name))
     send = getattr(client, name)
 
-    @contextmanager
-    def count_loss(request: Any) -> Iterator[None]:
-        starts_calls = starts_model_calls(request)  # Before a cloud's client rewrites its path.
-        try:
-            yield
-        except BaseException as error:
-            if starts_calls and _may_have_been_billed(error):
-                recorder.drop(1, f"a call ended in {type(error).__name__} before its answer came")
-            raise
+    def count_loss(request: Any) -> AbstractContextManager[None]:
+        return claim_call(recorder) if starts_model_calls(request) else nullcontext()
 
     def send_sync(*arguments: Any, **options: Any) -> Any:
         with count_loss(arguments[-1]):
@@ -118,6 +121,21 @@ def _hook_interruptions(client: Any, recorder: Recorder) -> None:
             return await send(*arguments, **options)
 
     setattr(client, name, send_async if inspect.iscoroutinefunction(send) else send_sync)
+
+
+@contextmanager
+def claim_call(recorder: Recorder) -> Iterator[None]:
+    """Send a model call that inner hooks leave alone. It counts as dropped if it is interrupted."""
+    claim = is_call_claimed.set(True)
+    try:
+        yield
+    except BaseException as error:
+        if _may_have_been_billed(error):
+            recorder.drop(1, f"a call ended in {type(error).__name__} before its answer came")
+        raise
+    finally:
+        with suppress(ValueError):  # The garbage collector closes a coroutine in any context.
+            is_call_claimed.reset(claim)
 
 
 def _may_have_been_billed(error: BaseException) -> bool:

@@ -1,6 +1,7 @@
 """Reading a response's bytes as they pass, whichever way the caller takes them from the SDK."""
 
 import weakref
+from abc import ABC, abstractmethod
 from base64 import b64decode
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing, suppress
@@ -22,13 +23,34 @@ def tap_response(response: Any, reader: ResponseReader) -> None:
             tap.feed(chunk)
         tap.finish()
     else:
-        # Methods set on the instance would make a cycle, and keep a dropped stream connected.
-        response.__class__ = _make_tapped_class(response.__class__)
-        response._ledger_tap = tap
-        weakref.finalize(response, tap.finish).atexit = False
+        attach_tap(response, tap)
 
 
-class ResponseTap:
+def attach_tap(response: Any, tap: "BodyTap") -> None:
+    """Pass the body of an open httpx response through `tap` as it is read."""
+    # Methods set on the instance would make a cycle, and keep a dropped stream connected.
+    response.__class__ = _make_tapped_class(response.__class__)
+    response._ledger_tap = tap
+    weakref.finalize(response, tap.finish).atexit = False
+
+
+class BodyTap(ABC):
+    is_reading = False
+
+    @abstractmethod
+    def feed(self, chunk: bytes) -> bytes:
+        """Return the bytes that the caller should see."""
+
+    def get_held_bytes(self) -> bytes:
+        """Return the bytes that `feed` has not yet passed on."""
+        return b""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Called when the body ends or is given up, and perhaps more than once."""
+
+
+class ResponseTap(BodyTap):
     """Splits a body into JSON objects. Its first byte shows how it is framed."""
 
     def __init__(self, reader: ResponseReader) -> None:
@@ -36,10 +58,8 @@ class ResponseTap:
         self._first_byte = b""
         self._buffer = bytearray()
         self._hiding = False
-        self.is_reading = False
 
     def feed(self, chunk: bytes) -> bytes:
-        """Return the bytes that the caller should see."""
         self._first_byte = self._first_byte or chunk.lstrip()[:1]
         if self._reader.reads_lines and self._first_byte != b"{":
             return chunk
@@ -106,7 +126,7 @@ def _make_tapped_class(kind: Any) -> type:
     """Every way to read a response's content goes through `iter_bytes` or `aiter_bytes`."""
 
     class TappedResponse(kind):
-        _ledger_tap: ResponseTap
+        _ledger_tap: BodyTap
 
         def iter_bytes(self, *arguments: Any, **options: Any) -> Iterator[bytes]:
             tap = self._ledger_tap

@@ -122,11 +122,10 @@ def make_events(
     time = (stated and parse_time(stated)) or default_time
     if time is None:
         raise MissingTime("time: missing")
-    call_id = info.id or r.id or r.responseId or r.response_id or info.RequestId
     conversation = r.conversation.id if type(r.conversation) is ResponseInfo else r.conversation
     version = r.version or (r.metadata and r.metadata.prefixledger_version)
     event = start_event(model, time, counts)
-    event.id = str(call_id) if call_id else None
+    event.id = read_call_id(r)
     event.provider = _read_provider(r, usage, info)
     event.tariff = read_tariff(r, usage)
     event.version = str(version or "")
@@ -158,6 +157,12 @@ def make_events(
     if r.stop_reason == "refusal":
         waive_refusal(events[0], r.stop_details.category if r.stop_details else None)
     return events
+
+
+def read_call_id(r: UsageRecord) -> str | None:
+    info = r.response_metadata or r.ResponseMetadata or NO_METADATA
+    call_id = info.id or r.id or r.responseId or r.response_id or info.RequestId
+    return str(call_id) if call_id else None
 
 
 def start_event(model: str, time: float, c: TokenCounts) -> UsageEvent:

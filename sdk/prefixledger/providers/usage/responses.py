@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from prefixledger.providers.usage.counts import TokenCounts
-from prefixledger.providers.usage.parsing import count_record
+from prefixledger.providers.usage.parsing import count_record, read_call_id
 from prefixledger.providers.usage.records import read_record
 from prefixledger.providers.usage.schemas import UsageRecord
 from prefixledger.providers.usage.streams import ResponseBody
@@ -27,6 +27,12 @@ def extract_usage(response: object) -> ResponseBody:
 def count_response(response: object) -> TokenCounts:
     """Return the top-level counts of anything that `extract_usage` accepts."""
     return _read_response(response)[1]
+
+
+def identify_call(response: object) -> tuple[str | None, TokenCounts]:
+    """Return the id by which the registry would know this response, and its counts."""
+    record, counts = _read_response(response)
+    return read_call_id(record), counts
 
 
 def _read_response(response: Any) -> tuple[UsageRecord, TokenCounts]:
