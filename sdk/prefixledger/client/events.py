@@ -48,8 +48,13 @@ def encode_event(response: object, labels: Mapping[str, Any], by_hand: bool = Fa
     if "version" in event:
         event.pop("prefix", None)
     if pairing.is_enabled:
-        id, tokens = identify_call(counts)
-        at, sent = labels.get("time", 0), tokens.uncached + tokens.read + tokens.written
-        event["id"] = pairing.choose_id(Sighting(by_hand, id, at, sent, tokens.output))
-        event.get("response_metadata", {}).pop("id", None)  # The registry would prefer this one.
+        _give_shared_id(event, counts, by_hand)
     return _encode(event)
+
+
+def _give_shared_id(event: dict[str, Any], counts: Mapping[str, Any], by_hand: bool) -> None:
+    id, used = identify_call(counts)
+    tokens = used.uncached + used.read + used.written, used.read, used.output
+    sighting = Sighting(by_hand, id, event.get("time", 0), event.get("model", ""), tokens)
+    event["id"] = pairing.choose_id(sighting)
+    event.get("response_metadata", {}).pop("id", None)  # The registry would prefer this one.

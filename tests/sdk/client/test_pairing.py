@@ -25,25 +25,27 @@ def test_each_call_counts_once_however_late_the_wire_is_read(kind, are_recorded,
     wire, by_hand = [], []
     for number, is_recorded in enumerate(are_recorded):
         sent, recorded = IDS[kind](number)
-        wire.append(Sighting(False, sent, number, 9, 2))
-        by_hand += [Sighting(True, recorded, number + 0.5, 9, 2)] * is_recorded
+        wire.append(Sighting(False, sent, number, "m", (9, 0, 2)))
+        by_hand += [Sighting(True, recorded, number + 0.5, "m", (9, 0, 2))] * is_recorded
     turns = data.draw(st.permutations([wire] * len(wire) + [by_hand] * len(by_hand)))
 
     assert count_calls([source.pop(0) for source in turns]) == len(are_recorded)
 
 
 def test_different_calls_are_not_paired():
-    wire = Sighting(False, "msg_1", 100, 9, 2)
-    recorded = Sighting(True, None, 101, 9, 2)
-    for change in ({"id": "msg_2"}, {"time": 99}, {"time": 4000}, {"output_tokens": 3}):
-        assert count_calls([wire, recorded._replace(**change)]) == 2
+    wire = Sighting(False, "msg_1", 100, "m", (9, 0, 2))
+    recorded = Sighting(True, None, 101, "m", (9, 0, 2))
+    changes = [("id", "msg_2"), ("time", 99), ("time", 4000), ("model", "x"), ("tokens", (9, 4, 2))]
+    assert count_calls([wire, recorded]) == 1
+    for name, value in changes:
+        assert count_calls([wire, recorded._replace(**{name: value})]) == 2
 
 
 def test_only_the_latest_calls_are_remembered(monkeypatch):
     monkeypatch.setattr(pairing_module, "MAX_UNPAIRED", 3)
     pairing = CallPairing()
     for tokens in range(10):
-        pairing.choose_id(Sighting(False, f"msg_{tokens}", 0, tokens, 2))
+        pairing.choose_id(Sighting(False, f"msg_{tokens}", 0, "m", (tokens, 0, 2)))
 
-    assert pairing.choose_id(Sighting(True, None, 1, 9, 2)) == "msg_9"
-    assert pairing.choose_id(Sighting(True, None, 1, 0, 2)) != "msg_0"
+    assert pairing.choose_id(Sighting(True, None, 1, "m", (9, 0, 2))) == "msg_9"
+    assert pairing.choose_id(Sighting(True, None, 1, "m", (0, 0, 2))) != "msg_0"
