@@ -26,15 +26,15 @@ class SendMethod(NamedTuple):
     tap_response: Callable[[Any, Capture], None]
 
 
-def _read_httpx_request(request: Any, **_: object) -> RequestParts:
+def _read_httpx(request: Any, **_: object) -> RequestParts:
     return request.method, request.url, lambda: getattr(request, "_content", None)
 
 
-def _read_prepared_request(request: Any, *_: object, **__: object) -> RequestParts:
+def _read_plain(request: Any, *_: object, **__: object) -> RequestParts:
     return request.method, request.url, lambda: request.body
 
 
-def _read_aiohttp_request(
+def _read_aiohttp(
     method: str, str_or_url: object, data: object = None, json: object = None, **_: object
 ) -> RequestParts:
     return method.upper(), str_or_url, lambda: data or msgspec.json.encode(json, enc_hook=str)
@@ -108,22 +108,12 @@ def _tap_aiohttp(response: Any, capture: Capture) -> None:
 
 
 SEND_METHODS = [
-    SendMethod(*row)
-    for row in [
-        ("httpx", "Client", "send", False, _read_httpx_request, _tap_httpx),
-        ("httpx", "AsyncClient", "send", True, _read_httpx_request, _tap_httpx),
-        ("httpx2", "Client", "send", False, _read_httpx_request, _tap_httpx),
-        ("httpx2", "AsyncClient", "send", True, _read_httpx_request, _tap_httpx),
-        (
-            "botocore.httpsession",
-            "URLLib3Session",
-            "send",
-            False,
-            _read_prepared_request,
-            _tap_urllib3,
-        ),
-        # google-genai uses requests for mutual TLS, and aiohttp for async calls if it is installed.
-        ("requests.adapters", "HTTPAdapter", "send", False, _read_prepared_request, _tap_urllib3),
-        ("aiohttp", "ClientSession", "_request", True, _read_aiohttp_request, _tap_aiohttp),
-    ]
+    SendMethod("httpx", "Client", "send", False, _read_httpx, _tap_httpx),
+    SendMethod("httpx", "AsyncClient", "send", True, _read_httpx, _tap_httpx),
+    SendMethod("httpx2", "Client", "send", False, _read_httpx, _tap_httpx),
+    SendMethod("httpx2", "AsyncClient", "send", True, _read_httpx, _tap_httpx),
+    SendMethod("botocore.httpsession", "URLLib3Session", "send", False, _read_plain, _tap_urllib3),
+    # google-genai uses requests for mutual TLS, and aiohttp for async calls if it is installed.
+    SendMethod("requests.adapters", "HTTPAdapter", "send", False, _read_plain, _tap_urllib3),
+    SendMethod("aiohttp", "ClientSession", "_request", True, _read_aiohttp, _tap_aiohttp),
 ]

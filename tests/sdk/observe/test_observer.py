@@ -90,7 +90,8 @@ def test_a_long_stream_is_recorded_in_little_memory(monkeypatch, size):
         capture.feed(body[start : start + size])
     capture.finish()
 
-    assert observer.flush() and observer.dropped == 0
+    assert observer.flush()
+    assert observer.dropped == 0
     [event] = observer.recorder.events
     assert event["usage"] == {"input_tokens": 9, "output_tokens": 5000}
     observer.reserve(110_000)  # All of the memory is free again.
@@ -99,7 +100,8 @@ def test_a_long_stream_is_recorded_in_little_memory(monkeypatch, size):
 def test_a_stream_is_recorded_at_its_last_event_without_being_closed():
     observer = Observer(ListRecorder())
     open_stream(observer).feed(b"data: " + ANSWER + b"\n\ndata: [DONE]\n\n")
-    assert observer.flush() and len(observer.recorder.events) == 1
+    assert observer.flush()
+    assert len(observer.recorder.events) == 1
 
 
 def test_an_open_response_beyond_the_memory_bound_is_passed_on_and_counted_once(monkeypatch):
@@ -110,5 +112,6 @@ def test_an_open_response_beyond_the_memory_bound_is_passed_on_and_counted_once(
     assert [capture.feed(b" " * 10_000) for _ in range(5)] == [b" " * 10_000] * 5
     capture.finish()
 
-    assert observer.flush() and observer.dropped == 1
+    assert observer.flush()
+    assert observer.dropped == 1
     observer.reserve(25_000)
