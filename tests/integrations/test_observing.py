@@ -72,3 +72,45 @@ def test_each_call_is_reported_once(observed, python, code, calls):
 
     assert len(observed.list_answered()) == calls
     assert observed.list_reported() == observed.list_answered()
+
+
+def test_a_chunked_stream_reaches_the_caller_before_it_ends(observed, python):
+    """The server sends its last event only after the caller has received the first."""
+    code = r"""
+import aiohttp, httpx, requests
+from http.server import BaseHTTPRequestHandler, HTTPServer
+EVENTS = [
+    b'data: {"message": {"usage": {"input_tokens": 9}}}\n\n',
+    b'data: {"usage": {"output_tokens": 2}}\n\n',
+]
+received = threading.Semaphore(0)
+
+class Provider(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        for event in EVENTS:
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))
+            received.acquire()
+        self.wfile.write(b"0\r\n\r\n")
+
+server = HTTPServer(("127.0.0.1", 0), Provider)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+url, body = f"http://127.0.0.1:{server.server_port}/v1/messages", {"model": "m"}
+
+def note(chunk):
+    received.release()
+    return chunk
+
+async def main():
+    async with aiohttp.ClientSession() as session, session.post(url, json=body) as response:
+        assert [note(chunk) async for chunk in response.content.iter_any()] == EVENTS
+
+asyncio.run(main())
+assert list(map(note, requests.post(url, json=body, stream=True).iter_content(None))) == EVENTS
+with httpx.stream("POST", url, json=body) as response:
+    assert list(map(note, response.iter_bytes())) == EVENTS
+"""
+    observed.run(OPENING + code, python=python)
+
+    assert [(event.uncached, event.output) for event in observed.read_events()] == [(9, 2)] * 3
