@@ -4,12 +4,15 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
 
 import pytest
 
 from prefixledger.providers.usage import parse_records
 from prefixledger.providers.usage.times import LATEST
 from tests.docs.pages import ROOT
+from tests.sdk.client.wrapping import cloud
+from tests.support.gateway import Gateway
 
 # It is planted in every prompt and key.
 MARKER = "marmalade"
@@ -69,6 +72,17 @@ class ObservedAgent:
     def list_answered(self):
         answered = (call for call in self.strict.calls if not call.refusal)
         return sorted((call.model, call.input_tokens, call.read_tokens) for call in answered)
+
+
+@pytest.fixture
+def fake_provider():
+    """Set its `fault` to answer a call in any way."""
+    with Gateway("") as server:
+        server.fault = cloud.answer_call
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.closing.set()
+        server.shutdown()
 
 
 @pytest.fixture

@@ -13,14 +13,13 @@ from prefixledger.client.recorder import Recorder
 from prefixledger.client.remote import RegistryConnection
 from prefixledger.errors import BadInput
 from prefixledger.observe.exchange import Exchange
-from prefixledger.observe.observer import Observer
+from prefixledger.observe.observer import Observer, read_label_variables
 from prefixledger.observe.relay import Relay
 from prefixledger.observe.relay_audit import LiveAudit
 from prefixledger.observe.relay_routes import BEDROCK_NOTE, exempt_relay_from_proxy, find_routes
 
 log = logging.getLogger("prefixledger")
 
-_SCRIPT_SUFFIXES = {".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".php", ".sh", ".jar"}
 _NO_REQUESTS = "No request reached the relay. The agent must take its provider's address from %s."
 _SEND_SECONDS = 5  # With the recorder's own last try, this fits the 10 that Docker waits.
 _AUDIT_SECONDS = 60
@@ -52,13 +51,10 @@ def command(arguments: Sequence[str], document: Path | None, prompt: int | None)
             if audit:
                 audit.add(exchange)
         finally:
-            if registry:
+            if registry and not exchange.is_reported:
                 observer.record(exchange)
 
-    labels = {"caller": os.environ.get("PREFIXLEDGER_CALLER") or name_caller(arguments)}
-    if environment := os.environ.get("PREFIXLEDGER_ENVIRONMENT"):
-        labels["environment"] = environment
-    observer = Observer(Recorder(registry, handle_sigterm=False), labels, handle)
+    observer = Observer(Recorder(registry, handle_sigterm=False), read_label_variables(), handle)
     status = _run_with_relay(arguments, observer)
     try:
         observer.flush(_SEND_SECONDS if registry else _AUDIT_SECONDS)
@@ -73,25 +69,17 @@ def command(arguments: Sequence[str], document: Path | None, prompt: int | None)
     sys.exit(status)
 
 
-def name_caller(arguments: Sequence[str]) -> str:
-    """Name the script or module, or else the program. Other arguments may be private."""
-    program = Path(arguments[0])
-    if program.name.startswith("python") and len(arguments) > 2 and arguments[1] == "-m":
-        return arguments[2]
-    scripts = (Path(each) for each in arguments if Path(each).suffix in _SCRIPT_SUFFIXES)
-    return next((each.stem for each in scripts if os.access(each, os.R_OK)), program.name)
-
-
 def _run_with_relay(arguments: Sequence[str], observer: Observer) -> int:
     from prefixledger.observe import relay_command  # Windows cannot import it.
 
-    routes, notes = find_routes(os.environ, Path.cwd())
+    routes, notes = find_routes(os.environ, Path.cwd(), arguments)
     for note in notes:
         log.warning("%s", note)
     sys.setswitchinterval(_THREAD_TURN_SECONDS)
     relay_command.hold_signals()
     with Relay(routes, observer) as relay:
         environment = os.environ | relay.environment | exempt_relay_from_proxy(os.environ)
+        environment |= relay.announcement
         try:
             pid = relay_command.start_command(arguments, environment)
         except OSError as error:

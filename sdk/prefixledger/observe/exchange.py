@@ -17,6 +17,18 @@ from prefixledger.errors import BadInput
 from prefixledger.providers.usage.json_records import MAX_RECORD
 from prefixledger.providers.usage.streams import USAGE_KEYS, ResponseBody, as_object
 
+#: `run` lists its relay's addresses here, for an agent that calls `instrument` too.
+RELAY_VARIABLE = "PREFIXLEDGER_RELAY"
+#: That agent puts this on a call to say that it reports the call itself. The relay takes it off.
+REPORTED_HEADER = "prefixledger-reported"
+# A response may come from any service, so its fields of these names may hold private text.
+_LABELS = {
+    *("cache_scope", "caller", "conversation", "environment", "key"),
+    *("prefix", "release", "success", "task", "variant", "version"),
+}
+# Many services that are not models have these paths. Bedrock's own name the model.
+_BEDROCK_ENDINGS = ("/invoke", "/converse")
+
 
 @dataclass(frozen=True, repr=False)  # It holds a prompt, and its URL may hold a key.
 class Exchange:
@@ -31,6 +43,8 @@ class Exchange:
     content_encoding: str = ""
     #: Bedrock's id for the call, which is in a header and not in the body.
     request_id: str = ""
+    #: Whether the agent reports this call to the registry itself.
+    is_reported: bool = False
 
     @property
     def size(self) -> int:
@@ -53,7 +67,10 @@ class Unmeasured(BadInput):
 
 def is_model_call(method: str, url: str) -> bool:
     """Judge by the address alone, so that other traffic costs next to nothing."""
-    return method == "POST" and is_model_call_path(unquote(urlsplit(url).path))
+    path = unquote(urlsplit(url).path)
+    if path.rstrip("/").endswith(_BEDROCK_ENDINGS) and not find_model_in_path(path):
+        return False
+    return method == "POST" and is_model_call_path(path)
 
 
 def read_usage(exchange: Exchange) -> tuple[ResponseBody, dict[str, Any]] | None:
@@ -73,10 +90,16 @@ def read_usage(exchange: Exchange) -> tuple[ResponseBody, dict[str, Any]] | None
     if exchange.request_id:
         reply["ResponseMetadata"] = {"RequestId": exchange.request_id}
     if any(map(reply.get, USAGE_KEYS)) and reply.get("status") not in UNFINISHED_STATUSES:
-        return reply, labels
+        return _drop_labels(reply), labels
     if reply.get("error"):
         return None
     raise Unmeasured(_explain_missing_usage(url.path, request))
+
+
+def _drop_labels(reply: ResponseBody) -> ResponseBody:
+    """OpenAI's `conversation` stays: it is an object that holds an id."""
+    dropped = _LABELS - {"conversation"} if as_object(reply.get("conversation")) else _LABELS
+    return {name: value for name, value in reply.items() if name not in dropped}
 
 
 def _decode(body: bytes | str) -> Any:

@@ -1,6 +1,7 @@
-"""Read-only hooks on the methods with which HTTP libraries send a request."""
+"""Hooks on the methods with which HTTP libraries send a request. The provider sees no change."""
 
 import logging
+import os
 from collections.abc import Callable
 from functools import wraps
 from types import ModuleType
@@ -8,7 +9,7 @@ from typing import Any
 
 from prefixledger.client.wrapping.hooks import claim_call, is_call_claimed
 from prefixledger.observe.capture import Capture
-from prefixledger.observe.exchange import is_model_call
+from prefixledger.observe.exchange import RELAY_VARIABLE, REPORTED_HEADER, is_model_call
 from prefixledger.observe.imports import call_on_import
 from prefixledger.observe.libraries import SEND_METHODS, SendMethod
 from prefixledger.observe.observer import Observer
@@ -31,11 +32,17 @@ def install_hooks(observer: Observer) -> None:
 
 def _hook(send: Any, method: SendMethod, observer: Observer) -> Callable[..., Any]:
     recorder = observer.recorder
+    relays = tuple(os.environ.get(RELAY_VARIABLE, "").split())
 
     def start(arguments: tuple[Any, ...], options: dict[str, Any]) -> Capture | None:
         try:
             verb, url, get_body = method.read_request(*arguments, **options)
-            if verb != "POST" or is_call_claimed.get() or not is_model_call(verb, str(url)):
+            if verb != "POST" or not is_model_call(verb, str(url)):
+                return None
+            # aiohttp has no request object, so the registry merges its calls by response id.
+            if str(url).startswith(relays) and arguments and hasattr(arguments[0], "headers"):
+                arguments[0].headers[REPORTED_HEADER] = "1"
+            if is_call_claimed.get():
                 return None
             recorder.guard_against_sigterm()
             return Capture(observer, str(url), get_body())

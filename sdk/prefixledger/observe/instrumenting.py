@@ -13,11 +13,10 @@ from prefixledger.client.pairing import pairing
 from prefixledger.client.remote import RegistryConnection
 from prefixledger.observe.capture import open_captures
 from prefixledger.observe.hooks import install_hooks
-from prefixledger.observe.observer import Observer
+from prefixledger.observe.observer import Observer, read_label_variables
 
 log = logging.getLogger("prefixledger")
 
-LABEL_VARIABLES = {"caller": "PREFIXLEDGER_CALLER", "environment": "PREFIXLEDGER_ENVIRONMENT"}
 SEND_SECONDS = 5.0
 
 _starting = threading.Lock()
@@ -38,9 +37,8 @@ def instrument() -> Observer:
 @cache
 def _start_observer() -> Observer:
     registry = RegistryConnection.from_env(timeout=SEND_SECONDS)
-    labels = {name: text for name, key in LABEL_VARIABLES.items() if (text := os.environ.get(key))}
     handle_sigterm = read_switch("PREFIXLEDGER_HANDLE_SIGTERM")
-    observer = Observer(recorder.Recorder(registry, handle_sigterm), labels)
+    observer = Observer(recorder.Recorder(registry, handle_sigterm), read_label_variables())
     _flush_at_exit(observer)
     if hasattr(os, "register_at_fork"):  # A child starts empty: its parent reports what it had.
         os.register_at_fork(after_in_child=observer.reset)

@@ -1,5 +1,6 @@
 """Takes finished exchanges off the caller's thread, and reads them in the background."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -13,6 +14,11 @@ from prefixledger.providers.usage.unpacking import MB
 
 MAX_HELD_BYTES = 64 * MB
 EXCHANGE_BYTES = 1_000  # What an exchange takes beside its bodies.
+LABEL_VARIABLES = {"caller": "PREFIXLEDGER_CALLER", "environment": "PREFIXLEDGER_ENVIRONMENT"}
+
+
+def read_label_variables() -> dict[str, str]:
+    return {name: text for name, key in LABEL_VARIABLES.items() if (text := os.environ.get(key))}
 
 
 class Observer:
@@ -74,7 +80,9 @@ class Observer:
 
     def record(self, exchange: Exchange) -> None:
         """Report an exchange as a usage event, if it is a model call."""
-        if usage := read_usage(exchange):
+        if exchange.request_body and not exchange.status:
+            self.recorder.drop(1, "a call ended before its answer came")
+        elif usage := read_usage(exchange):
             response, labels = usage
             self.recorder.record(response, labels | self._labels)
 

@@ -17,6 +17,7 @@ from typing import Self
 
 import h11
 
+from prefixledger.observe.exchange import RELAY_VARIABLE, REPORTED_HEADER
 from prefixledger.observe.observer import Observer
 from prefixledger.observe.relay_capture import Capture, CapturePool
 from prefixledger.observe.relay_routes import HOST, Route
@@ -27,6 +28,7 @@ log = logging.getLogger("prefixledger")
 _BACKLOG = 2048
 _READ_BYTES = 2**18
 _HOST_HEADER = re.compile(rb"(?<=\nhost:)[^\r\n]*", re.IGNORECASE)
+_REPORTED_LINE = re.compile(rb"(?<=\n)%b:.*\n" % REPORTED_HEADER.encode(), re.IGNORECASE)
 _OWN_HOST = re.compile(rb"(127\.0\.0\.1|localhost)(:\d+)?")
 _MISDIRECTED = b"HTTP/1.1 421 Misdirected Request\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
@@ -44,6 +46,12 @@ class Relay:
         }
         self._loop, self._stopping = asyncio.new_event_loop(), asyncio.Event()
         self._thread = threading.Thread(target=self._run, name="prefixledger-relay", daemon=True)
+
+    @property
+    def announcement(self) -> dict[str, str]:
+        """The variable by which `instrument` knows that a call comes here."""
+        ports = (listener.getsockname()[1] for listener in self._sockets.values())
+        return {RELAY_VARIABLE: " ".join(f"http://{HOST}:{port}/" for port in ports)}
 
     @property
     def requests(self) -> int:
@@ -183,6 +191,7 @@ class _Connection:
         if route.proxy and route.url.scheme == "http":  # With https, the proxy is only a tunnel.
             path = route.origin.encode() + path
             lines += map(b": ".join, route.proxy_headers)
+        head = _REPORTED_LINE.sub(b"", head)
         head = _HOST_HEADER.sub(lambda _: b"\r\n".join(lines), head, count=1)
         return head.replace(request.target, path, 1)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import h11
 
-from prefixledger.observe.exchange import Exchange, is_model_call
+from prefixledger.observe.exchange import REPORTED_HEADER, Exchange, is_model_call
 from prefixledger.observe.observer import Observer
 from prefixledger.providers.usage.json_records import MAX_RECORD
 from prefixledger.providers.usage.unpacking import MB
@@ -31,6 +31,7 @@ class Capture:
         self.finished = asyncio.Event()
         self._pool, self._url, self._started = pool, url, time.time()
         self._is_wanted = is_model_call(request.method.decode(), url)
+        self._is_reported = REPORTED_HEADER.encode() in dict(request.headers)
         self._request_body, self._response_body = bytearray(), bytearray()
         self._response: h11.Response | None = None
         # The parser needs the method and any offer to upgrade, to know how the response ends.
@@ -70,6 +71,7 @@ class Capture:
             started=self._started,
             content_type=headers.get(b"content-type", b"").decode("latin-1"),
             content_encoding=headers.get(b"content-encoding", b"").decode("latin-1"),
+            is_reported=self._is_reported,
         )
         self._release()
         self._pool.observer.add(exchange)

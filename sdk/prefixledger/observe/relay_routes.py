@@ -1,8 +1,7 @@
 """Decides which base-URL variables point at the relay, and where each one leads."""
 
-import re
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from urllib.request import getproxies, proxy_bypass
 
 from prefixledger.client.remote import LOOPBACK
 from prefixledger.errors import BadInput
+from prefixledger.observe.relay_settings import find_own_settings
 
 HOST = "127.0.0.1"
 ANTHROPIC = "https://api.anthropic.com"
@@ -24,7 +24,6 @@ VARIABLES = {
 BEDROCK_NOTE = "Calls to Bedrock are not observed, because their signature covers the host."
 
 _AWS_HOSTS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")
-_ASSIGNMENT = re.compile(r"""^[ \t]*(?:export +)?(\w+)[ \t]*=[ \t]*["']?[^\s"'#]""", re.MULTILINE)
 
 
 @dataclass(frozen=True, repr=False)  # Either address may hold a password.
@@ -59,16 +58,18 @@ class Route:
         return b"/v1" + path if lacks_version and self.url.geturl() == ANTHROPIC else path
 
 
-def find_routes(environment: Mapping[str, str], folder: Path) -> tuple[list[Route], list[str]]:
+def find_routes(
+    environment: Mapping[str, str], folder: Path, arguments: Sequence[str]
+) -> tuple[list[Route], list[str]]:
     """Return the routes to relay, and notes on the calls that will go straight to a provider."""
     routes, notes = [], []
-    in_files = dict(_read_dotenv_names(folder))
+    places = find_own_settings(environment, folder, arguments)
     for default, names in VARIABLES.items():
         urls = {name: url for name in names if (url := environment.get(name, "").strip())}
         # A default would override the address that the agent takes from another variable or from
-        # a .env file, and so would send its key and prompts to a provider that it never chose.
-        if not urls and (name := next(filter(in_files.get, names), None)):
-            notes.append(f"{name} is set only in {in_files[name]}. Export it to observe its calls.")
+        # a file, and so would send its key and prompts to a provider that it never chose.
+        if not urls and (name := next(filter(places.get, names), None)):
+            notes.append(f"{name} is set only in {places[name]}. Export it to observe its calls.")
             continue
         for name, url in (urls or {names[0]: default}).items():
             try:
@@ -110,12 +111,3 @@ def _parse_http_url(address: str) -> SplitResult | None:
             url.hostname.encode("idna")  # This raises if it cannot be a host's name.
             return url
     return None
-
-
-def _read_dotenv_names(folder: Path) -> Iterator[tuple[str, Path]]:
-    """Yield the names that .env files set. Loaders look in the parent folders too."""
-    for path in (*folder.glob(".env.*"), *(each / ".env" for each in (folder, *folder.parents))):
-        with suppress(OSError):
-            if path.is_file() and path.suffix not in (".example", ".sample", ".template"):
-                text = path.read_text("utf-8-sig", "replace")
-                yield from ((name, path) for name in _ASSIGNMENT.findall(text))

@@ -9,9 +9,10 @@ import sys
 
 import pytest
 
-from prefixledger.cli.run import name_caller
+from config.launcher.cluster import find_program
 from prefixledger.loading import load_file
 from tests.docs.pages import ROOT
+from tests.sdk.client.wrapping import cloud
 from tests.strict_provider.turns import make_env
 from tests.support import rest
 from tests.support.programs import eventually, required
@@ -33,6 +34,13 @@ try:
     clients["anthropic"].messages.create(model="unknown", max_tokens=1, messages=[])
 except anthropic.NotFoundError:
     print("refused")
+"""
+REPORTING_AGENT = """
+import openai, prefixledger, uuid
+ledger, client = prefixledger.Client(), openai.OpenAI()
+request = {"model": "gpt-5.6", "messages": [{"role": "user", "content": "Hello."}]}
+def ask_as_litellm_does():
+    return client.chat.completions.create(**request).to_dict() | {"id": str(uuid.uuid4())}
 """
 NODE_AGENT = """
 for (const stream_options of [{ include_usage: true }, undefined]) {
@@ -110,6 +118,12 @@ def test_the_registry_gets_each_calls_usage_and_no_text(run, gateway, stack, tmp
         return sum(row["requests"] for row in rows if row["caller"] == "relayed")
 
     eventually(lambda: count_calls() == 8)
+    command = [find_program("pg_dump"), "--data-only", stack.database_url]
+    stored = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "relayed" in stored
+    for private in ("PLANTED", "Happy to help"):
+        assert private not in stored
+        assert private.encode().hex() not in stored
 
 
 def test_a_node_stream_that_asks_for_no_usage_is_unmeasured_and_unchanged(run, strict, node_agent):
@@ -132,7 +146,41 @@ def test_the_agent_does_not_notice_a_registry_that_is_down(run, gateway, node_ag
     assert "1 usage events that were not delivered" in done.stderr
     assert "a chat stream is unmeasured" in done.stderr
     event = gateway.events()[0]
-    assert (event["caller"], event["environment"]) == ("shop-bot", "staging")
+    assert (event.get("caller"), event["environment"]) == (None, "staging")
+
+
+@pytest.mark.parametrize(
+    ("id", "start", "call"),
+    [
+        ("given", "", "ledger.wrap(client).chat.completions.create(**request)"),
+        (None, "prefixledger.instrument()", "client.chat.completions.create(**request)"),
+        (
+            None,
+            "prefixledger.instrument()",
+            "ledger.wrap(client).chat.completions.create(**request)",
+        ),
+        ("given", "prefixledger.instrument()", "ledger.record(request, ask_as_litellm_does())"),
+    ],
+    ids=["wrap", "instrument", "instrument and wrap", "instrument and record"],
+)
+def test_an_agent_that_reports_a_call_itself_counts_it_once(
+    run, fake_provider, fake_registry, id, start, call
+):
+    fake_provider.fault = lambda exchange: cloud.reply(exchange, cloud.completion(id=id))
+    agent = "\n".join([REPORTING_AGENT, start, call])
+    registry = {"PREFIXLEDGER_URL": fake_registry.url, "PREFIXLEDGER_TOKEN": "unused"}
+
+    done = run(
+        "--document=d.yaml", sys.executable, "-c", agent, **make_env(fake_provider.url), **registry
+    )
+
+    assert done.returncode == 0, done.stderr
+    assert "1 call in 1 conversation" in done.stderr
+    ids = [event.get("id") for event in fake_registry.events()]
+    assert all(ids)
+    assert len(set(ids)) == 1
+    assert {event.get("caller") for event in fake_registry.events()} == {None}
+    assert "prefixledger" not in str(fake_provider.seen[0].headers).lower()
 
 
 def test_the_clock_is_found_on_a_real_cache_and_becomes_a_variable(run, llama, tmp_path):
@@ -193,15 +241,3 @@ def test_each_signal_reaches_the_command_once_and_it_has_the_terminal(env):
         assert heard.readline() == "SIGINT\n"
         relay.send_signal(signal.SIGUSR2)
         assert (heard.read(), relay.wait(60)) == ("", 9)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "caller"),
-    [
-        (["/usr/bin/claude", "-p", "Explain private.py"], "claude"),
-        (["uv", "run", "python", str(ROOT / "examples/agent.py"), "--key=x"], "agent"),
-        (["python3", "-m", "shop.bot"], "shop.bot"),
-    ],
-)
-def test_the_default_caller_is_the_script_or_the_program(arguments, caller):
-    assert name_caller(arguments) == caller

@@ -1,12 +1,11 @@
 """Real SDKs in a real process call the strict provider, which says what they used."""
 
 import signal
-import threading
 
 import pytest
 
 from tests.sdk.client.wrapping import cloud
-from tests.support.gateway import Exchange, Gateway
+from tests.support.gateway import Exchange
 from tests.support.programs import eventually
 
 SLOW_READER = """
@@ -17,16 +16,6 @@ record = Observer.record
 Observer.record = lambda *arguments: (time.sleep(0.2), record(*arguments))
 import httpx2
 """
-
-
-@pytest.fixture
-def provider():
-    with Gateway("") as server:
-        server.fault = cloud.answer_call
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield server
-        server.closing.set()
-        server.shutdown()
 
 
 def test_every_sdk_is_observed_once_on_clients_made_earlier(observed):
@@ -100,8 +89,10 @@ def test_a_chat_stream_without_usage_is_unchanged_and_unmeasured(observed):
     assert observed.read_events() == []
 
 
-def test_other_traffic_and_refused_calls_are_not_counted(observed, provider):
-    provider.fault = lambda exchange: exchange.reply(200, b'{"id": "marmalade", "usage": {"a": 1}}')
+def test_other_traffic_and_refused_calls_are_not_counted(observed, fake_provider):
+    fake_provider.fault = lambda exchange: exchange.reply(
+        200, b'{"id": "marmalade", "usage": {"a": 1}}'
+    )
     code = """
     observer = prefixledger.instrument()
     import httpx2
@@ -113,12 +104,12 @@ def test_other_traffic_and_refused_calls_are_not_counted(observed, provider):
     httpx2.post(other + "/surveys/1/responses", data={"answer": "yes"})
     assert observer.flush(60) and observer.dropped == 0
     """
-    assert observed.run(code, OTHER=provider.url) == ""
+    assert observed.run(code, OTHER=fake_provider.url) == ""
     assert observed.registry.seen == []
 
 
-def test_a_call_that_times_out_raises_as_before_and_is_counted(observed, provider):
-    provider.fault = Exchange.hang
+def test_a_call_that_times_out_raises_as_before_and_is_counted(observed, fake_provider):
+    fake_provider.fault = Exchange.hang
     code = """
     observer = prefixledger.instrument()
     import httpx2, pytest, requests
@@ -127,10 +118,10 @@ def test_a_call_that_times_out_raises_as_before_and_is_counted(observed, provide
             http.post(URL + "/v1/messages", json={}, timeout=0.2)
     assert observer.dropped == 2
     """
-    observed.run(code, ANTHROPIC_BASE_URL=provider.url)
+    observed.run(code, ANTHROPIC_BASE_URL=fake_provider.url)
 
 
-def test_bedrocks_invoke_is_observed_however_its_body_is_read(observed, provider):
+def test_bedrocks_invoke_is_observed_however_its_body_is_read(observed, fake_provider):
     code = """
     observer = prefixledger.instrument()
     client = turns.make_client("bedrock-converse", URL)
@@ -142,15 +133,15 @@ def test_bedrocks_invoke_is_observed_however_its_body_is_read(observed, provider
     assert observer.flush(60) and observer.dropped == 0
     os._exit(0)
     """
-    observed.run(code, ANTHROPIC_BASE_URL=provider.url)
+    observed.run(code, ANTHROPIC_BASE_URL=fake_provider.url)
 
     assert observed.list_reported() == [("eu.anthropic.claude-sonnet-4-6", 9, 0)] * 3
 
 
 @pytest.mark.parametrize("ids", ["given", "missing"])
-def test_instrument_wrap_and_record_count_a_call_once(observed, provider, shop, tmp_path, ids):
+def test_instrument_wrap_and_record_count_a_call_once(observed, fake_provider, shop, tmp_path, ids):
     more = {"id": None} if ids == "missing" else {}
-    provider.fault = lambda exchange: cloud.reply(exchange, cloud.completion(**more))
+    fake_provider.fault = lambda exchange: cloud.reply(exchange, cloud.completion(**more))
     shop.release("Be brief.")
     code = f"""
     observer, ledger = prefixledger.instrument(), prefixledger.Client()
@@ -161,7 +152,9 @@ def test_instrument_wrap_and_record_count_a_call_once(observed, provider, shop, 
     plain.chat.completions.create(**request)
     """
     env = {"PREFIXLEDGER_URL": shop.stack.url, "PREFIXLEDGER_TOKEN": shop.token}
-    observed.run(code, ANTHROPIC_BASE_URL=provider.url, PREFIXLEDGER_CACHE=str(tmp_path), **env)
+    observed.run(
+        code, ANTHROPIC_BASE_URL=fake_provider.url, PREFIXLEDGER_CACHE=str(tmp_path), **env
+    )
 
     def count_calls():
         rows = shop.get("/hit-rate", by="caller,prefix")["results"]

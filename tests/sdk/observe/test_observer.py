@@ -46,6 +46,28 @@ def test_a_compressed_answer_becomes_an_event():
     }
 
 
+def test_an_answers_own_fields_never_become_labels():
+    names = ("task", "key", "prefix", "version", "variant", "environment", "conversation")
+    answer = json.loads(ANSWER) | dict.fromkeys((*names, "cache_scope"), "private")
+
+    [event] = observe(make_exchange(json.dumps(answer).encode())).recorder.events
+
+    assert "private" not in str(event)
+
+
+@pytest.mark.parametrize("path", ["/chain/invoke", "/converse"])
+def test_a_service_that_repeats_its_models_usage_is_not_a_model(path):
+    observer = observe(make_exchange(url=f"https://shop.example{path}"))
+
+    assert (observer.recorder.events, observer.dropped) == ([], 0)
+
+
+def test_a_call_that_was_sent_and_never_answered_is_counted():
+    unsent, unanswered = make_exchange(b"", status=0, request=b""), make_exchange(b"", status=0)
+
+    assert observe(unsent, unanswered).dropped == 1
+
+
 def test_exchanges_beyond_the_memory_bound_are_counted(monkeypatch):
     monkeypatch.setattr(observer_module, "MAX_HELD_BYTES", 25_000)
     may_read = threading.Event()

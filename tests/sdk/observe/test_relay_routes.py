@@ -11,9 +11,9 @@ GATEWAY = "https://gateway.example/v1"
 
 @pytest.fixture
 def find(monkeypatch, tmp_path):
-    def find(**environment):
+    def find(*arguments, **environment):
         monkeypatch.setattr(os, "environ", environment)
-        routes, notes = find_routes(environment, tmp_path / "agent")
+        routes, notes = find_routes(environment, tmp_path / "agent", arguments)
         return {route.variable: route for route in routes}, " ".join(notes)
 
     (tmp_path / "agent").mkdir()
@@ -58,6 +58,54 @@ def test_a_default_never_overrides_a_dotenv_file(find, tmp_path, file, line):
     assert set(routes) == {"ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"}
     assert f"OPENAI_BASE_URL is set only in {tmp_path / file}" in notes
     assert "OPENAI_BASE_URL" in find(OPENAI_BASE_URL=GATEWAY)[0]
+
+
+@pytest.mark.parametrize(
+    ("file", "command"),
+    [
+        ("bots/.env", "python bots/shop/main.py"),
+        ("bots/shop/.env", "python -m bots.shop.main"),
+        ("bots/shop/.env.local", "node bots/shop"),
+        ("bots/live.env", "node --env-file=bots/live.env main.js"),
+        ("bots/settings", "uv run --env-file bots/settings main.py"),
+    ],
+)
+def test_a_default_never_overrides_a_file_that_the_command_leads_to(find, tmp_path, file, command):
+    (tmp_path / "agent/bots/shop").mkdir(parents=True)
+    (tmp_path / "agent/bots/shop/main.py").touch()
+    (tmp_path / "agent" / file).write_text(f"OPENAI_BASE_URL={GATEWAY}")
+
+    assert "OPENAI_BASE_URL" not in find(*command.split())[0]
+
+
+@pytest.mark.parametrize("line", ["openai_base_url={}", "OPENAI_BASE_URL: {}"])
+def test_a_default_never_overrides_another_spelling(find, tmp_path, line):
+    (tmp_path / "agent/.env").write_text(line.format(GATEWAY))
+
+    assert "OPENAI_BASE_URL" not in find()[0]
+
+
+def test_a_default_never_overrides_a_variable_that_the_command_sets(find):
+    routes, notes = find("sh", "-c", f"cd bots && OPENAI_API_BASE={GATEWAY} python main.py")
+
+    assert "OPENAI_BASE_URL" not in routes
+    assert "OPENAI_API_BASE is set only in the command" in notes
+
+
+def test_a_default_never_overrides_an_anthropic_profile(find, tmp_path):
+    (profiles := tmp_path / ".config/anthropic/configs").mkdir(parents=True)
+    (profiles / "default.json").write_text("{}")
+    assert "ANTHROPIC_BASE_URL" in find(HOME=str(tmp_path))[0]
+
+    (profiles / "work.json").write_text(f'{{"base_url": "{GATEWAY}"}}')
+    assert "ANTHROPIC_BASE_URL" not in find(HOME=str(tmp_path))[0]
+    assert "ANTHROPIC_BASE_URL" not in find(ANTHROPIC_CONFIG_DIR=str(profiles.parent))[0]
+
+
+def test_code_that_reads_a_variable_and_odd_arguments_set_nothing(find, tmp_path):
+    (tmp_path / "agent/main.py").write_text('OPENAI_BASE_URL = os.environ["OPENAI_BASE_URL"]')
+
+    assert len(find("python", "main.py", "", ".", "--", "/", "a long prompt " * 999)[0]) == 3
 
 
 def test_comments_blanks_and_samples_set_nothing(find, tmp_path):
