@@ -31,7 +31,7 @@ def find_own_settings(
 def _list_dotenv_files(folder: Path, arguments: Sequence[str]) -> Iterator[Path]:
     """Loaders start at the working folder or at the script's, and look in the parents too."""
     words = [word for argument in arguments for word in argument.split("=", 1)]
-    starts = [folder, *(folder / word for word in words[1:])]
+    starts = [folder, *(folder / word for word in words)]
     for option, value in pairwise(words):
         if option == "-m":
             starts.append(folder / value.replace(".", "/"))

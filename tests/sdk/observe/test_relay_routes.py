@@ -64,6 +64,7 @@ def test_a_default_never_overrides_a_dotenv_file(find, tmp_path, file, line):
     ("file", "command"),
     [
         ("bots/.env", "python bots/shop/main.py"),
+        ("bots/.env", "bots/shop/main.py"),
         ("bots/shop/.env", "python -m bots.shop.main"),
         ("bots/shop/.env.local", "node bots/shop"),
         ("bots/live.env", "node --env-file=bots/live.env main.js"),
