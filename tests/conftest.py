@@ -93,3 +93,8 @@ def shared_data():
     if not (folder and Path(folder).is_dir()):
         pytest.skip("Set PREFIXLEDGER_TEST_DATA to a folder of recorded provider traffic.")
     return Path(folder)
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Compressed bytes hold the time, and every worker must give a test the same name."""
+    return argname if isinstance(val, bytes) else None
