@@ -10,6 +10,8 @@ from registry.prompts import fragments
 from registry.releasing import rollout_jobs
 from tests.dashboard.scene import document, spoil
 
+pytestmark = pytest.mark.slow
+
 ROLLBACK = "/admin/prefixes/support/environments/production/rollback/"
 
 

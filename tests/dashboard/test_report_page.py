@@ -12,6 +12,8 @@ from registry.models import Grant
 from tests.metrics.reports.test_weekly import STABLE, warm
 from tests.support.feed import event, minute
 
+pytestmark = pytest.mark.slow
+
 PAGE = "/admin/reports/2026-W52/"
 
 

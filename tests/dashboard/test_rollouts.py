@@ -10,6 +10,8 @@ from registry.releasing import changes, releases, rollouts
 from registry.releasing.rollout_jobs import run_rollout_jobs
 from tests.support.cast import at_once
 
+pytestmark = pytest.mark.slow
+
 START = "/admin/fragments/legal/versions/2/rollout/"
 
 

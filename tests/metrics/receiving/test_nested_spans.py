@@ -22,6 +22,8 @@ from prefixledger.providers.usage.traces import parse_spans
 from tests.support.feed import SONNET, event
 from tests.support.traces import export
 
+pytestmark = pytest.mark.slow
+
 READ = {"gen_ai.usage.cache_read.input_tokens": 8000}
 WRITTEN = {"gen_ai.usage.cache_write.input_tokens": 1000}
 

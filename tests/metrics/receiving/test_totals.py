@@ -12,6 +12,8 @@ from metrics.models import Batch, Bucket, Calibration, Event, Organisation
 from metrics.rollups import pipeline
 from tests.support.feed import MONDAY, SONNET, event, minute
 
+pytestmark = pytest.mark.slow
+
 START = int(MONDAY.timestamp())
 ANTHROPIC = (
     "usage_date_utc,model_version,api_key,workspace,usage_type,context_window,"

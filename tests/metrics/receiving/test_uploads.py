@@ -18,6 +18,8 @@ from registry.errors import Forbidden
 from tests.support.cast import at_once
 from tests.support.feed import MONDAY, event, minute
 
+pytestmark = pytest.mark.slow
+
 
 def upload(cast, *records, earlier="", **options):
     file = io.BytesIO("\n".join(map(json.dumps, records)).encode())

@@ -17,6 +17,8 @@ from tests.dashboard.scene import spoil
 from tests.support.cast import Api
 from tests.support.feed import event, minute
 
+pytestmark = pytest.mark.slow
+
 WHY = {"reason": "A load test"}
 
 

@@ -13,6 +13,8 @@ from tests.metrics.reports.test_weekly import STABLE, WEEK, report, warm
 from tests.support.cast import Person
 from tests.support.feed import event, minute
 
+pytestmark = pytest.mark.slow
+
 NOON = 2 * 1440 + 720
 """On Wednesday."""
 
