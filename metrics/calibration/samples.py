@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from math import inf
-from operator import attrgetter
 
 import msgspec
 from django.db.models import Q
@@ -218,8 +217,7 @@ def _save_samples(samples: Samples, stored: Calibrations) -> None:
         for (prefix, version, model), sample in sorted(samples.items())
         if sample
     ]
-    columns = [field.attname for field in Calibration._meta.fields if not field.primary_key]
-    bulk.copy_rows(Calibration._meta.db_table, columns, map(attrgetter(*columns), rows))
+    bulk.insert_instances(Calibration, rows)
     _correct_estimates({prefix for prefix, _, _ in samples})
 
 

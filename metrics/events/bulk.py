@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import count
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -86,10 +87,10 @@ def copy_rows(table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]])
             pipe.write_row(row)
 
 
-def insert_instance(row: Model) -> None:
-    """Insert a row with COPY, because `save()` would send a large binary value as hexadecimal."""
-    columns = [field.attname for field in row._meta.concrete_fields]
-    copy_rows(row._meta.db_table, columns, [[getattr(row, column) for column in columns]])
+def insert_instances(table: type[Model], rows: Iterable[Model]) -> None:
+    """Insert rows with COPY, because `save()` would send a large binary value as hexadecimal."""
+    columns = [field.attname for field in table._meta.concrete_fields if not field.auto_created]
+    copy_rows(table._meta.db_table, columns, map(attrgetter(*columns), rows))
 
 
 @cache

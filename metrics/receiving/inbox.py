@@ -79,7 +79,7 @@ def accept_batch(
         prefix_ids=sorted(named - {UNATTRIBUTED}),
         payload=msgspec.msgpack.encode(calls),
     )
-    bulk.insert_instance(batch)
+    bulk.insert_instances(Batch, [batch])
     store_totals(batch, checked.totals)
     batch.rejected, batch.totals = reasons, len(checked.totals)
     transaction.on_commit(lambda: _wake_a_worker(batch), robust=True)
